@@ -1,0 +1,54 @@
+"""The arrays that trials train on and are scored on."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+UNKNOWN = -1
+"""The code of a missing protected value."""
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The names behind the integer codes, in the user's spelling."""
+
+    label: str
+    classes: list[str]
+    positive: int | None
+    """The index of the positive class; None with more than two classes."""
+    attributes: dict[str, list[str]]
+    """Each protected column's own groups."""
+    groups: list[str]
+    """The groups of the intersection of the protected columns."""
+
+
+@dataclass(frozen=True)
+class Split:
+    features: NDArray[np.float32]
+    """Rows × inputs, preprocessed. May be read-only shared memory."""
+    labels: NDArray[np.int64]
+    groups: NDArray[np.int64]
+    """Indexes into `Schema.groups`, or UNKNOWN."""
+    attributes: NDArray[np.int64]
+    """Rows × protected columns: indexes into `Schema.attributes`, or UNKNOWN."""
+    persons: NDArray[np.int64] | None
+    """Equal for rows of one person; None without `group_by`."""
+    rows: NDArray[np.int64]
+    """Each row's position among the rows read."""
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    schema: Schema
+    train: Split
+    dev: Split
+    test: Split | None
+
+    def without_test(self) -> Self:
+        """What the search may see."""
+        return replace(self, test=None)
