@@ -1,0 +1,1 @@
+"""What people read: the report, tables, figures and comparisons. Each is a function of `Results`."""

@@ -1,0 +1,191 @@
+"""What a study found, in a few plain sentences."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from fairfront import pareto
+from fairfront.reporting.display import (
+    METRIC_NAMES,
+    Split,
+    counted,
+    headline_metrics,
+    listed,
+    percent,
+    retrained_spread,
+    scores_on,
+)
+from fairfront.results import Results, Trial
+from fairfront_train.scores import Scores
+
+Verdict = Literal["better", "worse", "within the intervals", "unconfirmed"]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    interval: list[float] | None
+
+    def __str__(self) -> str:
+        bounds = f" ({' to '.join(map(percent, self.interval))})" if self.interval else ""
+        return f"{percent(self.value)}%{bounds}"
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """The recommended model against the no-adversary baseline, on one metric."""
+
+    metric: str
+    split: Split
+    model: Estimate
+    baseline: Estimate | None
+
+    @property
+    def verdict(self) -> Verdict:
+        """Better or worse only on test rows, and only when the two intervals are apart."""
+        if self.split != "test" or not (self.baseline and self.baseline.interval and self.model.interval):
+            return "unconfirmed"
+        (low, high), (baseline_low, baseline_high) = self.model.interval, self.baseline.interval
+        if low <= baseline_high and baseline_low <= high:
+            return "within the intervals"
+        gained = pareto.cost(self.metric, self.model.value) < pareto.cost(self.metric, self.baseline.value)
+        return "better" if gained else "worse"
+
+    @property
+    def difference(self) -> str:
+        """Of the figures as printed, so that a reader's own subtraction agrees."""
+        if not self.baseline:
+            return ""
+        points = float(percent(self.model.value)) - float(percent(self.baseline.value))
+        return f"{abs(points):.1f} points {'higher' if points > 0 else 'lower'}" if points else "the same"
+
+
+def reported_split(results: Results) -> Split:
+    return "test" if results.recommended and results.recommended.test_scores else "dev"
+
+
+def contrasts(results: Results) -> list[Contrast]:
+    split = reported_split(results)
+    scores = scores_on(results.recommended, split)
+    baseline = None if results.baseline is results.recommended else scores_on(results.baseline, split)
+    return [
+        Contrast(metric, split, estimate, _estimate(baseline, metric))
+        for metric in headline_metrics(results.objectives)
+        if (estimate := _estimate(scores, metric))
+    ]
+
+
+def summary_sentences(results: Results) -> list[str]:
+    """Plain text, to be escaped for wherever it goes."""
+    return [sentence for paragraph in summary_paragraphs(results) for sentence in paragraph]
+
+
+def summary_paragraphs(results: Results) -> list[list[str]]:
+    """The choice, its figures, and how far to trust them."""
+    trial = results.recommended
+    if trial is None:
+        return [[*_progress(results), _why_no_model(results)]]
+    return [
+        [*_progress(results), *_choice(results, trial)],
+        [_comparison(contrast) for contrast in contrasts(results)],
+        [*_retraining(results, trial), *_doubts(trial), *_leakage_in_context(results)],
+    ]
+
+
+def _estimate(scores: Scores | None, metric: str) -> Estimate | None:
+    if scores is None or metric not in scores.metrics:
+        return None
+    return Estimate(scores.metrics[metric], scores.intervals.get(metric))
+
+
+def _progress(results: Results) -> list[str]:
+    ended = sum(trial.state != "running" for trial in results.trials)
+    failed = sum(trial.state == "failed" for trial in results.trials)
+    sentences = []
+    if results.state != "finished":
+        state = "is still running" if results.state == "running" else "was interrupted"
+        sentences.append(f"The study {state}: {ended:,} of {counted(results.trials_wanted, 'trial')} ended.")
+    if failed:
+        sentences.append(f"{counted(failed, 'trial')} failed.")
+    return sentences
+
+
+def _why_no_model(results: Results) -> str:
+    if results.usable:
+        closest = min(results.usable, key=lambda t: sum(c.shortfall(t.dev) for c in results.constraints))
+        limits = listed([str(limit) for limit in results.constraints])
+        return (
+            f"No trial meets {limits} on dev rows, so none is recommended; trial {closest.number} is closest."
+        )
+    if any(trial.state == "complete" for trial in results.trials):
+        return "Every complete trial predicts the same class for all rows, so none is recommended."
+    return "No trial is complete, so there is no model to recommend."
+
+
+def _choice(results: Results, trial: Trial) -> list[str]:
+    objectives = listed([METRIC_NAMES[metric] for metric in results.objectives])
+    if len(results.eligible) == 1:
+        reason = "the only model to choose from"
+    elif len(results.objectives) == 1 or len(results.front) == 1:
+        reason = f"the best {objectives} on dev rows"
+    else:
+        reason = f"the best balance of {objectives} on dev rows among the front's {len(results.front)} models"
+    sentences = [f"Trial {trial.number} ({trial.method}) is recommended, as {reason}."]
+    split = reported_split(results)
+    if trial is results.baseline:
+        sentences.append("It is the no-adversary baseline itself.")
+    elif (baseline := scores_on(results.baseline, split)) is None:
+        sentences.append("There is no no-adversary baseline to compare it with.")
+    elif baseline.one_class:
+        sentences.append("The no-adversary baseline predicts one class only, so beating it means little.")
+    if split == "test":
+        sentences.append("The figures are from test rows that the search never saw, with 95% intervals.")
+    else:
+        sentences.append(
+            "Only dev figures exist yet. The search chose on those rows, so expect test figures to be worse."
+        )
+    return sentences
+
+
+def _comparison(contrast: Contrast) -> str:
+    figure = f"{contrast.split.capitalize()} {METRIC_NAMES[contrast.metric]} is {contrast.model}"
+    if contrast.baseline is None:
+        return f"{figure}."
+    noise = ", but the intervals overlap, so this may be noise"
+    if contrast.verdict != "within the intervals" or contrast.difference == "the same":
+        noise = ""
+    return f"{figure} against {contrast.baseline} with no adversary: {contrast.difference}{noise}."
+
+
+def _retraining(results: Results, trial: Trial) -> list[str]:
+    if not trial.retrained:
+        return ["It is one training run: the intervals leave out the luck of the seed."] if trial.test else []
+    figures = [
+        f"{METRIC_NAMES[metric]} {spread}%"
+        for metric in headline_metrics(results.objectives)
+        if (spread := retrained_spread(trial, metric))
+    ]
+    seeds = counted(len(trial.retrained), "fresh seed")
+    form = " (mean ± standard deviation)" if len(trial.retrained) > 1 else ""
+    return [f"Retrained under {seeds}, its settings give test {listed(figures)}{form}."]
+
+
+def _doubts(trial: Trial) -> list[str]:
+    return [f"Treat trial {trial.number} with caution.", *trial.doubts] if trial.doubts else []
+
+
+def _leakage_in_context(results: Results) -> list[str]:
+    split = reported_split(results)
+    sentences = ["Leakage is the score of the best attacker tried, so it is a lower bound."]
+    if (scores := scores_on(results.recommended, split)) and scores.suite == "quick":
+        sentences.append("Only the quick attackers have run so far; the full set may find more.")
+    references = results.references.get(split, {})
+    wordings = {
+        "leakage_chance": "chance is {}%",
+        "leakage_label": "the label alone reveals {}%",
+        "leakage_input": "the raw input reveals {}%",
+    }
+    if scale := [
+        text.format(percent(references[key])) for key, text in wordings.items() if key in references
+    ]:
+        sentences.append(f"For scale, {listed(scale)}.")
+    return sentences
