@@ -1,0 +1,37 @@
+"""The encoder of tables and of fixed vectors."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from fairfront_train.settings import Activation
+from fairfront_train.tensors import ACTIVATIONS, Linear, drop
+
+
+@dataclass(frozen=True, kw_only=True)
+class MlpShape:
+    sizes: list[int]
+    """The number of inputs, then each layer's width."""
+    activation: Activation
+    activate_output: bool
+    dropout: float
+
+
+class MlpEncoder(nn.Module):
+    def __init__(self, shape: MlpShape, generator: torch.Generator) -> None:
+        super().__init__()
+        self.shape = shape
+        self.layers = nn.ModuleList(Linear(*sizes, generator) for sizes in pairwise(shape.sizes))
+
+    def forward(self, features: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        activate = ACTIVATIONS[self.shape.activation]
+        *hidden_layers, output_layer = self.layers
+        values = features
+        for layer in hidden_layers:
+            values = activate(layer(values))
+            if generator is not None and self.shape.dropout:
+                values = drop(values, self.shape.dropout, generator)
+        values = output_layer(values)
+        return activate(values) if self.shape.activate_output else values

@@ -1,0 +1,75 @@
+"""The losses of one batch. None reads a value back from the device."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from fairfront_train.settings import DifferenceForm
+
+_NORM_FLOOR = 1e-6
+_FREQUENCIES = 64
+_BANDWIDTHS = (0.25, 2.0)
+
+
+def weighted_cross_entropy(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+    """The mean over models and rows, for logits laid out models × classes × rows."""
+    models, _, rows = logits.shape
+    picked = functional.log_softmax(logits.float(), 1).gather(1, targets.expand(models, 1, rows))
+    return (picked * weights).sum() / (-models * rows)
+
+
+def difference_loss(hidden: Tensor, form: DifferenceForm) -> Tensor:
+    """How alike the adversaries' hidden layers (k × units × rows) are, summed over ordered pairs.
+
+    With Hᵢ as rows × units, `printed` is Σ‖HᵢᵀHⱼ‖², and `normalized` is Σ mean((NᵢNⱼᵀ)²), where Nᵢ is Hᵢ with
+    rows of unit length.
+    """
+    if form == "printed":
+        # A Gram matrix of rows × rows for each adversary, or one of all the units: whichever is smaller.
+        k, units, rows = hidden.shape
+        if rows <= k * units:
+            return _CrossGram.apply(hidden.mT)
+        stacked = hidden.flatten(0, 1)
+        blocks = (stacked @ stacked.T).float().view(k, units, k, units).square().sum((1, 3))
+        return 2 * blocks.triu(1).sum()
+    lengths = hidden.detach().float().square().sum(1, keepdim=True).sqrt_()
+    return _CrossGram.apply(hidden * (lengths + _NORM_FLOOR).reciprocal_()) / hidden.shape[2] ** 2
+
+
+class _CrossGram(torch.autograd.Function):
+    """Σ over i ≠ j of ⟨Gᵢ, Gⱼ⟩, where Gᵢ = AᵢAᵢᵀ. Symmetry makes the gradient one product, not autograd's two."""
+
+    @staticmethod
+    def forward(ctx: Any, stack: Tensor) -> Tensor:
+        grams = torch.bmm(stack, stack.mT).float()
+        others = grams.sum(0) - grams
+        ctx.save_for_backward(stack, others)
+        return torch.dot(grams.flatten(), others.flatten())
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        stack, others = ctx.saved_tensors
+        return torch.bmm((others * (4 * gradient)).to(stack.dtype), stack)
+
+
+def draw_frequencies(width: int, generator: torch.Generator, device: torch.device) -> Tensor:
+    """Random Fourier frequencies for a mixture of Gaussian kernels, scaled for an h of unit variance."""
+    low, high = (math.log2(bandwidth * math.sqrt(width)) for bandwidth in _BANDWIDTHS)
+    bandwidths = torch.logspace(low, high, _FREQUENCIES, base=2, device=device)
+    return torch.randn(width, _FREQUENCIES, generator=generator, device=device) / bandwidths
+
+
+def mmd_loss(h: Tensor, cell_weights: Tensor, frequencies: Tensor) -> Tensor:
+    """The mean squared kernel distance from each group's h to that of all groups in the same stratum.
+
+    `cell_weights` is strata × groups × rows: a row's weight in its own cell, and 0 in the others.
+    """
+    phases = h @ frequencies
+    sums = torch.cat([cell_weights @ phases.cos(), cell_weights @ phases.sin()], 2)
+    mass = cell_weights.sum(2, keepdim=True)
+    stratum_means = sums.sum(1, keepdim=True) / mass.sum(1, keepdim=True).clamp_min(_NORM_FLOOR)
+    distances = (sums / mass.clamp_min(_NORM_FLOOR) - stratum_means).square()
+    return (mass * distances).sum() / (len(h) * frequencies.shape[1])

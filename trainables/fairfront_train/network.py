@@ -1,0 +1,153 @@
+"""The model, and the form in which it is stored."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+import safetensors.torch
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from fairfront_train.adversaries import Adversaries, AdversaryShape
+from fairfront_train.encoders.mlp import MlpEncoder, MlpShape
+from fairfront_train.errors import InputError
+from fairfront_train.normalization import Affine
+from fairfront_train.settings import TrainSettings
+from fairfront_train.tensors import Linear, shared_tensor
+
+FORMAT = 1
+_METADATA_KEY = "fairfront"
+_CHUNK_ROWS = 2048
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture:
+    """All that is needed to rebuild a network. It is stored, so a later field needs a default for old files."""
+
+    encoder: MlpShape
+    width: int
+    mapped: bool
+    """Whether the encoder's output passes through a fixed affine map (normalisation, erasure) to become h."""
+    classes: int
+    adversaries: AdversaryShape | None
+
+    @classmethod
+    def from_settings(cls, settings: TrainSettings, *, inputs: int, classes: int, groups: int) -> Self:
+        encoder = MlpShape(
+            sizes=[inputs, *[settings.hidden] * (settings.layers - 1), settings.width],
+            activation=settings.activation,
+            activate_output=settings.normalization == "none",
+            dropout=settings.dropout,
+        )
+        adversaries = AdversaryShape(
+            k=settings.k,
+            hidden=[settings.capacity] * settings.adversary_layers,
+            activation="leaky_relu",
+            groups=groups,
+            label_inputs=classes if settings.adversary_sees_label else 0,
+        )
+        return cls(
+            encoder=encoder,
+            width=settings.width,
+            mapped=settings.normalization != "none" or settings.eraser != "none",
+            classes=classes,
+            adversaries=adversaries if settings.k else None,
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"encoder": {"kind": "mlp", **asdict(self.encoder)}}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        encoder, adversaries = dict(stored["encoder"]), stored["adversaries"]
+        if (kind := encoder.pop("kind")) != "mlp":
+            raise ValueError(f"unknown encoder {kind!r}")
+        parts = {"encoder": MlpShape(**encoder), "adversaries": adversaries and AdversaryShape(**adversaries)}
+        return cls(**stored | parts)
+
+
+class Network(nn.Module):
+    """Encoder, head and adversaries. The h that it gives out is exactly what its head reads."""
+
+    map_matrix: Tensor
+    map_offset: Tensor
+
+    def __init__(self, architecture: Architecture, generator: torch.Generator) -> None:
+        super().__init__()
+        self.architecture = architecture
+        width, shape = architecture.width, architecture.adversaries
+        self.encoder = MlpEncoder(architecture.encoder, generator)
+        self.head = Linear(width, architecture.classes, generator)
+        self.adversaries = Adversaries(width, shape, generator) if shape else None
+        if architecture.mapped:
+            self.register_buffer("map_matrix", torch.eye(width, dtype=torch.float64))
+            self.register_buffer("map_offset", torch.zeros(width, dtype=torch.float64))
+
+    @property
+    def device(self) -> torch.device:
+        return self.head.weight.device
+
+    def set_map(self, affine: Affine) -> None:
+        self.map_matrix.copy_(affine.matrix)
+        self.map_offset.copy_(affine.offset)
+
+    @torch.no_grad()
+    def encode_unmapped(self, features: Tensor) -> Tensor:
+        return torch.cat([self.encoder(chunk.to(self.device)) for chunk in features.split(_CHUNK_ROWS)])
+
+    def represent(self, features: Tensor) -> Tensor:
+        """h, with each row independent of the others."""
+        h = self.encode_unmapped(features)
+        if not self.architecture.mapped:
+            return h
+        return torch.cat([*map(Affine(self.map_matrix, self.map_offset), h.split(_CHUNK_ROWS))])
+
+    @torch.no_grad()
+    def guess_groups(self, h: Tensor, labels: Tensor) -> Tensor | None:
+        if self.adversaries is None:
+            return None
+        chunks = zip(h.split(_CHUNK_ROWS), labels.split(_CHUNK_ROWS), strict=True)
+        return torch.cat([self.adversaries(*chunk)[0].max(1).indices for chunk in chunks], 1)
+
+    @torch.no_grad()
+    def infer(self, features: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """h and the logits of preprocessed rows."""
+        h = self.represent(shared_tensor(np.asarray(features, np.float32), torch.device("cpu")))
+        return h.cpu().numpy(), self.head(h).cpu().numpy()
+
+    def adversary_predictions(
+        self, h: NDArray[np.float32], labels: NDArray[np.int64]
+    ) -> NDArray[np.int64] | None:
+        """The group that each adversary guesses, k × rows; None with no adversary."""
+        guesses = self.guess_groups(shared_tensor(h, self.device), shared_tensor(labels, self.device))
+        return None if guesses is None else guesses.cpu().numpy()
+
+    def to_bytes(self) -> bytes:
+        """A safetensors file that holds the architecture in its metadata."""
+        tensors = {name: tensor.cpu().contiguous() for name, tensor in self.state_dict().items()}
+        description = json.dumps({"format": FORMAT, "architecture": self.architecture.to_json()})
+        return safetensors.torch.save(tensors, {_METADATA_KEY: description})
+
+    @classmethod
+    def from_bytes(cls, data: bytes, device: str = "cpu") -> Self:
+        try:
+            tensors = safetensors.torch.load(data)
+            # safetensors gives metadata only for a path. Its header is a length, then JSON.
+            header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+            description = json.loads(header["__metadata__"][_METADATA_KEY])
+            if description["format"] > FORMAT:
+                raise InputError(
+                    f"This model has format {description['format']}, and this fairfront reads up to "
+                    f"format {FORMAT}. Upgrade fairfront."
+                )
+            # On `meta`, sizes that the weights do not bear out are refused before memory is taken for them.
+            with torch.device("meta"):
+                network = cls(Architecture.from_json(description["architecture"]), torch.Generator())
+            network.load_state_dict(tensors, assign=True)
+        except InputError:
+            raise
+        except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"The model's weights are damaged, or not fairfront's: {error}") from error
+        return network.to(device)

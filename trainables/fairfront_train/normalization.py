@@ -1,0 +1,52 @@
+"""Normalising h, so that the attribute cannot hide from the adversaries in directions of tiny variance."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from fairfront_train.settings import Normalization
+
+_RIDGE = 1e-7
+
+
+@dataclass(frozen=True)
+class Affine:
+    """The map h ↦ h @ matrix + offset, in float64."""
+
+    matrix: Tensor
+    offset: Tensor
+
+    def __call__(self, h: Tensor) -> Tensor:
+        return torch.addmm(self.offset, h.double(), self.matrix).float()
+
+    def then(self, other: "Affine") -> "Affine":
+        return Affine(self.matrix @ other.matrix, self.offset @ other.matrix + other.offset)
+
+
+def normalize_batch(h: Tensor, kind: Normalization) -> Tensor:
+    """h normalised by its own statistics, through which gradients flow."""
+    if kind == "none":
+        return h
+    if kind == "batch":
+        return functional.batch_norm(h, None, None, training=True, eps=_RIDGE)
+    return fit_normalization(h, kind)(h)
+
+
+def fit_normalization(h: Tensor, kind: Normalization) -> Affine:
+    """The map that normalises these rows, to be applied to any row on its own."""
+    identity = torch.eye(h.shape[1], dtype=torch.float64, device=h.device)
+    if kind == "none":
+        return Affine(identity, identity.new_zeros(len(identity)))
+    h = h.double()
+    mean = h.mean(0)
+    centred = h - mean
+    if kind == "batch":
+        matrix = identity * (centred.square().mean(0) + _RIDGE).rsqrt()
+    else:
+        covariance = centred.T @ centred / len(h) + _RIDGE * identity
+        # Unlike `cholesky`, this does not wait for the device to report success.
+        factor = torch.linalg.cholesky_ex(covariance, upper=True).L
+        matrix = torch.linalg.solve_triangular(factor, identity, upper=True)
+    return Affine(matrix, -mean @ matrix)
