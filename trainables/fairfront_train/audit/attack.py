@@ -1,0 +1,181 @@
+"""Runs attackers so that no row is guessed by one that was fitted on it, or on its person."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fairfront_train.audit.linear import logistic
+from fairfront_train.audit.sampling import Rows, balance, cell_counts, deal_folds, mixes_differ, stream
+from fairfront_train.audit.suites import Attacker
+from fairfront_train.audit.task import Codes, Fitter, Floats, Predictor, Task
+from fairfront_train.audit.views import View, Views
+from fairfront_train.errors import InputError
+from fairfront_train.scores import Suite
+
+_FOLDS = 3
+_FOLDS_WITHOUT_TRAIN = 5
+
+
+@dataclass(frozen=True)
+class Guesses:
+    """One attacker's view of the rows of one split."""
+
+    attacker: str
+    scores: Floats
+    """Settings × rows × groups."""
+    cross_fitted: bool
+    quick: bool
+
+
+class _Seen:
+    """Rows to fit on, with each view of them and of the scored splits computed once."""
+
+    def __init__(self, rows: Rows, scored: dict[str, Rows]) -> None:
+        self.rows = rows
+        self._views = Views(rows.x)
+        self._sources = {None: rows, **scored}
+        self._cache: dict[tuple[View, int], Floats] = {}
+
+    def view(self, view: View | None, split: str | None = None) -> Floats:
+        x = self._sources[split].x
+        if view is None:
+            return x
+        if (view, id(x)) not in self._cache:
+            self._cache[view, id(x)] = self._views(view, x)
+        return self._cache[view, id(x)]
+
+
+class Attack:
+    """An attack on one representation and one protected attribute.
+
+    What it finds for a split depends on `train` and the splits before that one, never on those after.
+    """
+
+    def __init__(
+        self, train: Rows | None, scored: dict[str, Rows], *, group_count: int, seed: int, device: str
+    ) -> None:
+        every = {"train": train, **scored} if train is not None else scored
+        for name, rows in every.items():
+            if len(np.unique(rows.groups)) < 2 or len(np.unique(rows.persons)) < 2:
+                raise InputError(
+                    f"Leakage and gaps cannot be measured: the {name} rows hold fewer than two protected "
+                    "groups, or only one person. Give that split rows of at least two groups and persons."
+                )
+        self.scored, self.group_count = scored, group_count
+        self._seed, self._device = seed, device
+        self._train = None if train is None else _Seen(train, scored)
+        self._fold_count = _FOLDS_WITHOUT_TRAIN if train is None else _FOLDS
+        self._folds: dict[str, Codes] = {}
+        self._unseen: dict[str, _Seen] = {}
+        for split, rows in scored.items():
+            strata = rows.groups * (rows.labels.max() + 1) + rows.labels
+            self._folds[split] = deal_folds(strata, rows.persons, self._fold_count, stream(seed, split))
+            earlier = [scored[name] for name in self._unseen]
+            self._unseen[split] = _Seen(_joined([*earlier, rows]), {split: rows})
+
+    def run(
+        self,
+        attackers: Sequence[Attacker],
+        suite: Suite,
+        *,
+        within_label: bool = False,
+        advice: dict[str, list[Guesses]] | None = None,
+    ) -> dict[str, list[Guesses]]:
+        """Each split's guesses. `advice` is an earlier run's, for the stacked attacker to draw on."""
+        chosen = [attacker for attacker in attackers if attacker.quick or suite == "full"]
+        found: dict[str, list[Guesses]] = {split: [] for split in self.scored}
+        if self._train is None:
+            # Cross-fitting is then the only way, and each kind runs once, at its larger size.
+            distinct = {(a.kind, a.view): a for a in sorted(chosen, key=lambda a: a.source == "train")}
+            chosen = [replace(attacker, source="unseen") for attacker in distinct.values()]
+        for attacker in chosen:
+            run = self._from_train if attacker.source == "train" else self._from_unseen
+            for split, scores in run(attacker, within_label).items():
+                found[split].append(
+                    Guesses(attacker.name, scores, attacker.source == "unseen", attacker.quick)
+                )
+        for split, guesses in found.items():
+            guesses += self._stacks(split, guesses + (advice[split] if advice else []), within_label)
+        return found
+
+    def _from_train(self, attacker: Attacker, within_label: bool) -> dict[str, Floats]:
+        assert self._train is not None
+        train, scores = self._train.rows, {}
+        mix: Floats | None = None
+        for split, rows in self.scored.items():
+            classes = max(train.labels.max(), rows.labels.max()) + 1
+            # One fit serves the next split too, unless labels and groups go together differently there.
+            wanted = self._mix(train, rows, mix)
+            if wanted is not mix:
+                mix, label_count = wanted, classes
+                x = self._input(self._train.view(attacker.view), train.labels, label_count, within_label)
+                weights = balance(train.groups, train.labels, mix, within_label)[None]
+                predict = self._fit(attacker.fit, attacker.name, x, train, weights)
+            new = self._input(self._train.view(attacker.view, split), rows.labels, label_count, within_label)
+            scores[split] = predict(0, new)
+        return scores
+
+    def _from_unseen(self, attacker: Attacker, within_label: bool) -> dict[str, Floats]:
+        return {
+            split: self._cross_fit(
+                attacker.fit, attacker.name, split, seen.view(attacker.view), seen.rows, within_label
+            )
+            for split, seen in self._unseen.items()
+        }
+
+    def _stacks(self, split: str, guesses: list[Guesses], within_label: bool) -> list[Guesses]:
+        """Attackers that weigh the others' scores, save the cross-fitted ones, which carry the answers."""
+        stacks = []
+        for name, quick in (("stack", True), ("large_stack", False)):
+            members = [g for g in guesses if not g.cross_fitted and (g.quick or not quick)]
+            if any(member.quick == quick for member in members):
+                opinions = np.hstack([s - s.mean(1, keepdims=True) for g in members for s in g.scores])
+                x = Views(opinions)("raw", opinions)
+                scores = self._cross_fit(logistic, name, split, x, self.scored[split], within_label)
+                stacks.append(Guesses(f"{name}/scores/unseen", scores, True, quick))
+        return stacks
+
+    def _cross_fit(
+        self, fitter: Fitter, name: str, split: str, x: Floats, pool: Rows, within_label: bool
+    ) -> Floats:
+        """The split's rows stand last in the pool. Those before them join every fit."""
+        rows, folds = self.scored[split], self._folds[split]
+        mix = self._mix(pool, rows, None)
+        x = self._input(x, pool.labels, mix.shape[1], within_label)
+        weights = np.zeros((folds.max() + 1, len(pool)))
+        for fold, fold_weights in enumerate(weights):
+            seen = np.concatenate([np.ones(len(pool) - len(rows), bool), folds != fold])
+            groups, labels = pool.groups[seen], pool.labels[seen]
+            own = mix if len(pool) > len(rows) else cell_counts(groups, labels, mix.shape)
+            fold_weights[seen] = balance(groups, labels, own, within_label)
+        predict = self._fit(fitter, name, x, pool, weights)
+        parts = [predict(fold, x[-len(rows) :][folds == fold]) for fold in range(len(weights))]
+        return np.concatenate(parts, axis=1)[:, np.argsort(np.argsort(folds, kind="stable"))]
+
+    def _fit(self, fitter: Fitter, name: str, x: Floats, rows: Rows, weights: Floats) -> Predictor:
+        rng = stream(self._seed, name)
+        return fitter(Task(x, rows.groups, weights, rows.persons, self.group_count, rng, self._device))
+
+    def _mix(self, fitted: Rows, scored: Rows, current: Floats | None) -> Floats:
+        """The cell counts to weight by. The scored rows' own are used only where nothing else fits them."""
+        shape = (self.group_count, int(max(fitted.labels.max(), scored.labels.max())) + 1)
+        wanted = cell_counts(scored.groups, scored.labels, shape)
+        for mix in (current, cell_counts(fitted.groups, fitted.labels, shape)):
+            if mix is not None and mix.shape == shape and not mixes_differ(mix, wanted):
+                return mix
+        return wanted
+
+    @staticmethod
+    def _input(x: Floats, labels: Codes, label_count: int, within_label: bool) -> Floats:
+        if not within_label:
+            return x
+        # Scaled so that the label is heard among many columns.
+        return np.hstack([x, (labels[:, None] == np.arange(label_count)) * np.float32(3)])
+
+
+def _joined(parts: list[Rows]) -> Rows:
+    if len(parts) == 1:
+        return parts[0]
+    fields = ("x", "groups", "labels", "persons", "positions")
+    return Rows(*(np.concatenate([getattr(part, field) for part in parts]) for field in fields))

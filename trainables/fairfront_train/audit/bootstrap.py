@@ -1,0 +1,79 @@
+"""Bootstrap weights, and the intervals drawn from them.
+
+A figure is computed as a vector of draws: first on the rows as they are, then under each resampling.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csc_array
+
+from fairfront_train.audit.task import Codes, Floats
+
+_MOST_DRAWS = 500
+_LEAST_DRAWS = 200
+_MOST_WEIGHTS = 30_000_000
+_NORMAL_QUANTILE = 1.96
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    interval: list[float]
+    """At 95%. Of no width when there was no resampling."""
+
+
+def no_resampling(rows: int) -> Floats:
+    return np.ones((rows, 1), np.float32)
+
+
+def resampling(rows: int, persons: Codes | None, rng: np.random.Generator) -> Floats:
+    """Rows × draws of weights, shared by a person's rows.
+
+    They are exponential (the Bayesian bootstrap), so that no draw empties a small cell.
+    """
+    draws = int(np.clip(_MOST_WEIGHTS // rows, _LEAST_DRAWS, _MOST_DRAWS))
+    person = None if persons is None else np.unique(persons, return_inverse=True)[1]
+    weights = rng.standard_exponential((rows if person is None else person.max() + 1, 1 + draws), np.float32)
+    weights += np.float32(1e-9)
+    weights[:, 0] = 1
+    return weights if person is None else weights[person]
+
+
+def totals(bins: Codes, count: int, weights: Floats) -> Floats:
+    """Bins × draws: the weight of the rows in each bin."""
+    members = csc_array((np.ones(len(bins), np.float32), bins, np.arange(len(bins) + 1)), (count, len(bins)))
+    return (members @ weights).astype(np.float64)
+
+
+def ratio(part: Floats, whole: Floats) -> Floats:
+    """NaN where the whole is empty."""
+    return part / np.where(whole > 0, whole, np.nan)
+
+
+def percentile(draws: Floats) -> Estimate:
+    return _estimate(draws[0], *np.quantile(draws, [0.025, 0.975]))
+
+
+def within(value: float, errors: Floats) -> Estimate:
+    """From draws of a bound on the error. Unlike the percentiles of a gap's draws, this can reach 0."""
+    reach = np.quantile(errors, 0.95)
+    return _estimate(value, value - reach, value + reach)
+
+
+def strongest(candidates: Floats, floor: float = 0.0) -> Estimate:
+    """The largest of candidates × draws.
+
+    The best of many is too high by luck, so the lower end holds for all candidates at once (max-t).
+    """
+    values = candidates[:, 0]
+    errors = candidates - values[:, None]
+    spreads = np.sqrt((errors**2).mean(1))
+    critical = np.quantile(np.abs(errors / spreads.clip(1e-9)[:, None]).max(0), 0.975)
+    low, high = (values - critical * spreads).max(), (values + _NORMAL_QUANTILE * spreads).max()
+    return _estimate(max(values.max(), floor), low, high)
+
+
+def _estimate(value: float, low: float, high: float) -> Estimate:
+    value, low, high = np.clip([value, min(low, value), max(high, value)], 0, 1).tolist()
+    return Estimate(value, [low, high])

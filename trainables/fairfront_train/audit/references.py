@@ -1,0 +1,67 @@
+"""The reference lines that a leakage figure is read against."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fairfront_train.audit import suites
+from fairfront_train.audit.attack import Attack
+from fairfront_train.audit.bootstrap import no_resampling
+from fairfront_train.audit.leakage import leakage
+from fairfront_train.audit.sampling import Rows, stream
+from fairfront_train.datasets.dataset import Dataset
+
+_SHUFFLED_WIDTH = 4
+
+
+def reference_lines(dataset: Dataset, *, seed: int, device: str) -> dict[str, dict[str, float]]:
+    """`scores.REFERENCES` for `dev` and, if the dataset has it, `test`."""
+    splits = {"train": dataset.train, "dev": dataset.dev, "test": dataset.test}
+    rows = {
+        name: Rows.known(split.features, split.groups, split.labels, split.persons, seed)
+        for name, split in splits.items()
+        if split is not None
+    }
+    schema = dataset.schema
+    inputs = _strongest(rows, suites.REPRESENTATION, len(schema.groups), seed, device)
+    lines = baselines(rows, len(schema.groups), len(schema.classes), seed=seed, device=device)
+    return {name: lines[name] | {"leakage_input": inputs[name]} for name in lines}
+
+
+def baselines(
+    rows: dict[str, Rows], group_count: int, class_count: int | None, *, seed: int, device: str
+) -> dict[str, dict[str, float]]:
+    """Chance, a shuffled attribute and, given classes, the label alone, for each split but `train`."""
+    shuffled = {name: _shuffled(part, seed, name) for name, part in rows.items()}
+    lines = {"leakage_shuffled": _strongest(shuffled, suites.REPRESENTATION, group_count, seed, device)}
+    if class_count:
+        codes = np.eye(class_count, dtype=np.float32)
+        labels = {name: replace(part, x=codes[part.labels]) for name, part in rows.items()}
+        lines["leakage_label"] = _strongest(labels, suites.LABEL, group_count, seed, device)
+    return {
+        name: {"leakage_chance": 1 / len(np.unique(part.groups))} | {k: v[name] for k, v in lines.items()}
+        for name, part in rows.items()
+        if name != "train"
+    }
+
+
+def _shuffled(rows: Rows, seed: int, split: str) -> Rows:
+    """The groups dealt out anew. With nothing to find, a narrow sketch of the vectors is enough."""
+    rng = stream(seed, "shuffle", split)
+    _, first, person = np.unique(rows.persons, return_index=True, return_inverse=True)
+    one_group_each = np.array_equal(rows.groups[first][person], rows.groups)
+    groups = rng.permutation(rows.groups[first])[person] if one_group_each else rng.permutation(rows.groups)
+    sketch = stream(seed, "sketch").standard_normal((rows.x.shape[1], _SHUFFLED_WIDTH), np.float32)
+    return replace(rows, x=rows.x @ sketch, groups=groups)
+
+
+def _strongest(
+    rows: dict[str, Rows], attackers: Sequence[suites.Attacker], group_count: int, seed: int, device: str
+) -> dict[str, float]:
+    scored = {name: part for name, part in rows.items() if name != "train"}
+    attack = Attack(rows.get("train"), scored, group_count=group_count, seed=seed, device=device)
+    return {
+        name: leakage(guesses, scored[name], no_resampling(scored[name].positions[-1] + 1)).estimate().value
+        for name, guesses in attack.run(attackers, "full").items()
+    }

@@ -1,0 +1,93 @@
+"""Which rows an attacker is fitted on, and how much each weighs."""
+
+from dataclasses import dataclass
+from typing import Self
+from zlib import crc32
+
+import numpy as np
+from scipy.special import chdtrc
+
+from fairfront_train.audit.task import Codes, Floats
+from fairfront_train.datasets.dataset import UNKNOWN
+
+MOST_ROWS = 100_000
+MOST_VALUES = 100_000_000
+_SHIFT_LEVEL = 1e-3
+
+
+def stream(seed: int, *names: str) -> np.random.Generator:
+    """Random numbers for one purpose, so that no part of an audit depends on which others ran."""
+    return np.random.default_rng([seed % 2**64, *(crc32(name.encode()) for name in names)])
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows whose group is known."""
+
+    x: Floats
+    groups: Codes
+    labels: Codes
+    persons: Codes
+    positions: Codes
+    """Where each row stands in its split."""
+
+    @classmethod
+    def known(cls, x: Floats, groups: Codes, labels: Codes, persons: Codes | None, seed: int) -> Self:
+        """Past the limits on size, the largest groups are thinned at random."""
+        most = min(MOST_ROWS, MOST_VALUES // x.shape[1])
+        kept = np.flatnonzero(groups != UNKNOWN)
+        if len(kept) > most:
+            kept = stream(seed, "thinning").permutation(kept)
+            kept = np.sort(kept[np.argsort(_rank_within(groups[kept]), kind="stable")[:most]])
+        x = x if len(kept) == len(x) else x[kept]
+        return cls(x, groups[kept], labels[kept], kept if persons is None else persons[kept], kept)
+
+    def __len__(self) -> int:
+        return len(self.groups)
+
+
+def _rank_within(codes: Codes) -> Codes:
+    order = np.argsort(codes, kind="stable")
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
+    return ranks
+
+
+def deal_folds(strata: Codes, persons: Codes, count: int, rng: np.random.Generator) -> Codes:
+    """A fold for each row. A person has one fold, and each stratum's persons are spread evenly."""
+    _, first, person = np.unique(persons, return_index=True, return_inverse=True)
+    order = rng.permutation(len(first))
+    order = order[np.argsort(strata[first][order], kind="stable")]
+    folds = np.empty_like(order)
+    folds[order] = np.arange(len(order)) % count
+    return folds[person]
+
+
+def cell_counts(groups: Codes, labels: Codes, shape: tuple[int, ...]) -> Floats:
+    """Groups × classes."""
+    return np.bincount(groups * shape[1] + labels, minlength=shape[0] * shape[1]).reshape(shape).astype(float)
+
+
+def mixes_differ(first: Floats, second: Floats) -> bool:
+    """Whether two tables of cell counts differ beyond chance in some group's mix of labels (chi-squared)."""
+    both = np.stack([first, second])
+    expected = both.sum(2, keepdims=True) * both.sum(0) / both.sum((0, 2)).clip(1)[:, None]
+    statistic = ((both - expected) ** 2 / expected.clip(1e-12)).sum()
+    freedom = ((expected > 0).all(0).sum(1) - 1).clip(0).sum()
+    return bool(freedom and chdtrc(freedom, statistic) < _SHIFT_LEVEL)
+
+
+def balance(groups: Codes, labels: Codes, mix: Floats, within_label: bool) -> Floats:
+    """Weights under which the most accurate attacker has the best balanced accuracy on the scored rows.
+
+    Groups weigh the same. Inside a group the labels weigh as in `mix`, the cell counts of the scored
+    rows: what the label reveals there is worth learning, and what it reveals in a skewed train split is not.
+    """
+    counts = cell_counts(groups, labels, mix.shape)
+    if within_label:
+        mass = (counts > 0) * counts.sum(0) / (counts > 0).sum(0).clip(1)
+    else:
+        mass = (counts > 0) * (mix + counts / counts.sum())
+        mass /= mass.sum(1, keepdims=True).clip(1e-12)
+    weights = (mass / counts.clip(1))[groups, labels]
+    return weights / weights.sum()

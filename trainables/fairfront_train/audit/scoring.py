@@ -1,0 +1,118 @@
+"""Every metric of one trained model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairfront_train.audit import suites
+from fairfront_train.audit.attack import Attack
+from fairfront_train.audit.bootstrap import Estimate, no_resampling, resampling, strongest
+from fairfront_train.audit.leakage import Leakage, balanced_accuracy, leakage, leakage_within_label
+from fairfront_train.audit.metrics import Confusion, by_group, gaps, task_metrics
+from fairfront_train.audit.sampling import Rows, stream
+from fairfront_train.audit.task import Codes, Floats
+from fairfront_train.datasets.dataset import UNKNOWN, Schema, Split
+from fairfront_train.errors import Diverged
+from fairfront_train.scores import METRICS, Scores, Suite
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """What a model makes of one split."""
+
+    split: Split
+    h: Floats
+    logits: Floats
+    """Rows × classes."""
+    adversary_predictions: Codes | None = None
+    """Adversaries × rows of guessed groups."""
+
+
+def score_model(
+    schema: Schema,
+    train: Encoded,
+    dev: Encoded,
+    test: Encoded | None,
+    *,
+    suite: Suite,
+    seed: int,
+    device: str,
+) -> dict[str, Scores]:
+    """Scores for `dev` and, if given, `test`. Those for `dev` do not depend on `test` in any way."""
+    scored = {"dev": dev} if test is None else {"dev": dev, "test": test}
+    for name, encoded in {"train": train, **scored}.items():
+        if not (np.isfinite(encoded.h).all() and np.isfinite(encoded.logits).all()):
+            raise Diverged(f"The model gives values that are not finite on the {name} rows.")
+
+    def attack(vectors: Callable[[Encoded], Floats], column: int | None = None) -> Attack:
+        def rows(encoded: Encoded) -> Rows:
+            split = encoded.split
+            groups = split.groups if column is None else split.attributes[:, column]
+            return Rows.known(vectors(encoded), groups, split.labels, split.persons, seed)
+
+        names = schema.groups if column is None else list(schema.attributes.values())[column]
+        splits = {name: rows(encoded) for name, encoded in scored.items()}
+        return Attack(rows(train), splits, group_count=len(names), seed=seed, device=device)
+
+    on_h, on_output = attack(lambda e: e.h), attack(lambda e: e.logits)
+    from_h = on_h.run(suites.REPRESENTATION, suite)
+    from_label = on_h.run(suites.WITHIN_LABEL, suite, within_label=True, advice=from_h)
+    from_output = on_output.run(suites.OUTPUT, suite)
+
+    scores = {}
+    for name, encoded in scored.items():
+        split = encoded.split
+        weights = no_resampling(len(split))
+        if suite == "full":
+            weights = resampling(len(split), split.persons, stream(seed, "bootstrap", name))
+        confusion = Confusion(split.labels, encoded.logits, split.groups, len(schema.groups), weights)
+        found = leakage(from_h[name], on_h.scored[name], weights)
+        estimates = {
+            **task_metrics(confusion, split.labels, encoded.logits, weights),
+            **gaps(confusion, schema.positive),
+            **_against_adversaries(encoded, found, weights),
+            "leakage": found.estimate(),
+            "leakage_linear": found.of(suites.LINEAR_SVC.name),
+            "leakage_output": leakage(from_output[name], on_output.scored[name], weights).estimate(),
+            "leakage_within_label": leakage_within_label(from_label[name], on_h.scored[name], weights),
+        }
+        estimates = {metric: estimates[metric] for metric in METRICS if metric in estimates}
+        scores[name] = Scores(
+            suite=suite,
+            metrics={metric: estimate.value for metric, estimate in estimates.items()},
+            intervals={
+                metric: estimate.interval for metric, estimate in estimates.items() if suite == "full"
+            },
+            attackers=found.by_attacker(),
+            by_group=by_group(confusion, schema),
+            one_class=len(np.unique(encoded.logits.argmax(1))) == 1,
+        )
+
+    for column, attribute in enumerate(schema.attributes if len(schema.attributes) > 1 else ()):
+        on_column = attack(lambda e: e.h, column)
+        for name, guesses in on_column.run(suites.REPRESENTATION, suite).items():
+            split, weights = scored[name].split, no_resampling(len(scored[name].split))
+            groups = split.attributes[:, column]
+            confusion = Confusion(split.labels, scored[name].logits, groups, on_column.group_count, weights)
+            found = leakage(guesses, on_column.scored[name], weights)
+            scores[name].by_attribute[attribute] = {
+                "gap": gaps(confusion, schema.positive)["gap"].value,
+                "leakage": found.estimate().value,
+                "leakage_chance": found.chance,
+            }
+    return scores
+
+
+def _against_adversaries(encoded: Encoded, found: Leakage, weights: Floats) -> dict[str, Estimate]:
+    if encoded.adversary_predictions is None or not len(encoded.adversary_predictions):
+        return {}
+    known = encoded.split.groups != UNKNOWN
+    draws = balanced_accuracy(
+        encoded.adversary_predictions[:, known], encoded.split.groups[known], weights[known]
+    )
+    best = draws[draws[:, 0].argmax()]
+    return {
+        "adversary_accuracy": strongest(draws),
+        "leakage_hidden": strongest(found.draws - best, found.chance - best[0]),
+    }
