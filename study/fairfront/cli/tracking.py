@@ -1,0 +1,56 @@
+"""`fairfront ui` and `fairfront sync`."""
+
+import threading
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fairfront.terminal import printable, stderr, stdout
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The study's folder.")]
+
+_REPORT_EVERY = 100
+
+
+def ui(
+    folder: Folder,
+    port: Annotated[int | None, typer.Option(help="The port. Default: 5000 if free, else any.")] = None,
+) -> None:
+    """Open the study's Pareto charts in MLflow, served on this machine only."""
+    from fairfront import tracking
+    from fairfront.tracking.commands import study_target
+
+    with tracking.ui(folder, port=port, on_change=_progress()) as link:
+        stdout().print(printable(link))
+        if not study_target(folder).server:
+            stderr().print("Open the link in a browser. Ctrl-C stops the server.")
+            threading.Event().wait()
+
+
+def sync(
+    folder: Folder,
+    tracking_uri: Annotated[
+        str | None, typer.Option(metavar="URI", help="Copy the study to this MLflow instead of its own.")
+    ] = None,
+) -> None:
+    """Bring the study's MLflow mirror up to date, or copy the study to another MLflow server."""
+    from fairfront import tracking
+
+    stdout().print(printable(tracking.sync(folder, tracking_uri, on_change=_progress())))
+
+
+def _progress() -> Callable[[], None]:
+    stderr().print("Bringing MLflow up to date…")
+    changes = count(1)
+
+    def on_change() -> None:
+        if (written := next(changes)) % _REPORT_EVERY == 0:
+            stderr().print(f"{written} runs written")
+
+    return on_change
+
+
+COMMANDS = [ui, sync]

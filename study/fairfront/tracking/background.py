@@ -1,0 +1,98 @@
+"""Keeps MLflow up to date while a study runs, without ever holding the study up."""
+
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from shlex import quote
+from typing import Self
+
+from fairfront.tracking.child import Child, Outcome
+from fairfront.tracking.target import Target
+
+_SHORTEST_REST = 2.0
+_LONGEST_REST = 60.0
+_REST_PER_CPU_SECOND = 20
+_THOROUGH_EVERY = 300.0
+_FINAL_PATIENCE = 10.0
+
+
+class Mirror:
+    """A context in which a child process follows the record. It starts at the first `poke`.
+
+    `warn` is called at most once, perhaps from another thread.
+    """
+
+    def __init__(
+        self, folder: Path, *, tracking_uri: str | None, log: Path, warn: Callable[[str], None]
+    ) -> None:
+        self._target = Target.resolve(folder, tracking_uri)
+        self._where = str(self._target)
+        self._child = Child(self._target, log)
+        self._log, self._warn = log, warn
+        self._poked, self._stopping = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._follow, name="mlflow-mirror", daemon=True)
+        self._warned = False
+        self._latest = Outcome()
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._warned = True
+        self._child.close()
+        self._stop_following()
+        self._child.release()
+
+    def poke(self) -> None:
+        """Says that the record has changed. Never blocks."""
+        self._poked.set()
+
+    def finish(self) -> bool:
+        """A last sync, waited for as long as it gets somewhere. Returns whether the mirror is complete."""
+        self._child.patience = _FINAL_PATIENCE
+        busy_since = self._latest
+        self._stop_following()
+        outcome = self._latest
+        # A server that has just hung through one sync is not waited for again.
+        if outcome is busy_since or not outcome.stalled or outcome.changes:
+            outcome = self._child.sync_persistently("last")
+        if outcome.error:
+            self._warn_once(outcome.error)
+        return not outcome.error
+
+    def _stop_following(self) -> None:
+        self._stopping.set()
+        self._poked.set()
+        self._thread.join()
+
+    def _follow(self) -> None:
+        failures, thorough_at = 0, time.monotonic() + _THOROUGH_EVERY
+        while self._poked.wait() and not self._stopping.is_set():
+            self._poked.clear()
+            if self._stopping.is_set():
+                return
+            thorough = time.monotonic() >= thorough_at
+            if thorough:
+                thorough_at = time.monotonic() + _THOROUGH_EVERY
+            self._latest = outcome = self._child.sync("thorough" if thorough else "light")
+            failures = failures + 1 if outcome.error else 0
+            if outcome.error:
+                self._poked.set()
+                # One lost reply or killed child mends itself, and is not worth a warning.
+                if failures > 1:
+                    self._warn_once(outcome.error)
+            rest = max(
+                _SHORTEST_REST * 2 ** min(max(failures - 1, 0), 5), outcome.cpu_seconds * _REST_PER_CPU_SECOND
+            )
+            self._stopping.wait(min(rest, _LONGEST_REST))
+
+    def _warn_once(self, error: str) -> None:
+        if not self._warned:
+            self._warned = True
+            self._warn(
+                f"MLflow at {self._where} is not being updated: {error.rstrip('.')}. "
+                "The study is unharmed. What is missing is filled in when MLflow answers, or by: "
+                f"fairfront sync {quote(str(self._target.folder))}"
+            )

@@ -1,0 +1,138 @@
+"""A study's experiment: a run for each finished trial, a summary run, and the saved views."""
+
+import json
+import uuid
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+import yaml
+from mlflow import MlflowClient
+from mlflow.entities import Experiment, ViewType
+
+from fairfront.credentials import redact
+from fairfront.reporting.tables import front_frame, to_csv
+from fairfront.results import Results, Trial
+from fairfront.terminal import printable
+from fairfront.tracking import notes, plans, views
+from fairfront.tracking.plans import Plan, Role
+from fairfront.tracking.runs import Runs
+
+_STUDY_TAG = "fairfront.study"
+_WRITER_TAG = "fairfront.writer"
+_LONGEST_NAME = 200
+
+
+class StudyExperiment:
+    """Mirrors snapshots of one study. It remembers what it wrote, so a sync costs what has changed."""
+
+    def __init__(
+        self, write_model: Callable[[int, Path], object], progress: Callable[[bool], None] = lambda _: None
+    ) -> None:
+        self._write_model, self._progress = write_model, progress
+        self._writer = ""
+        self._runs: Runs | None = None
+        self._plans: dict[int, tuple[Trial, Role, Plan]] = {}
+
+    def sync(
+        self,
+        client: MlflowClient,
+        results: Results,
+        *,
+        artifacts: str | None = None,
+        thorough: bool = True,
+        last: bool = False,
+    ) -> str:
+        """Returns the experiment's id.
+
+        A thorough sync checks every run against MLflow and refreshes the report and the models.
+        `last` says that the study, though its driver still holds it, has stopped.
+        """
+        experiment = self._experiment(client, results, artifacts)
+        runs, self._runs = self._runs, None
+        if runs is None or thorough or experiment.tags.get(_WRITER_TAG) != self._writer:
+            # Any other writer, or a rebuilt store, changes this mark, and then memory is not trusted.
+            self._writer = uuid.uuid4().hex
+            client.set_experiment_tag(experiment.experiment_id, _WRITER_TAG, self._writer)
+            runs = Runs(client, experiment.experiment_id, self._progress)
+        runs.client = client
+
+        trial_plans = self._trial_plans(results)
+        for plan in trial_plans:
+            runs.put(plan)
+        runs.keep_only({plans.SUMMARY, *(plan.key for plan in trial_plans)})
+        paths = {int(plan.key): views.run_path(runs.experiment, runs.id(plan.key)) for plan in trial_plans}
+        note = notes.summary_note(results, paths, views.view_path(runs.experiment))
+        runs.put(plans.summary_plan(results, note, settled=last or results.state != "running"))
+
+        summary_path = views.run_path(runs.experiment, runs.id(plans.SUMMARY))
+        tags = views.view_tags(results.objectives) | {plans.NOTE_TAG: notes.experiment_note(summary_path)}
+        for name, value in tags.items():
+            if experiment.tags.get(name) != value:
+                client.set_experiment_tag(runs.experiment, name, value)
+        if thorough:
+            self._attach_files(runs, results, trial_plans)
+        self._runs = runs
+        return runs.experiment
+
+    def _experiment(self, client: MlflowClient, results: Results, artifacts: str | None) -> Experiment:
+        """Found by tag, so that it may be renamed, and so that studies with one name never mix."""
+        study = plans.safe_name(results.id)
+        found = client.search_experiments(ViewType.ALL, filter_string=f"tags.`{_STUDY_TAG}` = '{study}'")
+        self._progress(False)
+        if found:
+            experiment = min(found, key=lambda each: (each.lifecycle_stage != "active", each.creation_time))
+            if experiment.lifecycle_stage != "active":
+                client.restore_experiment(experiment.experiment_id)
+                self._runs = None
+            return experiment
+        title = " ".join(printable(plans.safe_value(results.name)).split())[:_LONGEST_NAME]
+        name = f"{title} ({study[:8]})"
+        if client.get_experiment_by_name(name):
+            name = f"{title} ({study})"
+        tags = {_STUDY_TAG: study, "mlflow.experimentKind": "custom_model_development"}
+        return client.get_experiment(client.create_experiment(name, artifacts, tags))
+
+    def _trial_plans(self, results: Results) -> list[Plan]:
+        roles, known = plans.roles(results), self._plans
+        self._plans = {}
+        for trial in results.trials:
+            if role := roles.get(trial.number):
+                entry = known.get(trial.number)
+                if entry is None or entry[:2] != (trial, role):
+                    entry = (trial, role, plans.trial_plan(trial, role))
+                self._plans[trial.number] = entry
+        return [plan for _, _, plan in self._plans.values()]
+
+    def _attach_files(self, runs: Runs, results: Results, trial_plans: list[Plan]) -> None:
+        version = plans.digest(
+            [(plan.data_digest, plan.tags) for plan in trial_plans],
+            results.state,
+            results.spec,
+            results.trials_wanted,
+            results.references,
+        )
+        runs.attach(plans.SUMMARY, version, partial(_write_summary, results))
+        for trial in results.front:
+            # A model's card quotes its scores.
+            version = plans.digest(asdict(trial))
+            runs.attach(str(trial.number), version, partial(self._write_front_model, trial.number))
+
+    def _write_front_model(self, number: int, folder: Path) -> None:
+        self._write_model(number, folder / "model")
+
+
+def _write_summary(results: Results, folder: Path) -> None:
+    from fairfront.reporting.page import render_report
+
+    volumes = "".join(f"{number},{volume!r}\n" for number, volume in results.hypervolume_by_trial.items())
+    files = {
+        "report.html": render_report(results),
+        "front.csv": to_csv(front_frame(results)),
+        "spec.yaml": redact(yaml.safe_dump(results.spec, sort_keys=False, allow_unicode=True)),
+        "fingerprint.json": json.dumps(results.fingerprint, indent=2),
+        "hypervolume.csv": "trial,hypervolume\n" + volumes,
+    }
+    for name, text in files.items():
+        (folder / name).write_text(text, encoding="utf-8")

@@ -1,0 +1,197 @@
+"""What each MLflow run should hold, as a function of the record alone."""
+
+import hashlib
+import json
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+from typing import Literal, NamedTuple
+
+from fairfront.credentials import redact
+from fairfront.results import Results, Trial
+from fairfront.tracking import notes
+from fairfront_train.scores import Scores
+
+SUMMARY = "summary"
+NOTE_TAG = "mlflow.note.content"
+CHART_TAG = "fairfront.chart"
+
+Role = Literal["recommended", "front", "baseline", "dominated", "excluded"]
+
+# Okabe and Ito's colours, which colour-blind people can tell apart.
+COLOURS: dict[Role, str] = {
+    "recommended": "#d55e00",
+    "front": "#0072b2",
+    "baseline": "#000000",
+    "dominated": "#c4c9cf",
+    "excluded": "#e4e6e9",
+}
+_STATUS = {"complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
+_LONGEST_NAME = 100
+_LONGEST_VALUE = 4000
+
+
+class Point(NamedTuple):
+    key: str
+    step: int
+    value: float
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One run. MLflow cannot change a logged value, so a score that is revised moves to a later step."""
+
+    key: str
+    name: str
+    status: str
+    started: int
+    """Milliseconds since the Unix epoch, and the timestamp of every point, so that a replay adds nothing."""
+    ended: int
+    params: dict[str, str]
+    tags: dict[str, str]
+    scores: list[Point]
+    curves: list[Point]
+
+    @cached_property
+    def curves_digest(self) -> str:
+        return digest(self.started, self.curves) if self.curves else ""
+
+    @cached_property
+    def data_digest(self) -> str:
+        return digest(self.params, self.scores, self.started, self.curves_digest)
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def safe_name(text: str) -> str:
+    """The text as one part of an MLflow key. Different texts stay different."""
+    if re.fullmatch(rf"\w[\w \-.]{{0,{_LONGEST_NAME}}}", text) and text == text.strip():
+        return text
+    kept = re.sub(r"[^\w\-]+", "_", text)[:_LONGEST_NAME].strip("_")
+    return f"{kept}_{digest(text)[:6]}"
+
+
+def safe_value(value: object) -> str:
+    """A value that every MLflow back end stores as it is, with no password."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    text = redact(text).replace("\0", "").encode(errors="replace").decode()
+    return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 1] + "…"
+
+
+def roles(results: Results) -> dict[int, Role]:
+    """Where each finished trial stands."""
+    found: dict[int, Role] = {t.number: "excluded" for t in results.trials if t.state != "running"}
+    found.update((trial.number, "dominated") for trial in results.eligible)
+    if results.baseline:
+        found[results.baseline.number] = "baseline"
+    found.update((trial.number, "front") for trial in results.front)
+    if results.recommended:
+        found[results.recommended.number] = "recommended"
+    return found
+
+
+def trial_plan(trial: Trial, role: Role) -> Plan:
+    on_front = role in ("recommended", "front")
+    tags = {
+        "fairfront.trial": str(trial.number),
+        "pareto": _flag(on_front),
+        "role": role,
+        "method": trial.method,
+        "state": trial.state,
+        "baseline": trial.baseline,
+        "failure": trial.failure,
+        "one_class": "true" if trial.one_class else None,
+        "fairfront.attempt": str(trial.attempt),
+        "fairfront.suite": trial.dev_scores.suite if trial.dev_scores else None,
+        CHART_TAG: _flag(on_front or role == "baseline"),
+        "mlflow.runColor": COLOURS[role],
+        NOTE_TAG: notes.trial_note(trial),
+    }
+    method = "baseline: " + trial.baseline if trial.baseline else trial.method
+    return Plan(
+        key=str(trial.number),
+        name=safe_value(f"trial {trial.number} · {method}")[:_LONGEST_NAME],
+        status=_STATUS[trial.state],
+        started=_milliseconds(trial.started),
+        ended=_milliseconds(trial.started + trial.seconds),
+        params={safe_name(name): safe_value(value) for name, value in trial.params.items()},
+        tags={name: safe_value(value) for name, value in tags.items() if value},
+        scores=_dev_points(trial) + _score_points("test/", 0, trial.test_scores) + _retrained_points(trial),
+        curves=[
+            Point(f"epoch/{safe_name(name)}", epoch, float(value))
+            for name, values in trial.curves.items()
+            for epoch, value in enumerate(values, 1)
+            if math.isfinite(value)
+        ],
+    )
+
+
+def summary_plan(results: Results, note: str, *, settled: bool) -> Plan:
+    """Later trials revise the hypervolume at earlier ones, so the curve waits until the study has settled."""
+    started = min((trial.started for trial in results.trials[:1]), default=0.0)
+    ended = max((trial.started + trial.seconds for trial in results.trials), default=0.0)
+    tags = {
+        "fairfront.summary": "true",
+        "objectives": ", ".join(results.objectives),
+        "constraints": ", ".join(map(str, results.constraints)),
+        **{f"fingerprint.{safe_name(part)}": value for part, value in results.fingerprint.items()},
+        **{f"version.{safe_name(package)}": value for package, value in results.versions.items()},
+        "mlflow.runColor": "#009e73",
+    }
+    volumes = results.hypervolume_by_trial if settled else {}
+    return Plan(
+        key=SUMMARY,
+        name="summary",
+        status="FINISHED",
+        started=_milliseconds(started),
+        ended=_milliseconds(ended),
+        params={},
+        tags={name: safe_value(value) for name, value in tags.items() if value} | {NOTE_TAG: note},
+        scores=[],
+        curves=[Point("hypervolume", number, volume) for number, volume in volumes.items()],
+    )
+
+
+def _dev_points(trial: Trial) -> list[Point]:
+    full = trial.dev_scores is not None and trial.dev_scores.suite == "full"
+    return _score_points("", int(full), trial.dev_scores)
+
+
+def _score_points(prefix: str, step: int, scores: Scores | None) -> list[Point]:
+    if scores is None:
+        return []
+    points = _points(prefix, step, scores.metrics) + _points(f"{prefix}attacker/", step, scores.attackers)
+    for attribute, metrics in scores.by_attribute.items():
+        points += _points(f"{prefix}attribute/{safe_name(attribute)}/", step, metrics)
+    accuracies = {group: row["accuracy"] for group, row in scores.by_group.items() if "accuracy" in row}
+    return points + _points(f"{prefix}group_accuracy/", step, accuracies)
+
+
+def _retrained_points(trial: Trial) -> list[Point]:
+    if not trial.retrained:
+        return []
+    shared = [name for name in trial.retrained[0] if all(name in seed for seed in trial.retrained)]
+    means = {name: fmean(seed[name] for seed in trial.retrained) for name in shared}
+    return _points("retrained_mean/", len(trial.retrained), means)
+
+
+def _points(prefix: str, step: int, values: Mapping[str, float]) -> list[Point]:
+    return [
+        Point(prefix + safe_name(name), step, float(value))
+        for name, value in values.items()
+        if math.isfinite(value)
+    ]
+
+
+def _flag(value: bool) -> str:
+    return "true" if value else "false"
+
+
+def _milliseconds(seconds: float) -> int:
+    # MLflow reads a time of 0 as "now".
+    return max(round(seconds * 1000), 1)

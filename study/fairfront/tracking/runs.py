@@ -1,0 +1,179 @@
+"""Bringing an experiment's runs into line with their plans, from whatever state they were left in."""
+
+import getpass
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, Run, RunTag, ViewType
+
+from fairfront.tracking.plans import Plan
+
+_KEY_TAG = "fairfront.key"
+_CURVES_TAG = "fairfront.digest.curves"
+"""Set before a run's curves, to say whose they are."""
+_DATA_TAG = "fairfront.digest.data"
+"""Set after a run's parameters and metrics, to say that they are all there."""
+_FILES_TAG = "fairfront.digest.files"
+_OPTIONAL_TAGS = ("failure", "one_class", "constraints")
+_PAGE = 200
+_BATCH_METRICS = 800
+_BATCH_OTHERS = 100
+
+
+@dataclass
+class Stored:
+    """What is known of a run in MLflow."""
+
+    id: str
+    status: str
+    active: bool = True
+    tags: dict[str, str] = field(default_factory=dict)
+    params: dict[str, str] = field(default_factory=dict)
+    latest: dict[str, tuple[int, int, float]] = field(default_factory=dict)
+    """The step, timestamp and value of each metric's last point."""
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        latest = {m.key: (m.step, m.timestamp, m.value) for m in run.data.to_proto().metrics}
+        active = run.info.lifecycle_stage == "active"
+        return cls(run.info.run_id, run.info.status, active, dict(run.data.tags), run.data.params, latest)
+
+    def holds(self, plan: Plan) -> bool:
+        return self.tags.get(_DATA_TAG) == plan.data_digest
+
+    def can_become(self, plan: Plan) -> bool:
+        """Whether adding to the run is enough: MLflow can neither change nor remove what is logged."""
+        if self.holds(plan):
+            return True
+        if self.tags.get(_CURVES_TAG, plan.curves_digest) != plan.curves_digest:
+            return False
+        if any(plan.params.get(name, value) != value for name, value in self.params.items()):
+            return False
+        wanted = _latest(plan)
+        # A metric that the plan lacks is left if it is from the same training: a quick attacker, say.
+        return all(
+            wanted[key] == point or wanted[key][0] > point[0] if key in wanted else point[1] == plan.started
+            for key, point in self.latest.items()
+        )
+
+
+class Runs:
+    """The runs of one experiment. After an error the object is stale: make another."""
+
+    def __init__(self, client: MlflowClient, experiment: str, progress: Callable[[bool], None]) -> None:
+        """`progress` is told of each step, and whether that completed a change."""
+        self.client, self.experiment, self._progress = client, experiment, progress
+        self._stored: dict[str, list[Stored]] = defaultdict(list)
+        for run in self._search():
+            if key := run.data.tags.get(_KEY_TAG):
+                self._stored[key].append(Stored.of(run))
+
+    def id(self, key: str) -> str:
+        return self._stored[key][0].id
+
+    def put(self, plan: Plan) -> None:
+        """Leaves exactly one active run for the plan."""
+        run = self._choose(plan) or self._create(plan)
+        self._stored[plan.key] = [run]
+        tags = {name: value for name, value in plan.tags.items() if run.tags.get(name) != value}
+        stale = [name for name in _OPTIONAL_TAGS if name in run.tags and name not in plan.tags]
+        if run.holds(plan) and run.status == plan.status and not tags and not stale:
+            return
+        if run.status != plan.status:
+            self.client.set_terminated(run.id, plan.status, plan.ended)
+            run.status = plan.status
+        for name in stale:
+            self.client.delete_tag(run.id, name)
+            del run.tags[name]
+        if run.holds(plan):
+            self._log(run, [], {}, tags)
+        else:
+            self._log_data(run, plan, tags)
+        self._progress(True)
+
+    def keep_only(self, keys: Collection[str]) -> None:
+        for key in self._stored.keys() - keys:
+            for run in self._stored.pop(key):
+                self._delete(run)
+
+    def attach(self, key: str, version: str, write: Callable[[Path], None]) -> None:
+        """Gives a run the files that `write` puts in a folder, unless it has this version of them."""
+        run = self._stored[key][0]
+        if run.tags.get(_FILES_TAG) == version and self.client.list_artifacts(run.id):
+            self._progress(False)
+            return
+        with TemporaryDirectory(prefix="fairfront-") as scratch:
+            write(Path(scratch))
+            if _FILES_TAG in run.tags:
+                self._log(run, [], {}, {_FILES_TAG: "incomplete"})
+            self.client.log_artifacts(run.id, scratch)
+        self._log(run, [], {}, {_FILES_TAG: version})
+        self._progress(True)
+
+    def _search(self) -> Iterator[Run]:
+        token = None
+        while True:
+            page = self.client.search_runs(
+                [self.experiment], run_view_type=ViewType.ALL, max_results=_PAGE, page_token=token
+            )
+            self._progress(False)
+            yield from page
+            if not (token := page.token):
+                return
+
+    def _choose(self, plan: Plan) -> Stored | None:
+        """The best of the runs that claim the plan's key. Two writers choose alike; the rest are deleted."""
+        found = self._stored[plan.key]
+        fitting = [run for run in found if run.can_become(plan)]
+        best = min(fitting, key=lambda run: (not run.active, not run.holds(plan), run.id), default=None)
+        for run in found:
+            if run is not best:
+                self._delete(run)
+        if best and not best.active:
+            self.client.restore_run(best.id)
+            best.active = True
+        return best
+
+    def _create(self, plan: Plan) -> Stored:
+        tags = {_KEY_TAG: plan.key, **plan.tags, "mlflow.source.name": "fairfront"}
+        if plan.curves:
+            tags[_CURVES_TAG] = plan.curves_digest
+        with suppress(KeyError, OSError):  # A container's user may have no name.
+            tags["mlflow.user"] = getpass.getuser()
+        run = self.client.create_run(self.experiment, plan.started, tags, plan.name)
+        return Stored(run.info.run_id, run.info.status, tags=tags)
+
+    def _delete(self, run: Stored) -> None:
+        if not run.active:
+            return
+        if run.status == "RUNNING":
+            self.client.set_terminated(run.id, "KILLED")
+        self.client.delete_run(run.id)
+
+    def _log_data(self, run: Stored, plan: Plan, tags: dict[str, str]) -> None:
+        if plan.curves and _CURVES_TAG not in run.tags:
+            self._log(run, [], {}, {_CURVES_TAG: plan.curves_digest})
+        metrics = [Metric(key, value, plan.started, step) for key, step, value in plan.curves + plan.scores]
+        self._log(run, metrics, plan.params, tags | {_DATA_TAG: plan.data_digest})
+        run.params, run.latest = plan.params, run.latest | _latest(plan)
+
+    def _log(self, run: Stored, metrics: list[Metric], params: dict[str, str], tags: dict[str, str]) -> None:
+        """In as few requests as MLflow's limits allow, with the tags in the last."""
+        pairs = [Param(name, value) for name, value in params.items()]
+        while len(metrics) > _BATCH_METRICS or len(pairs) > _BATCH_OTHERS:
+            self.client.log_batch(run.id, metrics[:_BATCH_METRICS], pairs[:_BATCH_OTHERS], synchronous=True)
+            metrics, pairs = metrics[_BATCH_METRICS:], pairs[_BATCH_OTHERS:]
+        if metrics or pairs or tags:
+            labels = [RunTag(name, value) for name, value in tags.items()]
+            self.client.log_batch(run.id, metrics, pairs, labels, synchronous=True)
+        run.tags |= tags
+
+
+def _latest(plan: Plan) -> dict[str, tuple[int, int, float]]:
+    return {key: (step, plan.started, value) for key, step, value in plan.curves + plan.scores}

@@ -1,0 +1,95 @@
+"""Which MLflow a study is mirrored to, and the environment that reaches it."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+from urllib.parse import unquote, urlsplit
+
+from fairfront.credentials import redact, without_password
+from fairfront_train.errors import InputError
+
+DATABASE = "mlflow.db"
+ARTIFACTS = "mlartifacts"
+
+QUIET_ENVIRONMENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "PYTHONSAFEPATH": "1",
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    """A study's folder, and the tracking URI of its mirror: None for the folder's own database."""
+
+    folder: Path
+    uri: str | None = field(default=None, repr=False)
+
+    @classmethod
+    def resolve(cls, folder: Path, tracking_uri: str | None) -> Self:
+        """The given URI, else MLFLOW_TRACKING_URI, else the folder's own database."""
+        folder = folder.resolve()
+        ambient = os.environ.get("MLFLOW_TRACKING_URI") or None
+        # A saved spec has lost its password, which the environment may still hold.
+        restored = tracking_uri and ambient and without_password(ambient) == tracking_uri
+        uri = ambient if restored else tracking_uri or ambient
+        if uri and uri.startswith("sqlite:///") and sqlite_file(uri) == folder / DATABASE:
+            uri = None
+        return cls(folder, uri)
+
+    @property
+    def server(self) -> str | None:
+        """The address of the MLflow server, with no credentials, if the target is one."""
+        if not self.uri or not self.uri.startswith(("http://", "https://")):
+            return None
+        try:
+            parts = urlsplit(self.uri)
+            host, _ = parts.hostname, parts.port
+        except ValueError:
+            host = None
+        if not host or "@" in parts.path + parts.query + parts.fragment:
+            # The URI is not quoted: one that cannot be parsed cannot be cleared of its password.
+            raise InputError(
+                "Cannot read the tracking URI. Write it like https://USER:PASSWORD@HOST:PORT, "
+                "with any / ? # or @ in the password percent-encoded."
+            )
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}".rstrip("/")
+
+    def environment(self) -> dict[str, str]:
+        """For a child that talks to the target. A command line would show credentials to every user."""
+        environment = {
+            **os.environ,
+            **QUIET_ENVIRONMENT,
+            "MLFLOW_TRACKING_URI": self.server or self.uri or "",
+        }
+        # MLflow's own retries would repeat a create whose reply was lost, and block for minutes.
+        environment["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] = "0"
+        if self.uri and self.server:
+            parts = urlsplit(self.uri)
+            if parts.username:
+                environment["MLFLOW_TRACKING_USERNAME"] = unquote(parts.username)
+            if parts.password:
+                environment["MLFLOW_TRACKING_PASSWORD"] = unquote(parts.password)
+        return environment
+
+    def __str__(self) -> str:
+        return self.server or redact(self.uri or str(self.folder / DATABASE))
+
+
+def sqlite_uri(file: Path) -> str:
+    from sqlalchemy import URL
+
+    return URL.create("sqlite", database=str(file)).render_as_string()
+
+
+def sqlite_file(uri: str) -> Path:
+    from sqlalchemy import make_url
+
+    return Path(make_url(uri).database or "").resolve()

@@ -1,0 +1,149 @@
+"""The child process that talks to MLflow: a request on each line of its input, replies as JSON lines."""
+
+import json
+import logging
+import os
+import queue
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, TextIO
+
+from filelock import FileLock, Timeout
+
+from fairfront.credentials import redact
+from fairfront.tracking.plans import digest
+from fairfront.tracking.target import ARTIFACTS, sqlite_file
+
+logger = logging.getLogger("fairfront.tracking")
+
+_LONGEST_LOCK_WAIT = 900
+
+
+class Worker:
+    def __init__(self, folder: Path, uri: str, replies: TextIO) -> None:
+        from fairfront.export import write_model
+        from fairfront.tracking.experiment import StudyExperiment
+
+        self._folder, self._uri, self._replies = folder, uri, replies
+        self._experiment = StudyExperiment(partial(write_model, folder), self._progress)
+        self._record: Any = None
+        self._suspect = False
+
+    def serve(self, request: str) -> None:
+        started = time.process_time()
+        try:
+            reply = {"experiment": self._sync(thorough=request != "light", last=request == "last")}
+        except Exception as error:
+            logger.warning("The sync failed: %s: %s", type(error).__name__, error, exc_info=not self._suspect)
+            self._record = None
+            reply = {"error": redact(_cause(error))}
+        self._suspect = "error" in reply
+        self._reply(**reply, cpu_seconds=time.process_time() - started)
+
+    def _sync(self, *, thorough: bool, last: bool) -> str:
+        from fairfront.record import Record
+
+        with self._lock():
+            # Read under the lock, or an older snapshot could overwrite a newer.
+            self._record = self._record or Record.open(self._folder)
+            results = self._record.results()
+            with self._client(check=thorough or self._suspect) as (client, artifacts):
+                return self._experiment.sync(
+                    client, results, artifacts=artifacts, thorough=thorough, last=last
+                )
+
+    @contextmanager
+    def _client(self, check: bool) -> Iterator[tuple[Any, str | None]]:
+        """A client, and where a new experiment's artifacts go if no server decides that."""
+        from mlflow import MlflowClient
+
+        if not self._uri:
+            from fairfront.tracking.local_store import open_local
+
+            with open_local(self._folder, check=check) as client:
+                yield client, (self._folder / ARTIFACTS).as_uri()
+        elif self._uri.startswith("sqlite:///"):
+            yield MlflowClient(self._uri), sqlite_file(self._uri).with_name(ARTIFACTS).as_uri()
+        else:
+            yield MlflowClient(self._uri), None
+
+    @contextmanager
+    def _lock(self) -> Iterator[None]:
+        """One sync of a study to a target at a time. The system frees a dead process's lock."""
+        if not self._folder.is_dir():
+            raise FileNotFoundError(f"The study's folder {self._folder} is gone.")
+        lock = FileLock(self._folder / f".mlflow-{digest(redact(self._uri))[:8]}.lock")
+        for _ in range(_LONGEST_LOCK_WAIT):
+            try:
+                lock.acquire(timeout=1)
+                break
+            except Timeout:
+                self._progress(False)
+        else:
+            raise TimeoutError("Another sync of this study has not ended.")
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _progress(self, changed: bool) -> None:
+        self._reply(changed=changed)
+
+    def _reply(self, **fields: object) -> None:
+        print(json.dumps(fields), file=self._replies, flush=True)
+
+
+def _cause(error: BaseException) -> str:
+    """The error in a line. MLflow wraps a network error in several layers of detail."""
+    deepest = error
+    while inner := deepest.__cause__ or deepest.__context__:
+        deepest = inner
+    if isinstance(deepest, OSError) and deepest.strerror and not deepest.filename:
+        return deepest.strerror
+    return " ".join(redact(str(error) or type(error).__name__).split())[:400]
+
+
+class _RedactedStream:
+    """Stands in for standard error, which MLflow's loggers and Python's warnings write to."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        try:
+            self._stream.write(redact(text))
+            self._stream.flush()
+        except OSError:  # The disk is full; the mirror may be elsewhere.
+            pass
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def _listen(requests: queue.SimpleQueue[str]) -> None:
+    for line in sys.stdin:
+        requests.put(line.strip())
+    # The parent is gone. Every write is safe to cut short.
+    os._exit(0)
+
+
+def main() -> None:
+    requests: queue.SimpleQueue[str] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr = _RedactedStream(sys.stderr)
+    logging.basicConfig(format="%(asctime)s %(name)s: %(message)s")
+    worker = Worker(Path(sys.argv[1]), os.environ.pop("MLFLOW_TRACKING_URI"), replies)
+    while True:
+        worker.serve(requests.get())
+
+
+if __name__ == "__main__":
+    main()
