@@ -1,0 +1,56 @@
+"""The command line: a thin layer over the Python API."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+from types import FrameType
+
+import typer
+
+from fairfront.credentials import redact
+from fairfront.errors import StudyError
+from fairfront.terminal import printable
+from fairfront_train.errors import InputError
+
+_MODULES = ("data", "studies", "results", "reports", "tracking", "models", "audit")
+_BAD_INPUT = 2
+
+
+class _Stopped(BaseException):
+    """Not a KeyboardInterrupt, which typer would turn into exit status 130 whatever the signal."""
+
+    def __init__(self, number: int) -> None:
+        self.status = 128 + number
+
+
+def _stop(number: int, _: FrameType | None) -> None:
+    raise _Stopped(number)
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Find what fairness costs on your data: an audited Pareto front of accuracy, gap and leakage.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for module in _MODULES:
+        if not os.path.exists(os.path.dirname(__file__) + f"/{module}.py"):  # TEMPORARY
+            continue
+        for command in import_module(f"fairfront.cli.{module}").COMMANDS:
+            app.command()(command)
+    return app
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, _stop)
+    signal.signal(signal.SIGTERM, _stop)
+    try:
+        build_app()(prog_name="fairfront")
+    except _Stopped as stopped:
+        sys.exit(stopped.status)
+    except (InputError, StudyError, OSError) as error:
+        print(f"Error: {printable(redact(str(error)))}", file=sys.stderr)
+        sys.exit(_BAD_INPUT if isinstance(error, InputError) else 1)

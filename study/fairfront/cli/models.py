@@ -1,0 +1,65 @@
+"""The commands that export a model and use it."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fairfront.cli import options
+
+ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="An exported model.", show_default=False)]
+Rows = Annotated[str, Argument(metavar="DATA", help="Raw rows, as the study had them.", show_default=False)]
+
+
+def export(
+    folder: options.Folder,
+    out: Annotated[Path, Option(metavar="MODEL", help="The folder to write.")],
+    trial: Annotated[int | None, Option(metavar="N", help="This trial.")] = None,
+    where: Annotated[
+        str | None, Option(metavar="LIMITS", help='The most accurate that meets "leakage<=0.55" on dev.')
+    ] = None,
+) -> None:
+    """Write one model, by default the recommended one, with its preprocessing and a model card."""
+    from fairfront.choosing import export_trial
+    from fairfront.pareto import parse_limits
+    from fairfront.terminal import printable, stdout
+    from fairfront.views import points_table
+
+    results, chosen = export_trial(folder, out=out, trial=trial, where=where)
+    console = stdout()
+    console.print(points_table(results, [chosen]), soft_wrap=False)
+    for doubt in chosen.doubts:
+        console.print(printable(doubt))
+    for limit in parse_limits(where) if where else []:
+        if limit.metric in chosen.test:
+            verdict = "meets" if limit.holds(chosen.test) else "does not meet"
+            console.print(f"On test it {verdict} {limit}, at {chosen.test[limit.metric]:.4f}.")
+    console.print(f"Exported trial {chosen.number} to {printable(out)}")
+
+
+def predict(
+    model: ModelFolder,
+    data: Rows,
+    out: Annotated[Path, Option(metavar="FILE.csv", help="The file to write.")],
+) -> None:
+    """Write a prediction and each class's probability for every row."""
+    from fairfront import models
+    from fairfront.terminal import printable
+
+    print(f"Wrote {len(models.predict(model, data, out=out)):,} predictions to {printable(out)}")
+
+
+def encode(
+    model: ModelFolder,
+    data: Rows,
+    out: Annotated[Path, Option(metavar="FILE.npy", help="The file to write.")],
+) -> None:
+    """Write the representation of every row."""
+    from fairfront import models
+    from fairfront.terminal import printable
+
+    rows, width = models.encode(model, data, out=out).shape
+    print(f"Wrote {rows:,} vectors of width {width:,} to {printable(out)}")
+
+
+COMMANDS = [export, predict, encode]

@@ -1,0 +1,20 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Data = Annotated[str, Argument(metavar="DATA", help="A data file, or a study.yaml.", show_default=False)]
+Folder = Annotated[Path, Argument(metavar="DIR", help="A study's folder.", show_default=False)]
+Label = Annotated[str | None, Option(metavar="COL", help="The column to predict.")]
+Protected = Annotated[
+    list[str] | None, Option(metavar="COL", help="The protected column. Repeat for several.")
+]
+Split = Annotated[str | None, Option(metavar="COL", help="A column that holds train, dev or test.")]
+GroupBy = Annotated[str | None, Option(metavar="COL", help="A column that names a person.")]
+Seed = Annotated[int | None, Option(metavar="N", help="Decides every random choice. 0 by default.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Assignments = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any key of study.yaml. Repeat for several.")
+]

@@ -1,0 +1,106 @@
+"""The commands that run a study."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from fairfront.cli import options
+
+Trials = Annotated[int | None, Option(metavar="N", help="Search trials in all, baselines included.")]
+Address = Annotated[str | None, Option(metavar="RAY", help="A Ray cluster, as HOST:PORT or auto.")]
+Gpus = Annotated[float | None, Option(metavar="X", help="A fraction lets trials share a card.")]
+Concurrency = Annotated[int | None, Option(metavar="N", help="The most trials at once.")]
+
+
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="The study's folder.")] = Path("fairfront-demo"),
+    trials: Trials = 24,
+) -> None:
+    """Run a study of income and sex on the UCI Adult data."""
+    from fairfront import studies
+
+    _conclude(studies.demo(out, **_given(trials=trials)).folder)
+
+
+def run(
+    data: options.Data,
+    label: options.Label = None,
+    protected: options.Protected = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The study's folder.")] = None,
+    split: options.Split = None,
+    group_by: options.GroupBy = None,
+    space: Annotated[str | None, Option(metavar="NAME", help="A preset search space.")] = None,
+    objective: Annotated[
+        list[str] | None, Option(metavar="METRIC", help="An objective. Repeat for several.")
+    ] = None,
+    constraint: Annotated[list[str] | None, Option(metavar="LIMIT", help='Such as "accuracy>=0.83".')] = None,
+    trials: Trials = None,
+    seed: options.Seed = None,
+    concurrency: Concurrency = None,
+    gpus_per_trial: Gpus = None,
+    address: Address = None,
+    assignments: options.Assignments = None,
+) -> None:
+    """Search, audit the front and report. Repeating the command resumes the study."""
+    from fairfront import studies
+    from fairfront.spec_file import parse_assignments
+
+    flags = _given(
+        label=label,
+        protected=protected or None,
+        out=out,
+        split=split,
+        group_by=group_by,
+        space=space,
+        objectives=",".join(objective) if objective else None,
+        constraints=constraint or None,
+        trials=trials,
+        seed=seed,
+        concurrency=concurrency,
+        gpus_per_trial=gpus_per_trial,
+        address=address,
+    )
+    _conclude(studies.run_spec(data, parse_assignments(assignments) | flags).folder)
+
+
+def resume(
+    folder: options.Folder,
+    trials: Annotated[int | None, Option(metavar="N", help="The new total of search trials.")] = None,
+    retry_failed: Annotated[bool, Option("--retry-failed", help="Run the failed trials again.")] = False,
+    concurrency: Concurrency = None,
+    gpus_per_trial: Gpus = None,
+    address: Address = None,
+    assignments: options.Assignments = None,
+) -> None:
+    """Finish an interrupted study, or add trials to it."""
+    from fairfront import studies
+    from fairfront.spec_file import parse_assignments
+
+    flags = _given(trials=trials, concurrency=concurrency, gpus_per_trial=gpus_per_trial, address=address)
+    keys = parse_assignments(assignments) | flags
+    _conclude(studies.resume(folder, retry_failed=retry_failed, **keys).folder)
+
+
+def _given(**flags: Any) -> dict[str, Any]:
+    return {key: value for key, value in flags.items() if value is not None}
+
+
+def _conclude(folder: Path) -> None:
+    from fairfront.record import load
+    from fairfront.reporting.summary import summary_sentences
+    from fairfront.terminal import printable, stdout
+    from fairfront.views import command, front_table
+
+    results, console = load(folder), stdout()
+    console.print(front_table(results), soft_wrap=False)
+    console.print(f"\n{printable(' '.join(summary_sentences(results)))}\n", soft_wrap=not console.is_terminal)
+    console.print(f"Report:  {printable(folder / 'report.html')}")
+    console.print(f"Browse:  {command('ui', folder)}")
+    if results.recommended:
+        console.print(f"Export:  {command('export', folder, '--out', 'model')}")
+    if results.state != "finished":
+        console.print(f"Go on:   {command('resume', folder)}")
+
+
+COMMANDS = [demo, run, resume]

@@ -1,0 +1,1 @@
+"""Runs tasks on Ray Tune, from a child process that keeps Ray out of the caller's."""

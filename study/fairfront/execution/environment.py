@@ -1,0 +1,47 @@
+"""The environment of the Ray process: quiet, and for a local study confined to loopback."""
+
+import os
+import secrets
+import site
+import sys
+from pathlib import Path
+
+REAL_HOME = "FAIRFRONT_REAL_HOME"
+
+_ALWAYS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled:",
+    "RAY_COLOR_PREFIX": "0",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    # Tune's own state is never read back.
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    # The driver already limits the tasks in flight; Tune would otherwise start their actors one by one.
+    "TUNE_MAX_PENDING_TRIALS_PG": "1000",
+    "PYTHONUNBUFFERED": "1",
+}
+
+
+def running_cluster() -> str | None:
+    """The address of the Ray that the calling program has started or joined, if any."""
+    ray = sys.modules.get("ray")
+    return str(ray.get_runtime_context().gcs_address) if ray and ray.is_initialized() else None
+
+
+def ray_environment(scratch: Path, *, local: bool) -> dict[str, str]:
+    environment = os.environ | _ALWAYS
+    if not local:
+        return environment
+    # Ray asks cloud metadata addresses who it is, unless this file is in the home folder.
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+    environment.pop("RAY_ADDRESS", None)
+    return environment | {
+        "HOME": str(scratch),
+        REAL_HOME: str(Path.home()),
+        "PYTHONUSERBASE": site.getuserbase(),
+        # Despite its name, this keeps Ray on 127.0.0.1 on every system.
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        # Other users of the machine can reach loopback ports.
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+    }

@@ -1,0 +1,128 @@
+"""Joins Ray Tune to the driver: tasks go in as suggestions, and outcomes come back as events."""
+
+import json
+import time
+from collections import deque
+from dataclasses import asdict
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune.search import Searcher
+
+from fairfront.errors import StudyError
+from fairfront.execution.cluster import Cluster
+from fairfront.execution.messages import Done, Event, Halt, Lost, Room, Setup
+from fairfront.execution.trainable import TaskRunner
+from fairfront.tasks import Outcome, Task
+from fairfront_train.errors import InputError
+
+_SECONDS_BETWEEN_COUNTS = 2.0
+
+
+class Relay:
+    def __init__(self, driver: Connection, cluster: Cluster) -> None:
+        self._driver = driver
+        self._cluster = cluster
+        self._waiting: deque[Task] = deque()
+        self._keys: dict[str, str] = {}
+        self._room = 0
+        self._next_count = 0.0
+
+    def suggest(self, trial_id: str) -> dict[str, str] | None:
+        if time.monotonic() >= self._next_count:
+            self._next_count = time.monotonic() + _SECONDS_BETWEEN_COUNTS
+            if (room := self._cluster.room()) != self._room:
+                self._room = room
+                self._tell(Room(room))
+        if not self._waiting:
+            return None
+        task = self._waiting.popleft()
+        self._keys[trial_id] = task.key
+        # As one string, because Tune flattens nested configs and results.
+        return {"task": json.dumps(asdict(task))}
+
+    def completed(self, trial_id: str, result: dict[str, Any]) -> None:
+        key = self._keys.pop(trial_id)
+        if "halt" in result:
+            self._tell(Halt(StudyError(result["halt"])))
+        else:
+            self._tell(Done(key, Outcome(**json.loads(result["outcome"]))))
+
+    def failed(self, trial_id: str, error: BaseException | None) -> None:
+        if (key := self._keys.pop(trial_id, None)) is None:
+            return
+        if isinstance(error, ray.exceptions.OutOfMemoryError):
+            self._tell(Done(key, Outcome(failure="Out of memory: Ray ended its worker.")))
+        else:
+            lines = str(getattr(error, "cause", None) or error).strip().splitlines()
+            self._tell(Lost(key, lines[0] if lines else "no reason given"))
+
+    def _tell(self, event: Event) -> None:
+        # Waiting for the answer has the next task ready while Tune still holds the finished one's actor.
+        self._driver.send(event)
+        self._waiting.extend(self._driver.recv())
+
+
+class _Stateless:
+    """Tune pickles its searcher and callbacks for a restore that we never use."""
+
+    def __init__(self, relay: Relay) -> None:
+        super().__init__()
+        self._relay = relay
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "_relay"}
+
+
+class _RelayedSearcher(_Stateless, Searcher):
+    def suggest(self, trial_id: str) -> dict[str, str] | None:
+        return self._relay.suggest(trial_id)
+
+    def on_trial_complete(
+        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+    ) -> None:
+        if result and not error:
+            self._relay.completed(trial_id, result)
+
+    def save(self, checkpoint_path: str) -> None:
+        Path(checkpoint_path).touch()
+
+
+class _Failures(_Stateless, tune.Callback):
+    """A searcher learns that a trial failed, but not why."""
+
+    def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        self._relay.failed(trial.trial_id, trial.get_pickled_error() or trial.get_error())
+
+
+def serve(driver: Connection, scratch: Path) -> None:
+    """Runs until the driver ends this process."""
+    setup: Setup = driver.recv()
+    try:
+        cluster = Cluster.start(setup, scratch)
+    except (InputError, StudyError) as error:
+        driver.send(Halt(error))
+        return
+    trainable = tune.with_parameters(TaskRunner, shared=setup)
+    # The object store now holds the data, once for every worker on a node.
+    del setup
+    relay = Relay(driver, cluster)
+    tune.Tuner(
+        tune.with_resources(trainable, cluster.resources_per_trial),
+        tune_config=tune.TuneConfig(
+            search_alg=_RelayedSearcher(relay),
+            num_samples=-1,
+            reuse_actors=True,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+        ),
+        run_config=tune.RunConfig(
+            name="tune",
+            storage_path=str(scratch),
+            verbose=0,
+            callbacks=[_Failures(relay)],
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+        ),
+    ).fit()

@@ -1,0 +1,41 @@
+"""The Tune trainable. Its one step is a whole task, and its actor is reused for the next."""
+
+import json
+import os
+from dataclasses import asdict
+from typing import Any
+
+import ray
+from ray import tune
+
+from fairfront.errors import StudyError
+from fairfront.execution.environment import REAL_HOME
+from fairfront.execution.messages import Setup
+from fairfront.tasks import Task
+
+
+class TaskRunner(tune.Trainable):
+    def setup(self, config: dict[str, Any], shared: Setup) -> None:
+        if REAL_HOME in os.environ:
+            # Ray has started, and trials may need the user's caches and credentials.
+            os.environ["HOME"] = os.environ[REAL_HOME]
+        # Imported here so that only workers load torch.
+        import torch
+        from threadpoolctl import threadpool_limits
+
+        from fairfront.work import Worker
+
+        torch.set_num_threads(shared.cpus_per_trial)
+        threadpool_limits(shared.cpus_per_trial)
+        device = "cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu"
+        self._worker = Worker(shared.dataset, shared.storage, device, shared.trial_time_limit)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        return True
+
+    def step(self) -> dict[str, Any]:
+        try:
+            outcome = self._worker.perform(Task(**json.loads(self.config["task"])))
+        except StudyError as error:
+            return {"done": True, "halt": str(error)}
+        return {"done": True, "outcome": json.dumps(asdict(outcome))}

@@ -1,0 +1,57 @@
+"""Reads a study, finished or running. The values are those that `--json` prints."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fairfront import record, views
+from fairfront.reporting import tables
+from fairfront.results import Results
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Folder = str | os.PathLike[str]
+
+
+class Study:
+    """A study as it stood when it was read. It can stand for its folder in any function."""
+
+    def __init__(self, results: Results) -> None:
+        self._results = results
+        self.folder = Path(results.folder)
+        self.status = views.status_json(results)
+        self.trials = views.trials_json(results)
+        self.front = views.front_json(results)
+        self.recommended = next((point for point in self.front if point["recommended"]), None)
+
+    def front_frame(self) -> "pd.DataFrame":
+        return tables.front_frame(self._results)
+
+    def trials_frame(self) -> "pd.DataFrame":
+        return tables.trials_frame(self._results)
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        return f"Study({str(self.folder)!r}: {self.status['state']}, {len(self.front)} on the front)"
+
+
+def load(folder: Folder) -> Study:
+    return Study(record.load(Path(folder)))
+
+
+def status(folder: Folder) -> dict[str, Any]:
+    """Whether the study is `running`, `interrupted` or `finished`, and its trials' counts by state."""
+    return load(folder).status
+
+
+def trials(folder: Folder) -> list[dict[str, Any]]:
+    """Every search trial, with its settings and dev metrics."""
+    return load(folder).trials
+
+
+def front(folder: Folder) -> list[dict[str, Any]]:
+    """The trials that no other beats on dev, with their dev and test metrics."""
+    return load(folder).front

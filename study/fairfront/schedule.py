@@ -1,0 +1,107 @@
+"""Decides from the record what to run next, and records how it ended. Knows nothing of Ray."""
+
+import math
+import time
+from collections import Counter
+from dataclasses import replace
+
+from fairfront import checks
+from fairfront.errors import StudyError
+from fairfront.record import Plan, Record
+from fairfront.search_space import build_space
+from fairfront.searcher import Searcher, derived_seed
+from fairfront.tasks import Outcome, Task, task_key
+
+FAILURES_BEFORE_GIVING_UP = 5
+
+
+class Schedule:
+    def __init__(self, record: Record) -> None:
+        header = record.header
+        self._record = record
+        self._spec = header.spec
+        space = build_space(header.space, header.defaults)
+        self._defaults = space.defaults
+        self._searcher = Searcher(space, header.spec["objectives"], header.limits, header.spec["seed"])
+        self._deadline = time.monotonic() + (header.spec["time_limit"] or math.inf)
+        self._losses: Counter[str] = Counter()
+        self._failures = 0
+        self.in_flight: dict[str, Task] = {}
+
+    def retry_failed(self) -> None:
+        for entry in self._record.entries():
+            if entry.outcome and entry.outcome.failure is not None:
+                self._begin(replace(entry.plan, attempt=entry.plan.attempt + 1))
+        for key, outcome in self._record.checks().items():
+            if outcome.failure is not None:
+                self._record.set_check(key, None)
+
+    def sweep(self) -> None:
+        """Removes the checkpoints that no unfinished task needs."""
+        running = [self._search_task(entry.plan) for entry in self._record.entries() if entry.outcome is None]
+        due = checks.pending(self._record.results(), self._record.checks())
+        self._record.storage.sweep(keep={task.key for task in [*running, *due]})
+
+    def start_next(self) -> Task | None:
+        """A task to start now. With none, and none in flight, there is nothing left to do."""
+        if task := self._next():
+            self.in_flight[task.key] = task
+        return task
+
+    def finish(self, key: str, outcome: Outcome) -> None:
+        if (task := self.in_flight.pop(key, None)) is None:
+            return
+        if task.kind == "search":
+            self._record.finish(task.number, outcome)
+            self._failures += outcome.failure is not None
+        else:
+            self._record.set_check(key, outcome)
+        self._record.storage.remove_checkpoint(key)
+        if outcome.failure is not None and self._failures >= FAILURES_BEFORE_GIVING_UP:
+            self.give_up_if_all_failed()
+
+    def lose(self, key: str, reason: str) -> Outcome | None:
+        """Takes back a task whose worker died. Returns its failure once it has been retried enough."""
+        self._losses[key] += 1
+        if self._losses[key] > self._spec["max_retries"]:
+            return Outcome(failure=f"Its worker died {self._losses[key]} times: {reason}", blameless=True)
+        self.in_flight.pop(key, None)
+        return None
+
+    def give_up_if_all_failed(self) -> None:
+        outcomes = [entry.outcome for entry in self._record.entries() if entry.outcome]
+        if outcomes and all(outcome.failure is not None for outcome in outcomes):
+            reasons = Counter(outcome.failure for outcome in outcomes).most_common(FAILURES_BEFORE_GIVING_UP)
+            listed = "".join(f"\n  {count} × {reason}" for reason, count in reasons)
+            raise StudyError(f"Every trial so far has failed, so the study has stopped:{listed}")
+
+    def filled_in(self, check: Task) -> Task:
+        """The check with its settings and seed filled in."""
+        # An audit shares its trial's seed, so that the full suite repeats the quick one and adds to it.
+        purpose = "train" if check.kind == "audit" else check.kind
+        seed = derived_seed(self._spec["seed"], purpose, check.number, check.repeat)
+        params = self._record.entries()[check.number].plan.params
+        return replace(check, settings=self._defaults | params, seed=seed)
+
+    def _next(self) -> Task | None:
+        entries = self._record.entries()
+        running = [entry.plan for entry in entries if entry.outcome is None]
+        for task in map(self._search_task, running):
+            if task.key not in self.in_flight:
+                return task
+        if len(entries) < self._spec["trials"] and time.monotonic() < self._deadline:
+            plan = self._searcher.plan(entries)
+            self._begin(plan)
+            return self._search_task(plan)
+        for check in checks.pending(self._record.results(), self._record.checks()):
+            # The front is not known while trials run, but the reference lines can fill an idle worker.
+            if check.key not in self.in_flight and (not running or check.key == task_key("references")):
+                return self.filled_in(check)
+        return None
+
+    def _begin(self, plan: Plan) -> None:
+        self._record.begin(plan, self._searcher.distributions(plan.params))
+
+    def _search_task(self, plan: Plan) -> Task:
+        seed = derived_seed(self._spec["seed"], "train", plan.number)
+        return Task("search", plan.number, plan.attempt, self._defaults | plan.params, seed)

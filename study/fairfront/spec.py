@@ -1,0 +1,164 @@
+"""The definition of a study, validated before anything starts."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+
+from fairfront.credentials import without_password
+from fairfront.pareto import Limit, check_metric, parse_limits
+from fairfront.search_space import build_space
+from fairfront.spec_file import read_spec_file
+from fairfront_train.datasets.spec import DataSpec
+from fairfront_train.errors import InputError, suggest
+from fairfront_train.scores import ADVERSARY_METRICS
+
+MOST_TRIALS = 100_000
+PATH_KEYS = ("data", "table", "out")
+_ADDRESS = re.compile(r"[a-z][a-z0-9+]+:", re.IGNORECASE)
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def _seconds(value: Any) -> Any:
+    match = re.fullmatch(r"\s*(\d+\.?\d*)\s*([smhd]?)\s*", value) if isinstance(value, str) else None
+    return float(match[1]) * _SECONDS[match[2]] if match else value
+
+
+def _listed(value: Any) -> Any:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+Duration = Annotated[float, Field(gt=0), BeforeValidator(_seconds, json_schema_input_type=float | str)]
+Names = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudySpec(DataSpec):
+    """A fairfront study."""
+
+    __pydantic_config__ = ConfigDict(
+        extra="forbid", use_attribute_docstrings=True, coerce_numbers_to_str=True, allow_inf_nan=False
+    )
+
+    out: str | None = None
+    """The study's folder."""
+    name: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    """The study's name in reports and MLflow. By default, the folder's."""
+    space: str | dict[str, Any] = "default"
+    """A preset (`default` or `core`), or a range, a list of choices or a fixed value for each setting."""
+    objectives: Names = field(default_factory=lambda: ["accuracy", "gap", "leakage"])
+    """The metrics that span the front."""
+    constraints: Names = field(default_factory=list)
+    """Limits such as `accuracy>=0.83`, which steer the search and which every front point meets on dev."""
+    trials: Annotated[int, Field(ge=1, le=MOST_TRIALS)] = 60
+    """The number of search trials, baselines included."""
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """Decides the split, the suggestions and each trial's training."""
+    confirm_seeds: Annotated[int, Field(ge=0, le=100)] = 3
+    """How many times each finalist is retrained with a fresh seed."""
+    address: str | None = None
+    """A Ray cluster to run on, as HOST:PORT or `auto`. By default, a private Ray on this machine."""
+    concurrency: Annotated[int, Field(ge=1)] | None = None
+    """The most trials at once. By default, as many as fit."""
+    cpus_per_trial: Annotated[int, Field(ge=1)] = 1
+    """The cores, and so the threads, of each trial."""
+    gpus_per_trial: Annotated[float, Field(ge=0, le=1)] | None = None
+    """A fraction lets trials share a card. By default 1 where there are GPUs, otherwise 0."""
+    max_retries: Annotated[int, Field(ge=0)] = 3
+    """How often a trial whose worker died is taken up again before it is recorded as failed."""
+    trial_time_limit: Duration | None = None
+    """A trial that has trained for longer fails. Seconds, or a time such as `10m` or `2h`."""
+    time_limit: Duration | None = None
+    """After this long, a run or resume starts no new search trial and audits the front it has."""
+    tracking_uri: str | None = None
+    """An MLflow server. By default MLFLOW_TRACKING_URI, or else `mlflow.db` in the study's folder."""
+
+    @property
+    def limits(self) -> list[Limit]:
+        return [limit for text in self.constraints for limit in parse_limits(text)]
+
+    def to_json(self) -> dict[str, Any]:
+        """The spec as it is saved and shown: with no password."""
+        keys = _adapter().dump_python(self, mode="json")
+        return keys | {key: without_password(keys[key]) for key in ("tracking_uri", "address") if keys[key]}
+
+
+@cache
+def _adapter() -> TypeAdapter[StudySpec]:
+    return TypeAdapter(StudySpec)
+
+
+def json_schema() -> dict[str, Any]:
+    """The JSON Schema of study.yaml, for editors."""
+    return _adapter().json_schema()
+
+
+def is_spec_file(source: object) -> bool:
+    return isinstance(source, str | Path) and Path(source).suffix.lower() in (".yaml", ".yml")
+
+
+def build_spec(source: str | Path | None, overrides: Mapping[str, Any]) -> StudySpec:
+    """The spec of a study.yaml or a data file, with the overrides that are not None on top."""
+    keys: dict[str, Any] = {}
+    if source is not None and is_spec_file(source):
+        keys = map_paths(read_spec_file(Path(source)), _absolute_from(Path(source).parent))
+    elif source is not None:
+        overrides = {"data": source, **overrides}
+    given = {key: value for key, value in overrides.items() if value is not None}
+    spec = validate(keys | map_paths(given, _absolute_from(Path.cwd())))
+    build_space(spec.space)
+    return spec
+
+
+def validate(keys: Mapping[str, Any]) -> StudySpec:
+    known = [entry.name for entry in dataclasses.fields(StudySpec)]
+    for key in keys:
+        if key not in known:
+            raise InputError(f"There is no spec key {key!r}. {suggest(key, known)}")
+    try:
+        spec = _adapter().validate_python(keys)
+    except ValidationError as error:
+        raise InputError(_explain(error)) from None
+    if not spec.objectives or len(set(spec.objectives)) < len(spec.objectives):
+        raise InputError("`objectives` must name at least one metric, and each only once.")
+    for metric in [*spec.objectives, *(limit.metric for limit in spec.limits)]:
+        if check_metric(metric) in ADVERSARY_METRICS and metric in spec.objectives:
+            raise InputError(f"{metric} cannot be an objective: a model with no adversary has none.")
+    return spec
+
+
+def map_paths(keys: Mapping[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
+    """The keys with each local path changed."""
+
+    def changed(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {part: changed(path) for part, path in value.items()}
+        if isinstance(value, os.PathLike) or (isinstance(value, str) and not _ADDRESS.match(value)):
+            return change(os.fspath(value))
+        return value
+
+    return {key: changed(value) if key in PATH_KEYS else value for key, value in keys.items()}
+
+
+def _absolute_from(base: Path) -> Callable[[str], str]:
+    return lambda path: os.path.abspath(base / os.path.expanduser(path))
+
+
+def _explain(error: ValidationError) -> str:
+    lines: dict[str, str] = {}
+    for problem in error.errors():
+        key = str(problem["loc"][0]) if problem["loc"] else ""
+        if problem["type"] == "missing":
+            line = f"`{key}` is missing. Give it in study.yaml or on the command line."
+        elif problem["type"] == "value_error":
+            line = str(problem["ctx"]["error"])
+        else:
+            line = f"`{key}`: {problem['msg']}, not {repr(problem['input'])[:200]}."
+        lines.setdefault(key, line)
+    return "\n".join(lines.values())

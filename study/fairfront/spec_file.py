@@ -1,0 +1,92 @@
+"""Reads study.yaml as people mean it: `1e-4` is a number, `no` and `007` are text, and keys are unique."""
+
+import codecs
+import re
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+
+from fairfront_train.errors import InputError
+
+MOST_BYTES = 1_000_000
+# Aliases let a small file stand for a huge document.
+_MOST_VALUES = 100_000
+
+
+class _Loader(yaml.SafeLoader):
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        lines: dict[str, int] = {}
+        for key, _ in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise yaml.MarkedYAMLError(problem="a key must be plain text", problem_mark=key.start_mark)
+            if key.value in lines:
+                problem = f"the key {key.value!r} is already given on line {lines[key.value]}"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            lines[key.value] = key.start_mark.line + 1
+            if not key.tag.endswith(":merge"):
+                key.tag = "tag:yaml.org,2002:str"
+        return super().construct_mapping(node, deep)
+
+
+for _tag, _pattern in {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"[-+]?(?:0|[1-9][0-9]*(?:_[0-9]{3})*)",
+    "float": r"[-+]?(?:(?:[0-9]+\.[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)",
+    "merge": r"<<",
+}.items():
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(rf"(?:{_pattern})\Z"), None)
+
+
+def parse_yaml(text: str, source: str) -> Any:
+    try:
+        document = yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        advice = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        raise InputError(f"{source}{place}: {error.problem}.{advice}") from None
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise InputError(f"{source} is not readable YAML: {error}") from None
+    waiting = [document]
+    for _ in range(_MOST_VALUES):
+        if not waiting:
+            return document
+        if isinstance(value := waiting.pop(), dict | list):
+            waiting.extend(value.values() if isinstance(value, dict) else value)
+            if len(waiting) > _MOST_VALUES:
+                break
+    raise InputError(f"{source} holds more than {_MOST_VALUES:,} values.")
+
+
+def read_spec_file(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(raw) > MOST_BYTES:
+        raise InputError(f"{path} is larger than a spec may be ({MOST_BYTES:,} bytes).")
+    try:
+        text = raw.decode("utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = raw.decode("cp1252", errors="replace")
+    # Editors and web pages turn spaces into no-break ones, which YAML takes for part of a name.
+    keys = parse_yaml(text.replace("\xa0", " "), str(path))
+    if not isinstance(keys, dict):
+        raise InputError(f"{path} must hold `key: value` lines. `fairfront init` writes an example.")
+    return keys
+
+
+def parse_assignments(assignments: list[str] | None) -> dict[str, Any]:
+    """The spec keys given as `--set KEY=VALUE`, where a value is written as in study.yaml."""
+    keys = {}
+    for assignment in assignments or []:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"Write --set KEY=VALUE, not --set {assignment}.")
+        is_structured = value.lstrip()[:1] in "[{'\"" or re.fullmatch(r"[\w.+-]+", value.strip())
+        keys[key.strip()] = parse_yaml(value, f"--set {key}") if is_structured and value != "-" else value
+    return keys

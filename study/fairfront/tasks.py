@@ -1,0 +1,50 @@
+"""The units of work that a driver hands to workers, and what comes back."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+TaskKind = Literal["search", "audit", "retrain", "references"]
+
+
+def task_key(kind: TaskKind, number: int = 0, repeat: int = 0) -> str:
+    """Names a task in the record and its checkpoint in storage."""
+    return f"{kind}-{number}-{repeat}"
+
+
+@dataclass(frozen=True)
+class Task:
+    """One of: train and score on dev (`search`); the full suite on a stored model (`audit`); train again
+    with a fresh seed and audit that (`retrain`); the data's reference lines (`references`)."""
+
+    kind: TaskKind
+    number: int = 0
+    repeat: int = 0
+    """Which attempt at a search trial, or which fresh seed."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    seed: int = 0
+
+    @property
+    def key(self) -> str:
+        return task_key(self.kind, self.number, self.repeat)
+
+    def __str__(self) -> str:
+        return {
+            "search": f"trial {self.number}",
+            "audit": f"audit of trial {self.number}",
+            "retrain": f"fresh seed {self.repeat + 1} of trial {self.number}",
+            "references": "reference lines",
+        }[self.kind]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a task ended, as plain JSON."""
+
+    scores: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By split: the fields of `Scores`, or the reference lines."""
+    curves: dict[str, list[float]] = field(default_factory=dict)
+    seconds: float = 0.0
+    failure: str | None = None
+    blameless: bool = False
+    """Whether the failure came from the machines, and so says nothing about the settings."""
+    warnings: list[str] = field(default_factory=list)

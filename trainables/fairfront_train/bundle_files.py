@@ -1,0 +1,5 @@
+"""The files of an exported model. Light to import."""
+
+FORMAT = 1
+WEIGHTS = "model.safetensors"
+DESCRIPTION = "model.json"
