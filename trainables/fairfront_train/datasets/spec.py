@@ -1,12 +1,41 @@
 """What a user says about their data. Each field is a top-level key of study.yaml."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
+from typing import Literal
+
+Value = str | int | float | bool
+"""A cell's value as written in a spec. `1`, `1.0` and `"1"` name the same class."""
+
+REMOTE_PREFIXES = ("openml:", "hf:")
+"""Sources that start with one of these are no paths."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataSpec:
+class ReadOptions:
+    """How a file is laid out. What is not given is detected."""
+
+    separator: str | None = None
+    """The character between fields, or `tab` or `space`."""
+    encoding: str | None = None
+    """The encoding of a text file that is not Unicode. Windows-1252 by default."""
+    header: int | None = None
+    """The line that holds the column names, counted from 1; 0 when no line does."""
+    columns: list[str] | None = None
+    """The names of all columns, in order, for a file without a header."""
+    sheet: str | int | None = None
+    """The name of the sheet to read from a workbook."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, which decides whether 1,234 is above a thousand."""
+    day_first: bool | None = None
+    """Whether 01/02/2024 is in February."""
+    missing: list[Value] = field(default_factory=list)
+    """Values that mean "missing" in any column, besides `?` and empty cells."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSpec(ReadOptions):
     data: str | dict[str, str]
-    """A file, or one file for each of `train`, `dev` and `test`."""
+    """A file, `openml:ID`, `hf:OWNER/NAME`, or one file for each of `train`, `dev` and `test`."""
     label: str
     """The column to predict."""
     protected: str | list[str]
@@ -15,7 +44,33 @@ class DataSpec:
     """A column that holds `train`, `dev` or `test`. Without it, rows are split by label and group."""
     group_by: str | None = None
     """A column that names a person, whose rows then stay in one split and one attacker fold."""
+    table: str | dict[str, str] | None = None
+    """With vectors as `data`: the table that holds their labels, row for row (or one for each split)."""
+    positive: Value | None = None
+    """The positive class of a binary label."""
+    cut: dict[str, float | list[float]] = field(default_factory=dict)
+    """Thresholds that turn a continuous label or attribute into ranges: `{age: [25, 60]}`."""
+    merge: dict[str, dict[Value, list[Value]]] = field(default_factory=dict)
+    """Classes or groups to join under a new name: `{race: {Other: [Asian, Eskimo]}}`."""
+    select: dict[str, list[Value]] = field(default_factory=dict)
+    """Keep only the rows with these values, after `cut` and `merge`: `{race: [White, Black]}`."""
+    features: list[str] | None = None
+    """The columns to use as inputs. By default, all that have no other role and are no identifiers."""
+    drop: list[str] = field(default_factory=list)
+    """Columns not to use as inputs."""
+    categorical: list[str] = field(default_factory=list)
+    """Columns whose values are names, even where they look like numbers."""
+    numeric: list[str] = field(default_factory=list)
+    """Columns to read as numbers; whatever else they hold counts as missing."""
+    dev_fraction: float = 0.15
+    """The share of rows held out for the search, unless the data has a dev split."""
+    test_fraction: float = 0.15
+    """The share of rows held out for the final scores, unless the data has a test split."""
 
     @property
     def protected_columns(self) -> list[str]:
         return [self.protected] if isinstance(self.protected, str) else list(self.protected)
+
+    @property
+    def read_options(self) -> ReadOptions:
+        return ReadOptions(**{option.name: getattr(self, option.name) for option in fields(ReadOptions)})
