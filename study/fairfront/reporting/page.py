@@ -1,19 +1,86 @@
 """report.html: one file that works offline."""
 
-import html
-import os
+from collections import Counter, defaultdict
+from datetime import UTC, datetime
 from pathlib import Path
+from statistics import median
 
-from fairfront.reporting.summary import summary_sentences
+from fairfront.reporting.display import counted, headline_metrics
+from fairfront.reporting.effects import FEWEST_TRIALS, importances
+from fairfront.reporting.files import render_page, write_text
+from fairfront.reporting.payload import command, report_payload, short_failure
+from fairfront.reporting.summary import contrasts, summary_paragraphs
+from fairfront.reporting.tables import shown_trials
 from fairfront.results import Results
+
+_FEWEST_TRIALS_FOR_TREND = 16
+_STILL_RISING = 0.05
+"""The share of all the hypervolume gained that the last quarter of the trials must have brought."""
+_FOOLED_BY = 0.05
+_MOST_FAILURE_REASONS = 50
 
 
 def render_report(results: Results) -> str:
-    body = "".join(f"<p>{html.escape(sentence)}</p>" for sentence in summary_sentences(results))
-    return f'<!doctype html><meta charset="utf-8"><h1>{html.escape(results.name)}</h1>{body}'
+    metrics = headline_metrics(results.objectives)
+    failures = defaultdict(list)
+    for trial in results.trials:
+        if trial.state == "failed":
+            failures[short_failure(trial)].append(trial.number)
+    groups: Counter[str] = Counter()
+    for row in results.data["counts"].values():
+        groups.update(row)
+    return render_page(
+        "report.jinja",
+        report_payload(results),
+        results=results,
+        metrics=metrics,
+        paragraphs=summary_paragraphs(results),
+        contrasts=contrasts(results),
+        shown=shown_trials(results),
+        export_command=command("export", results),
+        adversary_finding=_adversary_finding(results),
+        search_finding=_search_finding(results),
+        importances=importances(results.usable, metrics),
+        fewest_trials=FEWEST_TRIALS,
+        states=Counter("one-class" if trial.one_class else trial.state for trial in results.trials),
+        failures=list(failures.items()),
+        most_failures=_MOST_FAILURE_REASONS,
+        groups=groups,
+        written=f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC",
+    )
 
 
 def write_report(results: Results, path: Path) -> Path:
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    partial.write_text(render_report(results), encoding="utf-8")
-    return partial.replace(path)
+    return write_text(path, render_report(results))
+
+
+def _adversary_finding(results: Results) -> str | None:
+    leads = [
+        trial.dev["leakage"] - trial.dev["adversary_accuracy"]
+        for trial in results.usable
+        if "adversary_accuracy" in trial.dev
+    ]
+    if not leads:
+        return None
+    fooled = sum(lead > _FOOLED_BY for lead in leads)
+    return (
+        f"In {fooled:,} of {counted(len(leads), 'trial')} with an adversary, "
+        f"an attacker beat it by more than {100 * _FOOLED_BY:g} points. "
+        f"The attacker's median lead is {100 * median(leads):z.1f} points."
+    )
+
+
+def _search_finding(results: Results) -> str:
+    volumes = [volume for volume in results.hypervolume_by_trial.values() if volume > 0]
+    if len(volumes) < _FEWEST_TRIALS_FOR_TREND:
+        return "There are too few trials to tell whether more would help."
+    late = len(volumes) // 4
+    before, now = volumes[-late - 1], volumes[-1]
+    if now == before:
+        return (
+            f"The last {late:,} trials added no hypervolume, so a few more of the same are unlikely to help."
+        )
+    change = f"The last {late:,} trials took the hypervolume from {before:.4f} to {now:.4f}"
+    if now - before > _STILL_RISING * (now - volumes[0]):
+        return f"{change}. It is still rising, so more trials may help."
+    return f"{change}. It is levelling off, so a few more trials would probably add little."

@@ -83,11 +83,12 @@ def summary_paragraphs(results: Results) -> list[list[str]]:
     """The choice, its figures, and how far to trust them."""
     trial = results.recommended
     if trial is None:
-        return [[*_progress(results), _why_no_model(results)]]
+        return [[*_progress(results), _why_no_model(results), *_failures(results)]]
     return [
-        [*_progress(results), *_choice(results, trial)],
+        [*_progress(results), *_choice(results, trial), *_doubts(trial)],
         [_comparison(contrast) for contrast in contrasts(results)],
-        [*_retraining(results, trial), *_doubts(trial), *_leakage_in_context(results)],
+        _leakage_in_context(results),
+        [*_retraining(results, trial), *_failures(results)],
     ]
 
 
@@ -98,15 +99,16 @@ def _estimate(scores: Scores | None, metric: str) -> Estimate | None:
 
 
 def _progress(results: Results) -> list[str]:
+    if results.state == "finished":
+        return []
     ended = sum(trial.state != "running" for trial in results.trials)
+    state = "is still running" if results.state == "running" else "was interrupted"
+    return [f"The study {state}: {ended:,} of {counted(results.trials_wanted, 'trial')} ended."]
+
+
+def _failures(results: Results) -> list[str]:
     failed = sum(trial.state == "failed" for trial in results.trials)
-    sentences = []
-    if results.state != "finished":
-        state = "is still running" if results.state == "running" else "was interrupted"
-        sentences.append(f"The study {state}: {ended:,} of {counted(results.trials_wanted, 'trial')} ended.")
-    if failed:
-        sentences.append(f"{counted(failed, 'trial')} failed.")
-    return sentences
+    return [f"{failed:,} of {counted(len(results.trials), 'trial')} failed."] if failed else []
 
 
 def _why_no_model(results: Results) -> str:
@@ -134,7 +136,7 @@ def _choice(results: Results, trial: Trial) -> list[str]:
     if trial is results.baseline:
         sentences.append("It is the no-adversary baseline itself.")
     elif (baseline := scores_on(results.baseline, split)) is None:
-        sentences.append("There is no no-adversary baseline to compare it with.")
+        sentences.append("There are no figures of a no-adversary baseline to compare it with.")
     elif baseline.one_class:
         sentences.append("The no-adversary baseline predicts one class only, so beating it means little.")
     if split == "test":
@@ -150,23 +152,28 @@ def _comparison(contrast: Contrast) -> str:
     figure = f"{contrast.split.capitalize()} {METRIC_NAMES[contrast.metric]} is {contrast.model}"
     if contrast.baseline is None:
         return f"{figure}."
-    noise = ", but the intervals overlap, so this may be noise"
+    caveat = ", a difference within the intervals"
     if contrast.verdict != "within the intervals" or contrast.difference == "the same":
-        noise = ""
-    return f"{figure} against {contrast.baseline} with no adversary: {contrast.difference}{noise}."
+        caveat = ""
+    return f"{figure} against {contrast.baseline} with no adversary: {contrast.difference}{caveat}."
 
 
 def _retraining(results: Results, trial: Trial) -> list[str]:
     if not trial.retrained:
         return ["It is one training run: the intervals leave out the luck of the seed."] if trial.test else []
-    figures = [
-        f"{METRIC_NAMES[metric]} {spread}%"
-        for metric in headline_metrics(results.objectives)
-        if (spread := retrained_spread(trial, metric))
-    ]
+
+    def figures(retrained: Trial) -> str:
+        spreads = {
+            metric: retrained_spread(retrained, metric) for metric in headline_metrics(results.objectives)
+        }
+        return listed([f"{METRIC_NAMES[metric]} {spread}%" for metric, spread in spreads.items() if spread])
+
     seeds = counted(len(trial.retrained), "fresh seed")
     form = " (mean ± standard deviation)" if len(trial.retrained) > 1 else ""
-    return [f"Retrained under {seeds}, its settings give test {listed(figures)}{form}."]
+    sentences = [f"Retrained under {seeds}, its settings give test {figures(trial)}{form}."]
+    if results.baseline and results.baseline is not trial and results.baseline.retrained:
+        sentences.append(f"With no adversary, retraining gives {figures(results.baseline)}.")
+    return sentences
 
 
 def _doubts(trial: Trial) -> list[str]:
@@ -179,6 +186,10 @@ def _leakage_in_context(results: Results) -> list[str]:
     if (scores := scores_on(results.recommended, split)) and scores.suite == "quick":
         sentences.append("Only the quick attackers have run so far; the full set may find more.")
     references = results.references.get(split, {})
+    # The best of many attackers scores above chance even on shuffled groups.
+    floor = max(references.get("leakage_chance", 1.0), references.get("leakage_shuffled", 0.0))
+    if scores and (interval := scores.intervals.get("leakage")) and interval[0] > floor:
+        sentences.insert(0, "The model still leaks: an attacker does better than chance.")
     wordings = {
         "leakage_chance": "chance is {}%",
         "leakage_label": "the label alone reveals {}%",

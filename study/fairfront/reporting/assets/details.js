@@ -1,0 +1,109 @@
+// Everything about one trial.
+const SPLIT_TITLES = { dev: "Dev", test: "Test" };
+
+const shown = (percentage) => percentage?.toFixed(1) ?? "–";
+const badge = (text, kind = "") => element("span", { className: `badge ${kind}` }, text);
+const hint = (text) => element("p", { className: "hint" }, text);
+
+function table(header, rows, rowClass = () => "") {
+  const line = (tag, cells, className) =>
+    element("tr", { className }, cells.map((cell, i) => element(tag, { className: i ? "" : "text" }, cell)));
+  const body = element("tbody", {}, rows.map((cells, i) => line("td", cells, rowClass(i))));
+  return element("div", { className: "scroll limited" }, element("table", {}, element("thead", {}, line("th", header, "")), body));
+}
+
+function metricsTable(details, splits) {
+  const metrics = [...new Set([...DATA.metrics, ...Object.keys(DATA.titles)])].filter((metric) => metric in details.dev.metrics);
+  const cell = (metric, split) => {
+    const interval = split === splits.at(-1) && details[split].intervals[metric];
+    return [shown(details[split].metrics[metric]), interval && [" ", element("small", { className: "interval" }, interval.map(shown).join("–"))]];
+  };
+  const seeds = details.seeds ? [`Test, ${details.seeds} fresh seed${details.seeds > 1 ? "s" : ""}`] : [];
+  const rows = metrics.map((metric) =>
+    [DATA.titles[metric], ...splits.map((split) => cell(metric, split)), ...seeds.map(() => details.retrained[metric] ?? "–")]);
+  const header = ["", ...splits.map((split) => SPLIT_TITLES[split]), ...seeds];
+  return [element("h4", {}, "Scores, %"), table(header, rows, (i) => (i < DATA.metrics.length ? "headline" : ""))];
+}
+
+function attackersTable(details, splits) {
+  const strength = (name) => details[splits.at(-1)].attackers[name] ?? 0;
+  const names = [...new Set(splits.flatMap((split) => Object.keys(details[split].attackers)))].sort((a, b) => strength(b) - strength(a));
+  const rows = names.map((name) => [name, ...splits.map((split) => shown(details[split].attackers[name]))]);
+  return [element("h4", {}, "Attackers' balanced accuracy, %"), table(["", ...splits.map((split) => SPLIT_TITLES[split])], rows)];
+}
+
+function groupTables(details, split) {
+  const { groups, attributes } = details[split];
+  const keys = [...new Set(groups.flatMap(([, figures]) => Object.keys(figures)))].filter((key) => key.includes(":"));
+  const heading = (key) => key.replace(/^recall:/, "Recall of ").replace(/^rate:/, "Predicted ");
+  const rows = [
+    ["Rows", ...groups.map(([, figures]) => figures.rows.toLocaleString("en"))],
+    ["Accuracy", ...groups.map(([, figures]) => shown(figures.accuracy))],
+    ...keys.sort((a, b) => a.startsWith("rate:") - b.startsWith("rate:"))
+      .map((key) => [heading(key), ...groups.map(([, figures]) => shown(figures[key]))]),
+  ];
+  const byAttribute = attributes.map(([name, figures]) => [name, ...["gap", "leakage", "leakage_chance"].map((key) => shown(figures[key]))]);
+  return [
+    element("h4", {}, `By group on ${split} rows, %`),
+    table(["", ...groups.map(([name]) => name)], rows),
+    attributes.length > 0 && [element("h4", {}, `By protected column on ${split} rows, %`), table(["", "Gap", "Leakage", "Chance"], byAttribute)],
+  ];
+}
+
+function settingsList(settings) {
+  const entries = Object.entries(settings).map(([name, value]) => [element("dt", {}, name), element("dd", {}, String(value))]);
+  return [element("h4", {}, "Settings"), element("dl", {}, entries)];
+}
+
+function cautions(trial) {
+  return [
+    ...trial.doubts.map((doubt) => `† ${doubt}`),
+    trial.details?.failure,
+    trial.oneClass && "This model predicts the same class for every row.",
+    trial.state === "complete" && !trial.oneClass && !trial.eligible && "This model misses the study's constraints on dev rows.",
+    trial.dev && !trial.test && "Only dev figures exist for this model.",
+    trial.dev?.suite === "quick" && "Only the quick attackers have run; the full set may find more leakage.",
+    !trial.details && "This trial's details are left out to keep the file small. `fairfront trials --json` has its settings and scores.",
+  ].filter(Boolean);
+}
+
+function detailsHeading(trial) {
+  const options = DATA.trials.map(({ number, method, front, state }) =>
+    new Option(`${number}: ${method}${front ? ", front" : state === "complete" ? "" : `, ${state}`}`, number, false, number === trial.number));
+  const onchange = (event) => {
+    selectTrial(Number(event.target.value));
+    byId("trial-picker").focus({ preventScroll: true });
+  };
+  return element("div", { className: "controls" },
+    element("h3", {}, trialHeading(trial),
+      trial.number === DATA.recommended && badge("recommended", "better"),
+      badge(trial.front ? "on the front" : trial.state === "complete" ? "off the front" : trial.state),
+      trial.baseline && badge(`baseline: ${trial.baseline}`)),
+    element("select", { id: "trial-picker", ariaLabel: "Trial", autocomplete: "off", onchange }, options));
+}
+
+function drawDetails(trial) {
+  const panel = byId("details"), details = trial.details, notes = cautions(trial);
+  const splits = ["dev", "test"].filter((split) => details?.[split]);
+  const curves = Object.entries(details?.curves ?? {}).map(([name, curve]) =>
+    ({ name, curve, chart: element("div", { className: "chart curve" }) }));
+  panel.querySelectorAll(".chart").forEach((chart) => Plotly.purge(chart));
+  panel.replaceChildren(element("div", {},
+    detailsHeading(trial),
+    notes.length > 0 && element("p", { className: "note caution" }, notes.join(" ")),
+    trial.state === "complete" && element("pre", { className: "command" }, `${DATA.exportCommand} --trial ${trial.number} --out MODEL`),
+    details && element("div", { className: "columns" },
+      splits.length > 0 && [
+        element("div", {}, metricsTable(details, splits), hint("Small figures are 95% intervals. Leakage is a lower bound.")),
+        element("div", {}, groupTables(details, splits.at(-1)), attackersTable(details, splits)),
+      ],
+      element("div", {}, settingsList(details.settings))),
+    curves.length > 0 && element("h4", {}, "Training, by epoch"),
+    element("div", { className: "small-charts" }, curves.map(({ name, chart }) =>
+      element("figure", {}, element("figcaption", {}, name.replaceAll("_", " ")), chart)))));
+  for (const { curve, chart } of curves) {
+    const line = { x0: curve.first, dx: curve.step, y: curve.values, mode: "lines+markers", hoverinfo: "x+y", line: { color: "#0072B2", width: 1.6 }, marker: { size: 4 } };
+    const xaxis = axis("", { showgrid: false, dtick: curve.values.length < 6 ? 1 : undefined });
+    draw(chart, [line], { xaxis, yaxis: axis("", { nticks: 5 }), margin: { l: 40, r: 8, t: 6, b: 22 } });
+  }
+}

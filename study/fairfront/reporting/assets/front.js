@@ -1,0 +1,158 @@
+// The charts of the front, and the limits that pick a model from it.
+const TRIALS = new Map(DATA.trials.map((trial) => [trial.number, trial]));
+const USABLE = DATA.trials.filter((trial) => trial.state === "complete" && !trial.oneClass);
+const FRONT = USABLE.filter((trial) => trial.front);
+
+const trialHeading = (trial) => `Trial ${trial.number}: ${trial.method}`;
+const limits = () => Object.entries(view.limits).filter(([, text]) => text !== "").map(([metric, text]) => [metric, Number(text) / 100]);
+
+function meetsLimits(scores) {
+  return limits().every(([metric, bound]) =>
+    higherIsBetter(metric) ? scores.metrics[metric] >= bound : scores.metrics[metric] <= bound);
+}
+
+function bestWithinLimits() {
+  if (!limits().length) return undefined;
+  const costOf = (trial) => cost(DATA.ranking, trial.dev.metrics[DATA.ranking]);
+  const meeting = USABLE.filter((trial) => trial.eligible && meetsLimits(trial.dev));
+  return meeting.sort((a, b) => costOf(a) - costOf(b) || b.front - a.front)[0];
+}
+
+// One trace for each method. `strong` says which points are solid.
+function methodTraces(trials, place, strong, size = 11) {
+  return [false, true].flatMap((solid) =>
+    Object.entries(DATA.styles).map(([method, style]) => {
+      const members = trials.filter((trial) => trial.method === method && strong(trial) === solid);
+      const marker = { color: style.colour, symbol: style.plotly_symbol };
+      const look = solid ? { size, line: { color: "#fff", width: 1 } } : { size: 0.7 * size, opacity: trials.length > 200 ? 0.18 : 0.3 };
+      return { ...place(members), name: solid ? "solid" : "faint", marker: { ...marker, ...look } };
+    })).filter((trace) => trace.x.length);
+}
+
+// Drawn again on top, hollow where they would be faint, so that a label has something to point at.
+function namedPoints(trials, split, pair, solid) {
+  const styles = trials.map((trial) => DATA.styles[trial.method]);
+  const marker = {
+    size: 10,
+    symbol: styles.map((style) => style.plotly_symbol),
+    color: styles.map((style, i) => (solid(trials[i]) ? style.colour : "#fff")),
+    line: { color: styles.map((style) => style.colour), width: 1.5 },
+  };
+  return { ...positions(trials, split, pair), marker };
+}
+
+function ring(trial, split, pair, size, colour) {
+  const marker = { symbol: "circle-open", size, color: colour, line: { width: 1.8 } };
+  return { ...positions(trial?.[split] && !trial.oneClass ? [trial] : [], split, pair), marker };
+}
+
+// Dev and test share their axes. A few very poor trials must not squeeze the front into a corner.
+function frontRange(metric) {
+  const chosen = USABLE.filter((trial) => trial.front || trial.baseline || trial.number === view.selected);
+  const core = span(chosen, metric);
+  const all = extent(USABLE, "dev", metric);
+  if (FRONT.length < 2) return paddedRange([...core, ...all]);
+  const [low, high] = paddedRange(core), slack = (high - low) / 2;
+  return paddedRange([...core, ...all.filter((value) => value > low - slack && value < high + slack)]);
+}
+
+function frontLabels(trials, split, [x, y], best) {
+  const name = (trial) => [
+    trial.number === DATA.recommended && "recommended", trial === best && "best within limits",
+    trial.number === DATA.baseline ? trial.baseline : trial.baseline && `baseline: ${trial.baseline}`,
+  ].filter(Boolean).join(", ");
+  return trials.filter(name).map((trial) => ({
+    text: name(trial),
+    x: 100 * trial[split].metrics[x],
+    y: 100 * trial[split].metrics[y],
+    strong: trial === best || trial.number === DATA.recommended,
+  })).sort((a, b) => b.strong - a.strong);
+}
+
+function drawFrontPanel(split, pair, ranges, best) {
+  const chart = byId(`${split}-chart`);
+  if (!chart) return;
+  const trials = USABLE.filter((trial) => trial[split]), selected = TRIALS.get(view.selected);
+  const solid = (trial) => (trial.front || trial === best) && meetsLimits(trial.dev);
+  const place = (members) => ({ ...positions(members, split, pair), ...hoverable(members, split, trialHeading, DATA.metrics) });
+  const stressed = trials.filter((trial) => trial === selected || trial.number === DATA.baseline);
+  const beneath = split === "dev"
+    ? [staircase(FRONT, split, pair, "#8791a1")]
+    : [intervalBars(trials, split, pair, trials.length > 40 ? GRID : "#cdd3dc"), intervalBars(stressed, split, pair, MUTED)];
+  const { shapes, annotations } = referenceLines(pair, split);
+  for (const [metric, bound] of limits().filter(([metric]) => pair.includes(metric))) {
+    shapes.push(rule(metric === pair[0] ? "x" : "y", 100 * bound, { color: CAUTION, width: 1.5, dash: "dash" }));
+  }
+  const points = { ...positions(trials, split, pair), weights: trials.map((trial) => (trial.front ? 3 : Math.min(1, 30 / trials.length))) };
+  annotations.push(...placeLabels(chart, ranges, frontLabels(trials, split, pair, best), points));
+  const traces = [
+    ...beneath,
+    ...methodTraces(trials, place, solid, FRONT.length > 40 ? 9 : 12),
+    namedPoints(trials.filter((trial) => trial === selected || trial.baseline), split, pair, solid),
+    doubtMarks(trials, split, pair),
+    ring(selected, split, pair, 21, INK),
+  ];
+  const [xaxis, yaxis] = pair.map((metric, i) => metricAxis(metric, [...ranges[i]]));
+  draw(chart, traces, { xaxis, yaxis, shapes, annotations }, showTrial);
+}
+
+function describeBest(best) {
+  if (!best) return "No model meets these limits on dev rows.";
+  const figures = (split) => DATA.metrics.map((metric) => `${DATA.names[metric]} ${percent(best[split].metrics[metric])}%`).join(", ");
+  const choice = `Trial ${best.number} has the best ${DATA.names[DATA.ranking]} within these limits on dev rows: ${figures("dev")}.`;
+  if (!best.test) return `${choice} It has no test figures to confirm that.`;
+  const verdict = meetsLimits(best.test) ? "meets them too" : "misses them";
+  return `${choice} On test rows it ${verdict}: ${figures("test")}.${best.doubts.length ? " It is in doubt." : ""}`;
+}
+
+function drawFront() {
+  const pair = DATA.pairs[view.pair], ranges = pair.map(frontRange), best = bestWithinLimits();
+  for (const split of ["dev", "test"]) drawFrontPanel(split, pair, ranges, best);
+  const outside = USABLE.filter((trial) =>
+    pair.some((metric, i) => extent([trial], "dev", metric).some((value) => value < ranges[i][0] || value > ranges[i][1]))).length;
+  byId("outside").textContent = outside ? `Poor trials beyond the axes: ${outside}; double-click to see them.` : "";
+  const confirmed = best?.test && meetsLimits(best.test) && !best.doubts.length;
+  Object.assign(byId("best"), { hidden: !limits().length, textContent: describeBest(best), className: confirmed ? "note" : "note caution" });
+  for (const row of document.querySelectorAll("tr[data-trial]")) {
+    const trial = TRIALS.get(Number(row.dataset.trial));
+    row.classList.toggle("selected", trial.number === view.selected);
+    row.classList.toggle("unmet", !meetsLimits(trial.dev));
+  }
+}
+
+function selectTrial(number) {
+  view.selected = number;
+  drawFront();
+  drawDetails(TRIALS.get(number));
+}
+
+// Brings the top of the details into view, and no more, so that the chart stays in reach.
+function showTrial(number) {
+  selectTrial(number);
+  const top = byId("details").getBoundingClientRect().top, lowest = innerHeight - 220;
+  const calm = matchMedia("(prefers-reduced-motion: reduce)").matches;
+  if (top < 0 || top > lowest) scrollBy({ top: top < 0 ? top - 12 : top - lowest, behavior: calm ? "instant" : "smooth" });
+}
+
+function limitInput(metric) {
+  const oninput = (event) => {
+    view.limits[metric] = event.target.value;
+    selectTrial(bestWithinLimits()?.number ?? view.selected);
+  };
+  const properties = { id: `limit-${metric}`, type: "number", min: 0, max: 100, step: "any", placeholder: "any" };
+  const input = element("input", { ...properties, value: view.limits[metric] ?? "", autocomplete: "off", oninput });
+  return element("label", {}, `${DATA.titles[metric]} ${higherIsBetter(metric) ? "≥" : "≤"} `, input, " %");
+}
+
+function setUpFront() {
+  pairTabs(drawFront);
+  byId("limits").append(...DATA.metrics.filter((metric) => metric !== DATA.ranking).map(limitInput));
+  byId("legend").append(
+    ...Object.entries(DATA.styles).map(([method, style]) => legendEntry(GLYPHS[style.plotly_symbol], style.colour, method)),
+    legendEntry("●", "#c3c9d3", "faint or hollow: off the front"),
+    legendEntry("◯", INK, "selected"),
+    USABLE.some((trial) => trial.doubts.length) ? legendEntry("†", CAUTION, "in doubt") : "",
+  );
+  for (const row of document.querySelectorAll("tr[data-trial]")) row.onclick = () => showTrial(Number(row.dataset.trial));
+  if (!TRIALS.has(view.selected)) view.selected = DATA.recommended ?? USABLE[0].number;
+}

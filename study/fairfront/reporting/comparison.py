@@ -1,0 +1,148 @@
+"""Several studies' fronts, side by side."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from fairfront import pareto
+from fairfront.reporting.display import STYLES, Split, axis_pairs, headline_metrics, listed, percent
+from fairfront.reporting.files import render_page
+from fairfront.reporting.payload import chart_scores
+from fairfront.results import Results
+from fairfront_train.errors import InputError
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Each study keeps its own front. Hypervolumes are over the objectives that all the studies share."""
+
+    studies: Sequence[Results]
+
+    def __post_init__(self) -> None:
+        if not 2 <= len(self.studies) <= len(STYLES):
+            raise InputError(f"Give 2 to {len(STYLES)} studies to compare, not {len(self.studies)}.")
+
+    @cached_property
+    def objectives(self) -> list[str]:
+        """Those shared or, if there are none, the three metrics that every trial has."""
+        shared = [
+            name for name in self.studies[0].objectives if all(name in s.objectives for s in self.studies)
+        ]
+        return shared or headline_metrics([])
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """The studies' names, numbered where two are alike."""
+        uses = Counter(study.name for study in self.studies)
+        return [s.name if uses[s.name] == 1 else f"{s.name} ({i})" for i, s in enumerate(self.studies, 1)]
+
+    @cached_property
+    def same_data(self) -> bool:
+        return all(study.fingerprint == self.studies[0].fingerprint for study in self.studies)
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """What makes the comparison unfair."""
+        first, warnings = self.studies[0], []
+        for label, study in zip(self.labels, self.studies, strict=True):
+            parts = first.fingerprint | study.fingerprint
+            if changed := [
+                part for part in parts if first.fingerprint.get(part) != study.fingerprint.get(part)
+            ]:
+                warnings.append(
+                    f"The data of {label} differs from that of {self.labels[0]} (in {listed(changed)}), "
+                    "so their figures are not comparable."
+                )
+            if study.state != "finished":
+                warnings.append(f"{label} has not finished, so its front may change.")
+        if len({frozenset(study.objectives) for study in self.studies}) > 1:
+            warnings.append(
+                f"The studies have different objectives; hypervolume is over {listed(self.objectives)}."
+            )
+        if len({frozenset(study.constraints) for study in self.studies}) > 1:
+            warnings.append(
+                "The studies have different constraints, which cut their fronts in different places."
+            )
+        if len({len(study.trials) for study in self.studies}) > 1:
+            warnings.append(
+                "The studies ran different numbers of trials, and a longer search has the advantage."
+            )
+        return warnings
+
+    @cached_property
+    def splits(self) -> list[Split]:
+        return ["dev", "test"] if any(t.test for study in self.studies for t in study.front) else ["dev"]
+
+    def hypervolume(self, study: Results, split: Split) -> float | None:
+        """Of the front that was chosen on dev. None until every one of its points has scores on the split."""
+        points = [trial.test if split == "test" else trial.dev for trial in study.front]
+        return pareto.hypervolume(points, self.objectives) if points and all(points) else None
+
+    def to_json(self) -> dict[str, Any]:
+        studies = [
+            {
+                "name": label,
+                "folder": study.folder,
+                "state": study.state,
+                "trials": len(study.trials),
+                "hypervolume": {
+                    "dev": self.hypervolume(study, "dev"),
+                    "test": self.hypervolume(study, "test"),
+                },
+                "front": [
+                    {"number": trial.number, "params": trial.params, "dev": trial.dev, "test": trial.test}
+                    | {"recommended": trial is study.recommended, "doubts": trial.doubts}
+                    for trial in study.front
+                ],
+            }
+            for label, study in zip(self.labels, self.studies, strict=True)
+        ]
+        return {
+            "objectives": self.objectives,
+            "same_data": self.same_data,
+            "warnings": self.warnings,
+            "studies": studies,
+        }
+
+    def table(self) -> list[list[str]]:
+        """A header, then a row for each study with its hypervolumes and its recommended model."""
+        metrics = headline_metrics(self.objectives)
+        rows = [["Study", "Trials", "Front", "Dev hypervolume", "Test hypervolume", "Recommended"]]
+        for label, study in zip(self.labels, self.studies, strict=True):
+            volumes = [self.hypervolume(study, "dev"), self.hypervolume(study, "test")]
+            choice = "–"
+            if trial := study.recommended:
+                split, scores = ("test", trial.test) if trial.test else ("dev", trial.dev)
+                figures = ", ".join(f"{metric} {percent(scores[metric])}%" for metric in metrics)
+                choice = f"trial {trial.number}{' (in doubt)' if trial.doubts else ''}: {split} {figures}"
+            cells = ["–" if volume is None else f"{volume:.4f}" for volume in volumes]
+            rows.append([label, str(len(study.trials)), str(len(study.front)), *cells, choice])
+        return rows
+
+    def to_html(self) -> str:
+        """One page that works offline, with the fronts overlaid."""
+        metrics = headline_metrics(self.objectives)
+        studies = [
+            {
+                "label": label,
+                "style": style._asdict(),
+                "front": [
+                    {"number": trial.number, "method": trial.method, "doubts": trial.doubts}
+                    | {
+                        "dev": chart_scores(trial.dev_scores, metrics),
+                        "test": chart_scores(trial.test_scores, metrics),
+                    }
+                    for trial in study.front
+                ],
+            }
+            for label, style, study in zip(self.labels, STYLES, self.studies, strict=False)
+        ]
+        payload = {"metrics": metrics, "pairs": axis_pairs(self.objectives), "studies": studies}
+        return render_page("compare.jinja", payload | {"references": self.references}, comparison=self)
+
+    @property
+    def references(self) -> dict[str, dict[str, float]]:
+        """Reference lines belong to the data, so studies of different data get none."""
+        return max((study.references for study in self.studies), key=len) if self.same_data else {}

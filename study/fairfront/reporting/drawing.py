@@ -1,0 +1,157 @@
+"""The parts that the matplotlib figures are made of."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from fairfront import pareto
+from fairfront.reporting.display import (
+    REFERENCE_NAMES,
+    Split,
+    Style,
+    method_styles,
+    scores_on,
+    title,
+)
+from fairfront.reporting.labels import place_labels
+from fairfront.results import NO_ADVERSARY, Results, Trial
+from fairfront.terminal import printable
+from fairfront_train.scores import HIGHER_IS_BETTER
+
+Pair = tuple[str, str]
+
+_INK, MUTED, FAINT, CAUTION = "#1b2230", "#586173", "#c3c9d3", "#b84a00"
+_CAPTIONS = {"dev": "Dev rows, on which the front was chosen", "test": "Test rows, with 95% intervals"}
+
+
+def split_panels(
+    splits: Sequence[Split], pair: Pair, references: Mapping[str, Mapping[str, float]]
+) -> tuple[Figure, dict[Split, Axes]]:
+    figure = Figure(figsize=(1 + 4.5 * len(splits), 4.4))
+    row = figure.subplots(1, len(splits), sharex=True, sharey=True, squeeze=False)[0]
+    row[0].set_ylabel(_axis_title(pair[1]))
+    for split, axes in zip(splits, row, strict=True):
+        axes.set(title=_CAPTIONS[split], xlabel=_axis_title(pair[0]))
+        reference_lines(axes, pair, references.get(split, {}))
+    return figure, dict(zip(splits, row, strict=True))
+
+
+def _axis_title(metric: str) -> str:
+    if metric == "leakage":
+        return "Leakage, % (best attacker tried; lower is better)"
+    return f"{title(metric)}, % ({'higher' if metric in HIGHER_IS_BETTER else 'lower'} is better)"
+
+
+def reference_lines(axes: Axes, pair: Pair, references: Mapping[str, float]) -> None:
+    line: dict[str, Any] = {"color": "#98a1b0", "linewidth": 0.8, "linestyle": ":", "zorder": 1}
+    text: dict[str, Any] = {"textcoords": "offset points", "color": MUTED, "size": 7.5}
+    for key in (key for key in REFERENCE_NAMES if key in references):
+        name, value, before = REFERENCE_NAMES[key], 100 * references[key], key == "leakage_chance"
+        shift = -2 if before else 2
+        if pair[0] == "leakage":
+            axes.axvline(value, **line)
+            place = {
+                "xycoords": axes.get_xaxis_transform(),
+                "ha": "right" if before else "left",
+                "va": "bottom",
+            }
+            axes.annotate(name, (value, 0), (shift, 4), rotation=90, **place, **text)
+        elif pair[1] == "leakage":
+            axes.axhline(value, **line)
+            place = {
+                "xycoords": axes.get_yaxis_transform(),
+                "ha": "right",
+                "va": "top" if before else "bottom",
+            }
+            axes.annotate(name, (1, value), (0, shift), **place, **text)
+
+
+def coordinates(trials: Sequence[Trial], split: Split, pair: Pair) -> np.ndarray:
+    rows = [[(trial.test if split == "test" else trial.dev)[metric] for metric in pair] for trial in trials]
+    return 100 * np.array(rows).reshape(-1, 2)
+
+
+def underlay(axes: Axes, trials: Sequence[Trial], split: Split, pair: Pair, colour: str) -> None:
+    """On dev, steps through the best trade-offs between the two metrics. On test, the intervals."""
+    if split == "dev":
+        best = [trials[i] for i in pareto.non_dominated([trial.dev for trial in trials], pair)]
+        best.sort(key=lambda trial: pareto.cost(pair[0], trial.dev[pair[0]]))
+        axes.step(*coordinates(best, split, pair).T, where="post", color=colour, linewidth=1.1, zorder=2)
+        return
+    for trial, (x, y) in zip(trials, coordinates(trials, split, pair), strict=True):
+        intervals = trial.test_scores.intervals if trial.test_scores else {}
+        across, up = (100 * np.array(intervals.get(metric, [np.nan, np.nan])) for metric in pair)
+        axes.plot(
+            [*across, np.nan, x, x], [y, y, np.nan, *up], color=colour, linewidth=0.8, alpha=0.55, zorder=2
+        )
+
+
+def trial_points(axes: Axes, results: Results, trials: Sequence[Trial], split: Split, pair: Pair) -> None:
+    front = {trial.number for trial in results.front}
+    for method, style in method_styles(results.trials).items():
+        for solid in (False, True):
+            members = [
+                trial for trial in trials if trial.method == method and (trial.number in front) == solid
+            ]
+            draw_points(axes, coordinates(members, split, pair), style, solid)
+
+
+def draw_points(axes: Axes, positions: np.ndarray, style: Style, solid: bool) -> None:
+    look: dict[str, Any] = {"s": 26, "alpha": 0.3, "linewidths": 0, "zorder": 3}
+    if solid:
+        look = {"s": 52, "edgecolors": "white", "linewidths": 0.7, "zorder": 4}
+    axes.scatter(*positions.T, color=style.colour, marker=style.matplotlib_marker, **look)
+
+
+def doubt_marks(axes: Axes, trials: Sequence[Trial], split: Split, pair: Pair) -> None:
+    for x, y in coordinates([trial for trial in trials if trial.doubts], split, pair):
+        axes.annotate("†", (x, y), (4, 3), textcoords="offset points", color=CAUTION, weight="bold", zorder=6)
+
+
+def name_points(axes: Axes, results: Results, split: Split, pair: Pair) -> None:
+    styles = method_styles(results.trials)
+    trials = [trial for trial in results.usable if scores_on(trial, split)]
+    named = sorted(trials, key=lambda trial: trial is not results.recommended)
+    named = [trial for trial in named if trial.baseline or trial is results.recommended]
+    # Named points go on top, and an off-front baseline gets an outline so that its label has a target.
+    for trial in reversed(named):
+        style = styles[trial.method]
+        fill = style.colour if trial in results.front else "white"
+        look: dict[str, Any] = {"facecolors": fill, "edgecolors": style.colour, "s": 36, "zorder": 5}
+        axes.scatter(*coordinates([trial], split, pair).T, marker=style.matplotlib_marker, **look)
+    if results.recommended and results.recommended in named:
+        ring = coordinates([results.recommended], split, pair)
+        axes.scatter(*ring.T, s=190, facecolors="none", edgecolors=_INK, linewidths=1.2, zorder=5)
+    labels = [(_label(results, trial), trial is results.recommended) for trial in named]
+    place_labels(axes, labels, coordinates(named, split, pair), coordinates(trials, split, pair))
+
+
+def _label(results: Results, trial: Trial) -> str:
+    baseline = trial.baseline if trial.baseline in (None, NO_ADVERSARY) else f"baseline: {trial.baseline}"
+    return ", ".join(filter(None, ["recommended" if trial is results.recommended else None, baseline]))
+
+
+def legend(figure: Figure, styles: Mapping[str, Style], trials: Sequence[Trial], faint: bool) -> None:
+    def handle(marker: str, colour: str) -> Line2D:
+        return Line2D([], [], linestyle="", marker=marker, color=colour, markersize=6)
+
+    entries = [
+        (handle(style.matplotlib_marker, style.colour), printable(name)) for name, style in styles.items()
+    ]
+    if faint:
+        entries.append((handle("o", FAINT), "off the front"))
+    if any(trial.doubts for trial in trials):
+        entries.append((handle("none", CAUTION), "† in doubt"))
+    width = max((len(name) for _, name in entries), default=0) / 14 + 0.2
+    figure.legend(
+        [handle for handle, _ in entries],
+        [name for _, name in entries],
+        loc="outside lower center",
+        ncols=max(1, int(figure.get_figwidth() / width)),
+        handletextpad=0.1,
+        columnspacing=1.2,
+    )

@@ -1,0 +1,96 @@
+"""How each setting goes with each metric, across the trials of a study."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import chdtrc
+
+from fairfront.results import Trial
+
+KNOBS = {"capacity": "Adversary capacity", "lambda_adv": "λ", "k": "Adversaries, k", "lambda_diff": "λ_diff"}
+FEWEST_TRIALS = 12
+_FEWEST_ADVERSARIES = {"capacity": 1, "lambda_adv": 1, "lambda_diff": 2}
+_MOST_BINS = 5
+_TRIALS_PER_BIN = 5
+_SIGNIFICANCE = 0.05
+
+
+@dataclass(frozen=True)
+class Importance:
+    share: float
+    """The share of the variance of the metric's ranks that the setting explains, beyond what chance would."""
+    clear: bool
+    """Whether chance is ruled out, allowing for the number of settings tested."""
+
+
+def setting_of(trial: Trial, name: str) -> Any:
+    """The setting's value, or None in a trial where it had nothing to act on."""
+    needed = _FEWEST_ADVERSARIES.get(name, 0)
+    return trial.params.get(name) if trial.params.get("k", needed) >= needed else None
+
+
+def binned(trials: Sequence[Trial], name: str) -> list[list[Trial]]:
+    """The trials that use the setting: by its value or, for a number with many, by its quantile."""
+    used = [(value, trial) for trial in trials if (value := setting_of(trial, name)) is not None]
+    keys: Sequence[Any] = [repr(value) for value, _ in used]
+    if used and all(isinstance(value, int | float) for value, _ in used):
+        keys = [value for value, _ in used]
+        if len(set(keys)) > _MOST_BINS:
+            count = min(_MOST_BINS, max(2, len(used) // _TRIALS_PER_BIN))
+            keys = ((_ranks(keys) - 0.5) * count // len(used)).tolist()
+    bins = defaultdict(list)
+    for key, (_, trial) in zip(keys, used, strict=True):
+        bins[key].append(trial)
+    return [bins[key] for key in sorted(bins)]
+
+
+def knob_medians(trials: Sequence[Trial], knob: str, metrics: Sequence[str]) -> list[dict[str, float]]:
+    """The knob's median and each metric's, in every bin of three trials or more."""
+    return [
+        {"value": median(trial.params[knob] for trial in members)}
+        | {metric: median(trial.dev[metric] for trial in members) for metric in metrics}
+        for members in binned(trials, knob)
+        if len(members) >= 3
+    ]
+
+
+def importances(trials: Sequence[Trial], metrics: Sequence[str]) -> dict[str, dict[str, Importance]]:
+    """By setting, the most important first, and then by metric."""
+    testable = {}
+    for name in dict.fromkeys(name for trial in trials for name in trial.params):
+        bins = binned(trials, name)
+        size = sum(map(len, bins))
+        # A value that only a baseline or two have tells of those trials, not of the setting.
+        if size >= FEWEST_TRIALS and sum(len(members) >= 3 for members in bins) >= 2:
+            testable[name] = bins
+    found: dict[str, dict[str, Importance]] = defaultdict(dict)
+    for name, bins in testable.items():
+        for metric in metrics:
+            share, p_value = rank_effect([[trial.dev[metric] for trial in members] for members in bins])
+            found[name][metric] = Importance(share, p_value < _SIGNIFICANCE / len(testable))
+    return dict(sorted(found.items(), key=lambda item: -max(each.share for each in item[1].values())))
+
+
+def rank_effect(samples: Sequence[Sequence[float]]) -> tuple[float, float]:
+    """The Kruskal-Wallis effect size (H - bins + 1) / (n - bins), floored at 0, and the test's p-value."""
+    ranks = _ranks([value for sample in samples for value in sample])
+    centred = ranks - ranks.mean()
+    total = centred @ centred
+    if total == 0:
+        return 0.0, 1.0
+    sizes = np.array([len(sample) for sample in samples])
+    between = (np.add.reduceat(centred, sizes.cumsum() - sizes) ** 2 / sizes).sum()
+    statistic = (len(ranks) - 1) * between / total
+    share = (statistic - len(samples) + 1) / (len(ranks) - len(samples))
+    return max(0.0, float(share)), float(chdtrc(len(samples) - 1, statistic))
+
+
+def _ranks(values: Sequence[float]) -> NDArray[np.float64]:
+    """From 1, ties averaged. Importing scipy.stats for this would cost more than the whole report."""
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - (counts - 1) / 2)[inverse]

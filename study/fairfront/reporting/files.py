@@ -1,0 +1,62 @@
+"""Self-contained HTML pages, and writing a file that a reader may have open."""
+
+import json
+from functools import cache
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from fairfront.reporting import display
+from fairfront.storage import write_atomically
+from fairfront.terminal import printable
+from fairfront_train.scores import HIGHER_IS_BETTER
+
+
+def render_page(template: str, payload: dict[str, Any], **context: Any) -> str:
+    """Fill a template of the assets folder. Its scripts find the payload in `DATA`."""
+    shared = {
+        "titles": {metric: display.title(metric) for metric in display.METRIC_NAMES},
+        "names": display.METRIC_NAMES,
+        "higherIsBetter": HIGHER_IS_BETTER,
+        "referenceNames": display.REFERENCE_NAMES,
+    }
+    return _environment().get_template(template).render(payload=script_json(shared | payload), **context)
+
+
+def script_json(value: object) -> Markup:
+    """JSON that cannot end the script element that holds it."""
+    return Markup(json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"))
+
+
+def write_text(path: Path, text: str) -> Path:
+    """A reader finds the old file or the new one, never a part."""
+    write_atomically(path, text.encode())
+    return path
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("fairfront.reporting", "assets"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: value if isinstance(value, Markup) else printable(value),
+    )
+    environment.globals |= {"asset": _asset, "plotly": _plotly, "display": display}
+    environment.filters |= {"percent": display.percent, "thousands": "{:,}".format}
+    return environment
+
+
+@cache
+def _asset(name: str) -> Markup:
+    return Markup(resources.files("fairfront.reporting").joinpath("assets", name).read_text("utf-8"))
+
+
+@cache
+def _plotly() -> Markup:
+    return Markup(resources.files("plotly").joinpath("package_data", "plotly.min.js").read_text("utf-8"))

@@ -1,0 +1,147 @@
+"""The figures that the report's scripts draw, kept within a size."""
+
+import math
+import shlex
+from typing import Any
+
+from fairfront.reporting.display import axis_pairs, headline_metrics, method_styles, percent, retrained_spread
+from fairfront.reporting.effects import KNOBS, knob_medians, setting_of
+from fairfront.reporting.files import script_json
+from fairfront.results import Results, Trial
+from fairfront_train.scores import HIGHER_IS_BETTER, Scores
+
+# plotly.js takes 4.8 MB of the report's 8.
+_PAYLOAD_BYTES = 2_600_000
+_MOST_CURVE_POINTS = 40
+_LONGEST_FAILURE = 500
+
+
+def report_payload(results: Results) -> dict[str, Any]:
+    metrics = headline_metrics(results.objectives)
+    return {
+        "metrics": metrics,
+        "ranking": next((name for name in results.objectives if name in HIGHER_IS_BETTER), "accuracy"),
+        "pairs": axis_pairs(results.objectives),
+        "styles": {method: style._asdict() for method, style in method_styles(results.trials).items()},
+        "references": results.references,
+        "recommended": results.recommended.number if results.recommended else None,
+        "baseline": results.baseline.number if results.baseline else None,
+        "exportCommand": command("export", results),
+        "hypervolume": [[n, round(volume, 6)] for n, volume in results.hypervolume_by_trial.items()],
+        "knobs": {knob: _knob(results, knob, metrics) for knob in KNOBS},
+        "trials": _trials(results),
+    }
+
+
+def command(verb: str, results: Results) -> str:
+    """The start of a command on this study, safe to paste into a shell."""
+    folder = f"./{results.folder}" if results.folder.startswith("-") else results.folder
+    return f"fairfront {verb} {shlex.quote(folder)}"
+
+
+def chart_scores(scores: Scores | None, metrics: list[str]) -> dict[str, Any] | None:
+    """Not rounded, or a limit would pass a model that misses it by a hair."""
+    if scores is None:
+        return None
+    return {
+        "suite": scores.suite,
+        "metrics": {name: scores.metrics[name] for name in metrics if name in scores.metrics},
+        "intervals": {name: scores.intervals[name] for name in metrics if name in scores.intervals},
+    }
+
+
+def short_failure(trial: Trial) -> str:
+    reason = trial.failure or "No reason was recorded."
+    return reason if len(reason) <= _LONGEST_FAILURE else f"{reason[:_LONGEST_FAILURE]}…"
+
+
+def _knob(results: Results, knob: str, metrics: list[str]) -> dict[str, Any]:
+    values = ((trial.number, setting_of(trial, knob)) for trial in results.usable)
+    return {
+        "title": KNOBS[knob],
+        "values": [[number, _setting(value)] for number, value in values if value is not None],
+        "medians": knob_medians(results.usable, knob, metrics),
+    }
+
+
+def _trials(results: Results) -> list[dict[str, Any]]:
+    """Every trial's point, and as many trials' details as fit, the front's first."""
+    front = {trial.number for trial in results.front}
+    eligible = {trial.number for trial in results.eligible}
+    metrics = [*headline_metrics(results.objectives), "adversary_accuracy"]
+    points = {
+        trial.number: {
+            "number": trial.number,
+            "state": trial.state,
+            "method": trial.method,
+            "baseline": trial.baseline,
+            "front": trial.number in front,
+            "eligible": trial.number in eligible,
+            "oneClass": trial.one_class,
+            "doubts": trial.doubts,
+            "dev": chart_scores(trial.dev_scores, metrics),
+            "test": chart_scores(trial.test_scores, metrics),
+        }
+        for trial in results.trials
+    }
+    room = _PAYLOAD_BYTES - len(script_json(list(points.values())))
+    for trial in sorted(
+        results.trials, key=lambda t: (t is not results.recommended, not t.baseline, t.number not in front)
+    ):
+        details = _details(trial)
+        room -= len(script_json(details))
+        if room < 0:
+            break
+        points[trial.number]["details"] = details
+    return list(points.values())
+
+
+def _details(trial: Trial) -> dict[str, Any]:
+    return {
+        "settings": {name: _setting(value) for name, value in trial.params.items()},
+        "dev": _breakdown(trial.dev_scores),
+        "test": _breakdown(trial.test_scores),
+        "seeds": len(trial.retrained),
+        "retrained": {name: str(spread) for name in trial.test if (spread := retrained_spread(trial, name))},
+        "curves": {name: _thinned(values) for name, values in trial.curves.items() if values},
+        "failure": short_failure(trial) if trial.state == "failed" else None,
+    }
+
+
+def _breakdown(scores: Scores | None) -> dict[str, Any] | None:
+    if scores is None:
+        return None
+    # Pairs keep the order of names that look like numbers, which a JavaScript object would sort.
+    return _as_printed(
+        {
+            "metrics": scores.metrics,
+            "intervals": scores.intervals,
+            "attackers": scores.attackers,
+            "groups": list(scores.by_group.items()),
+            "attributes": list(scores.by_attribute.items()),
+        }
+    )
+
+
+def _thinned(values: list[float]) -> dict[str, Any]:
+    """Every `step`th epoch, counted back from the last."""
+    step = math.ceil(len(values) / _MOST_CURVE_POINTS)
+    first = (len(values) - 1) % step
+    return {"first": first + 1, "step": step, "values": [_setting(value) for value in values[first::step]]}
+
+
+def _setting(value: Any) -> Any:
+    if isinstance(value, float):
+        return float(f"{value:.4g}") if math.isfinite(value) else None
+    return value
+
+
+def _as_printed(value: Any) -> Any:
+    """Fractions in percent, rounded once, so that the page never shows one figure in two ways."""
+    if isinstance(value, dict):
+        return {key: item if key == "rows" else _as_printed(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_printed(item) for item in value]
+    if isinstance(value, int | float):
+        return float(percent(value)) if math.isfinite(value) else None
+    return value
