@@ -1,0 +1,61 @@
+"""`inspect` and `init`."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from fairfront.cli.options import Assignments, Data, GroupBy, Json, Label, Protected, Seed, Split
+from fairfront.terminal import printable, stderr, stdout
+
+
+def inspect(
+    data: Data,
+    label: Label = None,
+    protected: Protected = None,
+    split: Split = None,
+    group_by: GroupBy = None,
+    seed: Seed = None,
+    assignments: Assignments = None,
+    as_json: Json = False,
+) -> None:
+    """Show how the data is read. Trains nothing."""
+    from fairfront import inspection
+
+    keys = _keys(assignments, label=label, protected=protected, split=split, group_by=group_by, seed=seed)
+    summary = inspection.inspect(keys.pop("data", data), **keys)
+    if as_json:
+        print(json.dumps(summary, indent=2))
+    else:
+        stdout().print(inspection.describe(summary))
+
+
+def init(
+    data: Data,
+    label: Label = None,
+    protected: Protected = None,
+    split: Split = None,
+    group_by: GroupBy = None,
+    seed: Seed = None,
+    assignments: Assignments = None,
+    out: Annotated[Path, Option(metavar="FILE", help="The file to write.")] = Path("study.yaml"),
+    force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Write a commented study.yaml for the data."""
+    from fairfront import inspection
+
+    keys = _keys(assignments, label=label, protected=protected, split=split, group_by=group_by, seed=seed)
+    path = inspection.init(keys.pop("data", data), **({"out": out, "force": force} | keys))
+    stdout().print(printable(path))
+    stderr().print(printable(f"Read it over, then: fairfront run {shlex.quote(str(path))} --out DIR"))
+
+
+def _keys(assignments: list[str] | None, **flags: Any) -> dict[str, Any]:
+    from fairfront.spec_file import parse_assignments
+
+    return parse_assignments(assignments) | {key: value for key, value in flags.items() if value is not None}
+
+
+COMMANDS = [inspect, init]

@@ -1,0 +1,152 @@
+"""What would make a study's numbers misleading, or the study impossible."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairfront_train.datasets.dataset import UNKNOWN, Dataset
+from fairfront_train.datasets.features import Categorical, Rows
+from fairfront_train.datasets.kinds import Column, Inputs
+from fairfront_train.datasets.rows import Assignment
+from fairfront_train.datasets.splits import DEV, NAMES, TEST, TRAIN
+
+SMALL_CELL = 30
+"""A recall from fewer rows has a 95% interval up to ±18 points wide."""
+FEWEST_ROWS = 6
+"""In each split."""
+_NEAR_COPY = 0.95
+_ROWS_TO_JUDGE = 4000
+_BINS = 64
+_MOST_LISTED = 8
+
+
+def obstacle(assignment: Assignment, inputs: Inputs) -> str | None:
+    """Why no study can run on data that was read well."""
+    if not inputs.columns:
+        reasons = _listed([f"{name!r}: {reason}" for name, reason in inputs.left_out.items()])
+        return f"No column is left to use as an input{f' ({reasons})' * bool(reasons)}."
+    for split, name in enumerate(NAMES):
+        rows = assignment.rows(split)
+        classes = len(np.unique(assignment.labels[rows]))
+        groups = len(np.setdiff1d(assignment.groups[rows], [UNKNOWN]))
+        if len(rows) < FEWEST_ROWS or classes < 2 or groups < 2:
+            return (
+                f"Too few rows: the {name} split has {len(rows):,} of the {len(assignment.kept):,}, with "
+                f"{classes} of the classes and {groups} of the groups. Each split needs at least "
+                f"{FEWEST_ROWS} rows, two classes and two groups. Add rows, or join rare classes or groups "
+                "with `merge`."
+            )
+    return None
+
+
+def cell_warnings(assignment: Assignment) -> Iterator[str]:
+    schema, kept = assignment.schema, assignment.kept
+    if unknown := int((assignment.groups[kept] == UNKNOWN).sum()):
+        yield (
+            f"{unknown:,} rows ({unknown / len(kept):.1%}) have no protected group. They train and score the "
+            "task, and take no part in gaps or leakage."
+        )
+    dev, test = (assignment.cell_counts(assignment.rows(split)) for split in (DEV, TEST))
+    for name, counts in (("dev", dev), ("test", test)):
+        if absent := [repr(schema.groups[group]) for group in np.flatnonzero(counts.sum(axis=0) == 0)]:
+            yield f"No {name} row is in the group {_listed(absent)}, so {name} scores say nothing of it."
+    smallest = np.minimum(dev, test)
+    cells = sorted(np.argwhere(smallest < SMALL_CELL).tolist(), key=lambda cell: smallest[cell[0], cell[1]])
+    if cells:
+        described = [
+            f"{schema.classes[label]} × {schema.groups[group]} (dev {dev[label, group]}, test "
+            f"{test[label, group]})"
+            for label, group in cells
+        ]
+        yield (
+            f"Gaps are unstable where a label × group cell has fewer than {SMALL_CELL} rows: "
+            f"{_listed(described)}. Join small groups with `merge`, or leave them out with `select`."
+        )
+
+
+def copy_warnings(assignment: Assignment, inputs: Inputs) -> Iterator[str]:
+    """Features from which a lookup table alone tells the label or a protected column."""
+    rows = np.random.default_rng(0).permutation(assignment.rows(TRAIN))[:_ROWS_TO_JUDGE]
+    schema = assignment.schema
+    targets = [
+        (f"the label {schema.label!r}", assignment.labels[rows], "accuracy will look better than it is")
+    ]
+    for name, codes in zip(schema.attributes, assignment.attributes[rows].T, strict=True):
+        targets.append((f"the protected {name!r}", codes, "the model is all but given the attribute"))
+    for column in inputs.columns:
+        name = column.feature.name
+        for what, codes, effect in targets:
+            dimension = _most_telling(column.values[rows], codes) if _is_matrix(column) else None
+            if (score := _lookup_score(_bins(column, rows, dimension), codes)) >= _NEAR_COPY:
+                subject = repr(name) if dimension is None else f"Column {dimension} of {name!r}"
+                fix = f"set `drop: [{name}]`" if dimension is None else "remove it"
+                yield (
+                    f"{subject} is nearly a copy of {what} (it tells {score:.0%} of it), so {effect}. "
+                    f"To leave it out, {fix}."
+                )
+
+
+def _is_matrix(column: Column) -> bool:
+    return isinstance(column.values, np.ndarray) and column.values.ndim == 2
+
+
+def _most_telling(matrix: NDArray[np.float64], codes: NDArray[np.int64]) -> int:
+    """The dimension with the largest share of its variance between the codes."""
+    centred = np.clip(np.nan_to_num(matrix[:1000].astype(np.float64)), -1e30, 1e30)
+    centred -= centred.mean(axis=0)
+    members = codes[:1000, None] == np.unique(codes[:1000])
+    between = ((members.T @ centred) ** 2 / members.sum(axis=0)[:, None]).sum(axis=0)
+    return int(np.argmax(between / ((centred**2).sum(axis=0) + 1e-30)))
+
+
+def _bins(column: Column, rows: Rows, dimension: int | None) -> NDArray[np.int64]:
+    if isinstance(column.feature, Categorical):
+        return column.feature.slots(column.values, rows)
+    values = column.values[rows] if dimension is None else column.values[rows, dimension]
+    levels, bins, counts = np.unique(values, return_inverse=True, return_counts=True)
+    most = min(_BINS, max(8, len(rows) // 16))
+    return bins if len(levels) <= most else ((np.cumsum(counts) - counts) * most // len(rows))[bins]
+
+
+def _lookup_score(bins: NDArray[np.int64], codes: NDArray[np.int64]) -> float:
+    """The balanced accuracy of each row's guess from the other rows in its bin."""
+    # A code with a handful of rows cannot be guessed from the others, however exact the copy.
+    judged = np.bincount(codes + 1)[codes + 1] >= 5
+    known = judged & (codes != UNKNOWN)
+    bins, codes = bins[known], np.unique(codes[known], return_inverse=True)[1]
+    sizes = np.bincount(codes)
+    if len(sizes) < 2:
+        return 0.0
+    counts = np.bincount(bins * len(sizes) + codes, minlength=(bins.max() + 1) * len(sizes))
+    counts = counts.reshape(-1, len(sizes))
+    shares = counts / sizes
+    top = np.sort(shares, axis=1)[:, -2:]
+    rival = np.where(shares == top[:, 1:], top[:, :1], top[:, 1:])
+    return float((shares * ((counts - 1) / sizes > rival)).sum(axis=0).mean())
+
+
+def duplicate_warnings(dataset: Dataset, inputs: Inputs) -> Iterator[str]:
+    """Held-out rows that the model has seen in train."""
+    if not inputs.columns and not inputs.texts:
+        return
+    hashes = {}
+    for name, split in zip(NAMES, (dataset.train, dataset.dev, dataset.test), strict=True):
+        if split is not None:
+            parts = {"inputs": [hash(row.tobytes()) for row in split.features], "label": split.labels}
+            texts = {f"text {name}": names.codes[split.rows] for name, names in inputs.texts.items()}
+            hashes[name] = pd.util.hash_pandas_object(pd.DataFrame(parts | texts), index=False).to_numpy()
+    train = hashes.pop("train")
+    shared = {name: int(np.isin(held, train).sum()) for name, held in hashes.items()}
+    if counts := [f"{n:,} {name} rows ({n / len(hashes[name]):.1%})" for name, n in shared.items() if n]:
+        yield (
+            f"Duplicate rows across splits: {' and '.join(counts)} have the inputs and the label of a train "
+            "row. If they are the same records, scores will look better than they are: remove them, or set "
+            "`group_by`."
+        )
+
+
+def _listed(items: list[str]) -> str:
+    more = f", and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
+    return ", ".join(items[:_MOST_LISTED]) + more

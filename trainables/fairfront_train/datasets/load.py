@@ -1,0 +1,159 @@
+"""From a `DataSpec` to the arrays of a study, with an account of what was understood."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairfront_train.datasets import checks, limits
+from fairfront_train.datasets.annotations import Roles, among, read_with_roles
+from fairfront_train.datasets.dataset import UNKNOWN, Dataset, Split
+from fairfront_train.datasets.kinds import Inputs, choose_inputs
+from fairfront_train.datasets.preprocessor import Preprocessor
+from fairfront_train.datasets.rows import Assignment, assign_rows
+from fairfront_train.datasets.spec import DataSpec
+from fairfront_train.datasets.splits import DEV, NAMES, TEST, TRAIN
+from fairfront_train.datasets.table import Table
+from fairfront_train.datasets.targets import python_values
+from fairfront_train.datasets.values import Names, fold, value_key
+from fairfront_train.errors import InputError
+
+
+@dataclass(frozen=True)
+class LoadedData:
+    dataset: Dataset
+    preprocessor: Preprocessor
+    summary: dict[str, Any]
+    """Plain JSON that names columns, classes and groups, and holds no row."""
+    fingerprint: dict[str, str]
+    """Of each part of the table as understood, whatever the form of the file."""
+
+
+def load_data(spec: DataSpec, *, seed: int) -> LoadedData:
+    """Read, split and preprocess the data, or refuse it if no study could run on it."""
+    loaded = understand(spec.data, spec, seed=seed)
+    if obstacle := loaded.summary["obstacle"]:
+        raise InputError(f"{' + '.join(loaded.summary['read'])}: {obstacle}")
+    return loaded
+
+
+def understand(data: Any, spec: DataSpec, *, seed: int) -> LoadedData:
+    """As `load_data`, but data too small to train on is described, with the `obstacle` in its summary."""
+    table, roles = read_with_roles(data, spec)
+    assignment = assign_rows(table, roles, spec, seed)
+    kept = assignment.kept
+    inputs = choose_inputs(table, roles, spec, assignment.rows(TRAIN), kept)
+    preprocessor = _preprocessor(table, roles, spec, assignment, inputs)
+    # Ray's object store takes a second copy.
+    size = f"A table of {len(kept):,} rows × {preprocessor.width:,} inputs"
+    limits.check_memory(size, 2 * 4 * len(kept) * preprocessor.width)
+
+    def split(code: int) -> Split:
+        rows = assignment.rows(code)
+        return Split(
+            features=preprocessor.encode([column.values for column in inputs.columns], rows),
+            labels=assignment.labels[rows],
+            groups=assignment.groups[rows],
+            attributes=assignment.attributes[rows],
+            persons=None if assignment.persons is None else assignment.persons[rows],
+            rows=rows,
+        )
+
+    dataset = Dataset(assignment.schema, split(TRAIN), split(DEV), split(TEST))
+    table.warnings += [
+        *checks.copy_warnings(assignment, inputs),
+        *checks.duplicate_warnings(dataset, inputs),
+        *checks.cell_warnings(assignment),
+    ]
+    summary = _summary(table, roles, assignment, inputs, preprocessor.width)
+    return LoadedData(dataset, preprocessor, summary, _fingerprint(assignment, inputs))
+
+
+def _preprocessor(
+    table: Table, roles: Roles, spec: DataSpec, assignment: Assignment, inputs: Inputs
+) -> Preprocessor:
+    schema, everything = assignment.schema, list(table.columns)
+    used = {column.feature.name for column in inputs.columns}
+    layouts = [
+        everything,
+        [name for name in everything if name != roles.label],
+        [name for name in everything if name in used or name in inputs.left_out],
+        [name for name in everything if name in used],
+    ]
+    label_values = python_values(schema.classes, is_text=table.typed and schema.label in table.strings)
+    return Preprocessor(
+        [column.feature for column in inputs.columns], spec.read_options, layouts, label_values
+    )
+
+
+def _summary(
+    table: Table, roles: Roles, assignment: Assignment, inputs: Inputs, width: int
+) -> dict[str, Any]:
+    schema, kept = assignment.schema, assignment.kept
+    counts = assignment.cell_counts(kept).tolist()
+    unknown = np.bincount(assignment.labels[kept][assignment.groups[kept] == UNKNOWN], minlength=len(counts))
+    return {
+        "rows": len(kept),
+        "dropped": assignment.dropped,
+        "label": schema.label,
+        "positive": None if schema.positive is None else schema.classes[schema.positive],
+        "protected": roles.protected,
+        "counts": {
+            label: dict(zip(schema.groups, row, strict=True))
+            for label, row in zip(schema.classes, counts, strict=True)
+        },
+        "no_group": {label: n for label, n in zip(schema.classes, unknown.tolist(), strict=True) if n},
+        "features": inputs.kinds,
+        "inputs": width,
+        "left_out": inputs.left_out,
+        "splits": {name: len(assignment.rows(code)) for code, name in enumerate(NAMES)},
+        "carved": assignment.carved,
+        "split": roles.split,
+        "group_by": roles.group_by,
+        "read": table.form,
+        "warnings": table.warnings,
+        "obstacle": checks.obstacle(assignment, inputs),
+    }
+
+
+def _fingerprint(assignment: Assignment, inputs: Inputs) -> dict[str, str]:
+    schema, kept = assignment.schema, assignment.kept
+    parts = {
+        "rows": str(len(kept)),
+        "label": _digest(assignment.labels[kept], schema.classes),
+        "positive class": "none" if schema.positive is None else value_key(schema.classes[schema.positive]),
+        "split": _digest(assignment.splits[kept]),
+    }
+    for (name, groups), codes in zip(schema.attributes.items(), assignment.attributes[kept].T, strict=True):
+        parts[f"protected {_part_name(name)}"] = _digest(codes, groups)
+    if assignment.persons is not None:
+        parts["persons"] = _digest(assignment.persons[kept])
+    for column in inputs.columns:
+        if isinstance(column.values, Names):
+            codes, spellings = among(column.values, kept)
+            digest = _digest(codes[kept], spellings)
+        else:
+            # At the precision of training, which every format keeps. One NaN, and no negative zero.
+            with np.errstate(over="ignore"):
+                values = column.values[kept].astype(np.float32, copy=False)
+            values += 0
+            values[np.isnan(values)] = np.nan
+            digest = _digest(values)
+        # `A` and `a` may be two columns.
+        part = f"column {_part_name(column.feature.name)}"
+        parts[part] = parts.get(part, "") + digest
+    return parts
+
+
+def _part_name(column: str) -> str:
+    return re.sub(r"[ _-]+", "_", fold(column))
+
+
+def _digest(values: NDArray[Any], names: list[str] | None = None) -> str:
+    digest = hashlib.sha256(np.ascontiguousarray(values).data)
+    digest.update(json.dumps([value_key(name) for name in names or ()]).encode())
+    return digest.hexdigest()[:12]

@@ -1,0 +1,150 @@
+"""Saves data that was passed in memory, so that its study can be resumed like any other."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+
+from fairfront_train.datasets.table import VECTORS, as_text, from_frame
+from fairfront_train.datasets.vectors import as_matrix
+from fairfront_train.errors import InputError
+
+
+def snapshot(
+    folder: Path, data: Any, *, label: Any, protected: Any, split: Any = None, group_by: Any = None
+) -> dict[str, Any]:
+    """Save a DataFrame or a matrix in `folder`, and return the keys of a `DataSpec` that reads it back.
+
+    Each role is a column's name or an array with a value for each row. `protected` may also be a list of
+    either, a dict of arrays, a DataFrame or a 2-d array. The file is named by its content, so that it never
+    replaces another study's data.
+    """
+    if isinstance(data, pd.DataFrame):
+        frame, matrix = data.rename(columns=str), None
+    else:
+        matrix = _matrix(data)
+        frame = pd.DataFrame(index=range(len(matrix)))
+    keys: dict[str, Any] = {}
+
+    def place(setting: str, name: str, value: Any) -> str:
+        return _place(frame, setting, name, value, has_names=matrix is None)
+
+    for setting, value in (("label", label), ("split", split), ("group_by", group_by)):
+        if value is not None:
+            keys[setting] = place(setting, setting, value)
+    columns = [place("protected", name, value) for name, value in _protected(protected)]
+    keys["protected"] = columns[0] if len(columns) == 1 else columns
+    if matrix is None:
+        path = _save(folder, ".parquet", _storable(frame).to_parquet)
+    else:
+        arrays: dict[str, Any] = {name: _plain_array(column) for name, column in frame.items()}
+        path = _save(folder, ".npz", lambda file: np.savez(file, **arrays, **{VECTORS: matrix}))
+    return {"data": str(path), **keys}
+
+
+def _matrix(data: Any) -> Any:
+    try:
+        array = np.asarray(data.toarray() if hasattr(data, "toarray") else data)
+        array = array.astype(np.float64) if array.dtype == object else array
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"Data is a path, a DataFrame or a 2-d array of numbers ({error}).") from error
+    return as_matrix(array, "The array")
+
+
+def _protected(protected: Any) -> list[tuple[str, Any]]:
+    if isinstance(protected, dict | pd.DataFrame):
+        return [(str(name), values) for name, values in protected.items()]
+    if isinstance(protected, np.ndarray) and protected.ndim == 2:
+        protected = list(protected.T)
+    elif not isinstance(protected, list | tuple) or not _lists_columns(protected):
+        protected = [protected]
+    if len(protected) == 1:
+        return [("protected", protected[0])]
+    return [(f"protected_{number}", values) for number, values in enumerate(protected, 1)]
+
+
+def _lists_columns(items: list[Any] | tuple[Any, ...]) -> bool:
+    """Names of columns do not repeat, as the groups of rows do."""
+    names = [item for item in items if isinstance(item, str)]
+    return len(set(names)) == len(names) and all(isinstance(item, str) or np.ndim(item) for item in items)
+
+
+def _place(frame: pd.DataFrame, setting: str, name: str, value: Any, has_names: bool) -> str:
+    """The name of the column that plays this role, after adding it to the frame if need be."""
+    if isinstance(value, str | int):
+        if not has_names:
+            raise InputError(f"An array has no column {value!r}: pass `{setting}` as a value for each row.")
+        return str(value)
+    if isinstance(value, pd.DataFrame) and value.shape[1] == 1:
+        value = value.iloc[:, 0]
+    if isinstance(value, pd.Series):
+        reordered = not value.index.equals(frame.index) and value.index.isin(frame.index).all()
+        if has_names and reordered and not value.index.equals(pd.RangeIndex(len(frame))):
+            raise InputError(f"`{setting}` has other rows than the DataFrame, or another order. Align them.")
+        name = name if value.name is None else str(value.name)
+    else:
+        value = np.asarray(value, dtype=object if isinstance(value, list | tuple) else None)
+        value = value[:, 0] if value.ndim == 2 and value.shape[1] == 1 else value
+    if value.shape != (len(frame),):
+        raise InputError(
+            f"`{setting}` needs a value for each of {len(frame):,} rows, and has shape {value.shape}."
+        )
+    column = pd.Series(value).infer_objects().set_axis(frame.index)
+    if has_names:
+        # In run(df, label=df["income"]) the column itself is meant, and must not stay among the inputs.
+        for own, cells in frame.items():
+            if cells.iloc[:20].tolist().__repr__() == column.iloc[:20].tolist().__repr__() and cells.astype(
+                object
+            ).equals(column.astype(object)):
+                return str(own)
+        if name in frame and isinstance(value, pd.Series) and value.name is not None:
+            # df["age"] > 40 stands in for the column that it was made from.
+            del frame[name]
+    while name in frame or name == VECTORS:
+        name += "_"
+    frame[name] = column
+    return name
+
+
+def _storable(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame as it would be read, in types that Parquet keeps."""
+    table = from_frame(frame)
+    columns = {}
+    for name, cells in table.columns.items():
+        if name in table.nominal or (cells.dtype.kind == "O" and name not in table.strings):
+            # Integers or booleans with gaps keep their type, and with it the type of predictions.
+            own = (
+                frame[name].astype(object).convert_dtypes()
+                if name in frame and frame[name].ndim == 1
+                else cells
+            )
+            cells = own.reset_index(drop=True) if own.dtype.kind in "iufb" else as_text(cells)
+        columns[name] = (
+            cells.astype("category") if name in table.nominal and cells.dtype.kind == "O" else cells
+        )
+    return pd.DataFrame(columns | {name: list(matrix) for name, matrix in table.matrices.items()})
+
+
+def _plain_array(column: pd.Series) -> Any:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object).infer_objects()
+    values = column.to_numpy()
+    return as_text(column).to_numpy(dtype=str) if values.dtype == object else values
+
+
+def _save(folder: Path, suffix: str, write: Callable[[IO[bytes]], object]) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".saving-") as scratch:
+        draft = Path(scratch, "data")
+        with draft.open("w+b") as file:
+            write(file)
+            file.flush()
+            os.fsync(file.fileno())
+            file.seek(0)
+            digest = hashlib.file_digest(file, "sha256").hexdigest()[:12]
+        return draft.replace(folder.absolute() / f"data-{digest}{suffix}")
