@@ -7,13 +7,14 @@ from pathlib import Path
 from shlex import quote
 from typing import Self
 
-from fairfront.tracking.child import Child, Outcome
+from fairfront.tracking.child import Child
 from fairfront.tracking.target import Target
 
 _SHORTEST_REST = 2.0
 _LONGEST_REST = 60.0
 _REST_PER_CPU_SECOND = 20
 _THOROUGH_EVERY = 300.0
+_PATIENCE_BEFORE_FINAL = 2.0
 _FINAL_PATIENCE = 10.0
 
 
@@ -33,7 +34,6 @@ class Mirror:
         self._poked, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._follow, name="mlflow-mirror", daemon=True)
         self._warned = False
-        self._latest = Outcome()
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -51,13 +51,11 @@ class Mirror:
 
     def finish(self) -> bool:
         """A last sync, waited for as long as it gets somewhere. Returns whether the mirror is complete."""
-        self._child.patience = _FINAL_PATIENCE
-        busy_since = self._latest
+        # A request that hangs now says little about the server: the last sync starts afresh.
+        self._child.patience = _PATIENCE_BEFORE_FINAL
         self._stop_following()
-        outcome = self._latest
-        # A server that has just hung through one sync is not waited for again.
-        if outcome is busy_since or not outcome.stalled or outcome.changes:
-            outcome = self._child.sync_persistently("last")
+        self._child.patience = _FINAL_PATIENCE
+        outcome = self._child.sync_persistently("last")
         if outcome.error:
             self._warn_once(outcome.error)
         return not outcome.error
@@ -68,25 +66,27 @@ class Mirror:
         self._thread.join()
 
     def _follow(self) -> None:
-        failures, thorough_at = 0, time.monotonic() + _THOROUGH_EVERY
-        while self._poked.wait() and not self._stopping.is_set():
+        synced, failures, thorough_at = False, 0, time.monotonic() + _THOROUGH_EVERY
+        while True:
+            self._poked.wait()
             self._poked.clear()
             if self._stopping.is_set():
                 return
             thorough = time.monotonic() >= thorough_at
             if thorough:
                 thorough_at = time.monotonic() + _THOROUGH_EVERY
-            self._latest = outcome = self._child.sync("thorough" if thorough else "light")
+            outcome = self._child.sync("thorough" if thorough else "light")
             failures = failures + 1 if outcome.error else 0
             if outcome.error:
                 self._poked.set()
                 # One lost reply or killed child mends itself, and is not worth a warning.
-                if failures > 1:
+                if failures > 1 and not self._stopping.is_set():
                     self._warn_once(outcome.error)
-            rest = max(
-                _SHORTEST_REST * 2 ** min(max(failures - 1, 0), 5), outcome.cpu_seconds * _REST_PER_CPU_SECOND
-            )
-            self._stopping.wait(min(rest, _LONGEST_REST))
+            # The first sync's cost is mostly start-up, and no guide to the next.
+            cost = outcome.cpu_seconds * _REST_PER_CPU_SECOND if synced else 0.0
+            synced = True
+            backoff = _SHORTEST_REST * 2 ** min(max(failures - 1, 0), 4)
+            self._stopping.wait(min(max(cost, backoff), _LONGEST_REST))
 
     def _warn_once(self, error: str) -> None:
         if not self._warned:

@@ -19,10 +19,12 @@ import psutil
 from fairfront.tracking.target import Target
 
 Request = Literal["light", "thorough", "last"]
+Step = Literal["checked", "changed", "uploading"]
 
 PATIENCE = 30.0
 """The seconds for which the worker may neither compute nor hear from MLflow."""
 _POLL_SECONDS = 0.25
+_NOTABLE_CPU_SECONDS = 0.05
 _FRUITLESS_TRIES = 3
 
 
@@ -58,6 +60,29 @@ def kill(process: subprocess.Popen[bytes]) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
     process.wait()
+
+
+class _Watch:
+    """Tells a silent process that is at work from one that waits in vain."""
+
+    def __init__(self, pid: int) -> None:
+        self._process = psutil.Process(pid)
+        self._cpu_seconds, self._wakings = 0.0, 0
+        self.note_activity()
+
+    @property
+    def idle_seconds(self) -> float:
+        return time.monotonic() - self._active
+
+    def note_activity(self) -> None:
+        self._active = time.monotonic()
+
+    def look(self, *, uploading: bool) -> None:
+        cpu_seconds, wakings = sum(self._process.cpu_times()[:2]), self._process.num_ctx_switches().voluntary
+        # An upload over a slow line computes next to nothing, but wakes whenever the line has room.
+        if cpu_seconds > self._cpu_seconds + _NOTABLE_CPU_SECONDS or (uploading and wakings > self._wakings):
+            self._cpu_seconds, self._wakings = cpu_seconds, wakings
+            self.note_activity()
 
 
 class Child:
@@ -114,24 +139,22 @@ class Child:
     ) -> Outcome:
         assert process.stdin and process.stdout
         process.stdin.write(f"{request}\n".encode())
-        watched, replies = psutil.Process(process.pid), select.poll()
+        watch, replies = _Watch(process.pid), select.poll()
         replies.register(process.stdout, select.POLLIN)
-        pending, changes, used, active = b"", 0, 0.0, time.monotonic()
-        while time.monotonic() - active < self.patience:
+        pending, changes, step = b"", 0, "checked"
+        while watch.idle_seconds < self.patience:
             if not replies.poll(_POLL_SECONDS * 1000):
-                # Importing MLflow or drawing the report on a busy machine is slow, but no stall.
-                if (now_used := sum(watched.cpu_times()[:2])) > used + 0.05:
-                    used, active = now_used, time.monotonic()
+                watch.look(uploading=step == "uploading")
                 continue
             if not (received := process.stdout.read(1 << 16)):
                 kill(process)
                 return Outcome(error=f"Its process ended with status {process.returncode}", changes=changes)
             *lines, pending = (pending + received).split(b"\n")
-            active = time.monotonic()
+            watch.note_activity()
             for reply in map(json.loads, lines):
-                if "changed" not in reply:
+                if "step" not in reply:
                     return Outcome(**reply, changes=changes)
-                if reply["changed"]:
+                if (step := reply["step"]) == "changed":
                     changes += 1
                     on_change()
         kill(process)

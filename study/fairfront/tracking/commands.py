@@ -76,10 +76,11 @@ def serve(target: Target, port: int) -> Iterator[str]:
 
 
 def study_target(folder: str | os.PathLike[str], tracking_uri: str | None = None) -> Target:
-    from fairfront.record import load
+    from fairfront.record import Record
 
-    results = load(Path(folder))
-    return Target.resolve(Path(folder), tracking_uri or results.spec.get("tracking_uri"))
+    record = Record.open(Path(folder))
+    saved_uri = record.header.spec.get("tracking_uri")
+    return Target.resolve(record.folder, tracking_uri or saved_uri)
 
 
 def _sync(target: Target, on_change: Callable[[], None]) -> str:

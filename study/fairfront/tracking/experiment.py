@@ -1,6 +1,7 @@
 """A study's experiment: a run for each finished trial, a summary run, and the saved views."""
 
 import json
+import logging
 import uuid
 from collections.abc import Callable
 from dataclasses import asdict
@@ -12,12 +13,17 @@ from mlflow import MlflowClient
 from mlflow.entities import Experiment, ViewType
 
 from fairfront.credentials import redact
+from fairfront.errors import StudyError
+from fairfront.reporting.page import render_report
 from fairfront.reporting.tables import front_frame, to_csv
 from fairfront.results import Results, Trial
 from fairfront.terminal import printable
 from fairfront.tracking import notes, plans, views
+from fairfront.tracking.child import Step
 from fairfront.tracking.plans import Plan, Role
 from fairfront.tracking.runs import Runs
+
+logger = logging.getLogger(__name__)
 
 _STUDY_TAG = "fairfront.study"
 _WRITER_TAG = "fairfront.writer"
@@ -28,12 +34,14 @@ class StudyExperiment:
     """Mirrors snapshots of one study. It remembers what it wrote, so a sync costs what has changed."""
 
     def __init__(
-        self, write_model: Callable[[int, Path], object], progress: Callable[[bool], None] = lambda _: None
+        self,
+        write_model: Callable[[Results, Trial, Path], None],
+        progress: Callable[[Step], None] = lambda _: None,
     ) -> None:
         self._write_model, self._progress = write_model, progress
         self._writer = ""
         self._runs: Runs | None = None
-        self._plans: dict[int, tuple[Trial, Role, Plan]] = {}
+        self._plans: dict[int, tuple[tuple[Trial, Role, bool], Plan]] = {}
 
     def sync(
         self,
@@ -42,12 +50,10 @@ class StudyExperiment:
         *,
         artifacts: str | None = None,
         thorough: bool = True,
-        last: bool = False,
     ) -> str:
         """Returns the experiment's id.
 
         A thorough sync checks every run against MLflow and refreshes the report and the models.
-        `last` says that the study, though its driver still holds it, has stopped.
         """
         experiment = self._experiment(client, results, artifacts)
         runs, self._runs = self._runs, None
@@ -64,7 +70,7 @@ class StudyExperiment:
         runs.keep_only({plans.SUMMARY, *(plan.key for plan in trial_plans)})
         paths = {int(plan.key): views.run_path(runs.experiment, runs.id(plan.key)) for plan in trial_plans}
         note = notes.summary_note(results, paths, views.view_path(runs.experiment))
-        runs.put(plans.summary_plan(results, note, settled=last or results.state != "running"))
+        runs.put(plans.summary_plan(results, note))
 
         summary_path = views.run_path(runs.experiment, runs.id(plans.SUMMARY))
         tags = views.view_tags(results.objectives) | {plans.NOTE_TAG: notes.experiment_note(summary_path)}
@@ -80,14 +86,15 @@ class StudyExperiment:
         """Found by tag, so that it may be renamed, and so that studies with one name never mix."""
         study = plans.safe_name(results.id)
         found = client.search_experiments(ViewType.ALL, filter_string=f"tags.`{_STUDY_TAG}` = '{study}'")
-        self._progress(False)
+        self._progress("checked")
         if found:
             experiment = min(found, key=lambda each: (each.lifecycle_stage != "active", each.creation_time))
             if experiment.lifecycle_stage != "active":
                 client.restore_experiment(experiment.experiment_id)
                 self._runs = None
             return experiment
-        title = " ".join(printable(plans.safe_value(results.name)).split())[:_LONGEST_NAME]
+        # MLflow's UI shows only what follows a name's last slash.
+        title = " ".join(printable(plans.safe_value(results.name)).replace("/", "∕").split())[:_LONGEST_NAME]
         name = f"{title} ({study[:8]})"
         if client.get_experiment_by_name(name):
             name = f"{title} ({study})"
@@ -95,15 +102,16 @@ class StudyExperiment:
         return client.get_experiment(client.create_experiment(name, artifacts, tags))
 
     def _trial_plans(self, results: Results) -> list[Plan]:
-        roles, known = plans.roles(results), self._plans
-        self._plans = {}
+        roles, front = plans.roles(results), {trial.number for trial in results.front}
+        known, self._plans = self._plans, {}
         for trial in results.trials:
             if role := roles.get(trial.number):
+                basis = (trial, role, trial.number in front)
                 entry = known.get(trial.number)
-                if entry is None or entry[:2] != (trial, role):
-                    entry = (trial, role, plans.trial_plan(trial, role))
-                self._plans[trial.number] = entry
-        return [plan for _, _, plan in self._plans.values()]
+                self._plans[trial.number] = (
+                    entry if entry and entry[0] == basis else (basis, plans.trial_plan(*basis))
+                )
+        return [plan for _, plan in self._plans.values()]
 
     def _attach_files(self, runs: Runs, results: Results, trial_plans: list[Plan]) -> None:
         version = plans.digest(
@@ -117,15 +125,16 @@ class StudyExperiment:
         for trial in results.front:
             # A model's card quotes its scores.
             version = plans.digest(asdict(trial))
-            runs.attach(str(trial.number), version, partial(self._write_front_model, trial.number))
+            try:
+                runs.attach(str(trial.number), version, partial(self._write_front_model, results, trial))
+            except StudyError as error:
+                logger.warning("The run of trial %d gets no model: %s", trial.number, error)
 
-    def _write_front_model(self, number: int, folder: Path) -> None:
-        self._write_model(number, folder / "model")
+    def _write_front_model(self, results: Results, trial: Trial, folder: Path) -> None:
+        self._write_model(results, trial, folder / "model")
 
 
 def _write_summary(results: Results, folder: Path) -> None:
-    from fairfront.reporting.page import render_report
-
     volumes = "".join(f"{number},{volume!r}\n" for number, volume in results.hypervolume_by_trial.items())
     files = {
         "report.html": render_report(results),

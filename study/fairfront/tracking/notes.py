@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from textwrap import shorten
 
 from fairfront.credentials import redact
-from fairfront.reporting.display import METRIC_NAMES, percent
+from fairfront.reporting.display import percent
 from fairfront.reporting.summary import summary_sentences
 from fairfront.reporting.tables import front_markdown, markdown_text
 from fairfront.results import Results, Trial
@@ -13,11 +13,13 @@ from fairfront_train.scores import Scores
 # MLflow allows a tag 8,000 characters.
 _LONGEST_NOTE = 7800
 _LONGEST_TEXT = 600
+_PAD = "\u2003\u200b|"
 _HEADLINE = ("accuracy", "gap", "leakage")
 
 
 def experiment_note(summary_path: str) -> str:
-    return f"A fairfront study. The [summary run]({summary_path}) holds its front and its report."
+    key = "Orange: recommended. Blue: the front. Green: no adversary. Grey: dominated."
+    return f"[Findings and report]({summary_path}) · {key}"
 
 
 def trial_note(trial: Trial) -> str:
@@ -27,12 +29,10 @@ def trial_note(trial: Trial) -> str:
         return "This trial was stopped early, and has no model."
     if trial.one_class:
         return "This model predicts one class for every row, so it stays off the front."
-    table = ["| %, with 95% interval | Dev | Test |", "| --- | --- | --- |"] + [
-        f"| {METRIC_NAMES[name]} | {_score(trial.dev_scores, name)} | {_score(trial.test_scores, name)} |"
-        for name in _HEADLINE
-    ]
+    # A chart's tooltip shows the first hundred characters or so, as plain text.
     parts = [
-        "\n".join(table) if trial.test_scores else "",
+        _scores("Test rows", trial.test_scores),
+        _scores("Dev rows", trial.dev_scores),
         *(f"**Doubt:** {_literal(doubt)}" for doubt in trial.doubts),
         f"`fairfront export DIR --trial {trial.number} --out MODEL`",
     ]
@@ -49,6 +49,7 @@ def summary_note(results: Results, links: Mapping[int, str], charts_path: str) -
     if not results.recommended:
         return opening
     table, legend, *_ = front_markdown(results, lambda trial: links[trial.number]).split("\n\n")
+    table = _padded(table)
     lines = table.split("\n")
     kept_links = [f"({links[trial.number]})" for trial in (results.recommended, results.baseline) if trial]
     spare = [line for line in lines[2:] if not any(link in line for link in kept_links)]
@@ -61,12 +62,21 @@ def summary_note(results: Results, links: Mapping[int, str], charts_path: str) -
     return "\n\n".join([opening, "\n".join(lines), *closing, legend.strip()])
 
 
+def _padded(table: str) -> str:
+    """MLflow draws a table's cells with no space between them."""
+    header, rule, *rows = table.split("\n")
+    return "\n".join([header.replace(" |", _PAD), rule, *(row.replace(" |", _PAD) for row in rows)])
+
+
 def _literal(text: str) -> str:
     return markdown_text(shorten(redact(text), _LONGEST_TEXT, placeholder=" …"))
 
 
-def _score(scores: Scores | None, name: str) -> str:
-    if scores is None or name not in scores.metrics:
-        return "–"
-    interval = "–".join(map(percent, scores.intervals.get(name, [])))
-    return percent(scores.metrics[name]) + (f" ({interval})" if interval else "")
+def _scores(split: str, scores: Scores | None) -> str:
+    if scores is None:
+        return ""
+    figures = []
+    for name in filter(scores.metrics.__contains__, _HEADLINE):
+        interval = "–".join(map(percent, scores.intervals.get(name, [])))
+        figures.append(f"{name} {percent(scores.metrics[name])}%" + (f" ({interval})" if interval else ""))
+    return f"{split}: {', '.join(figures)}."

@@ -19,13 +19,14 @@ SUMMARY = "summary"
 NOTE_TAG = "mlflow.note.content"
 CHART_TAG = "fairfront.chart"
 
-Role = Literal["recommended", "front", "baseline", "dominated", "excluded"]
+# The charts load runs in descending order of role, and rely on these names for it.
+Role = Literal["recommended", "no adversary", "front", "excluded", "dominated"]
 
 # Okabe and Ito's colours, which colour-blind people can tell apart.
 COLOURS: dict[Role, str] = {
     "recommended": "#d55e00",
     "front": "#0072b2",
-    "baseline": "#000000",
+    "no adversary": "#009e73",
     "dominated": "#c4c9cf",
     "excluded": "#e4e6e9",
 }
@@ -48,7 +49,7 @@ class Plan:
     name: str
     status: str
     started: int
-    """Milliseconds since the Unix epoch, and the timestamp of every point, so that a replay adds nothing."""
+    """Milliseconds since the Unix epoch. In no digest, since the record may give it in local time."""
     ended: int
     params: dict[str, str]
     tags: dict[str, str]
@@ -57,11 +58,11 @@ class Plan:
 
     @cached_property
     def curves_digest(self) -> str:
-        return digest(self.started, self.curves) if self.curves else ""
+        return digest(self.curves) if self.curves else ""
 
     @cached_property
     def data_digest(self) -> str:
-        return digest(self.params, self.scores, self.started, self.curves_digest)
+        return digest(self.params, self.scores, self.curves_digest)
 
 
 def digest(*values: object) -> str:
@@ -87,16 +88,15 @@ def roles(results: Results) -> dict[int, Role]:
     """Where each finished trial stands."""
     found: dict[int, Role] = {t.number: "excluded" for t in results.trials if t.state != "running"}
     found.update((trial.number, "dominated") for trial in results.eligible)
-    if results.baseline:
-        found[results.baseline.number] = "baseline"
     found.update((trial.number, "front") for trial in results.front)
+    if results.baseline:
+        found[results.baseline.number] = "no adversary"
     if results.recommended:
         found[results.recommended.number] = "recommended"
     return found
 
 
-def trial_plan(trial: Trial, role: Role) -> Plan:
-    on_front = role in ("recommended", "front")
+def trial_plan(trial: Trial, role: Role, on_front: bool) -> Plan:
     tags = {
         "fairfront.trial": str(trial.number),
         "pareto": _flag(on_front),
@@ -108,7 +108,7 @@ def trial_plan(trial: Trial, role: Role) -> Plan:
         "one_class": "true" if trial.one_class else None,
         "fairfront.attempt": str(trial.attempt),
         "fairfront.suite": trial.dev_scores.suite if trial.dev_scores else None,
-        CHART_TAG: _flag(on_front or role == "baseline"),
+        CHART_TAG: _flag(on_front or role == "no adversary"),
         "mlflow.runColor": COLOURS[role],
         NOTE_TAG: notes.trial_note(trial),
     }
@@ -131,8 +131,8 @@ def trial_plan(trial: Trial, role: Role) -> Plan:
     )
 
 
-def summary_plan(results: Results, note: str, *, settled: bool) -> Plan:
-    """Later trials revise the hypervolume at earlier ones, so the curve waits until the study has settled."""
+def summary_plan(results: Results, note: str) -> Plan:
+    """Later trials revise the hypervolume at earlier ones, so the curve waits until the study has stopped."""
     started = min((trial.started for trial in results.trials[:1]), default=0.0)
     ended = max((trial.started + trial.seconds for trial in results.trials), default=0.0)
     tags = {
@@ -141,9 +141,8 @@ def summary_plan(results: Results, note: str, *, settled: bool) -> Plan:
         "constraints": ", ".join(map(str, results.constraints)),
         **{f"fingerprint.{safe_name(part)}": value for part, value in results.fingerprint.items()},
         **{f"version.{safe_name(package)}": value for package, value in results.versions.items()},
-        "mlflow.runColor": "#009e73",
     }
-    volumes = results.hypervolume_by_trial if settled else {}
+    volumes = results.hypervolume_by_trial if results.state != "running" else {}
     return Plan(
         key=SUMMARY,
         name="summary",
@@ -165,9 +164,10 @@ def _dev_points(trial: Trial) -> list[Point]:
 def _score_points(prefix: str, step: int, scores: Scores | None) -> list[Point]:
     if scores is None:
         return []
-    points = _points(prefix, step, scores.metrics) + _points(f"{prefix}attacker/", step, scores.attackers)
+    attackers = {name.replace("/", "."): score for name, score in scores.attackers.items()}
+    points = _points(prefix, step, scores.metrics) + _points(f"{prefix}attacker/", step, attackers)
     for attribute, metrics in scores.by_attribute.items():
-        points += _points(f"{prefix}attribute/{safe_name(attribute)}/", step, metrics)
+        points += _points(f"{prefix}attribute/{safe_name(attribute)}.", step, metrics)
     accuracies = {group: row["accuracy"] for group, row in scores.by_group.items() if "accuracy" in row}
     return points + _points(f"{prefix}group_accuracy/", step, accuracies)
 

@@ -12,6 +12,7 @@ from typing import Self
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
+from fairfront.tracking.child import Step
 from fairfront.tracking.plans import Plan
 
 _KEY_TAG = "fairfront.key"
@@ -32,17 +33,20 @@ class Stored:
 
     id: str
     status: str
+    started: int
+    """Also the timestamp of every point, so that a replayed point adds nothing."""
     active: bool = True
     tags: dict[str, str] = field(default_factory=dict)
     params: dict[str, str] = field(default_factory=dict)
-    latest: dict[str, tuple[int, int, float]] = field(default_factory=dict)
-    """The step, timestamp and value of each metric's last point."""
+    latest: dict[str, tuple[int, float]] = field(default_factory=dict)
+    """The step and value of each metric's last point."""
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        latest = {m.key: (m.step, m.timestamp, m.value) for m in run.data.to_proto().metrics}
-        active = run.info.lifecycle_stage == "active"
-        return cls(run.info.run_id, run.info.status, active, dict(run.data.tags), run.data.params, latest)
+        info, data = run.info, run.data
+        latest = {metric.key: (metric.step, metric.value) for metric in data.to_proto().metrics}
+        active = info.lifecycle_stage == "active"
+        return cls(info.run_id, info.status, info.start_time, active, dict(data.tags), data.params, latest)
 
     def holds(self, plan: Plan) -> bool:
         return self.tags.get(_DATA_TAG) == plan.data_digest
@@ -56,9 +60,8 @@ class Stored:
         if any(plan.params.get(name, value) != value for name, value in self.params.items()):
             return False
         wanted = _latest(plan)
-        # A metric that the plan lacks is left if it is from the same training: a quick attacker, say.
         return all(
-            wanted[key] == point or wanted[key][0] > point[0] if key in wanted else point[1] == plan.started
+            key in wanted and (wanted[key] == point or wanted[key][0] > point[0])
             for key, point in self.latest.items()
         )
 
@@ -66,8 +69,7 @@ class Stored:
 class Runs:
     """The runs of one experiment. After an error the object is stale: make another."""
 
-    def __init__(self, client: MlflowClient, experiment: str, progress: Callable[[bool], None]) -> None:
-        """`progress` is told of each step, and whether that completed a change."""
+    def __init__(self, client: MlflowClient, experiment: str, progress: Callable[[Step], None]) -> None:
         self.client, self.experiment, self._progress = client, experiment, progress
         self._stored: dict[str, list[Stored]] = defaultdict(list)
         for run in self._search():
@@ -95,7 +97,7 @@ class Runs:
             self._log(run, [], {}, tags)
         else:
             self._log_data(run, plan, tags)
-        self._progress(True)
+        self._progress("changed")
 
     def keep_only(self, keys: Collection[str]) -> None:
         for key in self._stored.keys() - keys:
@@ -106,15 +108,16 @@ class Runs:
         """Gives a run the files that `write` puts in a folder, unless it has this version of them."""
         run = self._stored[key][0]
         if run.tags.get(_FILES_TAG) == version and self.client.list_artifacts(run.id):
-            self._progress(False)
+            self._progress("checked")
             return
         with TemporaryDirectory(prefix="fairfront-") as scratch:
             write(Path(scratch))
             if _FILES_TAG in run.tags:
                 self._log(run, [], {}, {_FILES_TAG: "incomplete"})
+            self._progress("uploading")
             self.client.log_artifacts(run.id, scratch)
         self._log(run, [], {}, {_FILES_TAG: version})
-        self._progress(True)
+        self._progress("changed")
 
     def _search(self) -> Iterator[Run]:
         token = None
@@ -122,7 +125,7 @@ class Runs:
             page = self.client.search_runs(
                 [self.experiment], run_view_type=ViewType.ALL, max_results=_PAGE, page_token=token
             )
-            self._progress(False)
+            self._progress("checked")
             yield from page
             if not (token := page.token):
                 return
@@ -147,7 +150,7 @@ class Runs:
         with suppress(KeyError, OSError):  # A container's user may have no name.
             tags["mlflow.user"] = getpass.getuser()
         run = self.client.create_run(self.experiment, plan.started, tags, plan.name)
-        return Stored(run.info.run_id, run.info.status, tags=tags)
+        return Stored(run.info.run_id, run.info.status, plan.started, tags=tags)
 
     def _delete(self, run: Stored) -> None:
         if not run.active:
@@ -159,9 +162,9 @@ class Runs:
     def _log_data(self, run: Stored, plan: Plan, tags: dict[str, str]) -> None:
         if plan.curves and _CURVES_TAG not in run.tags:
             self._log(run, [], {}, {_CURVES_TAG: plan.curves_digest})
-        metrics = [Metric(key, value, plan.started, step) for key, step, value in plan.curves + plan.scores]
+        metrics = [Metric(key, value, run.started, step) for key, step, value in plan.curves + plan.scores]
         self._log(run, metrics, plan.params, tags | {_DATA_TAG: plan.data_digest})
-        run.params, run.latest = plan.params, run.latest | _latest(plan)
+        run.params, run.latest = plan.params, _latest(plan)
 
     def _log(self, run: Stored, metrics: list[Metric], params: dict[str, str], tags: dict[str, str]) -> None:
         """In as few requests as MLflow's limits allow, with the tags in the last."""
@@ -175,5 +178,5 @@ class Runs:
         run.tags |= tags
 
 
-def _latest(plan: Plan) -> dict[str, tuple[int, int, float]]:
-    return {key: (step, plan.started, value) for key, step, value in plan.curves + plan.scores}
+def _latest(plan: Plan) -> dict[str, tuple[int, float]]:
+    return {key: (step, value) for key, step, value in plan.curves + plan.scores}

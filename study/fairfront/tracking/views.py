@@ -2,22 +2,25 @@
 
 import json
 from collections.abc import Sequence
-from itertools import combinations
 from typing import Any
 
 from fairfront.tracking.plans import CHART_TAG
 
 _FRONT = "pareto"
-_MOST_CHARTS = 6
+_CLASSIC_LAYOUT = "workflowType=machine_learning"
+# MLflow makes a section of charts for each prefix of a metric, and draws all that are not folded.
+_FOLDED = ["epoch", "Model metrics", "test", "retrained_mean"] + [
+    split + kind for split in ("", "test/") for kind in ("attacker", "group_accuracy", "attribute")
+]
 
 
 def view_path(experiment: str, view: str = _FRONT) -> str:
-    query = f"viewStateShareKey={view}&compareRunsMode=CHART&workflowType=machine_learning"
+    query = f"viewStateShareKey={view}&compareRunsMode=CHART&{_CLASSIC_LAYOUT}"
     return f"#/experiments/{experiment}/runs?{query}"
 
 
 def run_path(experiment: str, run: str) -> str:
-    return f"#/experiments/{experiment}/runs/{run}"
+    return f"#/experiments/{experiment}/runs/{run}?{_CLASSIC_LAYOUT}"
 
 
 def view_tags(objectives: Sequence[str]) -> dict[str, str]:
@@ -35,25 +38,29 @@ def view_tags(objectives: Sequence[str]) -> dict[str, str]:
 
 
 def axes(objectives: Sequence[str]) -> list[tuple[str, str]]:
-    """The y and x of each chart. A lone objective is set against the usual ones."""
+    """The y and x of each chart: the first objective against each other, or against the usual ones."""
     names = list(objectives) if len(objectives) > 1 else [*objectives, "accuracy", "gap", "leakage"]
     first, *others = dict.fromkeys(names)
-    others.sort(key=lambda name: name != "leakage")
-    return list(combinations([first, *others], 2))[:_MOST_CHARTS]
+    return [(first, name) for name in sorted(others, key=lambda name: name != "leakage")]
 
 
 def _state(objectives: Sequence[str], search: str) -> dict[str, Any]:
+    shown = {"": "Dev rows, on which the front was chosen", "test/": "Test rows"}
+    layout = {"isReordered": True, "columns": 2, "cardHeight": 440}
+    sections = [{"uuid": title, "name": title, "display": True, **layout} for title in shown.values()]
+    sections += [{"uuid": name, "name": name, "display": False, "isReordered": False} for name in _FOLDED]
     charts = [
         {
-            "uuid": f"{y}-{x}",
+            "uuid": f"{prefix}{y} against {x}",
             "type": "SCATTER",
-            "metricSectionId": "dev",
+            "metricSectionId": title,
             "deleted": False,
             "isGenerated": False,
             "runsCountToCompare": 1000,
-            "xaxis": {"key": x, "type": "METRIC"},
-            "yaxis": {"key": y, "type": "METRIC"},
+            "xaxis": {"key": prefix + x, "type": "METRIC"},
+            "yaxis": {"key": prefix + y, "type": "METRIC"},
         }
+        for prefix, title in shown.items()
         for y, x in axes(objectives)
     ]
     return {
@@ -62,6 +69,8 @@ def _state(objectives: Sequence[str], search: str) -> dict[str, Any]:
         "orderByKey": "tags.`role`",
         "orderByAsc": False,
         "runsHiddenMode": "SHOW_ALL",
-        "compareRunSections": [{"uuid": "dev", "name": "Pareto front", "display": True, "isReordered": True}],
+        "runListHidden": True,
+        "isAccordionReordered": True,
+        "compareRunSections": sections,
         "compareRunCharts": charts,
     }

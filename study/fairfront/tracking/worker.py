@@ -1,4 +1,7 @@
-"""The child process that talks to MLflow: a request on each line of its input, replies as JSON lines."""
+"""The child process that talks to MLflow: a request on each line of its input, replies as JSON lines.
+
+Heavy imports wait until it is watching for its parent's end and its output is redacted.
+"""
 
 import json
 import logging
@@ -9,15 +12,21 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from filelock import FileLock, Timeout
 
 from fairfront.credentials import redact
+from fairfront.results import Results, Trial
+from fairfront.tracking.child import Step
 from fairfront.tracking.plans import digest
 from fairfront.tracking.target import ARTIFACTS, sqlite_file
+
+if TYPE_CHECKING:
+    from fairfront.record import Record
 
 logger = logging.getLogger("fairfront.tracking")
 
@@ -26,36 +35,42 @@ _LONGEST_LOCK_WAIT = 900
 
 class Worker:
     def __init__(self, folder: Path, uri: str, replies: TextIO) -> None:
-        from fairfront.export import write_model
         from fairfront.tracking.experiment import StudyExperiment
 
         self._folder, self._uri, self._replies = folder, uri, replies
-        self._experiment = StudyExperiment(partial(write_model, folder), self._progress)
-        self._record: Any = None
-        self._suspect = False
+        self._experiment = StudyExperiment(self._write_model, self._progress)
+        self._failed = False
 
     def serve(self, request: str) -> None:
         started = time.process_time()
         try:
-            reply = {"experiment": self._sync(thorough=request != "light", last=request == "last")}
+            reply = {"experiment": self._sync(request)}
         except Exception as error:
-            logger.warning("The sync failed: %s: %s", type(error).__name__, error, exc_info=not self._suspect)
-            self._record = None
-            reply = {"error": redact(_cause(error))}
-        self._suspect = "error" in reply
+            logger.warning("The sync failed: %s: %s", type(error).__name__, error, exc_info=not self._failed)
+            reply = {"error": _cause(error)}
+        self._failed = "error" in reply
         self._reply(**reply, cpu_seconds=time.process_time() - started)
 
-    def _sync(self, *, thorough: bool, last: bool) -> str:
+    @cached_property
+    def _record(self) -> "Record":
         from fairfront.record import Record
 
+        return Record.open(self._folder)
+
+    def _sync(self, request: str) -> str:
+        thorough = request != "light"
         with self._lock():
             # Read under the lock, or an older snapshot could overwrite a newer.
-            self._record = self._record or Record.open(self._folder)
             results = self._record.results()
-            with self._client(check=thorough or self._suspect) as (client, artifacts):
-                return self._experiment.sync(
-                    client, results, artifacts=artifacts, thorough=thorough, last=last
-                )
+            if request == "last" and results.state == "running":
+                results = replace(results, state="interrupted")
+            with self._client(check=thorough or self._failed) as (client, artifacts):
+                return self._experiment.sync(client, results, artifacts=artifacts, thorough=thorough)
+
+    def _write_model(self, results: Results, trial: Trial, out: Path) -> None:
+        from fairfront.exporting import write_trial
+
+        write_trial(self._record, results, trial, out)
 
     @contextmanager
     def _client(self, check: bool) -> Iterator[tuple[Any, str | None]]:
@@ -83,7 +98,7 @@ class Worker:
                 lock.acquire(timeout=1)
                 break
             except Timeout:
-                self._progress(False)
+                self._progress("checked")
         else:
             raise TimeoutError("Another sync of this study has not ended.")
         try:
@@ -91,8 +106,8 @@ class Worker:
         finally:
             lock.release()
 
-    def _progress(self, changed: bool) -> None:
-        self._reply(changed=changed)
+    def _progress(self, step: Step) -> None:
+        self._reply(step=step)
 
     def _reply(self, **fields: object) -> None:
         print(json.dumps(fields), file=self._replies, flush=True)
