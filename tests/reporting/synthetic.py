@@ -9,7 +9,7 @@ from fairfront.results import NO_ADVERSARY, Results, Trial
 from fairfront_train.scores import Scores
 
 HOSTILE = {
-    "name": '</script></title><img src=x onerror="window.hacked=1"> {{7*7}} $x^$ \\input{/x} [a](b) | \x1b[31m',
+    "name": '</script></title><img src=x onerror="hacked=1"> {{7*7}} $x^$ \\input{/x} [a](b) | \x1b[31m',
     "folder": "/tmp/my study; echo '$(id)' <b>",
     "label": '=HYPERLINK("x")<!--<script>',
     "protected": "<svg onload=window.hacked=1>_%&#",

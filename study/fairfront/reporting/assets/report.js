@@ -22,7 +22,8 @@ function restorePlace() {
   if (focus) byId(focus)?.focus({ preventScroll: true });
   delete view.place;
   history.replaceState(view, "");
-  history.scrollRestoration = "auto";
+  // Any earlier, and the browser would scroll back to the old number of pixels.
+  addEventListener("load", () => setTimeout(() => (history.scrollRestoration = "auto"), QUIET_MS));
 }
 
 function keepFresh() {

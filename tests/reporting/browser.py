@@ -1,0 +1,62 @@
+"""Real Chromium, for the tests of pages."""
+
+import os
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+_PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
+# The second flag fails every look-up of a host, in case the first misses one.
+_OFFLINE = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+
+
+@contextmanager
+def chromium():
+    program = next(filter(None, map(shutil.which, _PROGRAMS)), None)
+    if program is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("No Chromium is on PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=_OFFLINE)
+        yield browser
+        browser.close()
+
+
+@contextmanager
+def watched_page(browser, path, *, phone=False, fake_clock=False):
+    """The file, drawn. Leaving the block checks that it logged no error and asked for nothing else."""
+    size = {"width": 390, "height": 800} if phone else {"width": 1366, "height": 800}
+    problems = []
+    with browser.new_context(
+        viewport=size, has_touch=phone, is_mobile=phone, reduced_motion="reduce"
+    ) as context:
+        page = context.new_page()
+        page.set_default_timeout(60_000)
+        page.on("pageerror", lambda error: problems.append(error.stack))
+        # A request that the page's own policy blocks shows as an error on the console.
+        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+        page.on("request", lambda request: request.url != path.as_uri() and problems.append(request.url))
+        if fake_clock:
+            page.clock.install()
+        page.goto(path.as_uri())
+        page.wait_for_selector("body[data-drawn]")
+        yield page
+    assert problems == []
+
+
+def plotted(page, chart, name):
+    """The trial numbers in the chart's traces of that name."""
+    script = "(chart, name) => chart.data.filter(t => t.name === name).flatMap(t => t.customdata)"
+    return sorted(page.locator(chart).evaluate(script, name))
+
+
+def point_on_screen(page, chart, number):
+    """Where the marker of a trial was drawn."""
+    page.locator(chart).evaluate("chart => chart.scrollIntoView({block: 'center'})")
+    script = """(chart, number) => {
+        const marker = [...chart.querySelectorAll('path.point')].find(node => node.__data__.data === number);
+        const box = marker.getBoundingClientRect();
+        return [box.x + box.width / 2, box.y + box.height / 2];
+    }"""
+    return page.locator(chart).evaluate(script, number)

@@ -1,0 +1,160 @@
+import shlex
+from dataclasses import replace
+
+import pytest
+
+from fairfront.reporting.comparison import Comparison
+from fairfront.reporting.display import percent, retrained_spread
+from fairfront.reporting.page import write_report
+from tests.reporting.browser import chromium, plotted, point_on_screen, watched_page
+from tests.reporting.synthetic import HOSTILE, synthetic_results
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    return lambda results, **how: watched_page(
+        browser, write_report(results, tmp_path / "report.html"), **how
+    )
+
+
+def heading(page):
+    return page.inner_text("#details h3")
+
+
+def fits_the_screen(page):
+    return page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
+
+
+def test_a_reader_finds_the_front_and_chooses_a_model(show):
+    results = synthetic_results()
+    front = sorted(trial.number for trial in results.front)
+    doubted = next(trial for trial in results.front if trial.doubts)
+    with show(results) as page:
+        assert plotted(page, "#dev-chart", "solid") == plotted(page, "#test-chart", "solid") == front
+        assert plotted(page, "#dev-chart", "faint") == [
+            t.number for t in results.usable if t.number not in front
+        ]
+        labels = page.locator("#dev-chart .annotation-text").all_text_contents()
+        assert {"chance", "label alone", "raw input", "recommended", "no adversary"} <= set(labels)
+        assert page.locator("#test-chart .textpoint").all_text_contents() == ["†"]
+        assert heading(page).startswith(f"Trial {results.recommended.number}:")
+        assert str(retrained_spread(results.recommended, "leakage")) in page.inner_text("#details")
+
+        page.mouse.click(*point_on_screen(page, "#dev-chart", doubted.number))
+        page.wait_for_selector(f"#details h3:has-text('Trial {doubted.number}:')")
+        details = page.inner_text("#details")
+        assert f"fairfront export /studies/census --trial {doubted.number} --out MODEL" in details
+        assert doubted.doubts[0] in details
+        assert f"lambda_adv\n{doubted.params['lambda_adv']:.4g}" in details
+        assert (
+            f"mlp_whitened\t{percent(doubted.dev['leakage'])}\t{percent(doubted.test['leakage'])}" in details
+        )
+        accuracies = [percent(group["accuracy"]) for group in doubted.test_scores.by_group.values()]
+        assert "\t".join(["Accuracy", *accuracies]) in details
+        assert page.locator("#details .curve .js-line").count() == len(doubted.curves)
+
+        page.click("text=Accuracy vs gap")
+        assert page.text_content("#dev-chart .xtitle").startswith("Gap")
+        for chart in ("#adversary-chart", "#knob-capacity", "#knob-lambda_adv"):
+            drawn = plotted(page, chart, "solid") + plotted(page, chart, "faint")
+            assert sorted(drawn) == [trial.number for trial in results.usable if trial.params["k"]]
+        buttons = page.locator("#dev-chart .modebar-btn").evaluate_all("all => all.map(b => b.dataset.title)")
+        assert len(buttons) == 2 and not any("share" in name.lower() for name in buttons)
+        assert fits_the_screen(page)
+
+
+def test_limits_choose_on_dev_and_say_when_test_disagrees(show):
+    results = synthetic_results(12)
+    trial = next(t for t in results.front if t.test["leakage"] > t.dev["leakage"] + 0.001)
+    with show(results) as page:
+        for bound in (trial.dev["leakage"] + 1e-7, trial.dev["leakage"] - 1e-7, 0.99):
+            page.fill("#limit-leakage", f"{100 * bound:.8f}")
+            meeting = [t for t in results.eligible if t.dev["leakage"] <= bound]
+            best = max(meeting, key=lambda t: t.dev["accuracy"])
+            assert heading(page).startswith(f"Trial {best.number}:")
+            assert ("misses them" in page.inner_text("#best")) == (best.test["leakage"] > bound)
+            assert plotted(page, "#dev-chart", "solid") == [t.number for t in meeting if t in results.front]
+        page.fill("#limit-leakage", "1")
+        assert page.inner_text("#best") == "No model meets these limits on dev rows."
+
+
+def test_hostile_names_stay_text_and_a_phone_can_tap_a_point(show):
+    results = synthetic_results(9, hostile=True)
+    named = replace(results.trials[1], baseline="<b>mine</b> %{x} $a$")
+    results = replace(results, trials=[results.trials[0], named, *results.trials[2:]])
+    with show(results, phone=True) as page:
+        assert page.text_content("h1") == HOSTILE["name"].replace("\x1b", "\\x1b")
+        text = page.text_content("main") + page.text_content("header")
+        for name in (HOSTILE["label"], HOSTILE["protected"], HOSTILE["failure"], *HOSTILE["classes"]):
+            assert name in text
+        assert all(group in page.text_content("#details") for group in HOSTILE["groups"])
+        assert named.baseline in page.text_content("#dev-chart")
+        assert shlex.split(page.text_content("#details .command"))[2] == HOSTILE["folder"]
+        assert page.locator("img, a[href='x'], svg[onload]").count() == 0
+        assert page.evaluate("window.hacked") is None
+        assert fits_the_screen(page)
+
+        target = results.front[-1]
+        assert target is not results.recommended
+        page.touchscreen.tap(*point_on_screen(page, "#dev-chart", target.number))
+        page.wait_for_selector(f"#details h3:has-text('Trial {target.number}:')")
+
+
+def test_a_running_report_refreshes_where_the_reader_left_it(show, tmp_path):
+    with show(synthetic_results(6, state="running"), fake_clock=True) as page:
+        assert "Only dev figures exist yet" in page.inner_text("#summary")
+        assert page.locator("#test-chart").count() == 0
+        page.uncheck("#live")
+        page.click("text=Accuracy vs gap")
+        page.fill("#limit-gap", "50")
+        page.select_option("#trial-picker", "1")
+        page.evaluate("scrollBy(0, document.getElementById('models').getBoundingClientRect().top + 30)")
+        write_report(synthetic_results(14), tmp_path / "report.html")
+        page.clock.fast_forward(60_000)
+        assert page.evaluate("history.state") is None and not page.is_checked("#live")
+
+        page.evaluate("document.getElementById('live').checked = true")
+        page.clock.fast_forward(60_000)
+        page.wait_for_selector("body[data-drawn] #test-chart")
+        assert heading(page).startswith("Trial 1:")
+        assert page.input_value("#limit-gap") == "50"
+        assert page.text_content("#test-chart .xtitle").startswith("Gap")
+        assert page.locator("#models").bounding_box()["y"] == pytest.approx(-30, abs=2)
+        assert page.locator("#live").count() == 0
+
+
+@pytest.mark.parametrize(
+    ("results", "solid", "words"),
+    [
+        (synthetic_results(1, state="running"), None, "No trial is complete"),
+        (synthetic_results(1, objectives=["leakage"]), [0], "the only model to choose from"),
+        (synthetic_results(4, constraints=["leakage<=0.1"]), [], "No trial meets leakage<=0.1"),
+    ],
+    ids=["no finished trial", "one trial and objective", "empty front"],
+)
+def test_the_smallest_studies_make_sense(show, results, solid, words):
+    with show(results) as page:
+        assert words in page.inner_text("#summary")
+        assert (plotted(page, "#dev-chart", "solid") if page.locator("#front").count() else None) == solid
+        assert not any(
+            word in page.inner_text("main").split() for word in ("NaN", "undefined", "null", "None")
+        )
+
+
+def test_a_comparison_overlays_the_fronts(browser, tmp_path):
+    studies = [synthetic_results(8, hostile=True), synthetic_results(8, seed=1, state="running")]
+    path = tmp_path / "compare.html"
+    path.write_text(Comparison(studies).to_html(), encoding="utf-8")
+    with watched_page(browser, path) as page:
+        assert plotted(page, "#dev-chart", "solid") == sorted(t.number for s in studies for t in s.front)
+        assert plotted(page, "#test-chart", "solid") == sorted(t.number for t in studies[0].front)
+        page.mouse.move(*point_on_screen(page, "#test-chart", studies[0].front[-1].number))
+        assert "</script></title><img src=x" in page.text_content("#test-chart .hovertext")
+        assert "census has not finished" in page.inner_text("#summary")
+        assert page.locator("img").count() == 0

@@ -1,0 +1,95 @@
+"""The commands, and optuna-dashboard, on studies in real Optuna storage."""
+
+import json
+from dataclasses import asdict
+from wsgiref.util import setup_testing_defaults
+
+import optuna_dashboard
+import pandas as pd
+import pytest
+from optuna.distributions import IntDistribution
+from typer.testing import CliRunner
+
+from fairfront.cli import build_app
+from fairfront.record import Header, Plan, Record, load
+from fairfront.reporting.api import compare, report
+from fairfront.tasks import Outcome
+from fairfront_train.errors import InputError
+from tests.reporting.synthetic import synthetic_results
+
+
+def store(results, folder):
+    folder.mkdir()
+    spec = results.spec | {"constraints": [], "confirm_seeds": 0}
+    unused = {"space": {}, "schema": {}, "preprocessor": {}, "defaults": {"lambda_diff": 0.0}}
+    known = {name: getattr(results, name) for name in ("id", "data", "fingerprint", "versions")}
+    record = Record.create(folder, Header(spec=spec, home=str(folder), **known, **unused))
+    for trial in results.usable:
+        record.begin(Plan(trial.number, trial.params, trial.baseline), {"k": IntDistribution(0, 5)})
+        record.finish(trial.number, Outcome({"dev": asdict(trial.dev_scores)}, trial.curves))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    root, objectives = tmp_path_factory.mktemp("studies"), ["accuracy", "leakage"]
+    return [
+        store(synthetic_results(4, seed=seed, hostile=bool(seed), objectives=objectives), root / str(seed))
+        for seed in (0, 1)
+    ]
+
+
+def run(*arguments):
+    result = CliRunner().invoke(build_app(), list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0
+    return result
+
+
+def test_report_writes_the_page_and_what_a_paper_needs(folders, tmp_path):
+    assert run("report", folders[0], "--paper", tmp_path).stdout == f"{folders[0] / 'report.html'}\n"
+    assert "<h1>census</h1>" in (folders[0] / "report.html").read_text("utf-8")
+    assert list(pd.read_csv(tmp_path / "front.csv").number) == [t.number for t in load(folders[0]).front]
+    assert {"trials.csv", "front.md", "front.tex"} <= {path.name for path in tmp_path.iterdir()}
+    for name in ("front-accuracy-leakage", "adversary-attacker", "hypervolume"):
+        for suffix, start in {"png": b"\x89PNG", "svg": b"<?xml", "pdf": b"%PDF"}.items():
+            assert (tmp_path / f"{name}.{suffix}").read_bytes().startswith(start)
+    assert b"/Type3" not in (tmp_path / "hypervolume.pdf").read_bytes()
+
+
+def test_compare_prints_json_and_keeps_warnings_apart(folders, tmp_path):
+    result = run("compare", *folders, "--json", "--out", tmp_path / "both.html")
+    volumes = [study["hypervolume"]["dev"] for study in json.loads(result.stdout)["studies"]]
+    assert volumes == [load(folder).hypervolume_by_trial[3] for folder in folders]
+    assert "Warning: census has not finished" in result.stderr
+    assert "fairfront comparison" in (tmp_path / "both.html").read_text("utf-8")
+
+
+def test_compare_prints_names_as_text(folders, tmp_path):
+    result = run("compare", *folders, "--out", tmp_path / "both.pdf")
+    assert "\x1b" not in result.output and "[a](b)" in result.stdout
+    assert (tmp_path / "both.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_a_wrong_output_name_overwrites_nothing(folders):
+    database = folders[0] / "study.db"
+    before = database.read_bytes()
+    with pytest.raises(InputError, match=r"ends in \.html"):
+        report(folders[0], out=database)
+    with pytest.raises(InputError, match=r"ends in \.html or \.png"):
+        compare(*folders, out=database)
+    assert database.read_bytes() == before
+
+
+def test_optuna_dashboard_opens_the_storage(folders):
+    app = optuna_dashboard.wsgi(f"sqlite:///{folders[0]}/study.db")
+
+    def get(path):
+        request = {"PATH_INFO": path}
+        setup_testing_defaults(request)
+        return json.loads(b"".join(app(request, lambda *_: None)))
+
+    (summary,) = get("/api/studies")["study_summaries"]
+    study = get(f"/api/studies/{summary['study_id']}")
+    results = load(folders[0])
+    assert study["objective_names"] == results.objectives
+    assert sorted(t["number"] for t in study["best_trials"]) == sorted(t.number for t in results.front)

@@ -1,0 +1,107 @@
+import csv
+import io
+import re
+import statistics
+
+import pandas as pd
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from fairfront.reporting import tables
+from fairfront.terminal import printable
+from tests.reporting.synthetic import HOSTILE, synthetic_results
+
+SIGNS = [*"=+-@;,\"'\t\r\n \\`*_[](){}<>|~#!&$%^.:/1aé\x1b", "&amp;", "www.", "http://", "---"]
+awkward_text = st.lists(st.sampled_from(SIGNS), max_size=8).map("".join)
+quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)
+MARKDOWN = MarkdownIt().enable(["table", "strikethrough"])
+
+
+def test_the_front_frame_holds_the_records_figures():
+    results = synthetic_results()
+    frame, best = tables.front_frame(results).set_index("number"), results.recommended
+    assert list(frame.index) == [trial.number for trial in results.front]
+    assert list(frame.index[frame.recommended]) == [best.number]
+    assert list(frame.index[frame.doubts.notna()]) == [t.number for t in results.front if t.doubts]
+    row, leakages = frame.loc[best.number], [run["leakage"] for run in best.retrained]
+    assert (row.dev_leakage, row.test_leakage) == (best.dev["leakage"], best.test["leakage"])
+    assert [row.test_gap_low, row.test_gap_high] == best.test_scores.intervals["gap"]
+    assert row.retrained_leakage_mean == pytest.approx(statistics.mean(leakages))
+    assert row.retrained_leakage_sd == pytest.approx(statistics.stdev(leakages))
+
+
+def test_trials_survive_csv_with_their_conditional_settings():
+    results = synthetic_results(hostile=True)
+    text = tables.to_csv(tables.trials_frame(results))
+    rows = list(csv.DictReader(io.StringIO(text)))
+    for row, trial in zip(rows, results.trials, strict=True):
+        assert row["state"] == trial.state
+        assert row["dev_accuracy"] == str(trial.dev.get("accuracy", ""))
+        assert row["param_capacity"] == str(trial.params.get("capacity", ""))
+    assert rows[7]["failure"] == "'" + HOSTILE["failure"]
+
+
+@pytest.mark.parametrize("frame", [tables.front_frame, tables.trials_frame])
+def test_an_empty_study_gives_a_header(frame):
+    read = pd.read_csv(io.StringIO(tables.to_csv(frame(synthetic_results(0)))))
+    assert read.empty and {"number", "dev_accuracy"} <= set(read.columns)
+
+
+@quick
+@given(awkward_text)
+@example("a;=1+1")
+@example(' "=1')
+def test_no_cell_is_a_formula_whatever_the_separator(text):
+    written = tables.to_csv(pd.DataFrame({text: [text]}))
+    for separator in ",;\t":
+        cells = [cell for row in csv.reader(io.StringIO(written), delimiter=separator) for cell in row]
+        assert not any(cell.lstrip().startswith(("=", "+", "-", "@")) for cell in cells)
+    assert "\x1b" not in written
+
+
+def test_negative_numbers_stay_numbers():
+    assert tables.to_csv(pd.DataFrame({"a": [-0.5], "b": ["x-y"]})) == "a,b\n-0.5,x-y\n"
+
+
+@quick
+@given(awkward_text)
+@example(HOSTILE["name"])
+@example("1. a")
+def test_markdown_shows_text_as_written(text):
+    escaped, expected = tables.markdown_text(text), " ".join(printable(text).split())
+    assert not re.search(r"://|www\.|@|\$", escaped)
+    for source, structure in ((escaped, "paragraph_open"), (f"| {escaped} |\n| --- |", "table_open")):
+        tokens = MARKDOWN.parse(source)
+        pieces = [child for token in tokens for child in token.children or []]
+        assert "".join(piece.content for piece in pieces) == expected
+        assert all(piece.type == "text" for piece in pieces)
+        assert not expected or tokens[0].type == structure
+
+
+def test_the_markdown_front_links_each_trial_and_keeps_the_caveats():
+    results = synthetic_results()
+    page = MARKDOWN.render(tables.front_markdown(results, lambda trial: f"#/runs/(a b|{trial.number})"))
+    links = re.findall(r'<a href="#/runs/%28a%20b%7C(\d+)%29">\1</a>', page)
+    assert links == [str(trial.number) for trial in results.front]
+    assert "lower bound" in page and results.front[-1].doubts[0] in page
+
+
+@quick
+@given(awkward_text)
+def test_latex_text_holds_only_our_own_commands(text):
+    ours = r"\\text(backslash|asciitilde|asciicircum|less|greater|bar)\{\}|\\[&%$#_{}]|\{[][]\}"
+    assert not re.search(r"[\\{}&%$#_^~\n]", re.sub(ours, "", tables.latex_text(text)))
+
+
+@pytest.mark.parametrize(("state", "split"), [("finished", "test"), ("running", "dev")])
+def test_the_latex_front_has_a_row_for_each_point(state, split):
+    results = synthetic_results(state=state, hostile=True)
+    source = tables.front_latex(results)
+    header, *rows = [line.split(" & ") for line in source.splitlines() if line.endswith(r"\\")]
+    assert header[2] == f"{split.capitalize()} accuracy"
+    for row, trial in zip(rows, results.front, strict=True):
+        assert len(row) == 5
+        assert row[2].startswith(f"{100 * getattr(trial, split)['accuracy']:.1f}")
+    assert r"\input" not in source
