@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from fairfront.inspection import init, inspect
     from fairfront.models import encode, load_model, predict
     from fairfront.queries import Study, front, load, status, trials
-    from fairfront.reporting.commands import compare, report
+    from fairfront.reporting.api import compare, report
     from fairfront.studies import demo, resume, run
     from fairfront.tracking import sync, ui
     from fairfront.vector_audit import audit
@@ -48,7 +48,7 @@ _HOMES = {
     "fairfront.inspection": ("init", "inspect"),
     "fairfront.models": ("encode", "load_model", "predict"),
     "fairfront.queries": ("Study", "front", "load", "status", "trials"),
-    "fairfront.reporting.commands": ("compare", "report"),
+    "fairfront.reporting.api": ("compare", "report"),
     "fairfront.studies": ("demo", "resume", "run"),
     "fairfront.tracking": ("sync", "ui"),
     "fairfront.vector_audit": ("audit",),

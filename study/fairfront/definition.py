@@ -8,12 +8,11 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from fairfront_train.datasets.load import LoadedData, load_data
-
 from fairfront.record import Header, Record
 from fairfront.search_space import build_space
 from fairfront.spec import PATH_KEYS, StudySpec, map_paths, validate
 from fairfront_spaces.space import expand
+from fairfront_train.datasets.load import LoadedData, load_data
 from fairfront_train.errors import InputError
 from fairfront_train.scores import BINARY_METRICS
 

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from fairfront.errors import StudyError
@@ -49,10 +50,10 @@ def drive(
             schedule.sweep()
             schedule.give_up_if_all_failed()
         except StudyError:
-            driver.report()
             mirror.finish()
             raise
-        driver.report()
+        finally:
+            driver.report(last=True)
         mirror.finish()
 
 
@@ -90,12 +91,15 @@ class _Driver:
                 )
                 self._schedule.in_flight.clear()
 
-    def report(self) -> None:
+    def report(self, *, last: bool = False) -> None:
         started = time.monotonic()
         try:
-            write_report(self._record.results(), self._record.folder / REPORT)
-        except OSError as error:
-            self._progress.warn(f"Cannot write {REPORT}: {error.strerror}.")
+            results = self._record.results()
+            if last and results.state == "running":
+                results = replace(results, state="interrupted")
+            write_report(results, self._record.folder / REPORT)
+        except (StudyError, OSError) as error:
+            self._progress.warn(f"The report is out of date. {error}")
         pause = max(_LEAST_SECONDS_BETWEEN_REPORTS, (time.monotonic() - started) / _REPORT_SHARE)
         self._next_report = time.monotonic() + pause
 

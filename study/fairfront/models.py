@@ -25,9 +25,13 @@ def predict(model: "Folder", data: Any, *, out: "Folder | None" = None) -> "pd.D
     from fairfront.reporting.tables import to_csv
 
     _check_not_input(out, data)
-    frame = load_model(model).predict_frame(data)
+    loaded = load_model(model)
+    frame = loaded.predict_frame(data)
     if out is not None:
-        write_atomically(Path(out), to_csv(frame).encode())
+        spelling = dict(zip(loaded.classes.tolist(), loaded.class_names, strict=True))
+        write_atomically(
+            Path(out), to_csv(frame.assign(prediction=frame["prediction"].map(spelling))).encode()
+        )
     return frame
 
 

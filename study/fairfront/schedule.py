@@ -23,7 +23,7 @@ class Schedule:
         space = build_space(header.space, header.defaults)
         self._defaults = space.defaults
         self._searcher = Searcher(space, header.spec["objectives"], header.limits, header.spec["seed"])
-        self._deadline = time.monotonic() + (header.spec["time_limit"] or math.inf)
+        self._deadline = math.inf
         self._losses: Counter[str] = Counter()
         self._failures = 0
         self.in_flight: dict[str, Task] = {}
@@ -90,6 +90,8 @@ class Schedule:
             if task.key not in self.in_flight:
                 return task
         if len(entries) < self._spec["trials"] and time.monotonic() < self._deadline:
+            # The clock starts with the first new trial, so that every run gets somewhere.
+            self._deadline = min(self._deadline, time.monotonic() + (self._spec["time_limit"] or math.inf))
             plan = self._searcher.plan(entries)
             self._begin(plan)
             return self._search_task(plan)

@@ -7,6 +7,7 @@ from typing import Any, get_args, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
+from fairfront.results import NO_ADVERSARY
 from fairfront_spaces.parameters import SpaceError
 from fairfront_spaces.space import Params, Space
 from fairfront_train.errors import InputError
@@ -26,7 +27,9 @@ def build_space(space: str | Mapping[str, Any], defaults: Params | None = None) 
                 TrainSettings(**built.defaults | middle | {name: value})  # type: ignore[arg-type]
             if parameter.when and parameter.when.comparison in ("==", "!="):
                 _check_constant(parameter.when.setting, parameter.when.value, integers)
-        for _, params in built.openings():
+        for baseline, params in built.openings():
+            if baseline == NO_ADVERSARY and params.get("k") != 0:
+                raise SpaceError(f"The baseline {NO_ADVERSARY!r} must have `k: 0`.")
             for name, value in params.items():
                 _check_type(name, value)
             TrainSettings(**built.defaults | params)  # type: ignore[arg-type]

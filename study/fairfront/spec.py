@@ -1,11 +1,14 @@
 """The definition of a study, validated before anything starts."""
 
+import ast
 import dataclasses
+import inspect
 import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,13 +18,13 @@ from fairfront.credentials import without_password
 from fairfront.pareto import Limit, check_metric, parse_limits
 from fairfront.search_space import build_space
 from fairfront.spec_file import read_spec_file
-from fairfront_train.datasets.spec import DataSpec
+from fairfront_train.datasets.spec import REMOTE_PREFIXES, DataSpec
 from fairfront_train.errors import InputError, suggest
 from fairfront_train.scores import ADVERSARY_METRICS
 
 MOST_TRIALS = 100_000
 PATH_KEYS = ("data", "table", "out")
-_ADDRESS = re.compile(r"[a-z][a-z0-9+]+:", re.IGNORECASE)
+_NUMBER_KEYS = ("trials", "seed", "confirm_seeds", "concurrency", "cpus_per_trial", "max_retries")
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -96,7 +99,16 @@ def _adapter() -> TypeAdapter[StudySpec]:
 
 def json_schema() -> dict[str, Any]:
     """The JSON Schema of study.yaml, for editors."""
-    return _adapter().json_schema()
+    schema = _adapter().json_schema()
+    # Pydantic reads the docstrings of a class's own fields, but not those of a plain dataclass's bases.
+    for base in StudySpec.__mro__[1:-1]:
+        body = ast.parse(inspect.getsource(base)).body[0].body  # type: ignore[attr-defined]
+        for declared, below in pairwise(body):
+            if isinstance(declared, ast.AnnAssign) and isinstance(below, ast.Expr):
+                schema["properties"][ast.unparse(declared.target)]["description"] = ast.literal_eval(
+                    below.value
+                )
+    return schema
 
 
 def is_spec_file(source: object) -> bool:
@@ -121,6 +133,8 @@ def validate(keys: Mapping[str, Any]) -> StudySpec:
     for key in keys:
         if key not in known:
             raise InputError(f"There is no spec key {key!r}. {suggest(key, known)}")
+        if isinstance(keys[key], bool) and key in _NUMBER_KEYS:
+            raise InputError(f"`{key}` must be a number, not {str(keys[key]).lower()}.")
     try:
         spec = _adapter().validate_python(keys)
     except ValidationError as error:
@@ -139,11 +153,15 @@ def map_paths(keys: Mapping[str, Any], change: Callable[[str], str]) -> dict[str
     def changed(value: Any) -> Any:
         if isinstance(value, Mapping):
             return {part: changed(path) for part, path in value.items()}
-        if isinstance(value, os.PathLike) or (isinstance(value, str) and not _ADDRESS.match(value)):
+        if isinstance(value, os.PathLike) or (isinstance(value, str) and not _is_remote(value)):
             return change(os.fspath(value))
         return value
 
     return {key: changed(value) if key in PATH_KEYS else value for key, value in keys.items()}
+
+
+def _is_remote(source: str) -> bool:
+    return source.startswith(REMOTE_PREFIXES) or "://" in source
 
 
 def _absolute_from(base: Path) -> Callable[[str], str]:

@@ -9,9 +9,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from fairfront_train.datasets.load import LoadedData
-from fairfront_train.datasets.memory import snapshot
-
 from fairfront import database, definition
 from fairfront.driver import REPORT, drive
 from fairfront.errors import StudyError
@@ -23,6 +20,8 @@ from fairfront.record import Record
 from fairfront.spec import StudySpec, build_spec, map_paths
 from fairfront.storage import write_atomically
 from fairfront.views import command
+from fairfront_train.datasets.load import LoadedData
+from fairfront_train.datasets.memory import snapshot
 from fairfront_train.errors import InputError, suggest
 
 DEMO_TRIALS = 24

@@ -21,7 +21,7 @@ class Model:
     def __init__(self, network: Network, preprocessor: Preprocessor, class_names: list[str]) -> None:
         self._network = network
         self._preprocessor = preprocessor
-        self._class_names = class_names
+        self.class_names = class_names
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
@@ -63,12 +63,11 @@ class Model:
         """The representation h that the attackers were given."""
         return self._infer(data)[0]
 
-    def predict_frame(self, data: Any, *, spelled: bool = False) -> pd.DataFrame:
-        """A `prediction` column and a probability for each class. `spelled` keeps labels as written."""
+    def predict_frame(self, data: Any) -> pd.DataFrame:
+        """A `prediction` column and a probability for each class."""
         logits = self._infer(data)[1]
-        frame = pd.DataFrame(_softmax(logits), columns=[f"probability_{name}" for name in self._class_names])
-        classes = np.asarray(self._class_names) if spelled else self.classes
-        frame.insert(0, "prediction", classes[logits.argmax(axis=1)])
+        frame = pd.DataFrame(_softmax(logits), columns=[f"probability_{name}" for name in self.class_names])
+        frame.insert(0, "prediction", self.classes[logits.argmax(axis=1)])
         return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
 
     def _infer(self, data: Any) -> tuple[NDArray[np.float32], NDArray[np.float32]]:

@@ -30,6 +30,9 @@ def running_cluster() -> str | None:
 
 def ray_environment(scratch: Path, *, local: bool) -> dict[str, str]:
     environment = os.environ | _ALWAYS
+    if paths := environment.get("PYTHONPATH"):
+        # The Ray process works in another folder.
+        environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, paths.split(os.pathsep)))
     if not local:
         return environment
     # Ray asks cloud metadata addresses who it is, unless this file is in the home folder.

@@ -1,0 +1,125 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+
+import fairfront
+from fairfront import InputError
+from fairfront.record import load
+from tests.study import small
+from tests.study.processes import fairfront as command
+
+
+@pytest.fixture(scope="module")
+def exported(finished, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("exported") / "model"
+    return folder, fairfront.export(finished, out=folder)
+
+
+@pytest.fixture(scope="module")
+def test_rows():
+    return small.table().query("part == 'test'")
+
+
+def test_every_front_model_reproduces_its_test_accuracy_exactly(finished, test_rows, tmp_path):
+    for point in fairfront.front(finished):
+        fairfront.export(finished, trial=point["number"], out=tmp_path / "model")
+        predictions = fairfront.load_model(tmp_path / "model").predict(test_rows[["town", "height", "skill"]])
+        assert np.mean(predictions == test_rows["hired"].to_numpy()) == point["test"]["accuracy"]
+
+
+def test_the_default_is_the_recommended_model_with_its_card_and_no_pickle(finished, exported):
+    folder, point = exported
+    assert point == fairfront.load(finished).recommended
+    assert {path.suffix for path in folder.iterdir()} == {".safetensors", ".json", ".md", ".txt", ".yaml", ""}
+    card = (folder / "README.md").read_text()
+    assert (
+        f"| `leakage` | {100 * point['dev']['leakage']:.1f} | {100 * point['test']['leakage']:.1f} |" in card
+    )
+    assert "lower bound" in card
+
+
+def test_predict_and_encode_commands_agree_with_python(exported, test_rows, tmp_path):
+    folder, _ = exported
+    test_rows.drop(columns=["hired", "sex", "part"]).to_csv(tmp_path / "new.csv", index=False)
+    command("predict", folder, tmp_path / "new.csv", "--out", tmp_path / "predictions.csv")
+    command("encode", folder, tmp_path / "new.csv", "--out", tmp_path / "h.npy")
+    model, written = fairfront.load_model(folder), pd.read_csv(tmp_path / "predictions.csv")
+    assert list(written) == ["prediction", "probability_no", "probability_yes"]
+    assert written["prediction"].tolist() == model.predict(test_rows).tolist()
+    np.testing.assert_allclose(written.iloc[:, 1:], model.predict_proba(test_rows))
+    np.testing.assert_allclose(model.predict_proba(test_rows).sum(axis=1), 1)
+    np.testing.assert_array_equal(np.load(tmp_path / "h.npy"), model.transform(test_rows))
+
+
+def test_a_model_loads_with_no_study_library(exported):
+    program = (
+        "import sys; sys.modules.update(dict.fromkeys(['ray', 'optuna', 'mlflow', 'pydantic', 'sklearn']))\n"
+        "import fairfront, pandas\n"
+        "rows = pandas.DataFrame({'skill': [-3, 3], 'height': 0, 'town': 'unheard of'})\n"
+        "print(*fairfront.load_model(sys.argv[1]).predict(rows))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program, exported[0]], text=True) == "no yes\n"
+
+
+def test_a_model_is_an_mlflow_model_that_can_be_registered(exported, test_rows, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path / 'registry.db'}")
+    monkeypatch.chdir(tmp_path)
+    version = mlflow.register_model(exported[0].as_uri(), "hiring")
+    served = mlflow.pyfunc.load_model(f"models:/hiring/{version.version}").predict(test_rows)
+    pd.testing.assert_frame_equal(served, fairfront.predict(exported[0], test_rows))
+
+
+def test_where_takes_the_most_accurate_model_that_meets_it_after_a_full_audit(finished, tmp_path):
+    trials = load(finished).usable
+    bound = float(np.median([trial.dev["dp_gap"] for trial in trials]))
+    best = max(trial.dev["accuracy"] for trial in trials if trial.dev["dp_gap"] <= bound)
+    point = fairfront.export(finished, where=f"dp_gap<={bound}", out=tmp_path / "model")
+    assert (point["dev"]["accuracy"], point["dev"]["dp_gap"] <= bound) == (best, True)
+    assert point["test"]
+
+
+def test_a_trial_off_the_front_is_audited_on_export_and_the_record_stays_as_it_is(finished, tmp_path):
+    before = small.substance(finished)
+    trial = next(trial for trial in load(finished).usable if not trial.test)
+    point = fairfront.export(finished, trial=trial.number, out=tmp_path / "model")
+    assert point["dev"]["leakage"] >= trial.dev["leakage"]
+    assert point["intervals"]["accuracy"][0] < point["test"]["accuracy"] < point["intervals"]["accuracy"][1]
+    assert small.substance(finished) == before
+
+
+def test_when_no_model_meets_the_limit_the_nearest_is_shown(finished, tmp_path):
+    best = max(load(finished).usable, key=lambda trial: trial.dev["accuracy"])
+    refusal = command("export", finished, "--where", "accuracy>=0.999", "--out", tmp_path / "m", status=2)
+    assert f"nearest is trial {best.number}, with accuracy {best.dev['accuracy']:.4f}" in refusal.stderr
+    assert not (tmp_path / "m").exists()
+
+
+def test_nothing_of_the_users_is_overwritten(finished, exported, tmp_path):
+    (tmp_path / "README.md").write_text("mine")
+    with pytest.raises(InputError, match="already exists"):
+        fairfront.export(finished, out=tmp_path)
+    small.table().to_csv(tmp_path / "rows.csv", index=False)
+    with pytest.raises(InputError, match="is the input"):
+        fairfront.predict(exported[0], tmp_path / "rows.csv", out=tmp_path / "rows.csv")
+    assert (tmp_path / "README.md").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("model.json", lambda data: json.dumps(json.loads(data) | {"format": 2}).encode(), "has format 2"),
+        ("model.json", lambda data: data[:50], "model.json is damaged"),
+        ("model.safetensors", lambda data: data[:-1] + bytes([data[-1] ^ 1]), "is damaged"),
+    ],
+)
+def test_a_damaged_or_newer_model_is_refused(exported, tmp_path, name, change, message):
+    folder = shutil.copytree(exported[0], tmp_path / "model")
+    (folder / name).write_bytes(change((folder / name).read_bytes()))
+    with pytest.raises(InputError, match=message):
+        fairfront.load_model(folder)

@@ -1,0 +1,75 @@
+"""Real signals and real kills, on a real Ray."""
+
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import fairfront
+from fairfront.record import Record
+from tests.study import small
+from tests.study.mirrored import assert_mirror_agrees
+from tests.study.processes import Driver
+from tests.study.processes import fairfront as command
+
+
+def ended(folder):
+    if not (folder / "study.db").exists():
+        return 0
+    return sum(entry.outcome is not None for entry in Record.open(folder).entries())
+
+
+def test_interrupted_twice_then_moved_and_resumed_a_study_has_exactly_its_trials(tmp_path):
+    spec, folder = small.write_spec(tmp_path, trials=20, objectives=["accuracy"]), tmp_path / "out"
+    for stop, status, mark in ((signal.SIGINT, 130, 5), (signal.SIGTERM, 143, 9)):
+        with Driver(tmp_path / "log", "run", spec) as driver:
+            driver.wait_for(lambda mark=mark: ended(folder) >= mark, f"{mark} trials")
+            assert fairfront.status(folder)["state"] == "running"
+            assert driver.processes("raylet")
+            driver.process.send_signal(stop)
+            assert driver.wait() == status
+            assert driver.processes() == []
+        assert f"fairfront resume {folder}" in driver.log.read_text()
+        assert fairfront.status(folder)["state"] == "interrupted"
+    before = [trial for trial in fairfront.trials(folder) if trial["state"] == "complete"]
+
+    moved = folder.rename(tmp_path / "moved")
+    command("resume", moved)
+    trials = fairfront.trials(moved)
+    assert [(trial["number"], trial["state"]) for trial in trials] == [(n, "complete") for n in range(20)]
+    assert all(trials[trial["number"]]["params"] == trial["params"] for trial in before)
+    assert not folder.exists()
+    assert_mirror_agrees(moved)
+
+
+def test_a_killed_worker_and_lost_ray_files_change_nothing_and_respect_the_concurrency(tmp_path, finished):
+    spec, folder = small.write_spec(tmp_path, trials=12, confirm_seeds=1, concurrency=1), tmp_path / "out"
+    most_running = 0
+
+    def reached(mark):
+        nonlocal most_running
+        if ended(folder):
+            running = [entry for entry in Record.open(folder).entries() if entry.outcome is None]
+            most_running = max(most_running, len(running))
+        return ended(folder) >= mark
+
+    with Driver(tmp_path / "log", "run", spec) as driver:
+        driver.wait_for(lambda: reached(2), "2 trials")
+        # A worker killed between two tasks is replaced without a word.
+        while "The worker of" not in driver.log.read_text():
+            driver.wait_for(lambda: driver.processes("ray::TaskRunner.train"), "a worker")[0].kill()
+            mark = ended(folder) + 1
+            driver.wait_for(lambda mark=mark: reached(mark), "another trial")
+        driver.wait_for(lambda: reached(8), "8 trials")
+        ray_files = Path(driver.processes("fairfront.execution.tuning")[0].cwd())
+        # Frozen first, so that nothing gets to tidy up.
+        for stop in (signal.SIGSTOP, signal.SIGKILL):
+            for process in driver.processes():
+                os.kill(process.pid, stop)
+    assert list(ray_files.glob("session_*"))
+    shutil.rmtree(ray_files)
+
+    command("resume", folder)
+    assert most_running == 1
+    assert small.substance(folder) == small.substance(finished)
+    assert_mirror_agrees(folder)

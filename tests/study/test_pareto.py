@@ -1,0 +1,56 @@
+import itertools
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fairfront import pareto
+from fairfront.pareto import Limit
+
+NAMES = ["accuracy", "gap", "leakage"]
+GRID = 5
+# A coarse grid makes ties common and lets the volume be counted cell by cell.
+points = st.lists(
+    st.fixed_dictionaries({n: st.integers(0, GRID).map(lambda i: i / GRID) for n in NAMES}), max_size=9
+)
+objectives = st.lists(st.sampled_from(NAMES), min_size=1, unique=True)
+
+
+def at_least_as_good(one, other, names):
+    return all(one[n] >= other[n] if n == "accuracy" else one[n] <= other[n] for n in names)
+
+
+@settings(derandomize=True, max_examples=200)
+@given(points, objectives)
+def test_the_front_is_the_points_that_no_other_beats(points, names):
+    def beaten(point):
+        return any(
+            at_least_as_good(o, point, names) and not at_least_as_good(point, o, names) for o in points
+        )
+
+    assert pareto.non_dominated(points, names) == [i for i, point in enumerate(points) if not beaten(point)]
+
+
+@settings(derandomize=True, max_examples=100)
+@given(points, objectives)
+def test_hypervolume_is_the_share_of_cells_dominated(points, names):
+    centres = itertools.product([(i + 0.5) / GRID for i in range(GRID)], repeat=len(names))
+    cells = [dict(zip(names, centre, strict=True)) for centre in centres]
+    covered = sum(any(at_least_as_good(point, cell, names) for point in points) for cell in cells)
+    assert pareto.hypervolume(points, names) == pytest.approx(covered / len(cells))
+
+
+def test_the_recommended_point_is_the_knee():
+    front = [{"accuracy": a, "leakage": b} for a, b in [(0.86, 0.83), (0.84, 0.55), (0.77, 0.51)]]
+    assert pareto.nearest_to_ideal(front, ["accuracy", "leakage"]) == 1
+
+
+def test_limits():
+    assert pareto.parse_limits("leakage ≤ 55% and accuracy>.8, gap<1e-1") == [
+        Limit("leakage", "<=", 0.55),
+        Limit("accuracy", ">", 0.8),
+        Limit("gap", "<", 0.1),
+    ]
+    limit = Limit("gap", "<", 0.1)
+    assert [limit.holds(metrics) for metrics in ({"gap": 0.05}, {"gap": 0.1}, {})] == [True, False, False]
+    assert limit.shortfall({"gap": 0.05}) == 0 < limit.shortfall({"gap": 0.1}) < limit.shortfall({"gap": 0.3})

@@ -1,0 +1,143 @@
+"""The search and its checks, over made-up scores on the real record and the real Optuna."""
+
+import math
+from statistics import fmean
+
+import pytest
+
+from fairfront.errors import StudyError
+from fairfront.record import Record
+from fairfront.schedule import Schedule
+from fairfront.tasks import Outcome
+from tests.study import small
+
+LINE = {"lambda_adv": {"low": 0.0, "high": 1.0}, "baselines": {}}
+
+
+def scored(accuracy=0.8, gap=0.1, leakage=0.6, one_class=False):
+    metrics = {"accuracy": accuracy, "gap": gap, "leakage": leakage}
+    intervals = {name: [value - 0.01, value + 0.01] for name, value in metrics.items()}
+    return {"suite": "full", "metrics": metrics, "intervals": intervals, "one_class": one_class}
+
+
+def outcome(test=None, **dev):
+    return Outcome(scores={"dev": scored(**dev), "test": scored(**dev | (test or {}))})
+
+
+def play(record, answer):
+    schedule, tasks = Schedule(record), []
+    while task := schedule.start_next():
+        tasks.append(task)
+        schedule.finish(task.key, Outcome() if task.kind == "references" else answer(task))
+    return tasks
+
+
+def late_lambdas(record, answer):
+    play(record, lambda task: answer(task.settings["lambda_adv"]))
+    return [trial.params["lambda_adv"] for trial in record.results().trials[15:]]
+
+
+def test_a_constraint_steers_the_sampler_and_binds_the_front(tmp_path):
+    def answer(x):
+        return outcome(accuracy=1 - x, leakage=1 - x / 2)
+
+    keys = {"space": LINE, "trials": 30, "objectives": ["leakage"]}
+    bound = small.create(tmp_path / "bound", constraints=["accuracy>=0.7"], **keys)
+    assert fmean(late_lambdas(small.create(tmp_path / "free", **keys), answer)) > 0.7
+    assert fmean(late_lambdas(bound, answer)) < 0.45
+    assert [0.7 <= trial.dev["accuracy"] < 0.8 for trial in bound.results().front] == [True]
+
+
+@pytest.mark.parametrize("bad", [Outcome(failure="Diverged"), outcome(leakage=0.5, one_class=True)])
+def test_the_sampler_leaves_a_region_that_fails_or_predicts_one_class(tmp_path, bad):
+    record = small.create(tmp_path, space=LINE, trials=30, objectives=["leakage"])
+    late = late_lambdas(record, lambda x: bad if x > 0.4 else outcome(leakage=0.9 - x / 2))
+    assert fmean(late) < 0.5
+    assert [trial.params["lambda_adv"] <= 0.4 for trial in record.results().front] == [True]
+
+
+def test_a_small_discrete_space_is_covered_before_anything_repeats(tmp_path):
+    record = small.create(tmp_path, space={"k": [1, 2, 3], "width": [2, 4], "baselines": {}}, trials=6)
+    play(record, lambda _: outcome())
+    assert len({tuple(trial.params.items()) for trial in record.results().trials}) == 6
+
+
+def test_a_point_that_the_full_audit_exposes_gives_way_to_the_next(tmp_path):
+    def answer(task):
+        quick = [0.8, 0.55, 0.6, 0.7][task.number]
+        return outcome(leakage=0.9 if task.number == 1 and task.kind != "search" else quick)
+
+    record = small.create(tmp_path, trials=4, confirm_seeds=2)
+    tasks = play(record, answer)
+    assert [task.number for task in tasks if task.kind == "audit"] == [0, 1, 2]
+    assert [task.number for task in tasks if task.kind == "retrain"] == [0, 0, 2, 2]
+    assert len({task.seed for task in tasks if task.kind in ("search", "retrain")}) == 8
+    assert [(trial.number, trial.doubts) for trial in record.results().front] == [(2, [])]
+
+
+@pytest.mark.parametrize(
+    ("test", "retrained", "doubt"),
+    [
+        ({"leakage": 0.61}, outcome(leakage=0.615), None),
+        ({"leakage": 0.5}, outcome(leakage=0.5), None),
+        ({"leakage": 0.65}, outcome(leakage=0.65), "Its leakage is 65.0% on test, against 60.0% on dev."),
+        ({}, outcome(gap=0.2), "With fresh seeds its gap averages 20.0% on test, not 10.0%."),
+        ({"accuracy": 0.794}, outcome(), "It breaks accuracy>=0.795 on test, at 79.4%."),
+        ({}, Outcome(failure="Diverged"), "Training with a fresh seed failed: Diverged"),
+    ],
+)
+def test_a_point_that_does_not_hold_up_is_marked(tmp_path, test, retrained, doubt):
+    record = small.create(tmp_path, trials=1, confirm_seeds=2, constraints=["accuracy>=0.795"])
+    play(record, lambda task: retrained if task.kind == "retrain" else outcome(test))
+    assert record.results().recommended.doubts == ([doubt] if doubt else [])
+
+
+def test_a_study_whose_first_trials_all_fail_stops_and_says_why(tmp_path):
+    record = small.create(tmp_path, trials=50)
+    with pytest.raises(StudyError, match="5 × ValueError: no good"):
+        play(record, lambda _: Outcome(failure="ValueError: no good"))
+    assert len(record.entries()) == 5
+
+
+def test_retry_failed_reruns_just_the_failed_trials_under_their_own_numbers(tmp_path):
+    record = small.create(tmp_path, trials=7)
+    play(record, lambda task: Outcome(failure="full") if task.number in (1, 5) else outcome())
+    before = record.results().trials
+    Schedule(record).retry_failed()
+    tasks = play(Record.open(record.folder), lambda _: outcome())
+    after = record.results().trials
+    assert [task.number for task in tasks if task.kind == "search"] == [1, 5]
+    assert [(t.number, t.state, t.params) for t in after] == [
+        (t.number, "complete", t.params) for t in before
+    ]
+
+
+def test_a_lost_worker_is_retried_a_bounded_number_of_times_and_teaches_nothing(tmp_path):
+    def next_after(name, lose):
+        record = small.create(tmp_path / name, space=LINE, trials=13, max_retries=2, objectives=["leakage"])
+        schedule = Schedule(record)
+        for _ in range(11):
+            task = schedule.start_next()
+            schedule.finish(task.key, outcome(leakage=0.5 + abs(task.settings["lambda_adv"] - 0.5)))
+        task = schedule.start_next()
+        if lose:
+            for _ in range(2):
+                assert schedule.lose(task.key, "node lost") is None
+                assert schedule.start_next() == task
+        failure = schedule.lose(task.key, "node lost") if lose else Outcome(failure="Diverged")
+        schedule.finish(task.key, failure)
+        return record.results().trials[-1].failure, schedule.start_next().settings["lambda_adv"]
+
+    (reason, after_loss), (_, after_own_error) = next_after("lost", True), next_after("own", False)
+    assert reason == "Its worker died 3 times: node lost"
+    assert not math.isclose(after_loss, after_own_error)
+
+
+def test_after_the_time_limit_no_trial_starts_but_the_front_is_audited(tmp_path):
+    record = small.create(tmp_path, trials=9, time_limit=1e-9)
+    assert [(task.kind, task.number) for task in play(record, lambda _: outcome())] == [
+        ("search", 0),
+        ("references", 0),
+        ("audit", 0),
+    ]
+    assert record.results().state == "interrupted"
