@@ -52,17 +52,20 @@ def test_an_empty_study_gives_a_header(frame):
 @quick
 @given(awkward_text)
 @example("a;=1+1")
+@example("-1+1")
 @example(' "=1')
 def test_no_cell_is_a_formula_whatever_the_separator(text):
     written = tables.to_csv(pd.DataFrame({text: [text]}))
     for separator in ",;\t":
         cells = [cell for row in csv.reader(io.StringIO(written), delimiter=separator) for cell in row]
-        assert not any(cell.lstrip().startswith(("=", "+", "-", "@")) for cell in cells)
+        signed = [cell for cell in cells if cell.lstrip().startswith(("=", "+", "-", "@"))]
+        assert all(re.fullmatch(r"[-+][\d.]*", cell) for cell in signed)
     assert "\x1b" not in written
 
 
-def test_negative_numbers_stay_numbers():
-    assert tables.to_csv(pd.DataFrame({"a": [-0.5], "b": ["x-y"]})) == "a,b\n-0.5,x-y\n"
+@pytest.mark.parametrize("value", [-0.5, "x-y", "-1", "+1.5", "-2e-3", "+", "-"])
+def test_what_is_no_formula_keeps_its_spelling(value):
+    assert tables.to_csv(pd.DataFrame({"a": [value]})) == f"a\n{value}\n"
 
 
 @quick

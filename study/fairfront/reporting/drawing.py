@@ -52,6 +52,7 @@ def reference_lines(axes: Axes, pair: Pair, references: Mapping[str, float]) -> 
     for key in (key for key in REFERENCE_NAMES if key in references):
         name, value, before = REFERENCE_NAMES[key], 100 * references[key], key == "leakage_chance"
         shift = -2 if before else 2
+        place: dict[str, Any]
         if pair[0] == "leakage":
             axes.axvline(value, **line)
             place = {
@@ -125,7 +126,9 @@ def name_points(axes: Axes, results: Results, split: Split, pair: Pair) -> None:
         axes.scatter(*coordinates([trial], split, pair).T, marker=style.matplotlib_marker, **look)
     if results.recommended and results.recommended in named:
         ring = coordinates([results.recommended], split, pair)
-        axes.scatter(*ring.T, s=190, facecolors="none", edgecolors=_INK, linewidths=1.2, zorder=5)
+        axes.scatter(
+            ring[:, 0], ring[:, 1], s=190, facecolors="none", edgecolors=_INK, linewidths=1.2, zorder=5
+        )
     labels = [(_label(results, trial), trial is results.recommended) for trial in named]
     place_labels(axes, labels, coordinates(named, split, pair), coordinates(trials, split, pair))
 

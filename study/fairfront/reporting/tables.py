@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # Where commas are decimal points, a spreadsheet also starts a cell after a semicolon or a line feed.
 _FORMULA_START = re.compile(r"(^|[;\n])(?=[\s\"]*[-=+@＝＋－＠])")
+_SIGN_OR_NUMBER = re.compile(r"[-+]((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)?")
 _MARKDOWN_SIGNS = re.compile(r"[\\`*_\[\]{}|~#!]|^[-+]")
 _MARKDOWN_LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 # Not every renderer honours a backslash before these; the last three would start a link.
@@ -190,7 +191,7 @@ def _frame(rows: list[dict[str, Any]], first: list[str]) -> "pd.DataFrame":
 
 
 def _spreadsheet_cell(value: object) -> object:
-    if not isinstance(value, str | list | tuple | dict):
+    if not isinstance(value, str | list | tuple | dict) or _SIGN_OR_NUMBER.fullmatch(str(value)):
         return value
     return _FORMULA_START.sub(r"\1'", printable(value))
 
