@@ -71,6 +71,7 @@ def our_settings(k: int) -> TrainSettings:
         layers=2,
         activation="tanh",
         dropout=0.0,
+        input_dropout=0.0,
         adversary_layers=2,
         adversary_steps=1,
         adversary_lr_ratio=1.0,

@@ -17,6 +17,8 @@ EVERYTHING = SMALL | {
     "reweight": "independence",
     "warmup": 0.3,
     "dropout": 0.1,
+    "input_dropout": 0.1,
+    "rounding": 0.25,
     "eraser": "leace",
 }
 

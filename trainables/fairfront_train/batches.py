@@ -63,7 +63,7 @@ def adversary_weights(groups: NDArray[np.int64], task: np.ndarray) -> np.ndarray
 
 
 class Epochs:
-    """Cuts the training rows into shuffled batches of near-equal size, so that none is too small to normalise."""
+    """Shuffled batches of near-equal size, so that the last is not too small to normalise."""
 
     def __init__(self, rows: Rows, settings: TrainSettings) -> None:
         self._rows = rows

@@ -14,7 +14,6 @@ from fairfront_train.erasers import fit_leace
 from fairfront_train.errors import Diverged
 from fairfront_train.losses import weighted_cross_entropy
 from fairfront_train.network import Architecture, Network
-from fairfront_train.normalization import fit_normalization
 from fairfront_train.settings import TrainSettings
 from fairfront_train.step import Stepper
 
@@ -83,14 +82,12 @@ class Trainer:
         network = copy.deepcopy(self._network)
         if self._best is not None:
             network.load_state_dict(self._best)
-        if network.architecture.mapped:
-            train = self._train
-            unmapped = network.encode_unmapped(train.features)
-            affine = fit_normalization(unmapped, self._settings.normalization)
-            if self._settings.eraser == "leace":
-                affine = affine.then(fit_leace(affine(unmapped), train.groups, train.adversary_weights))
-                self._refit_head(network, affine(unmapped))
-            network.set_map(affine)
+        train = self._train
+        network.fit_normalizer(train.features, self._settings.normalization)
+        if network.eraser is not None:
+            h = network.represent(train.features)
+            network.eraser.assign(fit_leace(h, train.groups, train.adversary_weights))
+            self._refit_head(network, network.eraser(h))
         return network
 
     def state_dict(self) -> dict[str, Any]:
@@ -117,9 +114,8 @@ class Trainer:
     @torch.no_grad()
     def _score_dev(self) -> dict[str, Tensor]:
         network, dev = self._network, self._dev
-        if self._settings.normalization != "none":
-            sample = self._train.features[:: math.ceil(len(self._train.labels) / _CURVE_STATISTICS_ROWS)]
-            network.set_map(fit_normalization(network.encode_unmapped(sample), self._settings.normalization))
+        sample = self._train.features[:: math.ceil(len(self._train.labels) / _CURVE_STATISTICS_ROWS)]
+        network.fit_normalizer(sample, self._settings.normalization)
         h = network.represent(dev.features)
         logits = network.head(h)
         scores = {

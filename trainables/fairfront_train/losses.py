@@ -40,7 +40,7 @@ def difference_loss(hidden: Tensor, form: DifferenceForm) -> Tensor:
 
 
 class _CrossGram(torch.autograd.Function):
-    """Σ over i ≠ j of ⟨Gᵢ, Gⱼ⟩, where Gᵢ = AᵢAᵢᵀ. Symmetry makes the gradient one product, not autograd's two."""
+    """Σ over i ≠ j of ⟨Gᵢ, Gⱼ⟩, where Gᵢ = AᵢAᵢᵀ. By symmetry its gradient is one product, not two."""
 
     @staticmethod
     def forward(ctx: Any, stack: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """The model, and the form in which it is stored."""
 
+import copy
 import json
 from dataclasses import asdict, dataclass
 from typing import Any, Self
@@ -13,8 +14,8 @@ from torch import Tensor, nn
 from fairfront_train.adversaries import Adversaries, AdversaryShape
 from fairfront_train.encoders.mlp import MlpEncoder, MlpShape
 from fairfront_train.errors import InputError
-from fairfront_train.normalization import Affine
-from fairfront_train.settings import TrainSettings
+from fairfront_train.normalization import FixedAffine, fit_normalization, round_to
+from fairfront_train.settings import Normalization, TrainSettings
 from fairfront_train.tensors import Linear, shared_tensor
 
 FORMAT = 1
@@ -24,12 +25,14 @@ _CHUNK_ROWS = 2048
 
 @dataclass(frozen=True, kw_only=True)
 class Architecture:
-    """All that is needed to rebuild a network. It is stored, so a later field needs a default for old files."""
+    """All that is needed to rebuild a network. It is stored, so a field added later needs a default."""
 
     encoder: MlpShape
     width: int
-    mapped: bool
-    """Whether the encoder's output passes through a fixed affine map (normalisation, erasure) to become h."""
+    normalized: bool
+    rounding: float
+    erased: bool
+    """h is the encoder's output, normalised, rounded and erased, in this order and each only if set."""
     classes: int
     adversaries: AdversaryShape | None
 
@@ -40,6 +43,7 @@ class Architecture:
             activation=settings.activation,
             activate_output=settings.normalization == "none",
             dropout=settings.dropout,
+            input_dropout=settings.input_dropout,
         )
         adversaries = AdversaryShape(
             k=settings.k,
@@ -51,7 +55,9 @@ class Architecture:
         return cls(
             encoder=encoder,
             width=settings.width,
-            mapped=settings.normalization != "none" or settings.eraser != "none",
+            normalized=settings.normalization != "none",
+            rounding=settings.rounding,
+            erased=settings.eraser != "none",
             classes=classes,
             adversaries=adversaries if settings.k else None,
         )
@@ -71,9 +77,6 @@ class Architecture:
 class Network(nn.Module):
     """Encoder, head and adversaries. The h that it gives out is exactly what its head reads."""
 
-    map_matrix: Tensor
-    map_offset: Tensor
-
     def __init__(self, architecture: Architecture, generator: torch.Generator) -> None:
         super().__init__()
         self.architecture = architecture
@@ -81,28 +84,33 @@ class Network(nn.Module):
         self.encoder = MlpEncoder(architecture.encoder, generator)
         self.head = Linear(width, architecture.classes, generator)
         self.adversaries = Adversaries(width, shape, generator) if shape else None
-        if architecture.mapped:
-            self.register_buffer("map_matrix", torch.eye(width, dtype=torch.float64))
-            self.register_buffer("map_offset", torch.zeros(width, dtype=torch.float64))
+        self.normalizer = FixedAffine(width) if architecture.normalized else None
+        self.eraser = FixedAffine(width) if architecture.erased else None
 
     @property
     def device(self) -> torch.device:
         return self.head.weight.device
 
-    def set_map(self, affine: Affine) -> None:
-        self.map_matrix.copy_(affine.matrix)
-        self.map_offset.copy_(affine.offset)
+    @torch.no_grad()
+    def fit_normalizer(self, features: Tensor, kind: Normalization) -> None:
+        if self.normalizer is not None:
+            outputs = torch.cat([self.encoder(chunk) for chunk in features.split(_CHUNK_ROWS)])
+            self.normalizer.assign(fit_normalization(outputs, kind))
 
     @torch.no_grad()
-    def encode_unmapped(self, features: Tensor) -> Tensor:
-        return torch.cat([self.encoder(chunk.to(self.device)) for chunk in features.split(_CHUNK_ROWS)])
-
     def represent(self, features: Tensor) -> Tensor:
         """h, with each row independent of the others."""
-        h = self.encode_unmapped(features)
-        if not self.architecture.mapped:
-            return h
-        return torch.cat([*map(Affine(self.map_matrix, self.map_offset), h.split(_CHUNK_ROWS))])
+        encoder, precision = self.encoder, torch.float32
+        if self.architecture.rounding:
+            # Errors of float32 vary with the batch and the machine, and would now and then tip a whole step.
+            encoder, precision = copy.deepcopy(encoder).double(), torch.float64
+        chunks = []
+        for chunk in features.split(_CHUNK_ROWS):
+            h = encoder(chunk.to(self.device, precision))
+            h = self.normalizer(h) if self.normalizer else h.float()
+            h = round_to(h, self.architecture.rounding)
+            chunks.append(self.eraser(h) if self.eraser else h)
+        return torch.cat(chunks)
 
     @torch.no_grad()
     def guess_groups(self, h: Tensor, labels: Tensor) -> Tensor | None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from fairfront_train.settings import Normalization
@@ -21,8 +21,32 @@ class Affine:
     def __call__(self, h: Tensor) -> Tensor:
         return torch.addmm(self.offset, h.double(), self.matrix).float()
 
-    def then(self, other: "Affine") -> "Affine":
-        return Affine(self.matrix @ other.matrix, self.offset @ other.matrix + other.offset)
+
+class FixedAffine(nn.Module):
+    """An `Affine` that is fitted, not trained, and stored with the weights. It starts as the identity."""
+
+    matrix: Tensor
+    offset: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("matrix", torch.eye(width, dtype=torch.float64))
+        self.register_buffer("offset", torch.zeros(width, dtype=torch.float64))
+
+    def assign(self, affine: Affine) -> None:
+        self.matrix.copy_(affine.matrix)
+        self.offset.copy_(affine.offset)
+
+    def forward(self, h: Tensor) -> Tensor:
+        return Affine(self.matrix, self.offset)(h)
+
+
+def round_to(h: Tensor, step: float) -> Tensor:
+    """h in multiples of the step, if there is one. The gradient passes straight through."""
+    if not step:
+        return h
+    # Adding h - h also turns -0.0 into 0.0, whose sign would tell on which side of zero a value lay.
+    return (h.detach() / step).round_().mul_(step) + (h - h.detach())
 
 
 def normalize_batch(h: Tensor, kind: Normalization) -> Tensor:
@@ -37,8 +61,6 @@ def normalize_batch(h: Tensor, kind: Normalization) -> Tensor:
 def fit_normalization(h: Tensor, kind: Normalization) -> Affine:
     """The map that normalises these rows, to be applied to any row on its own."""
     identity = torch.eye(h.shape[1], dtype=torch.float64, device=h.device)
-    if kind == "none":
-        return Affine(identity, identity.new_zeros(len(identity)))
     h = h.double()
     mean = h.mean(0)
     centred = h - mean

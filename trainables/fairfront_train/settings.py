@@ -38,8 +38,12 @@ class TrainSettings:
     """The encoder's activation. A normalised h has none of its own."""
     dropout: float = _number(0.0, 0, 0.95)
     """The share of the encoder's hidden units dropped in training."""
+    input_dropout: float = _number(0.0, 0, 0.95)
+    """The share of inputs dropped in training. It stops the encoder from learning few wide rows by heart."""
     normalization: Normalization = "none"
     """`batch` gives each unit of h unit variance, and `whiten` every direction."""
+    rounding: float = _number(0.0, 0, 100)
+    """Round h to multiples of this, in training and ever after, so that no fine detail is left. 0 is off."""
 
     adversary_layers: int = _number(2, 1, 16)
     """The number of an adversary's hidden layers."""
@@ -74,7 +78,7 @@ class TrainSettings:
     weight_decay: float = _number(0.01, 0, 1e3)
     """AdamW's decay of the encoder and the head."""
     keep: Literal["auto", "last", "best"] = "auto"
-    """The epoch to keep. `best` has the least dev loss; `auto` is `last` if training removes the attribute."""
+    """The epoch to keep. `best` has the least dev loss; `auto` is `last` if the attribute is opposed."""
     patience: int = _number(5, 1, 100_000)
     """When the best epoch is kept, stop after this many epochs with no better one."""
     precision: Literal["float32", "bf16"] = "float32"

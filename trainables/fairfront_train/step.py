@@ -9,7 +9,7 @@ from fairfront_train.adversaries import Adversaries
 from fairfront_train.batches import Rows
 from fairfront_train.losses import difference_loss, draw_frequencies, mmd_loss, weighted_cross_entropy
 from fairfront_train.network import Network
-from fairfront_train.normalization import normalize_batch
+from fairfront_train.normalization import normalize_batch, round_to
 from fairfront_train.optimizer import AdamW
 from fairfront_train.settings import TrainSettings
 
@@ -32,7 +32,7 @@ class Stepper:
 
         with self._precision():
             h = network.encoder(batch.features, generator)
-        h = normalize_batch(h.float(), settings.normalization)
+        h = round_to(normalize_batch(h.float(), settings.normalization), settings.rounding)
         loss = weighted_cross_entropy(network.head(h).T[None], batch.labels, batch.task_weights)
         losses = {"task_loss": loss}
 

@@ -32,8 +32,11 @@ def initial_weights(*shape: int, inputs: int, generator: torch.Generator) -> nn.
 
 
 def drop(values: Tensor, share: float, generator: torch.Generator) -> Tensor:
-    kept = torch.rand(values.shape, generator=generator, device=values.device).ge_(share)
-    return values * kept.div_(1 - share)
+    """Dropout, with the share taken to the nearest 1/256: one random number then decides eight values."""
+    count, threshold = values.numel(), round(share * 256)
+    words = torch.empty(-(-count // 8), dtype=torch.int64, device=values.device)
+    draws = words.random_(-(2**63), None, generator=generator).view(torch.uint8)[:count].view(values.shape)
+    return values * draws.to(values.dtype).ge_(threshold).mul_(256 / (256 - threshold))
 
 
 class Linear(nn.Module):

@@ -17,6 +17,7 @@ class MlpShape:
     activation: Activation
     activate_output: bool
     dropout: float
+    input_dropout: float
 
 
 class MlpEncoder(nn.Module):
@@ -29,6 +30,8 @@ class MlpEncoder(nn.Module):
         activate = ACTIVATIONS[self.shape.activation]
         *hidden_layers, output_layer = self.layers
         values = features
+        if generator is not None and self.shape.input_dropout:
+            values = drop(values, self.shape.input_dropout, generator)
         for layer in hidden_layers:
             values = activate(layer(values))
             if generator is not None and self.shape.dropout:
