@@ -114,6 +114,7 @@ def test_a_running_report_refreshes_where_the_reader_left_it(show, tmp_path):
         page.click("text=Accuracy vs gap")
         page.fill("#limit-gap", "50")
         page.select_option("#trial-picker", "1")
+        page.evaluate("Plotly.relayout('dev-chart', {'xaxis.range': [5, 15]}) && null")
         page.evaluate("scrollBy(0, document.getElementById('models').getBoundingClientRect().top + 30)")
         write_report(synthetic_results(14), tmp_path / "report.html")
         page.clock.fast_forward(60_000)
@@ -124,6 +125,7 @@ def test_a_running_report_refreshes_where_the_reader_left_it(show, tmp_path):
         page.wait_for_selector("body[data-drawn] #test-chart")
         assert heading(page).startswith("Trial 1:")
         assert page.input_value("#limit-gap") == "50"
+        assert page.locator("#dev-chart").evaluate("chart => chart.layout.xaxis.range") == [5, 15]
         assert page.text_content("#test-chart .xtitle").startswith("Gap")
         assert page.locator("#models").bounding_box()["y"] == pytest.approx(-30, abs=2)
         assert page.locator("#live").count() == 0

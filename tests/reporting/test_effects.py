@@ -56,6 +56,10 @@ def test_a_knob_counts_only_where_it_acts():
     assert binned([replace(trials[2], params={"k": 2})], "lambda_diff") == []
 
 
+def test_baselines_say_nothing_of_a_setting():
+    assert binned([replace(trial(0.5, k=1), baseline="single adversary")], "k") == []
+
+
 def test_medians_follow_the_knob():
     trials = [trial(i / 100, capacity=i) for i in reversed(range(15))]
     assert knob_medians(trials, "capacity", ["leakage"]) == [

@@ -57,6 +57,13 @@ def test_a_verdict_needs_test_intervals_that_are_apart(test, verdicts):
     assert [c.verdict for c in contrasts(study(BASELINE, replace(MODEL, test_scores=test)))] == verdicts
 
 
+def test_a_model_that_gains_nothing_clear_is_called_so():
+    assert "clearly better" not in summary(BASELINE, MODEL)
+    assert "On none of them is it clearly better" in summary(
+        BASELINE, replace(MODEL, test_scores=scores(0.86, 0.2, 0.82))
+    )
+
+
 def test_dev_figures_are_never_set_against_test_figures():
     text = summary(BASELINE, replace(MODEL, dev_scores=scores(0.9, 0.05, 0.5, "quick"), test_scores=None))
     assert "Only dev figures exist yet" in text

@@ -1,5 +1,6 @@
 """The `report` and `compare` commands as Python functions."""
 
+from os import PathLike
 from pathlib import Path
 
 from fairfront import record
@@ -10,16 +11,17 @@ from fairfront.reporting.page import write_report
 from fairfront.results import Results
 from fairfront_train.errors import InputError
 
+_Location = str | PathLike[str]
 _FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
 
 
-def report(folder: str | Path, *, out: str | Path | None = None, paper: str | Path | None = None) -> Path:
+def report(folder: _Location, *, out: _Location | None = None, paper: _Location | None = None) -> Path:
     """Write a study's report, by default to report.html in its folder, and return the path.
 
     The folder `paper` gets the figures as PNG, SVG and PDF, the front as CSV, Markdown and LaTeX, and the
     trials as CSV.
     """
-    results = record.load(folder)
+    results = record.load(Path(folder))
     path = Path(results.folder) / "report.html" if out is None else _checked(out, (".html",))
     write_report(results, path)
     if paper is not None:
@@ -27,10 +29,10 @@ def report(folder: str | Path, *, out: str | Path | None = None, paper: str | Pa
     return path
 
 
-def compare(*folders: str | Path, out: str | Path | None = None) -> Comparison:
+def compare(*folders: _Location, out: _Location | None = None) -> Comparison:
     """Compare studies' fronts. `out` gets them overlaid: as a page (.html) or a figure (.png, .svg, .pdf)."""
     path = None if out is None else _checked(out, (".html", *_FIGURE_SUFFIXES))
-    comparison = Comparison([record.load(folder) for folder in folders])
+    comparison = Comparison([record.load(Path(folder)) for folder in folders])
     if path and path.suffix.lower() == ".html":
         write_text(path, comparison.to_html())
     elif path:
@@ -40,7 +42,7 @@ def compare(*folders: str | Path, out: str | Path | None = None) -> Comparison:
     return comparison
 
 
-def _checked(out: str | Path, suffixes: tuple[str, ...]) -> Path:
+def _checked(out: _Location, suffixes: tuple[str, ...]) -> Path:
     """The suffix also keeps a slip of the keyboard from overwriting data or a study's database."""
     if Path(out).suffix.lower() not in suffixes:
         raise InputError(f"Cannot write {out}: give a file name that ends in {' or '.join(suffixes)}.")

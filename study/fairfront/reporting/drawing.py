@@ -135,7 +135,8 @@ def name_points(axes: Axes, results: Results, split: Split, pair: Pair) -> None:
 
 def _label(results: Results, trial: Trial) -> str:
     baseline = trial.baseline if trial.baseline in (None, NO_ADVERSARY) else f"baseline: {trial.baseline}"
-    return ", ".join(filter(None, ["recommended" if trial is results.recommended else None, baseline]))
+    names = ["recommended" if trial is results.recommended else None, baseline]
+    return ", ".join(filter(None, names)) + " †" * bool(trial.doubts)
 
 
 def legend(figure: Figure, styles: Mapping[str, Style], trials: Sequence[Trial], faint: bool) -> None:

@@ -35,8 +35,11 @@ def setting_of(trial: Trial, name: str) -> Any:
 
 
 def binned(trials: Sequence[Trial], name: str) -> list[list[Trial]]:
-    """The trials that use the setting: by its value or, for a number with many, by its quantile."""
-    used = [(value, trial) for trial in trials if (value := setting_of(trial, name)) is not None]
+    """The trials that use the setting: by its value or, for a number with many, by its quantile.
+
+    Baselines are left out, since they differ from the searched trials in many settings at once.
+    """
+    used = [(value, t) for t in trials if not t.baseline and (value := setting_of(t, name)) is not None]
     keys: Sequence[Any] = [repr(value) for value, _ in used]
     if used and all(isinstance(value, int | float) for value, _ in used):
         keys = [value for value, _ in used]
@@ -65,7 +68,7 @@ def importances(trials: Sequence[Trial], metrics: Sequence[str]) -> dict[str, di
     for name in dict.fromkeys(name for trial in trials for name in trial.params):
         bins = binned(trials, name)
         size = sum(map(len, bins))
-        # A value that only a baseline or two have tells of those trials, not of the setting.
+        # A value that only a trial or two have tells of those trials, not of the setting.
         if size >= FEWEST_TRIALS and sum(len(members) >= 3 for members in bins) >= 2:
             testable[name] = bins
     found: dict[str, dict[str, Importance]] = defaultdict(dict)

@@ -85,7 +85,7 @@ def summary_paragraphs(results: Results) -> list[list[str]]:
     if trial is None:
         return [[*_progress(results), _why_no_model(results), *_failures(results)]]
     return [
-        [*_progress(results), *_choice(results, trial), *_doubts(trial)],
+        [*_progress(results), *_choice(results, trial), *_no_clear_gain(results), *_doubts(trial)],
         [_comparison(contrast) for contrast in contrasts(results)],
         _leakage_in_context(results),
         [*_retraining(results, trial), *_failures(results)],
@@ -146,6 +146,13 @@ def _choice(results: Results, trial: Trial) -> list[str]:
             "Only dev figures exist yet. The search chose on those rows, so expect test figures to be worse."
         )
     return sentences
+
+
+def _no_clear_gain(results: Results) -> list[str]:
+    verdicts = {contrast.verdict for contrast in contrasts(results)}
+    if verdicts & {"better", "unconfirmed"}:
+        return []
+    return ["On none of them is it clearly better than the model with no adversary."]
 
 
 def _comparison(contrast: Contrast) -> str:

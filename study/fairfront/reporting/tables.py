@@ -69,8 +69,10 @@ def trials_frame(results: Results) -> "pd.DataFrame":
 
 def to_csv(frame: "pd.DataFrame") -> str:
     """CSV in which a spreadsheet finds no formula and a terminal no control character."""
-    safe = frame.astype(object).map(_spreadsheet_cell).rename(columns=_spreadsheet_cell)
-    return safe.to_csv(index=False, lineterminator="\n")
+    safe = frame.copy()
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
+        safe[name] = frame[name].map(_spreadsheet_cell)
+    return safe.rename(columns=_spreadsheet_cell).to_csv(index=False, lineterminator="\n")
 
 
 def markdown_text(text: object) -> str:

@@ -52,7 +52,7 @@ function groupTables(details, split) {
 
 function settingsList(settings) {
   const entries = Object.entries(settings).map(([name, value]) => [element("dt", {}, name), element("dd", {}, String(value))]);
-  return [element("h4", {}, "Settings"), element("dl", {}, entries)];
+  return [element("h4", {}, "Settings"), element("dl", {}, entries), hint("Other settings have their defaults.")];
 }
 
 function cautions(trial) {
@@ -93,11 +93,11 @@ function drawDetails(trial) {
     notes.length > 0 && element("p", { className: "note caution" }, notes.join(" ")),
     trial.state === "complete" && element("pre", { className: "command" }, `${DATA.exportCommand} --trial ${trial.number} --out MODEL`),
     details && element("div", { className: "columns" },
-      splits.length > 0 && [
+      splits.length > 0 ? [
         element("div", {}, metricsTable(details, splits), hint("Small figures are 95% intervals. Leakage is a lower bound.")),
-        element("div", {}, groupTables(details, splits.at(-1)), attackersTable(details, splits)),
-      ],
-      element("div", {}, settingsList(details.settings))),
+        element("div", {}, groupTables(details, splits.at(-1)), settingsList(details.settings)),
+        element("div", {}, attackersTable(details, splits), hint("Each is named by its kind, what it sees, and the rows it learnt from.")),
+      ] : element("div", {}, settingsList(details.settings))),
     curves.length > 0 && element("h4", {}, "Training, by epoch"),
     element("div", { className: "small-charts" }, curves.map(({ name, chart }) =>
       element("figure", {}, element("figcaption", {}, name.replaceAll("_", " ")), chart)))));

@@ -62,7 +62,7 @@ function frontLabels(trials, split, [x, y], best) {
     trial.number === DATA.baseline ? trial.baseline : trial.baseline && `baseline: ${trial.baseline}`,
   ].filter(Boolean).join(", ");
   return trials.filter(name).map((trial) => ({
-    text: name(trial),
+    text: name(trial) + (trial.doubts.length ? " †" : ""),
     x: 100 * trial[split].metrics[x],
     y: 100 * trial[split].metrics[y],
     strong: trial === best || trial.number === DATA.recommended,
