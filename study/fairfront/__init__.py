@@ -10,11 +10,14 @@ if TYPE_CHECKING:
     from fairfront.models import encode, load_model, predict
     from fairfront.queries import Study, front, load, status, trials
     from fairfront.reporting.api import compare, report
+    from fairfront.service.client import list_studies, logs, stop, submit
     from fairfront.studies import demo, resume, run
     from fairfront.tracking import sync, ui
     from fairfront.vector_audit import audit
     from fairfront_train.bundle import Model
     from fairfront_train.errors import InputError
+
+__version__ = "0.1.0"
 
 __all__ = [
     "InputError",
@@ -29,13 +32,17 @@ __all__ = [
     "front",
     "init",
     "inspect",
+    "list_studies",
     "load",
     "load_model",
+    "logs",
     "predict",
     "report",
     "resume",
     "run",
     "status",
+    "stop",
+    "submit",
     "sync",
     "trials",
     "ui",
@@ -49,6 +56,7 @@ _HOMES = {
     "fairfront.models": ("encode", "load_model", "predict"),
     "fairfront.queries": ("Study", "front", "load", "status", "trials"),
     "fairfront.reporting.api": ("compare", "report"),
+    "fairfront.service.client": ("list_studies", "logs", "stop", "submit"),
     "fairfront.studies": ("demo", "resume", "run"),
     "fairfront.tracking": ("sync", "ui"),
     "fairfront.vector_audit": ("audit",),

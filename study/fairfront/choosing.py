@@ -4,13 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from fairfront import checks, definition, selection
-from fairfront.exporting import check_destination, write_trial
+from fairfront.exporting import check_destination, model_files, write_files
 from fairfront.pareto import Limit, parse_limits
 from fairfront.progress import Progress
 from fairfront.queries import Folder
 from fairfront.record import Record
 from fairfront.results import Results, Trial
 from fairfront.schedule import Schedule
+from fairfront.service.client import RemoteStudy
 from fairfront.spec import validate
 from fairfront.tasks import Task
 from fairfront.views import point_json
@@ -18,26 +19,37 @@ from fairfront_train.errors import InputError
 
 
 def export(
-    folder: Folder, *, out: Folder, trial: int | None = None, where: str | None = None
+    folder: Folder,
+    *,
+    out: Folder,
+    trial: int | None = None,
+    where: str | None = None,
+    address: str | None = None,
 ) -> dict[str, Any]:
     """Exports the given trial, the most accurate that meets `where` on dev, or else the recommended one.
 
     Returns the trial as `front` lists it.
     """
-    results, chosen = export_trial(folder, out=out, trial=trial, where=where)
+    results, chosen = export_trial(folder, out=out, trial=trial, where=where, address=address)
     return point_json(chosen, results)
 
 
 def export_trial(
-    folder: Folder, *, out: Folder, trial: int | None, where: str | None
+    folder: Folder, *, out: Folder, trial: int | None, where: str | None, address: str | None
 ) -> tuple[Results, Trial]:
     if trial is not None and where is not None:
         raise InputError("Give --trial or --where, not both.")
-    limits = None if where is None else parse_limits(where)
     check_destination(Path(out))
-    record = Record.open(Path(folder))
-    results, chosen = _choose_audited(record, trial, limits)
-    write_trial(record, results, chosen, Path(out))
+    if address is None:
+        return export_from(Record.open(Path(folder)), out=Path(out), trial=trial, where=where)
+    results, number, files = RemoteStudy.find(folder, address).export(trial, where)
+    write_files(files, Path(out))
+    return results, results.trials[number]
+
+
+def export_from(record: Record, *, out: Path, trial: int | None, where: str | None) -> tuple[Results, Trial]:
+    results, chosen = _choose_audited(record, trial, None if where is None else parse_limits(where))
+    write_files(model_files(record, results, chosen), out)
     return results, chosen
 
 

@@ -1,16 +1,17 @@
 """Starts a study's record from a spec, and checks that a later run still means the same study."""
 
 import os
-import platform
 import uuid
 from dataclasses import asdict, replace
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from fairfront.homes import Home
 from fairfront.record import Header, Record
 from fairfront.search_space import build_space
-from fairfront.spec import PATH_KEYS, StudySpec, map_paths, validate
+from fairfront.spec import PATH_KEYS, StudySpec, check_storage, map_paths, validate
+from fairfront.storage import STORAGE_VARIABLE
+from fairfront.versions import package_versions
 from fairfront_spaces.space import expand
 from fairfront_train.datasets.load import LoadedData, load_data
 from fairfront_train.errors import InputError
@@ -32,28 +33,6 @@ CHANGEABLE = (
 )
 """The keys that say where the study runs and for how long, and not what it measures."""
 
-_PACKAGES = (
-    "fairfront",
-    "mlflow",
-    "numpy",
-    "optuna",
-    "pandas",
-    "ray",
-    "safetensors",
-    "scikit-learn",
-    "torch",
-)
-
-
-def package_versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}
-
-
-def changed_versions(record: Record) -> str:
-    stored = record.header.versions
-    changed = {name: now for name, now in package_versions().items() if stored.get(name, now) != now}
-    return ", ".join(f"{name} {stored[name]} is now {now}" for name, now in changed.items())
-
 
 def load_study_data(spec: StudySpec) -> LoadedData:
     loaded = load_data(spec, seed=spec.seed)
@@ -66,11 +45,18 @@ def load_study_data(spec: StudySpec) -> LoadedData:
     return loaded
 
 
-def new_header(spec: StudySpec, loaded: LoadedData, folder: Path) -> Header:
+def new_header(spec: StudySpec, loaded: LoadedData, home: Home) -> Header:
+    identity, folder = uuid.uuid4().hex, home.folder
+    storage = spec.storage or check_storage(os.environ.get(STORAGE_VARIABLE))
+    if home.outlives_folder and not storage:
+        raise InputError(
+            "A study with a `database` needs `storage` too: an s3:// address or a shared folder."
+        )
     return Header(
-        id=uuid.uuid4().hex,
+        id=identity,
+        storage=f"{storage.rstrip('/')}/{identity}" if storage else None,
         spec=spec.to_json() | {"name": spec.name or folder.name},
-        home=str(folder),
+        folder=str(folder),
         space=expand(spec.space),
         defaults=build_space(spec.space).defaults,
         data=loaded.summary,
@@ -86,8 +72,8 @@ def stored_spec(record: Record) -> dict[str, Any]:
     header = record.header
 
     def followed(path: str) -> str:
-        alongside = os.path.normpath(record.folder / os.path.relpath(path, header.home))
-        is_inside = Path(path).is_relative_to(header.home)
+        alongside = os.path.normpath(record.folder / os.path.relpath(path, header.folder))
+        is_inside = Path(path).is_relative_to(header.folder)
         return alongside if os.path.exists(alongside) and (is_inside or not os.path.exists(path)) else path
 
     return map_paths(header.spec, followed) | {"out": str(record.folder)}
@@ -110,7 +96,7 @@ def check_same_data(record: Record, loaded: LoadedData) -> None:
 def update_spec(record: Record, spec: StudySpec) -> None:
     header = record.header
     keys = spec.to_json() | {"name": spec.name or header.spec["name"]}
-    if (updated := replace(header, spec=keys, home=str(record.folder))) != header:
+    if (updated := replace(header, spec=keys, folder=str(record.folder))) != header:
         record.set_header(updated)
 
 

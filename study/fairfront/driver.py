@@ -9,7 +9,7 @@ from pathlib import Path
 from fairfront.errors import StudyError
 from fairfront.execution.environment import running_cluster
 from fairfront.execution.executor import Executor, RayDied
-from fairfront.execution.messages import Done, Event, Halt, Lost, Room, Setup
+from fairfront.execution.messages import Done, Event, Halt, Lost, Notice, Room, Setup
 from fairfront.progress import Progress
 from fairfront.record import Record
 from fairfront.reporting.page import write_report
@@ -72,6 +72,7 @@ class _Driver:
         self._on_change = on_change
         self._concurrency = concurrency or math.inf
         self._room = 0
+        self._warned: set[str] = set()
         self._next_report = 0.0
 
     def run(self, setup: Setup, log: Path) -> None:
@@ -108,6 +109,7 @@ class _Driver:
         report_is_stale = False
         while True:
             if event := executor.next_event(timeout=1.0):
+                self._record.home.confirm_lock()
                 ended = self._handle(event)
                 executor.answer(self._fill())
                 self._progress.update(self._record.results(), ended, list(self._schedule.in_flight.values()))
@@ -124,6 +126,8 @@ class _Driver:
         match event:
             case Room(tasks):
                 self._room = tasks
+            case Notice(text):
+                self._progress.say(text)
             case Halt(error):
                 raise error
             case Done(key, outcome):
@@ -137,7 +141,8 @@ class _Driver:
 
     def _finish(self, key: str, outcome: Outcome) -> Task | None:
         task = self._schedule.in_flight.get(key)
-        for warning in outcome.warnings:
+        for warning in set(outcome.warnings) - self._warned:
+            self._warned.add(warning)
             self._progress.warn(warning)
         self._schedule.finish(key, outcome)
         return task

@@ -2,9 +2,9 @@
 
 import hashlib
 import json
-import platform
 import shutil
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
 
 import yaml
@@ -26,7 +26,7 @@ def write_model(folder: str | Path, number: int, out: Path) -> None:
     """Exports a trial with the scores that the record holds."""
     record = Record.open(folder)
     results = record.results()
-    write_trial(record, results, by_number(results, number), out)
+    write_files(model_files(record, results, by_number(results, number)), out)
 
 
 def check_destination(out: Path) -> None:
@@ -37,9 +37,8 @@ def check_destination(out: Path) -> None:
             raise InputError(f"{out} already exists and is not just an exported model. Choose another --out.")
 
 
-def write_trial(record: Record, results: Results, trial: Trial, out: Path) -> None:
+def write_files(files: Mapping[str, str | bytes], out: Path) -> None:
     check_destination(out)
-    files = _files(record, results, trial)
     out = out.resolve()
     partial = out.with_name(f".{out.name}.{uuid.uuid4().hex[:8]}.partial")
     partial.mkdir(parents=True)
@@ -53,7 +52,7 @@ def write_trial(record: Record, results: Results, trial: Trial, out: Path) -> No
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def _files(record: Record, results: Results, trial: Trial) -> dict[str, str | bytes]:
+def model_files(record: Record, results: Results, trial: Trial) -> dict[str, str | bytes]:
     header = record.header
     try:
         weights = record.storage.load_model(trial.number)
@@ -72,7 +71,7 @@ def _files(record: Record, results: Results, trial: Trial) -> dict[str, str | by
         "schema": header.schema,
         "preprocessor": header.preprocessor,
     }
-    python = header.versions.get("python", platform.python_version())
+    python = header.versions["python"]
     pyfunc = {
         "loader_module": "fairfront_train.bundle",
         "python_version": python,

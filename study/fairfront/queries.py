@@ -38,20 +38,29 @@ class Study:
         return f"Study({str(self.folder)!r}: {self.status['state']}, {len(self.front)} on the front)"
 
 
-def load(folder: Folder) -> Study:
-    return Study(record.load(Path(folder)))
+def results_of(folder: Folder, address: str | None) -> Results:
+    if address is None:
+        return record.load(Path(folder))
+    from fairfront.service.client import RemoteStudy
+
+    return RemoteStudy.find(folder, address).results()
 
 
-def status(folder: Folder) -> dict[str, Any]:
+def load(folder: Folder, *, address: str | None = None) -> Study:
+    """Reads a study. With the `address` of a cluster, `folder` is the study's name or its study.yaml."""
+    return Study(results_of(folder, address))
+
+
+def status(folder: Folder, *, address: str | None = None) -> dict[str, Any]:
     """Whether the study is `running`, `interrupted` or `finished`, and its trials' counts by state."""
-    return load(folder).status
+    return load(folder, address=address).status
 
 
-def trials(folder: Folder) -> list[dict[str, Any]]:
+def trials(folder: Folder, *, address: str | None = None) -> list[dict[str, Any]]:
     """Every search trial, with its settings and dev metrics."""
-    return load(folder).trials
+    return load(folder, address=address).trials
 
 
-def front(folder: Folder) -> list[dict[str, Any]]:
+def front(folder: Folder, *, address: str | None = None) -> list[dict[str, Any]]:
     """The trials that no other beats on dev, with their dev and test metrics."""
-    return load(folder).front
+    return load(folder, address=address).front

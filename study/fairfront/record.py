@@ -1,6 +1,8 @@
 """The only record of a study, kept in Optuna's storage. Each change to it is one transaction."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,8 +14,8 @@ from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from fairfront import checks
-from fairfront.database import database_errors, new_database, open_database
-from fairfront.lock import is_driven
+from fairfront.errors import StudyError
+from fairfront.homes import Home, home_of
 from fairfront.pareto import Limit, parse_limits
 from fairfront.results import Results, Trial
 from fairfront.storage import Storage
@@ -22,7 +24,6 @@ from fairfront_train.errors import InputError
 from fairfront_train.scores import HIGHER_IS_BETTER, Scores
 
 FORMAT = 1
-STUDY_NAME = "fairfront"
 _CHECK = "check:"
 
 
@@ -32,7 +33,7 @@ class Header:
 
     id: str
     spec: dict[str, Any]
-    home: str
+    folder: str
     """The folder that the study was in when its spec was stored."""
     space: dict[str, Any]
     """The search space with its preset written out."""
@@ -43,6 +44,8 @@ class Header:
     schema: dict[str, Any]
     preprocessor: dict[str, Any]
     versions: dict[str, str]
+    storage: str | None = None
+    """Where the checkpoints and models are, when not in the study's folder."""
     format: int = FORMAT
 
     @property
@@ -70,36 +73,61 @@ class Entry:
 
 
 class Record:
-    def __init__(self, folder: Path, database: RDBStorage) -> None:
-        self.folder = folder
+    def __init__(self, home: Home, database: RDBStorage) -> None:
+        self.home = home
+        self.folder = home.folder
         self._database = database
+        sampler = optuna.samplers.RandomSampler()
+        self._study = optuna.load_study(study_name=home.study_name, storage=database, sampler=sampler)
+        self._study_id = database.get_study_id_from_name(home.study_name)
 
     @classmethod
     def open(cls, folder: str | Path) -> Self:
         folder = Path(folder).expanduser().absolute()
-        return cls(folder, open_database(folder))
+        if (record := cls.find(home_of(folder))) is None:
+            raise InputError(f"There is no study in {folder}. `fairfront run ... --out DIR` starts one.")
+        return record
 
     @classmethod
-    def create(cls, folder: Path, header: Header) -> Self:
-        objectives = header.spec["objectives"]
-        with new_database(folder) as database, warnings.catch_warnings(action="ignore"):
+    def find(cls, home: Home) -> Self | None:
+        """None if the study has not been made, or its making was cut short."""
+        with home.errors():
+            try:
+                database = home.connect()
+            except RuntimeError as error:
+                raise InputError(f"The study in {home} was stored by another Optuna: {error}") from None
+            try:
+                record = database and cls(home, database)
+            except KeyError:
+                return None
+        return record if record and "header" in record._attributes() else None
+
+    @classmethod
+    def create(cls, home: Home, header: Header) -> Self:
+        """The caller holds the lock, and has found no record."""
+        goals = header.spec["objectives"]
+        with home.errors(), quiet_optuna(), home.creating() as database:
+            with suppress(KeyError):
+                optuna.delete_study(study_name=home.study_name, storage=database)
             study = optuna.create_study(
-                storage=database, study_name=STUDY_NAME, directions=directions(objectives)
+                storage=database, study_name=home.study_name, directions=directions(goals)
             )
-            study.set_metric_names(objectives)
+            study.set_metric_names(goals)
             study.set_user_attr("header", asdict(header))
-        return cls.open(folder)
+        if (record := cls.find(home)) is None:
+            raise StudyError(f"The record in {home} was removed as it was being made.")
+        return record
 
     @property
     def header(self) -> Header:
         return self._header(self._attributes())
 
-    @property
+    @cached_property
     def storage(self) -> Storage:
-        return Storage(self.folder)
+        return Storage.at(self.header.storage or self.folder)
 
     def entries(self) -> list[Entry]:
-        with database_errors(self.folder):
+        with self.home.errors():
             stored_trials = self._study.get_trials(deepcopy=False)
         # Optuna never reopens a finished trial, so a retry is a later Optuna trial with the same plan number.
         latest = {}
@@ -122,7 +150,7 @@ class Record:
             id=header.id,
             name=spec["name"],
             folder=str(self.folder),
-            state="running" if is_driven(self.folder) else "interrupted",
+            state="running" if self.home.is_driven() else "interrupted",
             spec=spec,
             objectives=spec["objectives"],
             constraints=header.limits,
@@ -139,7 +167,7 @@ class Record:
         )
 
     def set_header(self, header: Header) -> None:
-        with database_errors(self.folder):
+        with self.home.errors():
             self._study.set_user_attr("header", asdict(header))
 
     def begin(self, plan: Plan, distributions: dict[str, BaseDistribution]) -> None:
@@ -150,7 +178,7 @@ class Record:
             distributions=distributions,
             user_attrs={"plan": asdict(plan)},
         )
-        with database_errors(self.folder):
+        with self.home.errors():
             self._study.add_trial(trial)
 
     def finish(self, number: int, outcome: Outcome) -> None:
@@ -159,7 +187,7 @@ class Record:
         if stored.state.is_finished():
             return
         objectives = self.header.spec["objectives"]
-        with database_errors(self.folder):
+        with self.home.errors():
             trial_id = self._database.get_trial_id_from_study_id_trial_number(self._study_id, stored.number)
             self._database.set_trial_user_attr(trial_id, "outcome", asdict(outcome))
             if outcome.failure is None:
@@ -170,24 +198,12 @@ class Record:
 
     def set_check(self, key: str, outcome: Outcome | None) -> None:
         """Stores how an audit or retraining ended. None makes it due again."""
-        with database_errors(self.folder):
+        with self.home.errors():
             self._study.set_user_attr(_CHECK + key, outcome and asdict(outcome))
 
-    @cached_property
-    def _study(self) -> optuna.Study:
-        sampler = optuna.samplers.RandomSampler()
-        try:
-            return optuna.load_study(study_name=STUDY_NAME, storage=self._database, sampler=sampler)
-        except KeyError:
-            raise InputError(f"The Optuna storage in {self.folder} holds no fairfront study.") from None
-
     def _attributes(self) -> dict[str, Any]:
-        with database_errors(self.folder):
+        with self.home.errors():
             return self._database.get_study_user_attrs(self._study_id)
-
-    @cached_property
-    def _study_id(self) -> int:
-        return self._database.get_study_id_from_name(self._study.study_name)
 
     def _header(self, attributes: dict[str, Any]) -> Header:
         stored = attributes["header"]
@@ -202,6 +218,18 @@ class Record:
 def load(folder: str | Path) -> Results:
     """The study in a folder as it stands now. Works while the study runs."""
     return Record.open(folder).results()
+
+
+@contextmanager
+def quiet_optuna() -> Iterator[None]:
+    """Without changing Optuna's verbosity for the rest of the caller's program."""
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+            yield
+    finally:
+        optuna.logging.set_verbosity(verbosity)
 
 
 def directions(objectives: list[str]) -> list[str]:

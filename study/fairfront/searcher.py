@@ -1,6 +1,5 @@
 """Optuna's suggestions. Each is a function of the seed, the trial's number and the history alone."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +8,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import FrozenTrial, TrialState
 
 from fairfront.pareto import Limit
-from fairfront.record import Entry, Plan, directions
+from fairfront.record import Entry, Plan, directions, quiet_optuna
 from fairfront_spaces.parameters import Choice, Fixed, Range, Value
 from fairfront_spaces.space import Params, Space
 from fairfront_train.scores import HIGHER_IS_BETTER
@@ -38,7 +37,7 @@ class Searcher:
             baseline, params = openings[number]
             return Plan(number, params, baseline)
         tried = [entry.plan.params for entry in history]
-        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+        with quiet_optuna():
             study = self._study(history)
             for repeat in range(_TRIES_FOR_NEW_PARAMS):
                 seed = derived_seed(self._seed, "suggest", number, repeat)
@@ -71,13 +70,7 @@ class Searcher:
         return self._space.sample(choose)
 
     def _study(self, history: Sequence[Entry]) -> optuna.Study:
-        database = optuna.storages.InMemoryStorage()
-        goals = [optuna.study.StudyDirection[goal.upper()] for goal in directions(self._objectives)]
-        verbosity = optuna.logging.get_verbosity()
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
-        database.create_new_study(goals, "history")
-        optuna.logging.set_verbosity(verbosity)
-        study = optuna.load_study(study_name="history", storage=database)
+        study = optuna.create_study(directions=directions(self._objectives))
         study.add_trials(lesson for entry in history if (lesson := self._lesson(entry)))
         return study
 

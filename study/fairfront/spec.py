@@ -23,6 +23,8 @@ from fairfront_train.errors import InputError, suggest
 from fairfront_train.scores import ADVERSARY_METRICS
 
 MOST_TRIALS = 100_000
+ON_CLUSTER = "cluster:"
+"""Marks a path in a submitted spec as one on the cluster's head."""
 PATH_KEYS = ("data", "table", "out")
 _NUMBER_KEYS = ("trials", "seed", "confirm_seeds", "concurrency", "cpus_per_trial", "max_retries")
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -79,6 +81,10 @@ class StudySpec(DataSpec):
     """A trial that has trained for longer fails. Seconds, or a time such as `10m` or `2h`."""
     time_limit: Duration | None = None
     """After this long, a run or resume starts no new search trial and audits the front it has."""
+    database: str | None = None
+    """A postgresql:// address for the record. By default FAIRFRONT_DATABASE, or else the study's folder."""
+    storage: str | None = None
+    """An s3:// address or shared folder for models. By default FAIRFRONT_STORAGE, or else the study's."""
     tracking_uri: str | None = None
     """An MLflow server. By default MLFLOW_TRACKING_URI, or else `mlflow.db` in the study's folder."""
 
@@ -144,7 +150,20 @@ def validate(keys: Mapping[str, Any]) -> StudySpec:
     for metric in [*spec.objectives, *(limit.metric for limit in spec.limits)]:
         if check_metric(metric) in ADVERSARY_METRICS and metric in spec.objectives:
             raise InputError(f"{metric} cannot be an objective: a model with no adversary has none.")
+    if spec.database and spec.database != without_password(spec.database):
+        raise InputError(
+            "A spec is saved, so `database` must hold no password. Set PGPASSWORD or use ~/.pgpass."
+        )
+    check_storage(spec.storage)
     return spec
+
+
+def check_storage(storage: str | None) -> str | None:
+    if storage and not (storage.startswith("/") or re.fullmatch(r"s3://[\w.-]+(/[^?@]*)?", storage)):
+        raise InputError(
+            "`storage` is s3://BUCKET/PREFIX, with keys in the AWS_* variables, or an absolute path."
+        )
+    return storage
 
 
 def map_paths(keys: Mapping[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
@@ -165,7 +184,9 @@ def _is_remote(source: str) -> bool:
 
 
 def _absolute_from(base: Path) -> Callable[[str], str]:
-    return lambda path: os.path.abspath(base / os.path.expanduser(path))
+    return lambda path: (
+        path if path.startswith(ON_CLUSTER) else os.path.abspath(base / os.path.expanduser(path))
+    )
 
 
 def _explain(error: ValidationError) -> str:

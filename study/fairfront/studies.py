@@ -9,16 +9,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from fairfront import database, definition
+from fairfront import definition
 from fairfront.driver import REPORT, drive
 from fairfront.errors import StudyError
+from fairfront.homes import home_for, home_of
 from fairfront.inspection import describe
-from fairfront.lock import driver_lock
 from fairfront.progress import Progress
 from fairfront.queries import Folder, Study, load
 from fairfront.record import Record
 from fairfront.spec import StudySpec, build_spec, map_paths
 from fairfront.storage import write_atomically
+from fairfront.versions import differences, package_versions
 from fairfront.views import command
 from fairfront_train.datasets.load import LoadedData
 from fairfront_train.datasets.memory import snapshot
@@ -55,8 +56,10 @@ def run(
         return _run(spec, quiet, staging=Path(staging))
 
 
-def run_spec(source: str | None, keys: Mapping[str, Any], *, quiet: bool = False) -> Study:
-    return _run(build_spec(source, keys), quiet)
+def run_spec(
+    source: str | None, keys: Mapping[str, Any], *, quiet: bool = False, retry_failed: bool = False
+) -> Study:
+    return _run(build_spec(source, keys), quiet, retry_failed=retry_failed)
 
 
 def resume(
@@ -73,7 +76,7 @@ def resume(
     kept = {key: value for key, value in stored.items() if key not in keys}
     spec = build_spec(None, kept | given | {"out": record.folder})
     definition.check_same_spec(record, spec)
-    with driver_lock(record.folder), _resumable(record):
+    with record.home.lock(), _resumable(record):
         if spec.trials < (begun := len(record.entries())):
             raise InputError(f"The study has already begun {begun} trials. --trials is the new total.")
         _continue(record, spec, definition.load_study_data(spec), quiet, retry_failed=retry_failed)
@@ -87,24 +90,24 @@ def demo(out: Folder = "fairfront-demo", *, trials: int = DEMO_TRIALS, quiet: bo
     return run(str(adult), label="income", protected="sex", out=out, quiet=quiet, **keys)
 
 
-def _run(spec: StudySpec, quiet: bool, staging: Path | None = None) -> Study:
+def _run(spec: StudySpec, quiet: bool, *, staging: Path | None = None, retry_failed: bool = False) -> Study:
     if spec.out is None:
         raise InputError("Name a folder for the study with --out DIR, or `out` in study.yaml.")
     folder = Path(spec.out)
     _check_folder(folder)
     loaded = definition.load_study_data(spec)
     folder.mkdir(parents=True, exist_ok=True)
-    with driver_lock(folder):
-        if (folder / database.FILE).exists():
-            record = Record.open(folder)
+    home = home_for(folder, spec.database, spec.name)
+    with home.lock():
+        if record := Record.find(home):
             definition.check_same_spec(record, spec)
             definition.check_same_data(record, loaded)
             spec = replace(_kept_in(folder, spec, staging), trials=max(spec.trials, len(record.entries())))
         else:
             spec = _kept_in(folder, spec, staging)
-            record = Record.create(folder, definition.new_header(spec, loaded, folder))
+            record = Record.create(home, definition.new_header(spec, loaded, home))
         with _resumable(record):
-            _continue(record, spec, loaded, quiet, retry_failed=False)
+            _continue(record, spec, loaded, quiet, retry_failed=retry_failed)
     return load(folder)
 
 
@@ -115,10 +118,8 @@ def _continue(
     definition.update_spec(record, spec)
     with Progress(quiet=quiet) as progress:
         progress.say(describe(loaded.summary))
-        if changes := definition.changed_versions(record):
-            progress.warn(
-                f"The study began with other versions, so new trials may differ slightly: {changes}."
-            )
+        if changes := differences(record.header.versions, package_versions()):
+            progress.warn(f"New trials may differ slightly from old ones, since they run on {changes}.")
         drive(record, spec, loaded.dataset, progress, retry_failed=retry_failed)
 
 
@@ -141,7 +142,7 @@ def _check_folder(folder: Path) -> None:
     if any(path.exists() and not path.is_dir() for path in (folder, *folder.parents)):
         raise InputError(f"{folder} cannot be a folder: a file is in the way. Choose another --out.")
     clashes = [name for name in _OUR_NAMES if (folder / name).exists()]
-    if clashes and not (folder / database.FILE).exists():
+    if clashes and not home_of(folder).is_settled():
         raise InputError(
             f"{folder} holds no study, and its {clashes[0]} would be overwritten. Choose another --out."
         )

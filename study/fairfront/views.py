@@ -68,7 +68,7 @@ def command(name: str, folder: str | Path, *arguments: str) -> str:
     return printable(shlex.join(["fairfront", name, str(folder), *arguments]))
 
 
-def status_text(results: Results) -> str:
+def status_text(results: Results, *, remote: bool) -> str:
     status = status_json(results)
     unfinished = "running" if results.state == "running" else "to be resumed"
     lines = [
@@ -79,7 +79,9 @@ def status_text(results: Results) -> str:
     if results.recommended:
         lines.append(f"{len(results.front)} on the front; trial {results.recommended.number} is recommended")
     if results.state == "interrupted":
-        lines.append(f"Go on with: {command('resume', results.folder)}")
+        lines.append(
+            "Submit it again to go on." if remote else f"Go on with: {command('resume', results.folder)}"
+        )
     return printable("\n".join(lines))
 
 

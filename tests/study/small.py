@@ -8,6 +8,7 @@ import pandas as pd
 import yaml
 
 from fairfront import definition
+from fairfront.homes import home_of
 from fairfront.record import Record
 from fairfront.schedule import Schedule
 from fairfront.spec import build_spec, validate
@@ -60,7 +61,8 @@ def create(folder, data=None, **overrides):
     spec = build_spec(write_spec(folder, data, **overrides), {})
     out = Path(spec.out)
     out.mkdir(exist_ok=True)
-    return Record.create(out, definition.new_header(spec, definition.load_study_data(spec), out))
+    home = home_of(out)
+    return Record.create(home, definition.new_header(spec, definition.load_study_data(spec), home))
 
 
 def worker_for(record):

@@ -9,7 +9,6 @@ import pytest
 
 import fairfront
 from fairfront import InputError, StudyError, definition
-from fairfront.lock import driver_lock
 from fairfront.record import Record
 from fairfront.schedule import Schedule
 from fairfront.storage import Storage
@@ -150,7 +149,7 @@ def test_a_trial_past_its_time_limit_fails_with_that_reason(tmp_path):
 
 def test_a_second_driver_is_refused_with_the_holders_name(tmp_path):
     folder = small.create(tmp_path).folder
-    with driver_lock(folder):
+    with Record.open(folder).home.lock():
         assert fairfront.status(folder)["state"] == "running"
         with pytest.raises(StudyError, match=r"already being run by \S+ on \S+, process \d+"):
             fairfront.resume(folder)

@@ -1,8 +1,9 @@
 """The command line: a thin layer over the Python API."""
 
-import os
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from types import FrameType
 
@@ -13,7 +14,7 @@ from fairfront.errors import StudyError
 from fairfront.terminal import printable
 from fairfront_train.errors import InputError
 
-_MODULES = ("data", "studies", "results", "reports", "tracking", "models", "audit")
+_MODULES = ("data", "studies", "results", "reports", "tracking", "models", "audit", "service")
 _BAD_INPUT = 2
 
 
@@ -37,20 +38,25 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,
     )
     for module in _MODULES:
-        if not os.path.exists(os.path.dirname(__file__) + f"/{module}.py"):  # TEMPORARY
-            continue
         for command in import_module(f"fairfront.cli.{module}").COMMANDS:
             app.command()(command)
     return app
 
 
-def main() -> None:
+@contextmanager
+def exit_statuses() -> Iterator[None]:
+    """Turns signals and expected errors into a message and an exit status."""
     signal.signal(signal.SIGINT, _stop)
     signal.signal(signal.SIGTERM, _stop)
     try:
-        build_app()(prog_name="fairfront")
+        yield
     except _Stopped as stopped:
         sys.exit(stopped.status)
     except (InputError, StudyError, OSError) as error:
         print(f"Error: {printable(redact(str(error)))}", file=sys.stderr)
         sys.exit(_BAD_INPUT if isinstance(error, InputError) else 1)
+
+
+def main() -> None:
+    with exit_statuses():
+        build_app()(prog_name="fairfront")

@@ -18,6 +18,7 @@ def export(
     where: Annotated[
         str | None, Option(metavar="LIMITS", help='The most accurate that meets "leakage<=0.55" on dev.')
     ] = None,
+    address: options.Remote = None,
 ) -> None:
     """Write one model, by default the recommended one, with its preprocessing and a model card."""
     from fairfront.choosing import export_trial
@@ -25,9 +26,11 @@ def export(
     from fairfront.terminal import printable, stdout
     from fairfront.views import points_table
 
-    results, chosen = export_trial(folder, out=out, trial=trial, where=where)
+    results, chosen = export_trial(folder, out=out, trial=trial, where=where, address=address)
     console = stdout()
     console.print(points_table(results, [chosen]), soft_wrap=False)
+    if not chosen.test:
+        console.print("This model has not been scored on test rows, nor by the full suite of attackers.")
     for doubt in chosen.doubts:
         console.print(printable(doubt))
     for limit in parse_limits(where) if where else []:

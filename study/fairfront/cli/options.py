@@ -18,3 +18,9 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any key of study.yaml. Repeat for several.")
 ]
+Trials = Annotated[int | None, Option(metavar="N", help="Search trials in all, baselines included.")]
+RetryFailed = Annotated[bool, Option("--retry-failed", help="Run the failed trials again.")]
+Remote = Annotated[
+    str | None,
+    Option(metavar="URL", help="Read from this cluster. DIR is then a study's name or study.yaml."),
+]

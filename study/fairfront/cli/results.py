@@ -10,20 +10,22 @@ from fairfront.cli import options
 Csv = Annotated[bool, Option("--csv", help="Print CSV that is safe in a spreadsheet.")]
 
 
-def status(folder: options.Folder, as_json: options.Json = False) -> None:
+def status(folder: options.Folder, as_json: options.Json = False, address: options.Remote = None) -> None:
     """Show whether a study is running, interrupted or finished."""
-    from fairfront import record, views
+    from fairfront import queries, views
 
-    results = record.load(folder)
-    print(_json(views.status_json(results)) if as_json else views.status_text(results))
+    results = queries.results_of(folder, address)
+    print(_json(views.status_json(results)) if as_json else views.status_text(results, remote=bool(address)))
 
 
-def trials(folder: options.Folder, as_json: options.Json = False, as_csv: Csv = False) -> None:
+def trials(
+    folder: options.Folder, as_json: options.Json = False, as_csv: Csv = False, address: options.Remote = None
+) -> None:
     """List every search trial."""
-    from fairfront import record, terminal, views
+    from fairfront import queries, terminal, views
     from fairfront.reporting import tables
 
-    results = record.load(folder)
+    results = queries.results_of(folder, address)
     if as_json:
         print(_json(views.trials_json(results)))
     elif as_csv:
@@ -32,12 +34,14 @@ def trials(folder: options.Folder, as_json: options.Json = False, as_csv: Csv = 
         terminal.stdout().print(views.trials_table(results), soft_wrap=False)
 
 
-def front(folder: options.Folder, as_json: options.Json = False, as_csv: Csv = False) -> None:
+def front(
+    folder: options.Folder, as_json: options.Json = False, as_csv: Csv = False, address: options.Remote = None
+) -> None:
     """Show the Pareto front beside the no-adversary baseline."""
-    from fairfront import record, terminal, views
+    from fairfront import queries, terminal, views
     from fairfront.reporting import tables
 
-    results = record.load(folder)
+    results = queries.results_of(folder, address)
     if as_json:
         print(_json(views.front_json(results)))
     elif as_csv:

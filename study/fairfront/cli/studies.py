@@ -7,7 +7,6 @@ from typer import Option
 
 from fairfront.cli import options
 
-Trials = Annotated[int | None, Option(metavar="N", help="Search trials in all, baselines included.")]
 Address = Annotated[str | None, Option(metavar="RAY", help="A Ray cluster, as HOST:PORT or auto.")]
 Gpus = Annotated[float | None, Option(metavar="X", help="A fraction lets trials share a card.")]
 Concurrency = Annotated[int | None, Option(metavar="N", help="The most trials at once.")]
@@ -15,7 +14,7 @@ Concurrency = Annotated[int | None, Option(metavar="N", help="The most trials at
 
 def demo(
     out: Annotated[Path, Option(metavar="DIR", help="The study's folder.")] = Path("fairfront-demo"),
-    trials: Trials = 24,
+    trials: options.Trials = None,
 ) -> None:
     """Run a study of income and sex on the UCI Adult data."""
     from fairfront import studies
@@ -35,7 +34,7 @@ def run(
         list[str] | None, Option(metavar="METRIC", help="An objective. Repeat for several.")
     ] = None,
     constraint: Annotated[list[str] | None, Option(metavar="LIMIT", help='Such as "accuracy>=0.83".')] = None,
-    trials: Trials = None,
+    trials: options.Trials = None,
     seed: options.Seed = None,
     concurrency: Concurrency = None,
     gpus_per_trial: Gpus = None,
@@ -67,7 +66,7 @@ def run(
 def resume(
     folder: options.Folder,
     trials: Annotated[int | None, Option(metavar="N", help="The new total of search trials.")] = None,
-    retry_failed: Annotated[bool, Option("--retry-failed", help="Run the failed trials again.")] = False,
+    retry_failed: options.RetryFailed = False,
     concurrency: Concurrency = None,
     gpus_per_trial: Gpus = None,
     address: Address = None,

@@ -39,10 +39,15 @@ class Lost:
 
 
 @dataclass(frozen=True)
+class Notice:
+    text: str
+
+
+@dataclass(frozen=True)
 class Halt:
     """Nothing more can run, for the reason in the error."""
 
     error: Exception
 
 
-Event = Room | Done | Lost | Halt
+Event = Room | Done | Lost | Notice | Halt

@@ -14,7 +14,8 @@ from ray.tune.search import Searcher
 
 from fairfront.errors import StudyError
 from fairfront.execution.cluster import Cluster
-from fairfront.execution.messages import Done, Event, Halt, Lost, Room, Setup
+from fairfront.execution.messages import Done, Event, Halt, Lost, Notice, Room, Setup
+from fairfront.execution.nodes import Requirements
 from fairfront.execution.trainable import TaskRunner
 from fairfront.tasks import Outcome, Task
 from fairfront_train.errors import InputError
@@ -36,7 +37,7 @@ class Relay:
             self._next_count = time.monotonic() + _SECONDS_BETWEEN_COUNTS
             if (room := self._cluster.room()) != self._room:
                 self._room = room
-                self._tell(Room(room))
+                self.tell(Room(room))
         if not self._waiting:
             return None
         task = self._waiting.popleft()
@@ -47,20 +48,20 @@ class Relay:
     def completed(self, trial_id: str, result: dict[str, Any]) -> None:
         key = self._keys.pop(trial_id)
         if "halt" in result:
-            self._tell(Halt(StudyError(result["halt"])))
+            self.tell(Halt(StudyError(result["halt"])))
         else:
-            self._tell(Done(key, Outcome(**json.loads(result["outcome"]))))
+            self.tell(Done(key, Outcome(**json.loads(result["outcome"]))))
 
     def failed(self, trial_id: str, error: BaseException | None) -> None:
         if (key := self._keys.pop(trial_id, None)) is None:
             return
         if isinstance(error, ray.exceptions.OutOfMemoryError):
-            self._tell(Done(key, Outcome(failure="Out of memory: Ray ended its worker.")))
+            self.tell(Done(key, Outcome(failure="Out of memory: Ray ended its worker.")))
         else:
             lines = str(getattr(error, "cause", None) or error).strip().splitlines()
-            self._tell(Lost(key, lines[0] if lines else "no reason given"))
+            self.tell(Lost(key, lines[0] if lines else "no reason given"))
 
-    def _tell(self, event: Event) -> None:
+    def tell(self, event: Event) -> None:
         # Waiting for the answer has the next task ready while Tune still holds the finished one's actor.
         self._driver.send(event)
         self._waiting.extend(self._driver.recv())
@@ -102,14 +103,16 @@ def serve(driver: Connection, scratch: Path) -> None:
     """Runs until the driver ends this process."""
     setup: Setup = driver.recv()
     try:
-        cluster = Cluster.start(setup, scratch)
+        requirements = Requirements.of_driver(setup.storage)
+        cluster = Cluster(setup, scratch)
+        relay = Relay(driver, cluster)
+        cluster.check(requirements, lambda text: relay.tell(Notice(text)))
     except (InputError, StudyError) as error:
         driver.send(Halt(error))
         return
-    trainable = tune.with_parameters(TaskRunner, shared=setup)
+    trainable = tune.with_parameters(TaskRunner, shared=setup, requirements=requirements)
     # The object store now holds the data, once for every worker on a node.
     del setup
-    relay = Relay(driver, cluster)
     tune.Tuner(
         tune.with_resources(trainable, cluster.resources_per_trial),
         tune_config=tune.TuneConfig(

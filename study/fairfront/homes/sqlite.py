@@ -1,0 +1,91 @@
+"""A record in the study's own folder, locked with flock, which the system drops when its holder dies."""
+
+import fcntl
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from optuna.storages import RDBStorage
+
+from fairfront.errors import StudyError
+from fairfront.homes.base import Home, this_process
+
+_FILE = "study.db"
+_LOCK = "driver.lock"
+_BUSY_SECONDS = 60
+# Longer than `is_driven` ever holds the lock.
+_LOCK_PATIENCE_SECONDS = 0.5
+
+
+class SqliteHome(Home):
+    study_name = "fairfront"
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def __str__(self) -> str:
+        return str(self.folder)
+
+    def is_settled(self) -> bool:
+        return (self.folder / _FILE).is_file()
+
+    def connect(self) -> RDBStorage | None:
+        return _storage(self.folder / _FILE, create=False) if self.is_settled() else None
+
+    @contextmanager
+    def creating(self) -> Iterator[RDBStorage]:
+        partial = self.folder / f".{_FILE}.partial"
+        for leftover in self.folder.glob(f"{partial.name}*"):
+            leftover.unlink()
+        storage = _storage(partial, create=True)
+        yield storage
+        storage.engine.dispose()
+        partial.replace(self.folder / _FILE)
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        with (self.folder / _LOCK).open("a+b", buffering=0) as file:
+            deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
+            while not _try_lock(file, fcntl.LOCK_EX):
+                if time.monotonic() > deadline:
+                    file.seek(0)
+                    holder = file.read().decode(errors="replace") or "another process"
+                    raise StudyError(f"The study in {self} is already being run by {holder}.")
+                time.sleep(0.02)
+            # On a full disk the name is lost, but the lock still holds.
+            with suppress(OSError):
+                file.truncate(0)
+                file.write(this_process().encode())
+            try:
+                yield
+            finally:
+                file.truncate(0)
+
+    def is_driven(self) -> bool:
+        try:
+            with (self.folder / _LOCK).open("rb") as file:
+                return not _try_lock(file, fcntl.LOCK_SH)
+        except FileNotFoundError:
+            return False
+
+    def confirm_lock(self) -> None:
+        """A live process never loses an flock."""
+
+
+def _try_lock(file: IO[bytes], kind: int) -> bool:
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _storage(path: Path, *, create: bool) -> RDBStorage:
+    # The path stays out of the URL, where Optuna and SQLAlchemy would read its braces, ? and % as syntax.
+    def connection() -> sqlite3.Connection:
+        return sqlite3.connect(path, timeout=_BUSY_SECONDS, check_same_thread=False)
+
+    return RDBStorage(f"sqlite:///{_FILE}", {"creator": connection}, skip_table_creation=not create)

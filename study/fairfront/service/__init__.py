@@ -1,0 +1,1 @@
+"""Studies on a remote cluster, through Ray's Jobs API."""
