@@ -9,6 +9,7 @@ from typing import Self
 
 from fairfront.tracking.child import Child
 from fairfront.tracking.target import Target
+from fairfront_train.errors import InputError
 
 _SHORTEST_REST = 2.0
 _LONGEST_REST = 60.0
@@ -21,16 +22,19 @@ _FINAL_PATIENCE = 10.0
 class Mirror:
     """A context in which a child process follows the record. It starts at the first `poke`.
 
-    `warn` is called at most once, perhaps from another thread.
+    An outage gets one call of `warn`, however long it lasts, perhaps from another thread.
     """
 
     def __init__(
         self, folder: Path, *, tracking_uri: str | None, log: Path, warn: Callable[[str], None]
     ) -> None:
-        self._target = Target.resolve(folder, tracking_uri)
-        self._where = str(self._target)
+        try:
+            self._target = Target.resolve(folder, tracking_uri)
+        except InputError as error:
+            self._target = Target(folder.resolve())
+            warn(f"{error} The study is mirrored to {self._target} instead.")
         self._child = Child(self._target, log)
-        self._log, self._warn = log, warn
+        self._warn = warn
         self._poked, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._follow, name="mlflow-mirror", daemon=True)
         self._warned = False
@@ -92,7 +96,7 @@ class Mirror:
         if not self._warned:
             self._warned = True
             self._warn(
-                f"MLflow at {self._where} is not being updated: {error.rstrip('.')}. "
+                f"MLflow at {self._target} is not being updated: {error.rstrip('.')}. "
                 "The study is unharmed. What is missing is filled in when MLflow answers, or by: "
                 f"fairfront sync {quote(str(self._target.folder))}"
             )

@@ -148,7 +148,10 @@ class Child:
                 continue
             if not (received := process.stdout.read(1 << 16)):
                 kill(process)
-                return Outcome(error=f"Its process ended with status {process.returncode}", changes=changes)
+                return Outcome(
+                    error=f"Its process ended with status {process.returncode}; see {self._log}",
+                    changes=changes,
+                )
             *lines, pending = (pending + received).split(b"\n")
             watch.note_activity()
             for reply in map(json.loads, lines):

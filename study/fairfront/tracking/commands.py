@@ -48,9 +48,9 @@ def ui(
     if target.server:
         yield f"{target.server}/{_sync(target, on_change)}"
         return
-    _free_port(port)
+    free_port(port)
     path = _sync(target, on_change)
-    with serve(target, _free_port(port)) as address:
+    with serve(target, free_port(port)) as address:
         yield f"{address}/{path}"
 
 
@@ -87,7 +87,7 @@ def _sync(target: Target, on_change: Callable[[], None]) -> str:
     """Returns the path of the charts."""
     from fairfront.tracking.views import view_path
 
-    where, child = str(target), Child(target, target.folder / LOG)
+    child = Child(target, target.folder / LOG)
     try:
         outcome = child.sync_persistently("thorough", on_change)
     finally:
@@ -95,16 +95,16 @@ def _sync(target: Target, on_change: Callable[[], None]) -> str:
         child.release()
     if outcome.experiment is None:
         raise StudyError(
-            f"MLflow at {where} could not be updated: {str(outcome.error).rstrip('.')}. "
+            f"MLflow at {target} could not be updated: {str(outcome.error).rstrip('.')}. "
             f"The study is unharmed. Details are in {target.folder / LOG}."
         )
     return view_path(outcome.experiment)
 
 
-def _free_port(wanted: int | None) -> int:
+def free_port(wanted: int | None, usual: int = _USUAL_PORT) -> int:
     if wanted is not None and not 0 < wanted < 1 << 16:
         raise InputError(f"A port is a number from 1 to 65535, unlike {wanted}.")
-    for port in [wanted] if wanted else [_USUAL_PORT, 0]:
+    for port in [wanted] if wanted else [usual, 0]:
         with socket.socket() as probe, suppress(OSError):
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             probe.bind((_LOOPBACK, port))

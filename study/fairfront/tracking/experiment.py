@@ -4,7 +4,7 @@ import json
 import logging
 import uuid
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -73,7 +73,9 @@ class StudyExperiment:
         runs.put(plans.summary_plan(results, note))
 
         summary_path = views.run_path(runs.experiment, runs.id(plans.SUMMARY))
-        tags = views.view_tags(results.objectives) | {plans.NOTE_TAG: notes.experiment_note(summary_path)}
+        tags = views.view_tags(results.objectives, trial_plans) | {
+            plans.NOTE_TAG: notes.experiment_note(summary_path)
+        }
         for name, value in tags.items():
             if experiment.tags.get(name) != value:
                 client.set_experiment_tag(runs.experiment, name, value)
@@ -124,7 +126,7 @@ class StudyExperiment:
         runs.attach(plans.SUMMARY, version, partial(_write_summary, results))
         for trial in results.front:
             # A model's card quotes its scores.
-            version = plans.digest(asdict(trial))
+            version = plans.digest(asdict(replace(trial, started=0.0)))
             try:
                 runs.attach(str(trial.number), version, partial(self._write_front_model, results, trial))
             except StudyError as error:

@@ -40,6 +40,12 @@ class Target:
         # A saved spec has lost its password, which the environment may still hold.
         restored = tracking_uri and ambient and without_password(ambient) == tracking_uri
         uri = ambient if restored else tracking_uri or ambient
+        if uri and not _is_readable(uri):
+            # The URI is not quoted: one that cannot be parsed cannot be cleared of its password.
+            raise InputError(
+                "Cannot read the tracking URI. Write it like https://USER:PASSWORD@HOST:PORT, with any "
+                "/ ? or # in the password percent-encoded, or like sqlite:///PATH/mlflow.db."
+            )
         if uri and uri.startswith("sqlite:///") and sqlite_file(uri) == folder / DATABASE:
             uri = None
         return cls(folder, uri)
@@ -49,17 +55,7 @@ class Target:
         """The address of the MLflow server, with no credentials, if the target is one."""
         if not self.uri or not self.uri.startswith(("http://", "https://")):
             return None
-        try:
-            parts = urlsplit(self.uri)
-            host, _ = parts.hostname, parts.port
-        except ValueError:
-            host = None
-        if not host or "@" in parts.path + parts.query + parts.fragment:
-            # The URI is not quoted: one that cannot be parsed cannot be cleared of its password.
-            raise InputError(
-                "Cannot read the tracking URI. Write it like https://USER:PASSWORD@HOST:PORT, "
-                "with any / ? # or @ in the password percent-encoded."
-            )
+        parts = urlsplit(self.uri)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}".rstrip("/")
 
     def environment(self) -> dict[str, str]:
@@ -81,6 +77,17 @@ class Target:
 
     def __str__(self) -> str:
         return self.server or redact(self.uri or str(self.folder / DATABASE))
+
+
+def _is_readable(uri: str) -> bool:
+    if uri.startswith(("sqlite:///", "postgresql:///")):
+        return True
+    try:
+        parts = urlsplit(uri)
+        host, _ = parts.hostname, parts.port
+    except ValueError:
+        return False
+    return bool(parts.scheme and host) and "@" not in parts.path + parts.query + parts.fragment
 
 
 def sqlite_uri(file: Path) -> str:

@@ -1,17 +1,13 @@
 """Ready-made chart views for MLflow's stock UI. Their format is undocumented; a browser test guards it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from fairfront.tracking.plans import CHART_TAG
+from fairfront.tracking.plans import CHART_TAG, Plan
 
 _FRONT = "pareto"
 _CLASSIC_LAYOUT = "workflowType=machine_learning"
-# MLflow makes a section of charts for each prefix of a metric, and draws all that are not folded.
-_FOLDED = ["epoch", "Model metrics", "test", "retrained_mean"] + [
-    split + kind for split in ("", "test/") for kind in ("attacker", "group_accuracy", "attribute")
-]
 
 
 def view_path(experiment: str, view: str = _FRONT) -> str:
@@ -23,15 +19,17 @@ def run_path(experiment: str, run: str) -> str:
     return f"#/experiments/{experiment}/runs/{run}?{_CLASSIC_LAYOUT}"
 
 
-def view_tags(objectives: Sequence[str]) -> dict[str, str]:
+def view_tags(objectives: Sequence[str], plans: Iterable[Plan]) -> dict[str, str]:
     """The experiment tags that hold the views."""
+    charted = [plan for plan in plans if plan.tags[CHART_TAG] == "true"]
+    prefixes = {point.key.rpartition("/")[0] for plan in charted for point in plan.scores + plan.curves[:1]}
     views = {
         _FRONT: ("Pareto front", f"tags.`{CHART_TAG}` = 'true'"),
         "trials": ("Front among all trials", "tags.role != 'excluded'"),
     }
     return {
         f"mlflow.sharedViewState.{key}": json.dumps(
-            {"name": name, "createdAt": 1, "state": json.dumps(_state(objectives, search))}
+            {"name": name, "createdAt": 1, "state": json.dumps(_state(objectives, search, prefixes))}
         )
         for key, (name, search) in views.items()
     }
@@ -44,11 +42,15 @@ def axes(objectives: Sequence[str]) -> list[tuple[str, str]]:
     return [(first, name) for name in sorted(others, key=lambda name: name != "leakage")]
 
 
-def _state(objectives: Sequence[str], search: str) -> dict[str, Any]:
-    shown = {"": "Dev rows, on which the front was chosen", "test/": "Test rows"}
+def _state(objectives: Sequence[str], search: str, prefixes: set[str]) -> dict[str, Any]:
+    shown = {"": "Dev rows, on which the front was chosen"}
+    if "test" in prefixes:
+        shown["test/"] = "Test rows"
     layout = {"isReordered": True, "columns": 2, "cardHeight": 440}
     sections = [{"uuid": title, "name": title, "display": True, **layout} for title in shown.values()]
-    sections += [{"uuid": name, "name": name, "display": False, "isReordered": False} for name in _FOLDED]
+    # MLflow makes a section of charts for each prefix of a metric, and draws all that are not folded.
+    folded = [prefix or "Model metrics" for prefix in sorted(prefixes)]
+    sections += [{"uuid": name, "name": name, "display": False, "isReordered": False} for name in folded]
     charts = [
         {
             "uuid": f"{prefix}{y} against {x}",

@@ -3,6 +3,7 @@
 Heavy imports wait until it is watching for its parent's end and its output is redacted.
 """
 
+import gc
 import json
 import logging
 import os
@@ -13,20 +14,16 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
 from filelock import FileLock, Timeout
 
 from fairfront.credentials import redact
-from fairfront.results import Results, Trial
 from fairfront.tracking.child import Step
 from fairfront.tracking.plans import digest
 from fairfront.tracking.target import ARTIFACTS, sqlite_file
-
-if TYPE_CHECKING:
-    from fairfront.record import Record
 
 logger = logging.getLogger("fairfront.tracking")
 
@@ -35,10 +32,13 @@ _LONGEST_LOCK_WAIT = 900
 
 class Worker:
     def __init__(self, folder: Path, uri: str, replies: TextIO) -> None:
+        from fairfront.exporting import write_trial
+        from fairfront.record import Record
         from fairfront.tracking.experiment import StudyExperiment
 
         self._folder, self._uri, self._replies = folder, uri, replies
-        self._experiment = StudyExperiment(self._write_model, self._progress)
+        self._record = Record.open(folder)
+        self._experiment = StudyExperiment(partial(write_trial, self._record), self._progress)
         self._failed = False
 
     def serve(self, request: str) -> None:
@@ -51,12 +51,6 @@ class Worker:
         self._failed = "error" in reply
         self._reply(**reply, cpu_seconds=time.process_time() - started)
 
-    @cached_property
-    def _record(self) -> "Record":
-        from fairfront.record import Record
-
-        return Record.open(self._folder)
-
     def _sync(self, request: str) -> str:
         thorough = request != "light"
         with self._lock():
@@ -66,11 +60,6 @@ class Worker:
                 results = replace(results, state="interrupted")
             with self._client(check=thorough or self._failed) as (client, artifacts):
                 return self._experiment.sync(client, results, artifacts=artifacts, thorough=thorough)
-
-    def _write_model(self, results: Results, trial: Trial, out: Path) -> None:
-        from fairfront.exporting import write_trial
-
-        write_trial(self._record, results, trial, out)
 
     @contextmanager
     def _client(self, check: bool) -> Iterator[tuple[Any, str | None]]:
@@ -155,7 +144,11 @@ def main() -> None:
     os.dup2(2, 1)
     sys.stdout = sys.stderr = _RedactedStream(sys.stderr)
     logging.basicConfig(format="%(asctime)s %(name)s: %(message)s")
+    # Collections during the imports find nothing and are slow.
+    gc.disable()
     worker = Worker(Path(sys.argv[1]), os.environ.pop("MLFLOW_TRACKING_URI"), replies)
+    gc.freeze()
+    gc.enable()
     while True:
         worker.serve(requests.get())
 

@@ -1,0 +1,150 @@
+"""`fairfront sync` and `fairfront ui`, the second in real Chromium."""
+
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psutil
+import pytest
+from mlflow import MlflowClient
+from mlflow.entities import ViewType
+from playwright.sync_api import expect, sync_playwright
+
+from fairfront.errors import StudyError
+from fairfront.record import load
+from fairfront.tracking import sync, ui
+from fairfront_train.errors import InputError
+from tests.reporting.synthetic import HOSTILE
+from tests.tracking.checks import assert_mirrors, experiment_of, runs_of, summary_run, trial_runs
+from tests.tracking.processes import has_ended, wait_until
+from tests.tracking.studies import new_study
+
+FAIRFRONT = [sys.executable, "-m", "fairfront"]
+BROWSER_MILLISECONDS = 120_000
+
+
+def test_two_syncs_at_once_copy_a_study_to_another_server_once(tmp_path, proxy, team):
+    record = new_study(tmp_path / "study", 6)
+    command = [*FAIRFRONT, "sync", str(record.folder), "--tracking-uri", proxy.address]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=tmp_path) as other:
+        link = sync(record.folder, proxy.address)
+        assert other.communicate()[0] == link + "\n"
+
+    results = record.results()
+    assert_mirrors(team, results)
+    assert len(runs_of(team, results, ViewType.ALL)) == 7
+    assert sum(path.endswith("report.html") for path, _ in proxy.requests) == 1
+    assert link.startswith(
+        f"{proxy.address}/#/experiments/{experiment_of(team, results).experiment_id}/runs?"
+    )
+    best = results.recommended.number
+    model = Path(team.download_artifacts(trial_runs(team, results)[best].info.run_id, "model", str(tmp_path)))
+    assert f"weights of {best}".encode() in [file.read_bytes() for file in model.iterdir()]
+    assert (model / "MLmodel").is_file()
+    assert not (record.folder / "mlflow.db").exists()
+
+
+def test_sync_says_why_the_studys_server_cannot_be_reached(tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        record = new_study(tmp_path / "study", 1, tracking_uri=address)
+        with pytest.raises(StudyError, match=f"{address} could not be updated: Connection refused"):
+            sync(record.folder)
+
+
+def test_ui_refuses_a_folder_with_no_study_and_a_port_it_cannot_have(tmp_path):
+    with pytest.raises(InputError, match="no study"), ui(tmp_path):
+        pass
+    assert not list(tmp_path.iterdir())
+    record = new_study(tmp_path / "study", 1)
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        for port, reason in ((taken.getsockname()[1], "in use"), (70000, "65535")):
+            with pytest.raises(InputError, match=reason), ui(record.folder, port=port):
+                pass
+
+
+def test_ui_opens_on_the_front_and_leaves_nothing_behind(tmp_path, empty_database):
+    folder = new_study(tmp_path / "my study %41?#é", 16, hostile=True).folder
+    shutil.copy(empty_database, folder)
+    with subprocess.Popen([*FAIRFRONT, "ui", str(folder)], stdout=subprocess.PIPE, text=True) as command:
+        try:
+            link = command.stdout.readline().strip()
+            processes = psutil.Process(command.pid).children(recursive=True)
+            sockets = [each for process in processes for each in process.net_connections()]
+            assert {each.laddr for each in sockets} == {("127.0.0.1", urlsplit(link).port)}
+            results, client = load(folder), MlflowClient(link.partition("/#")[0])
+            assert_mirrors(client, results)
+            browse(link, results, client)
+        finally:
+            command.send_signal(signal.SIGTERM)
+    assert command.returncode == 143
+    wait_until(lambda: all(map(has_ended, processes)))
+
+
+def browse(link, results, client):
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not on PATH")
+    address, errors, outside = link.partition("/#")[0], [], []
+    with sync_playwright() as playwright:
+        flags = [
+            "--disable-background-networking",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        ]
+        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
+        page = browser.new_page(viewport={"width": 1440, "height": 1000})
+        page.set_default_timeout(BROWSER_MILLISECONDS)
+        page.on("pageerror", lambda error: errors.append(error))
+        page.route(
+            lambda url: not url.startswith(address),
+            lambda route: (outside.append(route.request.url), route.abort()),
+        )
+        page.goto(link)
+        check_charts(page, results)
+        check_summary(page, results, client, address)
+        assert page.evaluate("window.hacked") is None
+    assert (errors, outside) == ([], [])
+
+
+def check_charts(page, results):
+    shown = {trial.number: trial for trial in [*results.front, results.baseline]}.values()
+    assert len(shown) < len(results.usable)
+    for position, metric in enumerate(["leakage", "gap"]):
+        chart = page.locator(".js-plotly-plot").nth(position)
+        expect(chart.locator(".scatterlayer .point")).to_have_count(len(shown), timeout=BROWSER_MILLISECONDS)
+        plotted = chart.evaluate("plot => plot.data[0].x.map((x, i) => [x, plot.data[0].y[i]])")
+        assert sorted(plotted) == sorted([trial.dev[metric], trial.dev["accuracy"]] for trial in shown)
+
+    best, chart = results.recommended, page.locator(".js-plotly-plot").first
+    orange = chart.locator('.point[style*="fill: rgb(213, 94, 0)"]')
+    name = page.get_by_role("link", name=f"trial {best.number} ·")
+
+    def click_shows_details():
+        box = orange.bounding_box()
+        page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, delay=300)
+        page.wait_for_timeout(500)
+        return name.is_visible()
+
+    # The charts move while the page settles.
+    wait_until(click_shows_details)
+    expect(page.get_by_text(str(best.dev["leakage"]))).to_be_visible()
+
+
+def check_summary(page, results, client, address):
+    page.get_by_role("link", name="Findings and report").click()
+    runs, best = trial_runs(client, results), results.recommended.number
+    link = page.locator(f'table a[href*="{runs[best].info.run_id}"]')
+    expect(link).to_have_text(str(best), timeout=BROWSER_MILLISECONDS)
+    report = page.request.get(
+        f"{address}/get-artifact?path=report.html&run_id={summary_run(client, results).info.run_id}"
+    )
+    assert report.text().lower().startswith("<!doctype html>")
+
+    page.goto(f"{address}/{link.get_attribute('href')}")
+    page.get_by_text(f"fairfront export DIR --trial {best} ").wait_for()
+    page.goto(page.url.replace(runs[best].info.run_id, runs[7].info.run_id))
+    page.get_by_text("This trial failed: " + " ".join(HOSTILE["failure"].split()), exact=True).wait_for()
