@@ -1,6 +1,6 @@
 """fairlib's side of epoch.py, run in fairlib's own environment.
 
-Each line of input holds fairlib's options. The answer is a line with one epoch's CPU time and the model's size.
+Each line of input holds fairlib's options. The answer holds one epoch's CPU time and the model's size.
 """
 
 import json

@@ -1,6 +1,9 @@
 """Small data in which the label and the group are related, and both show in the inputs."""
 
+import io
+
 import numpy as np
+import torch
 
 from fairfront_train.datasets.dataset import UNKNOWN, Dataset, Schema, Split
 from fairfront_train.loop import Trainer
@@ -51,3 +54,11 @@ def finish(trainer):
     while not trainer.finished:
         trainer.run_epoch()
     return trainer
+
+
+def reloaded(state):
+    """The state after a trip through a checkpoint file."""
+    file = io.BytesIO()
+    torch.save(state, file)
+    file.seek(0)
+    return torch.load(file, weights_only=True, map_location="cpu")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from fairfront_train.batches import Epochs, load_rows
 from fairfront_train.datasets.dataset import Dataset
@@ -109,7 +110,9 @@ class Trainer:
         return torch.Generator(device).manual_seed(int(seed))
 
     def _epochs_since_best(self) -> int:
-        return self.epoch - 1 - int(np.argmin(self.curves["dev_loss"]))
+        # Cross-entropy rises with overconfidence while accuracy still improves, and so picks a weak model.
+        # Accuracy itself is noisy, and flat while a rare class is being learned.
+        return self.epoch - 1 - int(np.argmin(self.curves["dev_brier"]))
 
     @torch.no_grad()
     def _score_dev(self) -> dict[str, Tensor]:
@@ -118,8 +121,10 @@ class Trainer:
         network.fit_normalizer(sample, self._settings.normalization)
         h = network.represent(dev.features)
         logits = network.head(h)
+        errors = logits.softmax(1) - functional.one_hot(dev.labels, logits.shape[1])
         scores = {
             "dev_loss": weighted_cross_entropy(logits.T[None], dev.labels, dev.task_weights),
+            "dev_brier": (errors.square().sum(1) * dev.task_weights).mean(),
             "dev_accuracy": (logits.argmax(1) == dev.labels).float().mean(),
         }
         if (guesses := network.guess_groups(h, dev.labels)) is not None:

@@ -36,7 +36,7 @@ class TrainSettings:
     """The number of the encoder's layers, the one that gives h included."""
     activation: Activation = "relu"
     """The encoder's activation. A normalised h has none of its own."""
-    dropout: float = _number(0.0, 0, 0.95)
+    dropout: float = _number(0.25, 0, 0.95)
     """The share of the encoder's hidden units dropped in training."""
     input_dropout: float = _number(0.0, 0, 0.95)
     """The share of inputs dropped in training. It stops the encoder from learning few wide rows by heart."""
@@ -65,20 +65,20 @@ class TrainSettings:
     eraser: Literal["none", "leace"] = "none"
     """After training, erase from h what a linear model can find, and fit the head again."""
 
-    epochs: int = _number(12, 1, 100_000)
+    epochs: int = _number(10, 1, 100_000)
     """The number of epochs. Each ends with a dev score and a checkpoint."""
     batch_size: int = _number(512, 2, 1_048_576)
     """The most rows in a batch. Whitening raises it to four times `width`."""
     min_epoch_steps: int = _number(20, 1, 1_000_000)
     """An epoch passes over small data several times, until it has made this many updates."""
-    lr: float = _number(2e-3, 1e-9, 1e3)
+    lr: float = _number(1e-3, 1e-9, 1e3)
     """The learning rate of the encoder and the head."""
     lr_decay: Literal["linear", "none"] = "linear"
     """Whether learning rates fall to zero over the second half of training, which lets the contest settle."""
     weight_decay: float = _number(0.01, 0, 1e3)
     """AdamW's decay of the encoder and the head."""
     keep: Literal["auto", "last", "best"] = "auto"
-    """The epoch to keep. `best` has the least dev loss; `auto` is `last` if the attribute is opposed."""
+    """The epoch to keep. `best` has the least `dev_brier`; `auto` is `last` if the attribute is opposed."""
     patience: int = _number(5, 1, 100_000)
     """When the best epoch is kept, stop after this many epochs with no better one."""
     precision: Literal["float32", "bf16"] = "float32"

@@ -1,0 +1,72 @@
+"""CUDA against CPU. These need only fairfront_train, torch and numpy."""
+
+import numpy as np
+import pytest
+import torch
+
+from fairfront_train.batches import load_rows
+from fairfront_train.network import Network
+from fairfront_train.settings import TrainSettings
+from fairfront_train.step import Stepper
+from tests.training.synthetic import EVERYTHING, SMALL, finish, make_dataset, reloaded, start
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+DATA = make_dataset(unknown=0.1)
+# The devices draw different random numbers, and rounding magnifies their small differences.
+REPEATABLE = EVERYTHING | {"dropout": 0.0, "input_dropout": 0.0, "lambda_mmd": 0.0, "rounding": 0.0}
+
+
+def assert_same_curves(found, expected):
+    assert found.keys() == expected.keys()
+    for name, curve in expected.items():
+        assert found[name] == pytest.approx(curve, rel=0.01, abs=0.01), name
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{}, {"k": 0, "normalization": "none"}, {"normalization": "batch", "difference_form": "printed"}],
+)
+def test_training_follows_the_cpu(changes):
+    cpu, cuda = (finish(start(DATA, REPEATABLE | changes, device=device)) for device in ("cpu", "cuda"))
+    assert cuda.network().device.type == "cuda"
+    assert_same_curves(cuda.curves, cpu.curves)
+
+
+@pytest.mark.parametrize(("first", "second"), [("cuda", "cpu"), ("cpu", "cuda")])
+def test_a_checkpoint_resumes_on_the_other_device(first, second):
+    settings = REPEATABLE | {"keep": "best"}
+    begun, resumed = start(DATA, settings, device=first), start(DATA, settings, device=second)
+    begun.run_epoch()
+    resumed.load_state_dict(reloaded(begun.state_dict()))
+    assert_same_curves(finish(resumed).curves, finish(begun).curves)
+    assert resumed.network().device.type == second
+
+
+def test_a_stored_network_gives_the_same_results_on_both_devices():
+    stored = finish(start(DATA, EVERYTHING, device="cuda")).network().to_bytes()
+    cpu, cuda = (Network.from_bytes(stored, device).infer(DATA.dev.features) for device in ("cpu", "cuda"))
+    for expected, found in zip(cpu, cuda, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_bf16_learns_as_well_as_float32():
+    settings = SMALL | {"k": 3, "lambda_diff": 0.1, "lambda_adv": 0.3, "lr": 0.01, "epochs": 15}
+    full, half = (
+        finish(start(DATA, settings | {"precision": precision}, device="cuda")).curves["dev_accuracy"][-1]
+        for precision in ("float32", "bf16")
+    )
+    assert half > max(0.8, full - 0.04)
+
+
+@pytest.mark.parametrize("normalization", ["none", "batch", "whiten"])
+def test_no_step_waits_for_the_host(normalization):
+    settings = EVERYTHING | {"normalization": normalization}
+    stepper = Stepper(start(DATA, settings, device="cuda").network(), TrainSettings(**settings), groups=2)
+    batch, generator = load_rows(DATA.train, "none", torch.device("cuda")), torch.Generator("cuda")
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        losses = stepper.step(batch, 0.5, generator)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert all(loss.isfinite() for loss in losses.values())

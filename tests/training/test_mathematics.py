@@ -1,0 +1,134 @@
+import numpy as np
+import pytest
+import torch
+from concept_erasure import LeaceEraser
+from sklearn.linear_model import LogisticRegression
+from torch.nn import functional
+from torch.testing import assert_close
+
+from fairfront_train.batches import adversary_weights, task_weights
+from fairfront_train.datasets.dataset import UNKNOWN
+from fairfront_train.erasers import fit_leace
+from fairfront_train.losses import difference_loss, draw_frequencies, mmd_loss
+from fairfront_train.normalization import fit_normalization, normalize_batch, round_to
+from fairfront_train.tensors import drop
+from tests.training import plain
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.mark.parametrize("form", ["normalized", "printed"])
+@pytest.mark.parametrize("shape", [(2, 5, 40), (4, 16, 9), (8, 3, 24), (3, 1, 7)])
+def test_the_gram_form_equals_the_loop_over_pairs(form, shape):
+    hidden = torch.randn(shape, requires_grad=True)
+    fast, slow = difference_loss(hidden, form), plain.difference(list(hidden.mT), form)
+    assert_close(fast, slow)
+    assert_close(torch.autograd.grad(fast, hidden), torch.autograd.grad(slow, hidden), rtol=1e-4, atol=1e-4)
+
+
+def test_mmd_estimates_the_exact_kernel_distance(monkeypatch):
+    monkeypatch.setattr("fairfront_train.losses._FREQUENCIES", 4000)
+    groups = torch.arange(80) % 2
+    h = torch.randn(80, 4) + groups[:, None]
+    frequencies = draw_frequencies(4, torch.Generator().manual_seed(0), h.device)
+    found = mmd_loss(h, functional.one_hot(groups).T[None].float(), frequencies)
+    bandwidths = torch.logspace(-1, 2, 100, base=2)[:, None, None]
+    kernel = (-torch.cdist(h, h).square() / (2 * bandwidths**2)).exp().mean(0)
+    contrast = (2 * groups - 1) / 40
+    # Each of two equal groups is half the distance from their mean.
+    assert float(found) == pytest.approx(float(contrast @ kernel @ contrast) / 4, rel=0.06)
+
+
+def test_mmd_compares_groups_only_within_a_stratum_and_bears_empty_cells():
+    h = torch.tensor([[0.0], [0.0], [3.0], [3.0], [3.0]], requires_grad=True)
+    frequencies = draw_frequencies(1, torch.Generator().manual_seed(0), h.device)
+    cells = functional.one_hot(torch.tensor([0, 1, 2, 3, 3]), 6).T.view(3, 2, 5).float()
+    within = mmd_loss(h, cells, frequencies)
+    assert within < 1e-10 < 1e-3 < mmd_loss(h, cells.sum(0, keepdim=True), frequencies)
+    assert torch.autograd.grad(within, h)[0].isfinite().all()
+
+
+def test_whitening_gives_every_direction_unit_variance():
+    rotation = torch.linalg.qr(torch.randn(4, 4)).Q
+    h = (torch.randn(500, 4) * torch.tensor([5, 1, 0.1, 0.02])) @ rotation + 3
+    assert_close(normalize_batch(h, "whiten").T.cov(correction=0), torch.eye(4), atol=1e-3, rtol=0)
+    for kind in ("batch", "whiten"):
+        assert_close(fit_normalization(h, kind)(h), normalize_batch(h, kind), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("kind", ["batch", "whiten"])
+def test_constant_and_repeated_units_are_normalised_to_finite_values(kind):
+    h = torch.randn(6, 1) * torch.tensor([1.0, 1.0, 0.0, 100.0, 1e6, 1e6, 3e6, 2.0])
+    assert normalize_batch(h, kind).isfinite().all()
+
+
+def test_rounding_leaves_no_trace_of_detail_and_passes_the_gradient():
+    h = torch.tensor([-0.2, 0.2, 0.3, -0.8], requires_grad=True)
+    rounded = round_to(h, 0.5)
+    assert rounded.detach().numpy().tobytes() == np.float32([0, 0, 0.5, -1]).tobytes()
+    assert torch.autograd.grad(rounded.sum(), h)[0].tolist() == [1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.95])
+def test_dropout_drops_its_share_of_every_column_and_keeps_the_mean(share):
+    dropped = drop(torch.ones(20_001, 8), share, torch.Generator().manual_seed(0))
+    assert (dropped == 0).float().mean(0).tolist() == pytest.approx([share] * 8, abs=0.015)
+    assert dropped.mean() == pytest.approx(1, abs=0.04)
+
+
+def planted(groups):
+    group = torch.arange(600) % groups
+    return torch.randn(600, 8) @ torch.randn(8, 8) + 2 * torch.randn(groups, 8)[group], group
+
+
+@pytest.mark.parametrize("groups", [2, 4])
+def test_leace_equals_concept_erasure(groups):
+    h, group = planted(groups)
+    theirs = LeaceEraser.fit(
+        h.double(),
+        functional.one_hot(group).double(),
+        shrinkage=False,
+        constrain_cov_trace=False,
+        svd_tol=1e-7,
+    )
+    new = torch.randn(20, 8)
+    assert_close(
+        fit_leace(h, group, torch.ones(600))(new), theirs(new.double()).float(), atol=1e-4, rtol=1e-4
+    )
+
+
+def test_leace_defeats_a_linear_probe_despite_dead_units_and_rows_without_weight():
+    h, group = planted(2)
+    h = torch.cat([h, torch.zeros(600, 1), h[:, :1]], 1)
+    weights = (torch.arange(600) < 500).float()
+    erased = fit_leace(h, group * weights.long(), weights)(h)[:500]
+    assert LogisticRegression().fit(h, group).score(h, group) > 0.9
+    assert abs(LogisticRegression().fit(erased, group[:500]).coef_).max() < 1e-3
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_weights_give_the_table_that_they_promise(seed):
+    rng = np.random.default_rng(seed)
+    labels = rng.choice(3, 900, p=[0.6, 0.3, 0.1])
+    groups = np.where(rng.random(900) < 0.5, labels % 2, rng.integers(2, size=900))
+
+    def table(weights):
+        return np.bincount(labels * 2 + groups, weights).reshape(3, 2) / 900
+
+    counts = table(None)
+    assert table(task_weights(labels, groups, "independence")) == pytest.approx(
+        np.outer(counts.sum(1), counts.sum(0))
+    )
+    assert table(task_weights(labels, groups, "balance")) == pytest.approx(np.full((3, 2), 1 / 6))
+    assert table(adversary_weights(groups, np.ones(900))).sum(0) == pytest.approx([0.5, 0.5])
+
+
+@pytest.mark.parametrize("reweight", ["none", "independence", "balance"])
+def test_rows_of_unknown_group_weigh_on_the_task_and_not_on_the_adversary(reweight):
+    labels, groups = np.array([0, 0, 0, 1, 1, 2]), np.array([0, 2, UNKNOWN, 0, 0, UNKNOWN])
+    task = task_weights(labels, groups, reweight)
+    assert (task > 0).all() and task.mean() == pytest.approx(1)
+    assert ((adversary_weights(groups, task) == 0) == (groups == UNKNOWN)).all()
