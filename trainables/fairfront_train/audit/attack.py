@@ -52,11 +52,10 @@ class Attack:
     What it finds for a split depends on `train` and the splits before that one, never on those after.
     """
 
-    def __init__(
-        self, train: Rows | None, scored: dict[str, Rows], *, group_count: int, seed: int, device: str
-    ) -> None:
-        every = {"train": train, **scored} if train is not None else scored
-        for name, rows in every.items():
+    def __init__(self, splits: dict[str, Rows], *, group_count: int, seed: int, device: str) -> None:
+        """Every split but `train`, which may be absent, is scored."""
+        train, scored = splits.get("train"), {name: rows for name, rows in splits.items() if name != "train"}
+        for name, rows in splits.items():
             if len(np.unique(rows.groups)) < 2 or len(np.unique(rows.persons)) < 2:
                 raise InputError(
                     f"Leakage and gaps cannot be measured: the {name} rows hold fewer than two protected "
@@ -126,6 +125,9 @@ class Attack:
 
     def _stacks(self, split: str, guesses: list[Guesses], within_label: bool) -> list[Guesses]:
         """Attackers that weigh the others' scores, save the cross-fitted ones, which carry the answers."""
+        if self._train is None:
+            total = np.sum([g.scores[-1] for g in guesses], axis=0)
+            return [Guesses("vote/scores/unseen", total[None], True, False)]
         stacks = []
         for name, quick in (("stack", True), ("large_stack", False)):
             members = [g for g in guesses if not g.cross_fitted and (g.quick or not quick)]

@@ -23,21 +23,25 @@ class Estimate:
     """At 95%. Of no width when there was no resampling."""
 
 
+UNMEASURED = Estimate(1.0, [0.0, 1.0])
+"""A gap or leakage that the rows cannot show takes its worst value."""
+
+
 def no_resampling(rows: int) -> Floats:
     return np.ones((rows, 1), np.float32)
 
 
-def resampling(rows: int, persons: Codes | None, rng: np.random.Generator) -> Floats:
+def resampling(persons: Codes, rng: np.random.Generator) -> Floats:
     """Rows × draws of weights, shared by a person's rows.
 
     They are exponential (the Bayesian bootstrap), so that no draw empties a small cell.
     """
-    draws = int(np.clip(_MOST_WEIGHTS // rows, _LEAST_DRAWS, _MOST_DRAWS))
-    person = None if persons is None else np.unique(persons, return_inverse=True)[1]
-    weights = rng.standard_exponential((rows if person is None else person.max() + 1, 1 + draws), np.float32)
+    draws = int(np.clip(_MOST_WEIGHTS // len(persons), _LEAST_DRAWS, _MOST_DRAWS))
+    distinct, person = np.unique(persons, return_inverse=True)
+    weights = rng.standard_exponential((len(distinct), 1 + draws), np.float32)
     weights += np.float32(1e-9)
     weights[:, 0] = 1
-    return weights if person is None else weights[person]
+    return weights[person]
 
 
 def totals(bins: Codes, count: int, weights: Floats) -> Floats:

@@ -3,37 +3,45 @@
 import numpy as np
 from scipy.linalg import solve
 from scipy.spatial import KDTree
+from sklearn.neighbors import NearestNeighbors
 
 from fairfront_train.audit.task import Floats, Predictor, Task
 
 _NEIGHBOURS = 32
 _TREE_COLUMNS = 8
-_LANDMARKS = 384
+_MOST_PRODUCTS = 20_000_000_000
+_LANDMARKS = 320
 
 
 def neighbours(task: Task) -> Predictor:
-    """Votes of the nearest rows in the leading columns: one even, and one that the very nearest dominate.
+    """Votes of the nearest rows: one even, and one that the very nearest dominate.
 
     The second finds what no smooth attacker does: a narrow h still tells repeated inputs apart.
+    Where comparing all pairs would cost too much, only the leading columns are searched.
     """
-    # Equal rows share a point, so that ties neither slow the tree nor drop votes.
-    leading = np.ascontiguousarray(task.x[:, :_TREE_COLUMNS])
-    keys = leading.view(f"V{leading.shape[1] * leading.itemsize}").ravel()
-    _, first, point = np.unique(keys, return_index=True, return_inverse=True)
-    fitted = []
-    for weights in task.weights:
-        votes = np.zeros((len(first), task.group_count), np.float32)
-        np.add.at(votes, (point, task.groups), weights * np.count_nonzero(weights))
-        seen = votes.any(1)
-        fitted.append((KDTree(leading[first[seen]], leafsize=32, balanced_tree=False), votes[seen]))
+    exhaustive = (
+        task.x.shape[1] > _TREE_COLUMNS
+        and len(task.x) * len(task.x) * max(task.x.shape[1], 128) <= _MOST_PRODUCTS
+    )
+    columns = slice(None if exhaustive else _TREE_COLUMNS)
+    # Equal rows share a point, so that ties neither slow the search nor drop votes.
+    x = np.ascontiguousarray(task.x[:, columns])
+    _, first, point = np.unique(x.view(f"V{x[0].nbytes}").ravel(), return_index=True, return_inverse=True)
 
     def predict(fit: int, new: Floats) -> Floats:
-        tree, votes = fitted[fit]
-        ranks = np.arange(1, min(_NEIGHBOURS, len(votes)) + 1)
-        distances, nearest = tree.query(new[:, :_TREE_COLUMNS], k=ranks, eps=1.0)
+        votes = np.zeros((len(first), task.group_count), np.float32)
+        np.add.at(votes, (point, task.groups), task.weights[fit] * len(x))
+        seen = votes.any(1)
+        points, votes = x[first[seen]], votes[seen]
+        count = min(_NEIGHBOURS, len(points))
+        if exhaustive:
+            distances, nearest = NearestNeighbors(algorithm="brute").fit(points).kneighbors(new, count)
+        else:
+            tree = KDTree(points, leafsize=32, balanced_tree=False)
+            distances, nearest = tree.query(new[:, columns], k=np.arange(1, count + 1), eps=1.0)
         relative = distances / distances[:, -1:].clip(1e-12)
         tallies = np.zeros((2, len(new), task.group_count))
-        for rank in range(len(ranks)):
+        for rank in range(count):
             cast = votes[nearest[:, rank]]
             tallies[0] += cast
             tallies[1] += cast / (relative[:, rank, None] + 0.01)

@@ -1,14 +1,15 @@
 """From attackers' guesses to leakage figures."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairfront_train.audit.attack import Guesses
-from fairfront_train.audit.bootstrap import Estimate, strongest
-from fairfront_train.audit.sampling import Rows
+from fairfront_train.audit.attack import Attack, Guesses
+from fairfront_train.audit.bootstrap import UNMEASURED, Estimate, no_resampling, strongest
+from fairfront_train.audit.suites import LINEAR_SVC, Attacker
 from fairfront_train.audit.task import Codes, Floats
+from fairfront_train.scores import Suite
 
 LEAST_CELL = 30
 # Two folds each train on the other, which can double the variance that resampling fixed guesses shows.
@@ -29,8 +30,8 @@ class Leakage:
         names = np.array(self.names)
         return {name: float(self.draws[names == name, 0].max()) for name in self.names}
 
-    def of(self, attacker: str) -> Estimate:
-        return strongest(self.draws[np.array(self.names) == attacker], self.chance)
+    def linear(self) -> Estimate:
+        return strongest(self.draws[np.char.startswith(self.names, f"{LINEAR_SVC.kind}/")], self.chance)
 
 
 def balanced_accuracy(guessed: Codes, groups: Codes, weights: Floats) -> Floats:
@@ -43,37 +44,45 @@ def balanced_accuracy(guessed: Codes, groups: Codes, weights: Floats) -> Floats:
     return np.mean(recalls, axis=0)
 
 
-def leakage(guesses: Sequence[Guesses], rows: Rows, weights: Floats) -> Leakage:
-    """`weights` is for the whole split, of which `rows` may be a part."""
-    return _among(guesses, rows, weights, np.arange(len(rows)))
-
-
-def leakage_within_label(guesses: Sequence[Guesses], rows: Rows, weights: Floats) -> Estimate:
-    """That of the worst label. Labels with a small cell count only in the mean over all labels' rows."""
-    parts, sizes, candidates = [], [], []
-    for label in np.unique(rows.labels):
-        members = np.flatnonzero(rows.labels == label)
-        cells = np.unique(rows.groups[members], return_counts=True)[1]
-        if len(cells) > 1:
-            parts.append(_among(guesses, rows, weights, members, mirror=cells.min() >= LEAST_CELL))
-            sizes.append(len(members))
-            candidates += [parts[-1].draws] * int(cells.min() >= LEAST_CELL)
-    if not parts:
-        return Estimate(1.0, [0.0, 1.0])
-    candidates.append(np.average([part.draws for part in parts], axis=0, weights=sizes))
-    return strongest(np.vstack(candidates), np.average([part.chance for part in parts], weights=sizes))
-
-
-def _among(
-    guesses: Sequence[Guesses], rows: Rows, weights: Floats, members: Codes, mirror: bool = True
-) -> Leakage:
-    groups = rows.groups[members]
+def leakage(guesses: Sequence[Guesses], groups: Codes, weights: Floats, mirror: bool = True) -> Leakage:
+    """Attackers choose among the groups present. With two, a score below chance counts as its mirror."""
     present = np.unique(groups)
-    guessed = np.vstack([present[g.scores[:, members][..., present].argmax(2)] for g in guesses])
-    draws = balanced_accuracy(guessed, groups, weights[rows.positions[members]])
+    guessed = np.vstack([present[g.scores[..., present].argmax(2)] for g in guesses])
+    draws = balanced_accuracy(guessed, groups, weights)
     if mirror and len(present) == 2:
         draws = np.where(draws[:, :1] < 0.5, 1 - draws, draws)
     owners = [g for g in guesses for _ in g.scores]
     spread = np.array([[_CROSS_FIT_SPREAD if g.cross_fitted else 1.0] for g in owners])
     draws = draws[:, :1] + (draws - draws[:, :1]) * spread
     return Leakage([g.attacker for g in owners], draws, 1 / len(present))
+
+
+def leakage_alone(attack: Attack, attackers: Sequence[Attacker], suite: Suite) -> dict[str, Leakage]:
+    """Each scored split's leakage, with no resampling."""
+    return {
+        name: leakage(guesses, attack.scored[name].groups, no_resampling(len(attack.scored[name])))
+        for name, guesses in attack.run(attackers, suite).items()
+    }
+
+
+def leakage_within_label(
+    guesses: Sequence[Guesses], groups: Codes, labels: Codes, weights: Floats
+) -> Estimate:
+    """That of the worst label. A label with a small cell counts only in the mean over labels, by rows."""
+    parts, sizes, candidates = [], [], []
+    for label in np.unique(labels):
+        members = labels == label
+        cells = np.unique(groups[members], return_counts=True)[1]
+        if len(cells) < 2:
+            continue
+        # Mirroring small cells would turn their noise into leakage.
+        large = bool(cells.min() >= LEAST_CELL)
+        own = [replace(g, scores=g.scores[:, members]) for g in guesses]
+        parts.append(leakage(own, groups[members], weights[members], mirror=large))
+        sizes.append(cells.sum())
+        if large:
+            candidates.append(parts[-1].draws)
+    if not parts:
+        return UNMEASURED
+    candidates.append(np.average([part.draws for part in parts], axis=0, weights=sizes))
+    return strongest(np.vstack(candidates), np.average([part.chance for part in parts], weights=sizes))

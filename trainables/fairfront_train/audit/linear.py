@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 from fairfront_train.audit.task import Floats, Predictor, Task
 
 
-def logistic(task: Task) -> Predictor:
+def logistic(task: Task, *, iterations: int = 60) -> Predictor:
     """Multinomial logistic regression, with a prior under which the logits have a variance near 4."""
     x, weights, targets = task.x, task.weights.astype(np.float32)[:, None], task.targets()
     fits, width = len(weights), x.shape[1]
@@ -27,7 +27,7 @@ def logistic(task: Task) -> Predictor:
         loss = (losses * weights).sum(dtype=float) + (penalty * slopes**2).sum(dtype=float) / 2
         return loss, np.concatenate([gradient, errors.sum(2, keepdims=True)], 2, dtype=float).ravel()
 
-    options = {"maxiter": 60, "gtol": 1e-4, "ftol": 1e-6}
+    options = {"maxiter": iterations, "gtol": 1e-4, "ftol": 1e-6}
     found = minimize(objective, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options=options)
     best = found.x.reshape(shape).astype(np.float32)
     return lambda fit, new: (new @ best[fit, :, :-1].T + best[fit, :, -1])[None]

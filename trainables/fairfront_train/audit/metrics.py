@@ -3,11 +3,9 @@
 import numpy as np
 from scipy.special import log_softmax
 
-from fairfront_train.audit.bootstrap import Estimate, percentile, ratio, totals, within
+from fairfront_train.audit.bootstrap import UNMEASURED, Estimate, percentile, ratio, totals, within
 from fairfront_train.audit.task import Codes, Floats
 from fairfront_train.datasets.dataset import UNKNOWN, Schema
-
-_UNMEASURED = Estimate(1.0, [0.0, 1.0])
 
 
 class Confusion:
@@ -77,12 +75,12 @@ def gaps(confusion: Confusion, positive: int | None) -> dict[str, Estimate]:
 
         return within(size(table)[0], size(table - table[..., :1]))
 
-    found = {"gap": _UNMEASURED, "eo_gap": _UNMEASURED}
+    found = {"gap": UNMEASURED, "eo_gap": UNMEASURED}
     if measured.all() or (measured.any() and len(measured) > 2):
         found = {"gap": over(recall[:, measured], 2), "eo_gap": over(recall[:, measured], np.inf)}
     if positive is not None:
         for name, label in (("tpr_gap", positive), ("tnr_gap", 1 - positive)):
-            found[name] = over(recall[:, [label]], np.inf) if measured[label] else _UNMEASURED
+            found[name] = over(recall[:, [label]], np.inf) if measured[label] else UNMEASURED
     return found | {"dp_gap": over(confusion.rate, np.inf)}
 
 

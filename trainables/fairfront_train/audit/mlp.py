@@ -1,6 +1,6 @@
-"""The MLP attacker. All folds train as one stack of matrix products.
+"""The MLP attackers. All folds train as one stack of matrix products.
 
-The gradients and Adam are written out, since autograd's overhead would be most of the cost at these sizes.
+Gradients and updates are written out, since autograd's overhead would be most of the cost at these sizes.
 """
 
 from itertools import pairwise
@@ -13,14 +13,18 @@ from torch import Tensor
 from fairfront_train.audit.sampling import deal_folds
 from fairfront_train.audit.task import Codes, Floats, Predictor, Task
 
-_BATCH = 256
-_CHECKS = 10
-_HELD_OUT_PARTS = 8
+_CHECKS = 12
+_HELD_OUT_PARTS = 10
 _MOST_HELD_OUT = 2500
 _LEAST_STEPS = 150
+_MOST_EPOCHS = 40
+_DECAY = 0.1
+_PROGRESS = 0.015
+"""Training goes on while checks add this share to what the network has gained over guessing."""
+_NOISE = 0.001
 
 
-class Networks:
+class _Networks:
     """One ReLU network for each fit, with all their parameters in one fits × parameters tensor."""
 
     def __init__(self, values: Tensor, widths: list[int]) -> None:
@@ -28,86 +32,129 @@ class Networks:
         shapes = _shapes(widths)
         parts = values.split([prod(shape) for shape in shapes], dim=1)
         views = [part.unflatten(1, shape) for part, shape in zip(parts, shapes, strict=True)]
-        self.layers = list(zip(views[::2], views[1::2], strict=True))
+        self.weights, self.biases = views[::2], views[1::2]
 
     def forward(self, x: Tensor) -> list[Tensor]:
         """The input, each hidden layer and the logits. Rows are the last axis, for a fast softmax."""
         outputs = [x]
-        for weight, bias in self.layers:
+        for weight, bias in zip(self.weights, self.biases, strict=True):
             outputs.append(torch.bmm(weight, outputs[-1]).add_(bias))
-            if len(outputs) <= len(self.layers):
+            if len(outputs) <= len(self.weights):
                 outputs[-1].relu_()
         return outputs
 
-    def backward(self, outputs: list[Tensor], targets: Tensor, gradients: "Networks") -> None:
-        """Write the gradient of the summed cross-entropy."""
+    def backward(self, outputs: list[Tensor], targets: Tensor, gradients: "_Networks") -> None:
+        """Write the gradient of the summed cross-entropy. Uses up the hidden layers in `outputs`."""
         error = outputs[-1].softmax(1).sub_(targets)
-        for depth in reversed(range(len(self.layers))):
-            weight, bias = gradients.layers[depth]
-            weight.copy_(torch.bmm(error, outputs[depth].mT))
-            bias.copy_(error.sum(2, keepdim=True))
+        for depth in reversed(range(len(self.weights))):
+            gradients.weights[depth].copy_(torch.bmm(error, outputs[depth].mT))
+            gradients.biases[depth].copy_(error.sum(2, keepdim=True))
             if depth:
-                error = torch.bmm(self.layers[depth][0].mT, error).mul_(outputs[depth].sign())
+                error = torch.bmm(self.weights[depth].mT, error).mul_(outputs[depth].sign_())
 
 
 def _shapes(widths: list[int]) -> list[tuple[int, int]]:
     return [shape for before, after in pairwise(widths) for shape in ((after, before), (after, 1))]
 
 
-def mlp(
-    task: Task, *, hidden: tuple[int, ...], steps: int, epochs: int, rate: float = 0.01, decay: float = 0.1
-) -> Predictor:
-    """Trains for `steps` or `epochs`, whichever ends first, and keeps what did best on held-out persons."""
+class _Optimizer:
+    """AdamW. With `orthogonal`, hidden layers step along their orthogonalised momentum instead (Muon).
+
+    That finds a finely folded attribute in a fraction of Adam's steps.
+    """
+
+    def __init__(self, networks: _Networks, widths: list[int], orthogonal: bool) -> None:
+        self._values, self._orthogonal = networks.values, orthogonal
+        self.gradients, self._momentum, self._update = (
+            _Networks(torch.zeros_like(self._values), widths) for _ in range(3)
+        )
+        self._variance = torch.zeros_like(self._values)
+
+    def step(self, step: int, steps: int) -> None:
+        # The offset keeps dead units' moments clear of denormal numbers, which are many times slower.
+        gradient = self.gradients.values.add_(1e-12)
+        momentum = self._momentum.values.lerp_(gradient, 0.1)
+        self._variance.lerp_(gradient.square(), max(0.01, 1 / step))
+        torch.div(momentum, self._variance.sqrt().add_(1e-6), out=self._update.values)
+        if self._orthogonal:
+            gradient.lerp_(momentum, 0.9)
+            first, *middle, _ = self.gradients.weights
+            directions = [_orthogonalised(first), *_orthogonalised(torch.cat(middle)).chunk(len(middle))]
+            for update, direction in zip(self._update.weights[:-1], directions, strict=True):
+                update.copy_(direction)
+        rate = (0.025 if self._orthogonal else 0.01) * min(1, 2.1 - 2 * step / steps)
+        self._values.mul_(1 - rate * _DECAY).sub_(self._update.values, alpha=rate)
+
+
+def _orthogonalised(matrices: Tensor) -> Tensor:
+    """Singular values pushed towards one size by Newton–Schulz steps, and scaled like an update of Adam's."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return _orthogonalised(matrices.mT).mT
+    matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).add_(1e-6)
+    for _ in range(4):
+        gram = torch.bmm(matrices, matrices.mT)
+        polynomial = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        matrices = torch.baddbmm(matrices, polynomial, matrices, beta=3.4445)
+    return matrices.mul_(0.2 * matrices.shape[2] ** 0.5)
+
+
+@torch.inference_mode()
+def mlp(task: Task, *, hidden: tuple[int, ...], steps: int, batch: int, orthogonal: bool) -> Predictor:
+    """Keeps the running average of the weights at the point where it did best on held-out persons."""
     fits, widths = len(task.weights), [task.x.shape[1], *hidden, task.group_count]
-    steps = min(steps, max(_LEAST_STEPS, epochs * len(task.x) // _BATCH))
+    steps = min(steps, max(_LEAST_STEPS, _MOST_EPOCHS * len(task.x) // batch))
 
     def tensor(values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(task.device)
 
-    held = (
-        deal_folds(task.groups, task.persons, max(_HELD_OUT_PARTS, len(task.x) // _MOST_HELD_OUT), task.rng)
-        == 1
-    )
+    parts = max(_HELD_OUT_PARTS, len(task.x) // _MOST_HELD_OUT)
+    held = deal_folds(task.groups, task.persons, parts, task.rng) == 1
     x, targets = tensor(task.x), tensor(task.targets().T.copy())
     held_x, held_targets = x[tensor(held)].T.expand(fits, -1, -1), targets[tensor(held)].T
     held_weights = tensor(task.weights[:, held].astype(np.float32))
-    draws = [_draw(w * ~held if w[~held].any() else w, steps, task.rng) for w in task.weights]
-    batches = tensor(np.concatenate(draws, axis=1))
+    draws = [_draw(w * ~held if w[~held].any() else w, steps * batch, task.rng) for w in task.weights]
+    batches = tensor(np.hstack([draw.reshape(steps, batch) for draw in draws]))
 
-    start = [
-        task.rng.uniform(-1, 1, (fits, prod(shape))) / np.sqrt(widths[i // 2])
-        for i, shape in enumerate(_shapes(widths))
-    ]
-    values = tensor(np.hstack(start).astype(np.float32))
-    networks, gradients, averaged = (Networks(v, widths) for v in (values, values.clone(), values.clone()))
-    momentum, variance, best = torch.zeros_like(values), torch.zeros_like(values), values.clone()
-    least = torch.full((fits,), torch.inf, device=task.device)
-    checks = set(np.geomspace(20, steps, _CHECKS).round())
-    for step, batch in enumerate(batches, 1):
-        outputs = networks.forward(x.index_select(0, batch).view(fits, _BATCH, -1).mT)
-        networks.backward(outputs, targets.index_select(0, batch).view(fits, _BATCH, -1).mT, gradients)
-        # The offset keeps dead units' moments clear of denormal numbers, which are many times slower.
-        gradient = gradients.values.add_(1e-12)
-        momentum.lerp_(gradient, 0.1)
-        variance.lerp_(gradient.square_(), max(0.01, 1 / step))
-        pace = rate * min(1, 2.1 - 2 * step / steps)
-        values.mul_(1 - pace * decay).addcdiv_(momentum, variance.sqrt().add_(1e-6), value=-pace)
+    values = tensor(_initial(widths, fits, task.rng))
+    networks, averaged, best = _Networks(values, widths), _Networks(values.clone(), widths), values.clone()
+    optimizer = _Optimizer(networks, widths, orthogonal)
+    least, improved = torch.full((fits,), torch.inf, device=task.device), 0
+    guessing = held_weights.sum(1) * (1 - 1 / task.group_count)
+    checks = set(np.geomspace(8, steps, _CHECKS).round())
+    for step, rows in enumerate(batches, 1):
+        outputs = networks.forward(x.index_select(0, rows).view(fits, batch, -1).mT)
+        networks.backward(
+            outputs, targets.index_select(0, rows).view(fits, batch, -1).mT, optimizer.gradients
+        )
+        optimizer.step(step, steps)
         averaged.values.lerp_(values, min(1, 10 / step))
         if step in checks:
             # The Brier score follows accuracy; cross-entropy turns up while accuracy still rises.
             misses = averaged.forward(held_x)[-1].softmax(1) - held_targets
             loss = (misses.square().sum(1) * held_weights).sum(1)
+            if (least - loss > _PROGRESS * (guessing - loss).clamp(0) + _NOISE * guessing).any():
+                improved = step
             best = torch.where((loss <= least)[:, None], averaged.values, best)
             least = torch.minimum(loss, least)
+            if step >= max(_LEAST_STEPS, steps / 3, 2 * improved):
+                break
 
+    @torch.inference_mode()
     def predict(fit: int, new: Floats) -> Floats:
-        return Networks(best[fit : fit + 1], widths).forward(tensor(new).T[None])[-1].mT.cpu().numpy()
+        return _Networks(best[fit : fit + 1], widths).forward(tensor(new).T[None])[-1].mT.cpu().numpy()
 
     return predict
 
 
-def _draw(weights: Floats, steps: int, rng: np.random.Generator) -> Codes:
-    """Steps × batch rows, each row as often as its weight says."""
+def _initial(widths: list[int], fits: int, rng: np.random.Generator) -> Floats:
+    layers = [
+        rng.uniform(-1, 1, (fits, after * (before + 1))) / before**0.5 for before, after in pairwise(widths)
+    ]
+    return np.hstack(layers).astype(np.float32)
+
+
+def _draw(weights: Floats, count: int, rng: np.random.Generator) -> Codes:
+    """Rows in random order, each as often as its weight says."""
     total = np.cumsum(weights)
-    ends = np.rint(total / total[-1] * steps * _BATCH).astype(np.int64)
-    return rng.permutation(np.repeat(np.arange(len(weights)), np.diff(ends, prepend=0))).reshape(steps, -1)
+    ends = np.rint(total / total[-1] * count).astype(np.int64)
+    return rng.permutation(np.repeat(np.arange(len(weights)), np.diff(ends, prepend=0)))

@@ -7,8 +7,7 @@ import numpy as np
 
 from fairfront_train.audit import suites
 from fairfront_train.audit.attack import Attack
-from fairfront_train.audit.bootstrap import no_resampling
-from fairfront_train.audit.leakage import leakage
+from fairfront_train.audit.leakage import leakage_alone
 from fairfront_train.audit.sampling import Rows, stream
 from fairfront_train.datasets.dataset import Dataset
 
@@ -59,9 +58,5 @@ def _shuffled(rows: Rows, seed: int, split: str) -> Rows:
 def _strongest(
     rows: dict[str, Rows], attackers: Sequence[suites.Attacker], group_count: int, seed: int, device: str
 ) -> dict[str, float]:
-    scored = {name: part for name, part in rows.items() if name != "train"}
-    attack = Attack(rows.get("train"), scored, group_count=group_count, seed=seed, device=device)
-    return {
-        name: leakage(guesses, scored[name], no_resampling(scored[name].positions[-1] + 1)).estimate().value
-        for name, guesses in attack.run(attackers, "full").items()
-    }
+    attack = Attack(rows, group_count=group_count, seed=seed, device=device)
+    return {name: found.estimate().value for name, found in leakage_alone(attack, attackers, "full").items()}

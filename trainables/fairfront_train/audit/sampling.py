@@ -12,6 +12,9 @@ from fairfront_train.datasets.dataset import UNKNOWN
 
 MOST_ROWS = 100_000
 MOST_VALUES = 100_000_000
+"""Rows × width."""
+MOST_SCORES = 2_000_000
+"""Rows × groups."""
 _SHIFT_LEVEL = 1e-3
 
 
@@ -34,7 +37,7 @@ class Rows:
     @classmethod
     def known(cls, x: Floats, groups: Codes, labels: Codes, persons: Codes | None, seed: int) -> Self:
         """Past the limits on size, the largest groups are thinned at random."""
-        most = min(MOST_ROWS, MOST_VALUES // x.shape[1])
+        most = min(MOST_ROWS, MOST_VALUES // x.shape[1], MOST_SCORES // max(1, groups.max(initial=0) + 1))
         kept = np.flatnonzero(groups != UNKNOWN)
         if len(kept) > most:
             kept = stream(seed, "thinning").permutation(kept)

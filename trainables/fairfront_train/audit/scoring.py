@@ -8,7 +8,13 @@ import numpy as np
 from fairfront_train.audit import suites
 from fairfront_train.audit.attack import Attack
 from fairfront_train.audit.bootstrap import Estimate, no_resampling, resampling, strongest
-from fairfront_train.audit.leakage import Leakage, balanced_accuracy, leakage, leakage_within_label
+from fairfront_train.audit.leakage import (
+    Leakage,
+    balanced_accuracy,
+    leakage,
+    leakage_alone,
+    leakage_within_label,
+)
 from fairfront_train.audit.metrics import Confusion, by_group, gaps, task_metrics
 from fairfront_train.audit.sampling import Rows, stream
 from fairfront_train.audit.task import Codes, Floats
@@ -40,20 +46,19 @@ def score_model(
     device: str,
 ) -> dict[str, Scores]:
     """Scores for `dev` and, if given, `test`. Those for `dev` do not depend on `test` in any way."""
-    scored = {"dev": dev} if test is None else {"dev": dev, "test": test}
-    for name, encoded in {"train": train, **scored}.items():
+    models = {"train": train, "dev": dev} | ({} if test is None else {"test": test})
+    for name, encoded in models.items():
         if not (np.isfinite(encoded.h).all() and np.isfinite(encoded.logits).all()):
             raise Diverged(f"The model gives values that are not finite on the {name} rows.")
 
     def attack(vectors: Callable[[Encoded], Floats], column: int | None = None) -> Attack:
-        def rows(encoded: Encoded) -> Rows:
+        splits = {}
+        for name, encoded in models.items():
             split = encoded.split
             groups = split.groups if column is None else split.attributes[:, column]
-            return Rows.known(vectors(encoded), groups, split.labels, split.persons, seed)
-
+            splits[name] = Rows.known(vectors(encoded), groups, split.labels, split.persons, seed)
         names = schema.groups if column is None else list(schema.attributes.values())[column]
-        splits = {name: rows(encoded) for name, encoded in scored.items()}
-        return Attack(rows(train), splits, group_count=len(names), seed=seed, device=device)
+        return Attack(splits, group_count=len(names), seed=seed, device=device)
 
     on_h, on_output = attack(lambda e: e.h), attack(lambda e: e.logits)
     from_h = on_h.run(suites.REPRESENTATION, suite)
@@ -61,21 +66,28 @@ def score_model(
     from_output = on_output.run(suites.OUTPUT, suite)
 
     scores = {}
-    for name, encoded in scored.items():
+    for name, rows in on_h.scored.items():
+        encoded, outputs = models[name], on_output.scored[name]
         split = encoded.split
         weights = no_resampling(len(split))
         if suite == "full":
-            weights = resampling(len(split), split.persons, stream(seed, "bootstrap", name))
+            persons = np.arange(len(split)) if split.persons is None else split.persons
+            weights = resampling(persons, stream(seed, "bootstrap", name))
         confusion = Confusion(split.labels, encoded.logits, split.groups, len(schema.groups), weights)
-        found = leakage(from_h[name], on_h.scored[name], weights)
+        attacked = weights[rows.positions]
+        found = leakage(from_h[name], rows.groups, attacked)
         estimates = {
             **task_metrics(confusion, split.labels, encoded.logits, weights),
             **gaps(confusion, schema.positive),
             **_against_adversaries(encoded, found, weights),
             "leakage": found.estimate(),
-            "leakage_linear": found.of(suites.LINEAR_SVC.name),
-            "leakage_output": leakage(from_output[name], on_output.scored[name], weights).estimate(),
-            "leakage_within_label": leakage_within_label(from_label[name], on_h.scored[name], weights),
+            "leakage_linear": found.linear(),
+            "leakage_output": leakage(
+                from_output[name], outputs.groups, weights[outputs.positions]
+            ).estimate(),
+            "leakage_within_label": leakage_within_label(
+                from_label[name], rows.groups, rows.labels, attacked
+            ),
         }
         estimates = {metric: estimates[metric] for metric in METRICS if metric in estimates}
         scores[name] = Scores(
@@ -91,11 +103,10 @@ def score_model(
 
     for column, attribute in enumerate(schema.attributes if len(schema.attributes) > 1 else ()):
         on_column = attack(lambda e: e.h, column)
-        for name, guesses in on_column.run(suites.REPRESENTATION, suite).items():
-            split, weights = scored[name].split, no_resampling(len(scored[name].split))
-            groups = split.attributes[:, column]
-            confusion = Confusion(split.labels, scored[name].logits, groups, on_column.group_count, weights)
-            found = leakage(guesses, on_column.scored[name], weights)
+        for name, found in leakage_alone(on_column, suites.REPRESENTATION, suite).items():
+            split, logits = models[name].split, models[name].logits
+            groups, weights = split.attributes[:, column], no_resampling(len(split))
+            confusion = Confusion(split.labels, logits, groups, on_column.group_count, weights)
             scores[name].by_attribute[attribute] = {
                 "gap": gaps(confusion, schema.positive)["gap"].value,
                 "leakage": found.estimate().value,

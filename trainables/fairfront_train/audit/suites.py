@@ -29,26 +29,30 @@ class Attacker:
         return f"{self.kind}/{self.view or 'raw'}/{self.source}"
 
 
-_short_mlp = partial(mlp, hidden=(32, 16), steps=200, epochs=20)
-_small_mlp = partial(mlp, hidden=(64, 32), steps=600, epochs=20)
-_large_mlp = partial(mlp, hidden=(128, 64), steps=1500, epochs=40)
+# What a slow descent would still find lies in faint directions, which the whitened view shows at once.
+_brief_logistic = partial(logistic, iterations=20)
+_short_mlp = partial(mlp, hidden=(32, 16), steps=200, batch=256, orthogonal=False)
+_plain_mlp = partial(mlp, hidden=(64, 32), steps=600, batch=256, orthogonal=False)
+_mlp = partial(mlp, hidden=(48, 48, 48, 48), steps=600, batch=512, orthogonal=True)
+_large_mlp = partial(mlp, hidden=(64, 64, 64, 64), steps=1000, batch=512, orthogonal=True)
 
 LINEAR_SVC = Attacker("linear_svc", None, "train", linear_svc, quick=True)
 
 REPRESENTATION = (
     LINEAR_SVC,
     Attacker("linear", "whitened", "train", logistic, quick=True),
-    Attacker("mlp", "whitened", "train", _small_mlp, quick=True),
+    Attacker("mlp", "whitened", "train", _mlp, quick=True),
     Attacker("neighbours", "whitened", "train", neighbours, quick=True),
     Attacker("linear", "whitened", "unseen", logistic, quick=True),
     Attacker("mlp", "whitened", "unseen", _short_mlp, quick=True),
-    Attacker("linear", "raw", "train", logistic),
-    Attacker("mlp", "raw", "train", _small_mlp),
+    Attacker("linear", "raw", "train", _brief_logistic),
+    Attacker("mlp", "raw", "train", _plain_mlp),
     Attacker("large_mlp", "whitened", "train", _large_mlp),
     Attacker("trees", "raw", "train", partial(trees, rounds=60, columns=48)),
     Attacker("trees", "whitened", "train", partial(trees, rounds=60, columns=32)),
+    Attacker("neighbours", "raw", "train", neighbours),
     Attacker("rbf", "raw", "train", rbf),
-    Attacker("linear", "raw", "unseen", logistic),
+    Attacker("linear", "raw", "unseen", _brief_logistic),
     Attacker("trees", "raw", "unseen", partial(trees, rounds=20, columns=16)),
 )
 OUTPUT = (
@@ -59,7 +63,7 @@ OUTPUT = (
 )
 WITHIN_LABEL = (
     Attacker("mlp", "whitened", "train", _short_mlp, quick=True),
-    Attacker("large_mlp", "whitened", "train", _small_mlp),
+    Attacker("large_mlp", "whitened", "train", partial(_mlp, steps=400)),
     Attacker("mlp", "whitened", "unseen", _short_mlp),
 )
 """These see the label too. Their stack also draws on the attackers of the representation."""

@@ -1,0 +1,87 @@
+"""`fairfront audit`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from fairfront.cli.options import GroupBy, Json, Seed, Split
+from fairfront.terminal import printable, stderr, stdout
+from fairfront_train.errors import InputError
+
+if TYPE_CHECKING:
+    from fairfront.vector_audit import Audit
+
+
+def audit(
+    vectors: Annotated[Path, Argument(metavar="VECTORS", help="A .npy or .npz file, a vector for each row.")],
+    data: Annotated[str, Option("--data", metavar="DATA", help="A data file with the same rows in order.")],
+    protected: Annotated[list[str], Option(metavar="COL", help="The protected column. Repeat for several.")],
+    label: Annotated[str | None, Option(metavar="COL", help="A task label, to attack within it too.")] = None,
+    split: Split = None,
+    group_by: GroupBy = None,
+    seed: Seed = None,
+    assignments: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="How DATA is read, `cut` or `merge`, as in study.yaml."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Measure how well attackers recover a protected column from any vectors."""
+    from fairfront import vector_audit
+    from fairfront.spec_file import parse_assignments
+
+    settings = parse_assignments(assignments or [])
+    if taken := settings.keys() & {"vectors", "data", "protected", "label", "split", "group_by", "seed"}:
+        raise InputError(f"{min(taken)!r} has an option of its own, and cannot be given with --set.")
+    found = vector_audit.audit(
+        vectors,
+        data,
+        protected=protected,
+        label=label,
+        split=split,
+        group_by=group_by,
+        seed=seed or 0,
+        **settings,
+    )
+    for warning in found.warnings:
+        stderr().print(f"Warning: {printable(warning)}")
+    if as_json:
+        print(json.dumps(asdict(found), indent=2))
+    else:
+        stdout().print(printable(_describe(found)))
+
+
+def _describe(found: "Audit") -> str:
+    low, high = found.interval
+    verdict = "The vectors reveal the attribute."
+    if low <= found.leakage_chance:
+        verdict = "These attackers cannot be told from chance."
+    beside = {
+        "Chance": found.leakage_chance,
+        "A shuffled attribute": found.leakage_shuffled,
+        "The label alone": found.leakage_label,
+        "Within a label": found.leakage_within_label,
+    } | {
+        f"{name} alone (chance {own['leakage_chance']:.1%})": own["leakage"]
+        for name, own in found.by_attribute.items()
+    }
+    attackers = dict(sorted(found.attackers.items(), key=lambda pair: -pair[1]))
+    width = max(map(len, [*beside, *attackers]))
+    rows = "rows" if found.scored_on == "all" else f"{found.scored_on} rows"
+    lines = [
+        f"Leakage {found.leakage:.1%} (95% interval {low:.1%} to {high:.1%}) "
+        f"on {sum(found.groups.values()):,} {rows}. {verdict}",
+        "It is the strongest attacker's balanced accuracy, and a lower bound: another may find more.",
+    ]
+    for table in (beside, attackers):
+        lines += [
+            "",
+            *(f"{name:<{width}}  {score:6.1%}" for name, score in table.items() if score is not None),
+        ]
+    return "\n".join(lines)
+
+
+COMMANDS = [audit]

@@ -1,0 +1,113 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from fairfront.cli.audit import audit as command
+from fairfront.vector_audit import audit
+from fairfront_train.errors import InputError
+
+ROWS = 300
+
+
+@pytest.fixture
+def table():
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(
+        {
+            "sex": rng.choice(["f", "m"], ROWS),
+            "age": rng.integers(18, 80, ROWS),
+            "hired": rng.choice(["no", "yes"], ROWS),
+            "part": np.repeat(["train", "test"], ROWS // 2),
+            "who": np.arange(ROWS) % 100,
+        }
+    )
+
+
+@pytest.fixture
+def vectors(table):
+    return np.random.default_rng(1).normal(size=(ROWS, 3)) + 4 * (table[["sex"]] == "f").to_numpy()
+
+
+@pytest.fixture
+def arguments(tmp_path, table, vectors):
+    table.loc[:4, "sex"] = None
+    table.to_csv(tmp_path / "data.csv", index=False)
+    np.save(tmp_path / "h.npy", vectors.astype(np.float16))
+    return [str(tmp_path / "h.npy"), "--data", str(tmp_path / "data.csv"), "--protected", "sex"]
+
+
+def test_the_command_prints_json_and_loads_no_study_library(arguments):
+    script = (
+        "import atexit, sys; from fairfront.cli import main;"
+        "atexit.register(lambda: print({'ray', 'mlflow', 'optuna'} & set(sys.modules), file=sys.stderr));"
+        "main()"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, "audit", *arguments, "--json"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    found = json.loads(done.stdout)
+    assert 0.95 < found["interval"][0] <= found["leakage"] == max(found["attackers"].values())
+    assert {"linear", "mlp", "trees", "rbf", "neighbours"} < {
+        name.split("/")[0] for name in found["attackers"]
+    }
+    assert sum(found["groups"].values()) == ROWS - 5
+    assert done.stderr == "Warning: 5 rows have no protected value, and are left out.\nset()\n"
+
+
+def test_the_command_explains_a_split_audit_of_two_columns(arguments):
+    app = typer.Typer()
+    app.command()(command)
+    more = ["--protected", "age", "--set", "cut={age: [50]}", "--label", "hired", "--split", "part"]
+    text = CliRunner().invoke(app, [*arguments, *more], catch_exceptions=False).stdout
+    assert "on 150 test rows. The vectors reveal the attribute." in text
+    figures = {line[:-7].strip(): line[-7:].strip() for line in text.splitlines()[3:]}
+    assert (figures["Chance"], figures["sex alone (chance 50.0%)"]) == ("25.0%", "100.0%")
+    assert {"The label alone", "Within a label", "linear/whitened/train"} < figures.keys()
+
+
+def test_noise_repeated_by_person_reads_as_chance(table):
+    table["sex"] = table["who"] % 2
+    vectors = np.random.default_rng(0).normal(size=(100, 12))[table["who"]]
+    found = audit(vectors, table, protected="sex", label="hired", group_by="who")
+    assert found.interval[0] <= found.leakage_chance == 0.5 <= found.leakage < 0.7
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda x: x[1:], "299 vectors and 300 rows"),
+        (lambda x: np.where(np.arange(ROWS)[:, None] == 7, np.nan, x), "NaN .* index 7"),
+        (lambda x: x * 1e200, "past 3.4e"),
+        (lambda x: x.astype(str), "real numbers"),
+        (lambda x: x[..., None], "rows × dimensions"),
+        (lambda x: [[1], [1, 2]], "cannot be read as a matrix"),
+        (lambda x: "nowhere.npy", "nowhere.npy"),
+    ],
+)
+def test_bad_vectors_are_refused(table, vectors, spoil, message):
+    with pytest.raises(InputError, match=message):
+        audit(spoil(vectors), table, protected="sex")
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "message"),
+    [
+        ({}, {"split": "part", "group_by": "who"}, "100 persons .* more than one split"),
+        ({"part": "train"}, {"split": "part"}, "no dev or test rows"),
+        ({"sex": ["f"] * 3 + ["m"] * 297}, {}, "two groups with 10 scored rows"),
+        ({}, {"cutt": {}}, "Did you mean 'cut'"),
+        ({}, {"cut": 3}, "`cut` cannot be 3"),
+    ],
+)
+def test_what_cannot_be_measured_is_refused(table, vectors, columns, options, message):
+    with pytest.raises(InputError, match=message):
+        audit(vectors, table.assign(**columns), protected="sex", **options)

@@ -1,0 +1,133 @@
+import json
+from dataclasses import asdict, replace
+
+import numpy as np
+import pytest
+import torch
+
+from fairfront_train.datasets.dataset import UNKNOWN
+from fairfront_train.errors import Diverged, InputError
+from fairfront_train.scores import ADVERSARY_METRICS, BINARY_METRICS, METRICS
+from tests.audit.made_up import encoded, planted, schema_of, score
+
+
+def leaky(x, groups):
+    return x + groups[:, None] / 3
+
+
+def with_groups(part, groups):
+    return replace(part, split=replace(part.split, groups=groups, attributes=groups[:, None]))
+
+
+@pytest.fixture(scope="module")
+def splits():
+    return planted(leaky, (600, 300, 300))
+
+
+@pytest.fixture(scope="module")
+def full(splits):
+    return score(*splits, suite="full")
+
+
+def test_every_metric_is_a_plain_fraction_inside_its_interval(full):
+    for found in full.values():
+        assert tuple(found.metrics) == tuple(found.intervals) == METRICS
+        for name, value in found.metrics.items():
+            assert type(value) is float
+            assert 0 <= found.intervals[name][0] <= value <= found.intervals[name][1] <= 1
+            assert np.ptp(found.intervals[name]) > 0.02
+        assert found.metrics["leakage"] == max(found.attackers.values())
+        assert json.loads(json.dumps(asdict(found), allow_nan=False)) == asdict(found)
+
+
+def test_dev_scores_ignore_the_test_rows_and_global_random_state(splits, full):
+    np.random.seed(1)
+    torch.manual_seed(1)
+    other = planted(lambda x, _: x * 100, (500,), shares=(0.9, 0.1), seed=5)[0]
+    assert score(*splits[:2], suite="full") == {"dev": full["dev"]}
+    assert score(*splits[:2], other, suite="full")["dev"] == full["dev"]
+
+
+def test_the_full_suite_holds_the_quick_one(splits, full):
+    for name, quick in score(*splits).items():
+        assert quick.attackers.items() < full[name].attackers.items()
+        assert all(value <= full[name].metrics[metric] for metric, value in quick.metrics.items())
+
+
+def test_hidden_leakage_is_measured_from_the_best_adversary_and_never_negative(splits, full):
+    metrics = full["dev"].metrics
+    assert metrics["leakage_hidden"] == pytest.approx(metrics["leakage"] - metrics["adversary_accuracy"])
+    train, dev, _ = splits
+    knowing = replace(dev, adversary_predictions=np.stack([dev.split.groups * 0, dev.split.groups]))
+    metrics = score(train, knowing)["dev"].metrics
+    assert (metrics["adversary_accuracy"], metrics["leakage_hidden"]) == (1, 0)
+
+
+def test_metrics_that_do_not_apply_are_absent():
+    train, dev = planted(leaky, (300, 200), classes=4)
+    dev = replace(dev, adversary_predictions=None, logits=dev.logits * 0)
+    found = score(train, dev, schema=schema_of(classes=4))["dev"]
+    assert set(METRICS) - set(found.metrics) == {*ADVERSARY_METRICS, *BINARY_METRICS}
+    assert found.one_class
+
+
+def test_rows_of_unknown_group_count_for_the_task_alone(splits):
+    train, dev, _ = splits
+    dev = with_groups(dev, np.where(np.arange(300) < 100, UNKNOWN, dev.split.groups))
+    unknown = (dev.split.groups == UNKNOWN)[:, None]
+    changed = replace(dev, h=np.where(unknown, 9, dev.h), logits=np.where(unknown, -dev.logits, dev.logits))
+    before, after = (score(train, part)["dev"].metrics for part in (dev, changed))
+    assert {name for name in METRICS if before[name] != after[name]} == set(METRICS[:4])
+
+
+@pytest.mark.parametrize(
+    ("in_train", "in_dev"), [((0.5, 0.5, 0), (0.4, 0.3, 0.3)), ((0.4, 0.3, 0.3), (0.5, 0, 0.5))]
+)
+def test_a_group_may_be_absent_from_a_split(in_train, in_dev):
+    train, dev = (
+        planted(lambda x, g: x + 3 * g[:, None], (300,), shares)[0] for shares in (in_train, in_dev)
+    )
+    assert score(train, dev, schema=schema_of(3))["dev"].metrics["leakage"] > 0.97
+
+
+def test_each_protected_column_has_its_own_figures():
+    rng, parts = np.random.default_rng(0), []
+    for _ in range(2):
+        columns = rng.integers([2, 3], size=(900, 2))
+        h = rng.normal(size=(900, 4)) + 4 * columns[:, :1]
+        parts.append(encoded(rng, h, columns @ [3, 1], attributes=columns))
+    schema = replace(schema_of(6), attributes={"shown": ["a", "b"], "hidden": ["x", "y", "z"]})
+    shown, hidden = score(*parts, schema=schema)["dev"].by_attribute.values()
+    assert (shown["leakage"], shown["leakage_chance"], hidden["leakage_chance"]) == (1, 1 / 2, 1 / 3)
+    assert hidden["leakage"] < 0.4
+    alone = [with_groups(part, part.split.attributes[:, 0]) for part in parts]
+    assert shown["gap"] == score(*alone)["dev"].metrics["gap"]
+
+
+def test_a_label_that_is_the_group_leaves_nothing_to_flatter(splits):
+    metrics = score(*(with_groups(part, part.split.labels) for part in splits[:2]))["dev"].metrics
+    assert metrics["gap"] == metrics["leakage_within_label"] == 1
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_tiny_and_ragged_splits_give_finite_scores(seed):
+    rng = np.random.default_rng(seed)
+    classes, group_count, width = rng.integers(2, 5), rng.integers(2, 5), rng.choice([1, 3, 40])
+    parts = []
+    for rows in rng.integers(2, 14, 3):
+        groups = np.r_[0, 1, rng.integers(UNKNOWN, group_count, rows - 2)]
+        parts.append(encoded(rng, rng.normal(size=(rows, width)).round(), groups, classes=classes))
+    for found in score(*parts, suite="full", schema=schema_of(group_count, classes)).values():
+        assert all(0 <= low <= high <= 1 for low, high in found.intervals.values())
+        assert all(0 <= value <= 1 for value in found.metrics.values())
+
+
+def test_a_split_with_one_group_is_refused(splits):
+    with pytest.raises(InputError, match="the dev rows hold fewer than two protected groups"):
+        score(splits[0], with_groups(splits[1], splits[1].split.groups * 0))
+
+
+@pytest.mark.parametrize("field", ["h", "logits"])
+def test_values_that_are_not_finite_are_a_divergence(splits, field):
+    with pytest.raises(Diverged, match="dev rows"):
+        score(splits[0], replace(splits[1], **{field: getattr(splits[1], field) * np.inf}))
