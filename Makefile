@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+SERVICES := .venv-services
 INSTALLED := .venv/installed
 
-.PHONY: install demo test lint chaos bench-epoch bench-front
+.PHONY: install demo test lint test-cluster chaos bench-epoch bench-front bench-driver
 
 install: $(INSTALLED)
 
@@ -17,6 +18,14 @@ demo: install
 
 test: install
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+
+$(SERVICES)/bin/weed:
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(SERVICES)" --channel conda-forge \
+		postgresql seaweedfs docker-compose shellcheck
+
+# Needs root, for network namespaces.
+test-cluster: install $(SERVICES)/bin/weed
+	PATH="$(CURDIR)/$(SERVICES)/bin:$$PATH" $(BIN)/python -m pytest -q tests/deploy tests/cluster
 
 lint: install
 	$(BIN)/ruff check .

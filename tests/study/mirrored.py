@@ -8,7 +8,9 @@ from fairfront.record import load
 def assert_mirror_agrees(folder, uri=None):
     results = load(folder)
     client = MlflowClient(uri or f"sqlite:///{folder / 'mlflow.db'}")
-    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
+    everything = client.search_experiments()
+    experiments = [found.experiment_id for found in everything if results.id in found.tags.values()]
+    assert len(experiments) == 1
     runs = client.search_runs(experiments, max_results=5000)
     assert all(run.info.status != "RUNNING" for run in runs)
     trial_runs = [run for run in runs if "fairfront.trial" in run.data.tags]
@@ -26,3 +28,4 @@ def assert_mirror_agrees(folder, uri=None):
             (key,) = (key for key in run.data.metrics if key == f"epoch/{name}")
             history = sorted(client.get_metric_history(run.info.run_id, key), key=lambda point: point.step)
             assert [point.value for point in history] == curve
+    return runs

@@ -10,8 +10,12 @@ from contextlib import suppress
 
 import psutil
 
+from fairfront.record import Record
+
 FAIRFRONT = [sys.executable, "-m", "fairfront"]
 PATIENCE = 600
+WORKER = "Trainable.train"
+"""In the title of a Ray worker that is running a task."""
 _MARK = "FAIRFRONT_TEST_MARK"
 
 
@@ -28,7 +32,14 @@ def as_json(*arguments):
     return json.loads(fairfront(*arguments, "--json").stdout)
 
 
-def wait_for(condition, what, pause=0.05):
+def tasks_ended(folder):
+    if not (folder / "study.db").exists():
+        return 0
+    record = Record.open(folder)
+    return sum(entry.outcome is not None for entry in record.entries()) + len(record.checks())
+
+
+def wait_for(condition, what, pause=0.1):
     deadline = time.monotonic() + PATIENCE
     while not (value := condition()):
         assert time.monotonic() < deadline, f"never saw {what}"

@@ -9,21 +9,15 @@ import fairfront
 from fairfront.record import Record
 from tests.study import small
 from tests.study.mirrored import assert_mirror_agrees
-from tests.study.processes import Driver
+from tests.study.processes import WORKER, Driver, tasks_ended
 from tests.study.processes import fairfront as command
-
-
-def ended(folder):
-    if not (folder / "study.db").exists():
-        return 0
-    return sum(entry.outcome is not None for entry in Record.open(folder).entries())
 
 
 def test_interrupted_twice_then_moved_and_resumed_a_study_has_exactly_its_trials(tmp_path):
     spec, folder = small.write_spec(tmp_path, trials=20, objectives=["accuracy"]), tmp_path / "out"
     for stop, status, mark in ((signal.SIGINT, 130, 5), (signal.SIGTERM, 143, 9)):
         with Driver(tmp_path / "log", "run", spec) as driver:
-            driver.wait_for(lambda mark=mark: ended(folder) >= mark, f"{mark} trials")
+            driver.wait_for(lambda mark=mark: tasks_ended(folder) >= mark, f"{mark} trials")
             assert fairfront.status(folder)["state"] == "running"
             assert driver.processes("raylet")
             driver.process.send_signal(stop)
@@ -48,17 +42,17 @@ def test_a_killed_worker_and_lost_ray_files_change_nothing_and_respect_the_concu
 
     def reached(mark):
         nonlocal most_running
-        if ended(folder):
+        if tasks_ended(folder):
             running = [entry for entry in Record.open(folder).entries() if entry.outcome is None]
             most_running = max(most_running, len(running))
-        return ended(folder) >= mark
+        return tasks_ended(folder) >= mark
 
     with Driver(tmp_path / "log", "run", spec) as driver:
         driver.wait_for(lambda: reached(2), "2 trials")
         # A worker killed between two tasks is replaced without a word.
         while "The worker of" not in driver.log.read_text():
-            driver.wait_for(lambda: driver.processes("ray::TaskRunner.train"), "a worker")[0].kill()
-            mark = ended(folder) + 1
+            driver.wait_for(lambda: driver.processes(WORKER), "a worker")[0].kill()
+            mark = tasks_ended(folder) + 1
             driver.wait_for(lambda mark=mark: reached(mark), "another trial")
         driver.wait_for(lambda: reached(8), "8 trials")
         ray_files = Path(driver.processes("fairfront.execution.tuning")[0].cwd())

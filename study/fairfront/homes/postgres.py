@@ -71,7 +71,7 @@ class PostgresHome(Home):
     def connect(self) -> RDBStorage | None:
         return (
             self._storage(create=False)
-            if sqlalchemy.inspect(self._engine).has_table("alembic_version")
+            if sqlalchemy.inspect(self._engine).has_table("version_info")
             else None
         )
 
@@ -80,6 +80,11 @@ class PostgresHome(Home):
         # Two studies may be the first on a new server.
         with self._engine.connect() as connection:
             connection.execute(text("SELECT pg_advisory_lock(:key)"), {"key": _key("fairfront tables")})
+            tables = sqlalchemy.inspect(connection).get_table_names()
+            if "alembic_version" in tables and "version_info" not in tables:
+                raise InputError(
+                    f"{self} holds another program's tables. Optuna needs a database of its own."
+                )
             storage = self._storage(create=True)
         yield storage
         storage.engine.dispose()

@@ -1,0 +1,35 @@
+"""Runs on a host that can reach the services: python -m tests.cluster.verify NAME TRIALS SECRET..."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import optuna
+import pytest
+
+from fairfront import StudyError
+from fairfront.homes import home_for
+from fairfront.record import Record
+from tests.study.mirrored import assert_mirror_agrees
+
+name, wanted, *secrets = sys.argv[1:]
+url = os.environ["FAIRFRONT_DATABASE"]
+study = optuna.load_study(study_name=f"fairfront/{name}", storage=url.replace("://", "+psycopg://", 1))
+found = [(trial.user_attrs["plan"]["number"], trial.state.name) for trial in study.trials]
+assert found == [(number, "COMPLETE") for number in range(int(wanted))], found
+
+folder = Path.home() / "pointer"
+home = home_for(folder, None, name)
+assert not home.is_driven()
+with home.lock():
+    other = Record.open(folder).home
+    assert other.is_driven()
+    with pytest.raises(StudyError, match=r"already being run by \S+ on \S+, process \d+"), other.lock():
+        pass
+
+runs = assert_mirror_agrees(folder, os.environ["MLFLOW_TRACKING_URI"])
+assert Record.open(folder).storage.root.names("checkpoints") == []
+saved = json.dumps([study.user_attrs, [run.to_dictionary() for run in runs]], default=str)
+saved += (folder / "database.json").read_text()
+assert not [secret for secret in secrets if secret in saved]
