@@ -79,7 +79,8 @@ def _spec(data: Any, keys: dict[str, Any]) -> StudySpec:
 
 
 def _summary(spec: StudySpec) -> dict[str, Any]:
-    return understand(spec.data, spec, seed=spec.seed).summary
+    loaded = understand(spec.data, spec, seed=spec.seed)
+    return loaded.summary | {"fingerprint": loaded.fingerprint}
 
 
 def describe(summary: Mapping[str, Any]) -> str:

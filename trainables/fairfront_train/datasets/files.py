@@ -89,10 +89,15 @@ def as_utf8(content: bytes, source: str, encoding: str | None) -> tuple[bytes, s
     content = content.removeprefix(codecs.BOM_UTF8)
     found = next((name for mark, name in _MARKS if content.startswith(mark)), None) or _wide(content[:4096])
     if found is None:
-        if b"\0" in content[:65536]:
-            raise InputError(f"{source} is no text file, nor a format that fairfront reads by that suffix.")
+        content = content.rstrip(b"\x1a\0")
+        if (zero := content.find(b"\0")) >= 0:
+            line = content.count(b"\n", 0, zero) + 1
+            raise InputError(
+                f"{source}, line {line} holds a zero byte, so it is damaged or no text file. "
+                "Save the data as CSV, Parquet, JSON Lines, Excel or ARFF."
+            )
         if _is_utf8(content):
-            return content.rstrip(b"\x1a\0"), "utf-8"
+            return content, "utf-8"
         if encoding is None:
             return content.decode("utf-8", "fairfront.windows").encode(), "windows-1252"
     encoding = found or encoding or "utf-8"

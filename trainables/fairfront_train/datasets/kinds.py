@@ -27,6 +27,8 @@ from fairfront_train.errors import InputError
 IDENTIFIER = "identifier"
 FREE_TEXT = "free text"
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|index|idx|key)$|^id[\W_]|^(row|no|nr)\.?$)|[a-z](Id|ID)$")
+_SERIAL_NAME = re.compile(r"((?<![abiou])(?<!ac|al|ip|gr)id|number|code)$", re.IGNORECASE)
+"""`hmid` and `case_number`, but not `paid` or `bid`."""
 _FEWEST_TO_JUDGE = 30
 """With fewer rows than this, any column may be without repeats."""
 _STRAY_SHARE = 0.05
@@ -211,7 +213,7 @@ def _counts_rows(name: str, values: NDArray[np.float64], levels: NDArray[np.floa
     if len(levels) == len(values) >= _FEWEST_TO_JUDGE:
         # Measurements this close together would repeat.
         crowded = len(values) ** 2 > 40 * (levels[-1] - levels[0])
-        if crowded or name.lower().endswith(("id", "number", "code")):
+        if crowded or _SERIAL_NAME.search(name):
             return True
     if re.search(r"(?i)[\W_]index$", name):  # Of prices or body mass.
         return False

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairfront_train.datasets import limits
-from fairfront_train.datasets.table import Origin, Request, Table, build_table
+from fairfront_train.datasets.table import SECOND_HEADER, Origin, Request, Table, build_table
 from fairfront_train.datasets.values import is_gap, name_key, quoted
 from fairfront_train.errors import InputError
 
@@ -53,8 +53,8 @@ def tabulate(records: Iterable[Record], source: str, request: Request, unit: str
     limits.check_shape(source, 0, max(len(cells) for _, cells in sample))
     names, header, first = _find_names(sample, source, request)
     skipped = Counter[str]()
-    if header and _is_second_header(sample[first:]):
-        skipped["second header row"] += 1
+    if header and request.second_header and _is_second_header(sample[first:]):
+        skipped[SECOND_HEADER] += 1
         first += 1
     rows = _rows(chain(sample[first:], records), names, f"{source}, {unit}", skipped)
     lines, columns = _columns(rows, len(names), source)

@@ -17,7 +17,7 @@ from fairfront_train.datasets.preprocessor import Preprocessor
 from fairfront_train.datasets.rows import Assignment, assign_rows
 from fairfront_train.datasets.spec import DataSpec
 from fairfront_train.datasets.splits import DEV, NAMES, TEST, TRAIN
-from fairfront_train.datasets.table import Table
+from fairfront_train.datasets.table import SECOND_HEADER, Table
 from fairfront_train.datasets.targets import python_values
 from fairfront_train.datasets.values import Names, fold, value_key
 from fairfront_train.errors import InputError
@@ -86,7 +86,11 @@ def _preprocessor(
     ]
     label_values = python_values(schema.classes, is_text=table.typed and schema.label in table.strings)
     return Preprocessor(
-        [column.feature for column in inputs.columns], spec.read_options, layouts, label_values
+        [column.feature for column in inputs.columns],
+        spec.read_options,
+        layouts,
+        SECOND_HEADER in table.skipped,
+        label_values,
     )
 
 

@@ -40,7 +40,7 @@ def snapshot(
     columns = [place("protected", name, value) for name, value in _protected(protected)]
     keys["protected"] = columns[0] if len(columns) == 1 else columns
     if matrix is None:
-        path = _save(folder, ".parquet", _storable(frame).to_parquet)
+        path = _save(folder, ".parquet", _storable(frame, keys.get("label", "")).to_parquet)
     else:
         arrays: dict[str, Any] = {name: _plain_array(column) for name, column in frame.items()}
         path = _save(folder, ".npz", lambda file: np.savez(file, **arrays, **{VECTORS: matrix}))
@@ -98,9 +98,7 @@ def _place(frame: pd.DataFrame, setting: str, name: str, value: Any, has_names: 
     if has_names:
         # In run(df, label=df["income"]) the column itself is meant, and must not stay among the inputs.
         for own, cells in frame.items():
-            if cells.iloc[:20].tolist().__repr__() == column.iloc[:20].tolist().__repr__() and cells.astype(
-                object
-            ).equals(column.astype(object)):
+            if _same(cells.iloc[:20], column.iloc[:20]) and _same(cells, column):
                 return str(own)
         if name in frame and isinstance(value, pd.Series) and value.name is not None:
             # df["age"] > 40 stands in for the column that it was made from.
@@ -111,22 +109,22 @@ def _place(frame: pd.DataFrame, setting: str, name: str, value: Any, has_names: 
     return name
 
 
-def _storable(frame: pd.DataFrame) -> pd.DataFrame:
+def _same(one: pd.Series, other: pd.Series) -> bool:
+    return as_text(one).equals(as_text(other))
+
+
+def _storable(frame: pd.DataFrame, label: str) -> pd.DataFrame:
     """The frame as it would be read, in types that Parquet keeps."""
     table = from_frame(frame)
-    columns = {}
-    for name, cells in table.columns.items():
-        if name in table.nominal or (cells.dtype.kind == "O" and name not in table.strings):
-            # Integers or booleans with gaps keep their type, and with it the type of predictions.
-            own = (
-                frame[name].astype(object).convert_dtypes()
-                if name in frame and frame[name].ndim == 1
-                else cells
-            )
-            cells = own.reset_index(drop=True) if own.dtype.kind in "iufb" else as_text(cells)
-        columns[name] = (
-            cells.astype("category") if name in table.nominal and cells.dtype.kind == "O" else cells
-        )
+    columns = dict(table.columns)
+    for name in table.nominal:
+        # Only categories of text come back as categories.
+        columns[name] = as_text(columns[name]).astype("category")
+    own = table.lookup(label) or ""
+    if own in frame and frame[own].ndim == 1 and frame[own].dtype.kind == "O":
+        # Integers or booleans keep their type, which is the type of predictions.
+        typed = frame[own].astype(object).convert_dtypes().reset_index(drop=True)
+        columns[own] = typed if typed.dtype.kind in "iufb" else columns[own]
     return pd.DataFrame(columns | {name: list(matrix) for name, matrix in table.matrices.items()})
 
 

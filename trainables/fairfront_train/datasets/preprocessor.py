@@ -27,6 +27,8 @@ class Preprocessor:
     options: ReadOptions
     layouts: list[list[str]]
     """The columns that rows without names may have, told apart by their number."""
+    second_header: bool
+    """Whether the study's file had units or other names below its header, as later files then may."""
     label_values: list[Value]
     """Each class as a Python value: 0 and 1 for a label of integers."""
 
@@ -64,6 +66,7 @@ class Preprocessor:
             "features": [{"type": type_names[type(feature)], **asdict(feature)} for feature in self.features],
             "options": asdict(self.options),
             "layouts": self.layouts,
+            "second_header": self.second_header,
             "label_values": self.label_values,
         }
 
@@ -76,7 +79,8 @@ class Preprocessor:
                 FEATURE_TYPES[entry["type"]](**{key: entry[key] for key in entry if key != "type"})
                 for entry in saved["features"]
             ]
-            return cls(features, ReadOptions(**saved["options"]), saved["layouts"], saved["label_values"])
+            options = ReadOptions(**saved["options"])
+            return cls(features, options, saved["layouts"], saved["second_header"], saved["label_values"])
         except (KeyError, TypeError) as error:
             raise InputError(
                 f"This model's preprocessing is damaged ({error!r}). Export it again."
@@ -93,20 +97,22 @@ class Preprocessor:
             data = pd.DataFrame(data)
         if not isinstance(data, pd.DataFrame):
             return self._unnamed(np.asarray(data, dtype=object if isinstance(data, list) else None))
+        if self._takes_one_matrix and all(dtype.kind in "fiub" for dtype in data.dtypes):
+            return self._unnamed(data.to_numpy())
         return from_frame(data)
 
     def _read(self, path: str | os.PathLike[str]) -> Table:
         """With the study's reading options; failing that, as a file of another form."""
         wanted = [feature.name for feature in self.features]
         try:
-            table = read_table(path, Request(self.options, wanted, self.layouts))
+            table = read_table(path, Request(self.options, wanted, self.layouts, self.second_header))
             self._find_columns(table)
         except InputError as error:
             plain = ReadOptions(encoding=self.options.encoding)
             if plain == self.options:
                 raise
             try:
-                table = read_table(path, Request(plain, wanted))
+                table = read_table(path, Request(plain, wanted, second_header=self.second_header))
                 self._find_columns(table)
             except InputError:
                 raise error from None

@@ -106,8 +106,10 @@ def _plain_numbers(cells: pd.Series, mark: str | None) -> NDArray[np.float64] | 
         return (cells.dt.total_seconds() / 86400).to_numpy(np.float64, na_value=np.nan)
     if cells.dtype.kind in "fiub":
         return cells.to_numpy(np.float64, na_value=np.nan)
-    if mark != "," and isinstance(cells.dtype, pd.ArrowDtype):
+    if isinstance(cells.dtype, pd.ArrowDtype):
         with suppress(ValueError, NotImplementedError):
+            if mark != "." and cells.str.contains(".", regex=False).any():
+                return None
             return cells.mask(cells == "").astype("float64[pyarrow]").to_numpy(np.float64, na_value=np.nan)
     return None
 
@@ -126,6 +128,12 @@ def _written_numbers(table: Table, name: str, options: ReadOptions, notation: No
     parsed = {index: _readings(text) for index, text in _present(texts, options.missing).items()}
     shown = {next(iter(readings)) for readings, _ in parsed.values() if len(readings) == 1}
     mark = options.decimal or (next(iter(shown)) if len(shown) == 1 else None if shown else notation.decimal)
+    some_whole = any(texts[index].lstrip("-").isdigit() for index in parsed)
+
+    def in_doubt(text: str) -> bool:
+        # Where every cell is like 1.250, both readings give the same inputs; beside 900 they do not.
+        return "," in text or bool(shown) or some_whole
+
     # 5 kg beside 5 lb is not one quantity.
     one_unit = len({unit for readings, unit in parsed.values() if readings and unit}) <= 1
     values, unreadable, doubt = np.full(len(texts), np.nan), np.zeros(len(texts), dtype=bool), None
@@ -134,12 +142,7 @@ def _written_numbers(table: Table, name: str, options: ReadOptions, notation: No
             unreadable[index] = True
             continue
         values[index] = readings.get(mark or ".", next(iter(readings.values())))
-        if (
-            mark is None
-            and doubt is None
-            and len(set(readings.values())) > 1
-            and (shown or "," in texts[index])
-        ):
+        if mark is None and doubt is None and len(set(readings.values())) > 1 and in_doubt(texts[index]):
             doubt = InputError(
                 f"{table.where(int(np.argmax(codes == index)))}: {quoted(texts[index])} in {name!r} may be "
                 f'{readings["."]:g} or {readings[","]:g}. Set `decimal: "."` or `decimal: ","`.'

@@ -16,7 +16,6 @@ from fairfront_train.datasets.vectors import read_arrays
 from fairfront_train.errors import InputError
 
 _PARQUET = (".parquet", ".pq", ".parq")
-_WORKBOOK = (".xlsx", ".xlsm", ".xls")
 _JSON = (".jsonl", ".ndjson", ".json")
 _PICKLED = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
 
@@ -64,7 +63,7 @@ def _read_file(path: Path, request: Request) -> Table:
     if suffix in _PARQUET or (content.startswith(b"PAR1") and content.endswith(b"PAR1")):
         return formats.read_parquet(io.BytesIO(content), source)
     # Many programs export text under a workbook's suffix, and the reverse happens too.
-    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) or (suffix in _WORKBOOK and not content):
+    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return formats.read_workbook(content, source, request)
     content, encoding = files.as_utf8(content, source, request.options.encoding)
     if content.startswith(b"version https://git-lfs"):

@@ -15,6 +15,7 @@ from fairfront_train.datasets.spec import ReadOptions
 from fairfront_train.datasets.values import is_number, name_key, quoted, spell, value_key
 from fairfront_train.errors import InputError, suggest
 
+SECOND_HEADER = "second header row"
 VECTORS = "vectors"
 """The name of a matrix that came without one."""
 
@@ -28,6 +29,8 @@ class Request:
     """Columns that the caller will ask for. They tell the header from the rows above it."""
     shorter_layouts: Sequence[Sequence[str]] = ()
     """Other names for a file without a header, by its width: rows to predict may lack the label."""
+    second_header: bool = True
+    """Whether a first row with words above numbers may be skipped, as one of names or units."""
 
 
 @dataclass(frozen=True)

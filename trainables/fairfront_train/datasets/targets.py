@@ -29,6 +29,8 @@ from fairfront_train.errors import InputError, suggest
 
 _MOST_CODES = 10
 _MOST_FRACTIONS = 5
+_NOT_AVAILABLE = {"na", "n/a", "n.a", "null", "\\n"}
+_PLACE = re.compile(r"countr|nation|region|continent", re.IGNORECASE)
 _AFFIRMATIVE = re.compile(r"yes|y|true|t|pos|positive|pass|passed|good|high|approved|accepted|granted|hired")
 _NEGATED = re.compile(r"(no|not|non)([ _-].*)?")
 
@@ -44,11 +46,28 @@ def read_target(table: Table, column: str, spec: DataSpec) -> Names:
         names = _cut(table, column, spec, thresholds)
     else:
         names = read_names(table.columns[column], spec.missing)
-        words = [key for key in names.keys if not is_number(key) and key not in ("true", "false")]
-        if words and len(names.keys) - len(words) > 1 and MISSING_AMONG_NUMBERS.issuperset(words):
-            names = read_names(table.columns[column], [*spec.missing, *words])
+        if column not in map(table.lookup, spec.categorical) and (gaps := _gap_words(column, names)):
+            written = [name for name in names.spellings if value_key(name) in gaps]
+            table.warnings.append(
+                f"{', '.join(map(quoted, sorted(set(written))[:5]))} in {column!r} is taken as missing. "
+                f"If it is a name, set `categorical: [{column}]`."
+            )
+            names = read_names(table.columns[column], [*spec.missing, *gaps])
     merges = by_column(table, "merge", spec.merge).get(column)
     return _merged(names, column, merges) if merges else names
+
+
+def _gap_words(column: str, names: Names) -> set[str]:
+    """The words that stand for a gap here: NA beside f and m, but not beside US and DE."""
+    words = MISSING_AMONG_NUMBERS.intersection(names.keys)
+    others = set(names.keys) - words
+    if len(others) < 2:
+        return set()
+    if all(is_number(key) or key in ("true", "false") for key in others):
+        return set(words)
+    lengths = {len(key) for key in others - {"yes", "no"} if key.isalpha()}
+    is_place = 2 in lengths or (_PLACE.search(column) is not None and lengths != {3})
+    return _NOT_AVAILABLE & words - ({"na"} if is_place else set())
 
 
 def _cut(table: Table, column: str, spec: DataSpec, thresholds: float | list[float]) -> Names:
@@ -125,7 +144,7 @@ def check_discrete(
             "Join some with `merge`, or keep some with `select`."
         )
     for code, spelling in enumerate(names.usual_spellings(rows)):
-        if names.keys[code] in MISSING_AMONG_NUMBERS and names.keys[code] in keys:
+        if not settled and names.keys[code] in MISSING_AMONG_NUMBERS and names.keys[code] in keys:
             table.warnings.append(
                 f"{quoted(spelling)} is taken as one of the {what} of {column!r}. If it means that the value "
                 f"is missing, set `missing: [{quoted(spelling)}]`."

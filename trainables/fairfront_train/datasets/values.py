@@ -20,7 +20,7 @@ MISSING_AMONG_NUMBERS = frozenset(
 )
 """Keys that stand for a gap in a column of numbers. Among names they may be names: Namibia, no treatment."""
 
-_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?|[+-]?\d+,0{1,2}", re.ASCII)
+_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?|[+-]?\d+,\d{1,2}", re.ASCII)
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\u00ad"))
 
 
