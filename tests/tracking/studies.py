@@ -3,11 +3,12 @@
 import uuid
 from dataclasses import asdict
 
+from fairfront.homes import home_of
 from fairfront.record import Header, Plan, Record
 from fairfront.tasks import Outcome
 from tests.reporting.synthetic import synthetic_results
 
-PACKAGES = ("fairfront", "numpy", "pandas", "safetensors", "torch")
+PACKAGES = ("python", "fairfront", "numpy", "pandas", "safetensors", "torch")
 
 
 def new_study(folder, trials=3, *, hostile=False, tracking_uri=None):
@@ -21,7 +22,7 @@ def new_study(folder, trials=3, *, hostile=False, tracking_uri=None):
     header = Header(
         id=uuid.uuid4().hex,
         spec=spec,
-        home=str(folder),
+        folder=str(folder),
         space={},
         defaults={"lambda_diff": 0.0},
         data=made_up.data,
@@ -31,7 +32,7 @@ def new_study(folder, trials=3, *, hostile=False, tracking_uri=None):
         versions=dict.fromkeys(PACKAGES, "1.0"),
     )
     folder.mkdir()
-    record = Record.create(folder, header)
+    record = Record.create(home_of(folder), header)
     grow(record, trials, hostile=hostile)
     return record
 

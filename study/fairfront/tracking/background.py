@@ -34,7 +34,7 @@ class Mirror:
             self._target = Target(folder.resolve())
             warn(f"{error} The study is mirrored to {self._target} instead.")
         self._child = Child(self._target, log)
-        self._warn = warn
+        self._log, self._warn = log, warn
         self._poked, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._follow, name="mlflow-mirror", daemon=True)
         self._warned = False
@@ -97,6 +97,7 @@ class Mirror:
             self._warned = True
             self._warn(
                 f"MLflow at {self._target} is not being updated: {error.rstrip('.')}. "
+                f"Details are in {self._log}. "
                 "The study is unharmed. What is missing is filled in when MLflow answers, or by: "
                 f"fairfront sync {quote(str(self._target.folder))}"
             )

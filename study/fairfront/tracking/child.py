@@ -148,15 +148,7 @@ class Child:
                 continue
             if not (received := process.stdout.read(1 << 16)):
                 kill(process)
-                return Outcome(
-                    error=f"Its process ended with status {process.returncode}; see {self._log}",
-                    changes=changes,
-                )
-            *lines, pending = (pending + received).split(b"\n")
-            watch.note_activity()
-            for reply in map(json.loads, lines):
-                if "step" not in reply:
-                    return Outcome(**reply, changes=changes)
+                return Outcome(error="Its process ended unexpectedly", changes=changes)
                 if (step := reply["step"]) == "changed":
                     changes += 1
                     on_change()

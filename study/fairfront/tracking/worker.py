@@ -14,7 +14,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -32,13 +32,16 @@ _LONGEST_LOCK_WAIT = 900
 
 class Worker:
     def __init__(self, folder: Path, uri: str, replies: TextIO) -> None:
-        from fairfront.exporting import write_trial
+        from fairfront.exporting import model_files, write_files
         from fairfront.record import Record
         from fairfront.tracking.experiment import StudyExperiment
 
         self._folder, self._uri, self._replies = folder, uri, replies
-        self._record = Record.open(folder)
-        self._experiment = StudyExperiment(partial(write_trial, self._record), self._progress)
+        self._record = cache(partial(Record.open, folder))
+        self._experiment = StudyExperiment(
+            lambda results, trial, out: write_files(model_files(self._record(), results, trial), out),
+            self._progress,
+        )
         self._failed = False
 
     def serve(self, request: str) -> None:
@@ -55,7 +58,7 @@ class Worker:
         thorough = request != "light"
         with self._lock():
             # Read under the lock, or an older snapshot could overwrite a newer.
-            results = self._record.results()
+            results = self._record().results()
             if request == "last" and results.state == "running":
                 results = replace(results, state="interrupted")
             with self._client(check=thorough or self._failed) as (client, artifacts):
