@@ -149,6 +149,11 @@ class Child:
             if not (received := process.stdout.read(1 << 16)):
                 kill(process)
                 return Outcome(error="Its process ended unexpectedly", changes=changes)
+            *lines, pending = (pending + received).split(b"\n")
+            watch.note_activity()
+            for reply in map(json.loads, lines):
+                if "step" not in reply:
+                    return Outcome(**reply, changes=changes)
                 if (step := reply["step"]) == "changed":
                     changes += 1
                     on_change()
