@@ -18,31 +18,38 @@ def chromium():
     if program is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("No Chromium is on PATH")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=_OFFLINE)
+        browser = playwright.chromium.launch(executable_path=program, args=[*_OFFLINE, "--disable-gpu"])
         yield browser
         browser.close()
 
 
-@contextmanager
-def watched_page(browser, path, *, phone=False, fake_clock=False):
-    """The file, drawn. Leaving the block checks that it logged no error and asked for nothing else."""
+def new_page(browser, *, phone=False):
     size = {"width": 390, "height": 800} if phone else {"width": 1366, "height": 800}
+    page = browser.new_page(viewport=size, has_touch=phone, is_mobile=phone, reduced_motion="reduce")
+    page.set_default_timeout(60_000)
+    return page
+
+
+@contextmanager
+def watching(page, path):
+    """Shows the file. Leaving the block checks that it logged no error and asked for nothing else."""
     problems = []
-    with browser.new_context(
-        viewport=size, has_touch=phone, is_mobile=phone, reduced_motion="reduce"
-    ) as context:
-        page = context.new_page()
-        page.set_default_timeout(60_000)
-        page.on("pageerror", lambda error: problems.append(error.stack))
+    listeners = {
+        "pageerror": lambda error: problems.append(error.stack),
         # A request that the page's own policy blocks shows as an error on the console.
-        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-        page.on("request", lambda request: request.url != path.as_uri() and problems.append(request.url))
-        if fake_clock:
-            page.clock.install()
+        "console": lambda message: message.type == "error" and problems.append(message.text),
+        "request": lambda request: request.url != path.as_uri() and problems.append(request.url),
+    }
+    for event, listener in listeners.items():
+        page.on(event, listener)
+    try:
         page.goto(path.as_uri())
         page.wait_for_selector("body[data-drawn]")
         yield page
-    assert problems == []
+    finally:
+        for event, listener in listeners.items():
+            page.remove_listener(event, listener)
+        assert problems == []
 
 
 def plotted(page, chart, name):

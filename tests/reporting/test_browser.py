@@ -6,7 +6,7 @@ import pytest
 from fairfront.reporting.comparison import Comparison
 from fairfront.reporting.display import percent, retrained_spread
 from fairfront.reporting.page import write_report
-from tests.reporting.browser import chromium, plotted, point_on_screen, watched_page
+from tests.reporting.browser import chromium, new_page, plotted, point_on_screen, watching
 from tests.reporting.synthetic import HOSTILE, synthetic_results
 
 
@@ -16,11 +16,15 @@ def browser():
         yield running
 
 
+@pytest.fixture(scope="module")
+def laptop(browser):
+    """Shared, since a new window costs more than a test."""
+    return new_page(browser)
+
+
 @pytest.fixture
-def show(browser, tmp_path):
-    return lambda results, **how: watched_page(
-        browser, write_report(results, tmp_path / "report.html"), **how
-    )
+def show(laptop, tmp_path):
+    return lambda results, page=laptop: watching(page, write_report(results, tmp_path / "report.html"))
 
 
 def heading(page):
@@ -59,7 +63,7 @@ def test_a_reader_finds_the_front_and_chooses_a_model(show):
         assert "\t".join(["Accuracy", *accuracies]) in details
         assert page.locator("#details .curve .js-line").count() == len(doubted.curves)
 
-        page.click("text=Accuracy vs gap")
+        page.click("#pairs >> text=Accuracy vs gap")
         assert page.text_content("#dev-chart .xtitle").startswith("Gap")
         for chart in ("#adversary-chart", "#knob-capacity", "#knob-lambda_adv"):
             drawn = plotted(page, chart, "solid") + plotted(page, chart, "faint")
@@ -71,8 +75,10 @@ def test_a_reader_finds_the_front_and_chooses_a_model(show):
 
 def test_limits_choose_on_dev_and_say_when_test_disagrees(show):
     results = synthetic_results(12)
+    next(t for t in results.usable if t not in results.front and not t.baseline).dev["accuracy"] = 0.5
     trial = next(t for t in results.front if t.test["leakage"] > t.dev["leakage"] + 0.001)
     with show(results) as page:
+        assert "beyond the axes: 1;" in page.inner_text("#outside")
         for bound in (trial.dev["leakage"] + 1e-7, trial.dev["leakage"] - 1e-7, 0.99):
             page.fill("#limit-leakage", f"{100 * bound:.8f}")
             meeting = [t for t in results.eligible if t.dev["leakage"] <= bound]
@@ -84,11 +90,11 @@ def test_limits_choose_on_dev_and_say_when_test_disagrees(show):
         assert page.inner_text("#best") == "No model meets these limits on dev rows."
 
 
-def test_hostile_names_stay_text_and_a_phone_can_tap_a_point(show):
+def test_hostile_names_stay_text_and_a_phone_can_tap_a_point(show, browser):
     results = synthetic_results(9, hostile=True)
     named = replace(results.trials[1], baseline="<b>mine</b> %{x} $a$")
     results = replace(results, trials=[results.trials[0], named, *results.trials[2:]])
-    with show(results, phone=True) as page:
+    with show(results, new_page(browser, phone=True)) as page:
         assert page.text_content("h1") == HOSTILE["name"].replace("\x1b", "\\x1b")
         text = page.text_content("main") + page.text_content("header")
         for name in (HOSTILE["label"], HOSTILE["protected"], HOSTILE["failure"], *HOSTILE["classes"]):
@@ -106,12 +112,44 @@ def test_hostile_names_stay_text_and_a_phone_can_tap_a_point(show):
         page.wait_for_selector(f"#details h3:has-text('Trial {target.number}:')")
 
 
-def test_a_running_report_refreshes_where_the_reader_left_it(show, tmp_path):
-    with show(synthetic_results(6, state="running"), fake_clock=True) as page:
+@pytest.mark.parametrize(
+    ("results", "solid", "words"),
+    [
+        (synthetic_results(1, state="interrupted"), None, "No trial is complete"),
+        (synthetic_results(1, objectives=["leakage"]), [0], "the only model to choose from"),
+        (synthetic_results(4, constraints=["leakage<=0.1"]), [], "No trial meets leakage<=0.1"),
+    ],
+    ids=["no finished trial", "one trial and objective", "empty front"],
+)
+def test_the_smallest_studies_make_sense(show, results, solid, words):
+    with show(results) as page:
+        assert words in page.inner_text("#summary")
+        assert (plotted(page, "#dev-chart", "solid") if page.locator("#front").count() else None) == solid
+        assert not any(
+            word in page.inner_text("main").split() for word in ("NaN", "undefined", "null", "None")
+        )
+
+
+def test_a_comparison_overlays_the_fronts(laptop, tmp_path):
+    studies = [synthetic_results(8, hostile=True), synthetic_results(8, seed=1, state="running")]
+    path = tmp_path / "compare.html"
+    path.write_text(Comparison(studies).to_html(), encoding="utf-8")
+    with watching(laptop, path) as page:
+        assert plotted(page, "#dev-chart", "solid") == sorted(t.number for s in studies for t in s.front)
+        assert plotted(page, "#test-chart", "solid") == sorted(t.number for t in studies[0].front)
+        page.mouse.move(*point_on_screen(page, "#test-chart", studies[0].front[-1].number))
+        assert "</script></title><img src=x" in page.text_content("#test-chart .hovertext")
+        assert "census has not finished" in page.inner_text("#summary")
+        assert page.locator("img").count() == 0
+
+
+def test_a_running_report_refreshes_where_the_reader_left_it(show, laptop, tmp_path):
+    laptop.clock.install()
+    with show(synthetic_results(6, state="running")) as page:
         assert "Only dev figures exist yet" in page.inner_text("#summary")
         assert page.locator("#test-chart").count() == 0
         page.uncheck("#live")
-        page.click("text=Accuracy vs gap")
+        page.click("#pairs >> text=Accuracy vs gap")
         page.fill("#limit-gap", "50")
         page.select_option("#trial-picker", "1")
         page.evaluate("Plotly.relayout('dev-chart', {'xaxis.range': [5, 15]}) && null")
@@ -129,34 +167,3 @@ def test_a_running_report_refreshes_where_the_reader_left_it(show, tmp_path):
         assert page.text_content("#test-chart .xtitle").startswith("Gap")
         assert page.locator("#models").bounding_box()["y"] == pytest.approx(-30, abs=2)
         assert page.locator("#live").count() == 0
-
-
-@pytest.mark.parametrize(
-    ("results", "solid", "words"),
-    [
-        (synthetic_results(1, state="running"), None, "No trial is complete"),
-        (synthetic_results(1, objectives=["leakage"]), [0], "the only model to choose from"),
-        (synthetic_results(4, constraints=["leakage<=0.1"]), [], "No trial meets leakage<=0.1"),
-    ],
-    ids=["no finished trial", "one trial and objective", "empty front"],
-)
-def test_the_smallest_studies_make_sense(show, results, solid, words):
-    with show(results) as page:
-        assert words in page.inner_text("#summary")
-        assert (plotted(page, "#dev-chart", "solid") if page.locator("#front").count() else None) == solid
-        assert not any(
-            word in page.inner_text("main").split() for word in ("NaN", "undefined", "null", "None")
-        )
-
-
-def test_a_comparison_overlays_the_fronts(browser, tmp_path):
-    studies = [synthetic_results(8, hostile=True), synthetic_results(8, seed=1, state="running")]
-    path = tmp_path / "compare.html"
-    path.write_text(Comparison(studies).to_html(), encoding="utf-8")
-    with watched_page(browser, path) as page:
-        assert plotted(page, "#dev-chart", "solid") == sorted(t.number for s in studies for t in s.front)
-        assert plotted(page, "#test-chart", "solid") == sorted(t.number for t in studies[0].front)
-        page.mouse.move(*point_on_screen(page, "#test-chart", studies[0].front[-1].number))
-        assert "</script></title><img src=x" in page.text_content("#test-chart .hovertext")
-        assert "census has not finished" in page.inner_text("#summary")
-        assert page.locator("img").count() == 0

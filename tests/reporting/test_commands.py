@@ -11,6 +11,7 @@ from optuna.distributions import IntDistribution
 from typer.testing import CliRunner
 
 from fairfront.cli import build_app
+from fairfront.homes import home_of
 from fairfront.record import Header, Plan, Record, load
 from fairfront.reporting.api import compare, report
 from fairfront.tasks import Outcome
@@ -23,7 +24,7 @@ def store(results, folder):
     spec = results.spec | {"constraints": [], "confirm_seeds": 0}
     unused = {"space": {}, "schema": {}, "preprocessor": {}, "defaults": {"lambda_diff": 0.0}}
     known = {name: getattr(results, name) for name in ("id", "data", "fingerprint", "versions")}
-    record = Record.create(folder, Header(spec=spec, home=str(folder), **known, **unused))
+    record = Record.create(home_of(folder), Header(spec=spec, folder=str(folder), **known, **unused))
     for trial in results.usable:
         record.begin(Plan(trial.number, trial.params, trial.baseline), {"k": IntDistribution(0, 5)})
         record.finish(trial.number, Outcome({"dev": asdict(trial.dev_scores)}, trial.curves))

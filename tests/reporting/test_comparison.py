@@ -22,8 +22,9 @@ def test_like_studies_raise_no_warning_and_get_distinct_labels():
     [
         (
             replace(FIRST, fingerprint=FIRST.fingerprint | {"test": "0"}),
-            "(in test), so their figures are not",
+            "(in test), so their figures may not",
         ),
+        (replace(FIRST, fingerprint=dict.fromkeys("abcdefg", "0")), "dev, test, a, b and 5 more)"),
         (
             synthetic_results(12, objectives=["leakage", "accuracy"]),
             "hypervolume is over accuracy and leakage",

@@ -65,3 +65,4 @@ def test_medians_follow_the_knob():
     assert knob_medians(trials, "capacity", ["leakage"]) == [
         {"value": i, "leakage": i / 100} for i in (2, 7, 12)
     ]
+    assert knob_medians(trials[:8], "capacity", ["leakage"]) == []

@@ -33,7 +33,16 @@ def test_the_front_figure_shows_dev_beside_test():
     bars = [(*line.get_xdata()[:2], *line.get_ydata()[-2:]) for line in test.lines]
     assert any(np.allclose(bar, 100 * np.array(intervals["leakage"] + intervals["accuracy"])) for bar in bars)
     boxes = [Text.get_window_extent(text) for text in dev.texts if text.arrow_patch]
-    assert len(boxes) == 4 and not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+    assert len(boxes) == 3 and not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+
+
+def test_a_very_poor_trial_is_counted_but_does_not_squeeze_the_front():
+    results = synthetic_results(state="running")
+    poor = next(trial for trial in results.usable if trial not in results.front and not trial.baseline)
+    poor.dev["accuracy"] = 0.5
+    (dev,) = front_figure(results).axes
+    assert dev.get_ylim()[0] > 80
+    assert dev.get_title(loc="right") == "1 off the axes"
 
 
 def test_small_studies_get_the_figures_that_they_have_points_for():

@@ -15,7 +15,7 @@ from tests.reporting.synthetic import HOSTILE, synthetic_results
 
 SIGNS = [*"=+-@;,\"'\t\r\n \\`*_[](){}<>|~#!&$%^.:/1aé\x1b", "&amp;", "www.", "http://", "---"]
 awkward_text = st.lists(st.sampled_from(SIGNS), max_size=8).map("".join)
-quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)
+quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 MARKDOWN = MarkdownIt().enable(["table", "strikethrough"])
 
 

@@ -13,6 +13,8 @@ from fairfront.reporting.payload import chart_scores
 from fairfront.results import Results
 from fairfront_train.errors import InputError
 
+_MOST_PARTS = 5
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -51,9 +53,11 @@ class Comparison:
             if changed := [
                 part for part in parts if first.fingerprint.get(part) != study.fingerprint.get(part)
             ]:
+                if len(changed) > _MOST_PARTS:
+                    changed[_MOST_PARTS:] = [f"{len(changed) - _MOST_PARTS} more"]
                 warnings.append(
                     f"The data of {label} differs from that of {self.labels[0]} (in {listed(changed)}), "
-                    "so their figures are not comparable."
+                    "so their figures may not be comparable."
                 )
             if study.state != "finished":
                 warnings.append(f"{label} has not finished, so its front may change.")

@@ -129,6 +129,8 @@ def name_points(axes: Axes, results: Results, split: Split, pair: Pair) -> None:
         axes.scatter(
             ring[:, 0], ring[:, 1], s=190, facecolors="none", edgecolors=_INK, linewidths=1.2, zorder=5
         )
+    # The legend is enough for a hollow baseline that is named after its method.
+    named = [t for t in named if t in results.front or t is results.baseline or t.baseline != t.method]
     labels = [(_label(results, trial), trial is results.recommended) for trial in named]
     place_labels(axes, labels, coordinates(named, split, pair), coordinates(trials, split, pair))
 
@@ -148,9 +150,13 @@ def legend(figure: Figure, styles: Mapping[str, Style], trials: Sequence[Trial],
     ]
     if faint:
         entries.append((handle("o", FAINT), "off the front"))
+    if faint and any(trial.baseline for trial in trials):
+        entries.append(
+            (Line2D([], [], linestyle="", marker="o", color=MUTED, fillstyle="none"), "hollow: baseline")
+        )
     if any(trial.doubts for trial in trials):
         entries.append((handle("none", CAUTION), "† in doubt"))
-    width = max((len(name) for _, name in entries), default=0) / 14 + 0.2
+    width = max((len(name) for _, name in entries), default=0) / 16 + 0.2
     figure.legend(
         [handle for handle, _ in entries],
         [name for _, name in entries],

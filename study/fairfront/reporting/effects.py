@@ -13,7 +13,7 @@ from scipy.special import chdtrc
 from fairfront.results import Trial
 
 KNOBS = {"capacity": "Adversary capacity", "lambda_adv": "λ", "k": "Adversaries, k", "lambda_diff": "λ_diff"}
-FEWEST_TRIALS = 12
+FEWEST_TRIALS = 8
 _FEWEST_ADVERSARIES = {"capacity": 1, "lambda_adv": 1, "lambda_diff": 2}
 _MOST_BINS = 5
 _TRIALS_PER_BIN = 5
@@ -53,12 +53,14 @@ def binned(trials: Sequence[Trial], name: str) -> list[list[Trial]]:
 
 
 def knob_medians(trials: Sequence[Trial], knob: str, metrics: Sequence[str]) -> list[dict[str, float]]:
-    """The knob's median and each metric's, in every bin of three trials or more."""
+    """The knob's median and each metric's, by bin. Nothing if a line through them would be noise."""
+    bins = [members for members in binned(trials, knob) if len(members) >= 3]
+    if sum(map(len, bins)) < 3 * _TRIALS_PER_BIN:
+        return []
     return [
         {"value": median(trial.params[knob] for trial in members)}
         | {metric: median(trial.dev[metric] for trial in members) for metric in metrics}
-        for members in binned(trials, knob)
-        if len(members) >= 3
+        for members in bins
     ]
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 from matplotlib.figure import Figure
 
 from fairfront.reporting.comparison import Comparison
@@ -30,9 +31,10 @@ from fairfront.reporting.drawing import (
     trial_points,
     underlay,
 )
-from fairfront.results import Results
+from fairfront.results import Results, Trial
 from fairfront.storage import write_atomically
 
+_LEAST_SLACK = 2.0
 # Applied over matplotlib's defaults, since a user's own settings may send text through TeX.
 _STYLE: Any = [
     "default",
@@ -87,12 +89,17 @@ def front_figure(results: Results, pair: Pair = ("leakage", "accuracy")) -> Figu
     """Every trial on dev and, beside it, the front and the baseline on test."""
     splits: list[Split] = ["dev", "test"] if any(trial.test for trial in results.usable) else ["dev"]
     figure, panels = split_panels(splits, pair, results.references)
+    near = _near_the_front(results, pair)
+    if far := len(results.usable) - len(near):
+        panels["dev"].set_title(f"{far} off the axes", loc="right", size=7.5, weight="normal", color=MUTED)
     for split, axes in panels.items():
-        trials = [trial for trial in results.usable if scores_on(trial, split)]
+        trials = [trial for trial in near if scores_on(trial, split)]
         underlay(axes, results.front if split == "dev" else trials, split, pair, "#aab2bf")
         trial_points(axes, results, trials, split, pair)
         doubt_marks(axes, trials, split, pair)
-    legend(figure, method_styles(results.usable), results.usable, faint=results.front != results.usable)
+    legend(
+        figure, method_styles(results.usable), results.usable, faint=len(results.front) < len(results.usable)
+    )
     # Labels are placed in pixels, so the layout must be final.
     figure.draw_without_rendering()
     figure.set_layout_engine("none")
@@ -145,3 +152,14 @@ def comparison_figure(comparison: Comparison) -> Figure:
     if not comparison.same_data:
         figure.suptitle("These studies used different data", color=CAUTION)
     return figure
+
+
+def _near_the_front(results: Results, pair: Pair) -> list[Trial]:
+    """The usable trials, less any so poor that they would squeeze the front into a corner."""
+    if len(results.front) < 2:
+        return results.usable
+    core = coordinates([*results.front, *(t for t in results.usable if t.baseline or t.test)], "dev", pair)
+    slack = np.maximum(np.ptp(core, axis=0), _LEAST_SLACK)
+    points = coordinates(results.usable, "dev", pair)
+    near = ((points >= core.min(axis=0) - slack) & (points <= core.max(axis=0) + slack)).all(axis=1)
+    return [trial for trial, kept in zip(results.usable, near, strict=True) if kept]

@@ -22,6 +22,12 @@ def place_labels(
     corners = axes.bbox.get_points() * scale
     centres = axes.transData.transform(points) * scale
     halves, weights = np.full_like(centres, 6), np.full(len(centres), min(2, 60 / max(1, len(centres))))
+    for line in axes.lines:
+        if line.get_transform() is axes.transData:
+            vertices = axes.transData.transform(line.get_path().vertices) * scale
+            along = np.linspace(vertices[:-1], vertices[1:], 12).reshape(-1, 2)
+            centres, halves = np.vstack([centres, along]), np.vstack([halves, np.ones_like(along)])
+            weights = np.append(weights, np.full(len(along), 0.15))
     for written in axes.texts:
         box = written.get_window_extent().get_points() * scale
         centres, halves = np.vstack([centres, box.mean(axis=0)]), np.vstack([halves, (box[1] - box[0]) / 2])

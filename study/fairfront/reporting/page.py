@@ -1,7 +1,9 @@
 """report.html: one file that works offline."""
 
+import json
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
+from hashlib import sha256
 from pathlib import Path
 from statistics import median
 
@@ -46,6 +48,7 @@ def render_report(results: Results) -> str:
         failures=list(failures.items()),
         most_failures=_MOST_FAILURE_REASONS,
         groups=groups,
+        digest=sha256(json.dumps(results.fingerprint, sort_keys=True).encode()).hexdigest()[:16],
         written=f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC",
     )
 

@@ -103,7 +103,8 @@ def _progress(results: Results) -> list[str]:
         return []
     ended = sum(trial.state != "running" for trial in results.trials)
     state = "is still running" if results.state == "running" else "was interrupted"
-    return [f"The study {state}: {ended:,} of {counted(results.trials_wanted, 'trial')} ended."]
+    checks = ", and the final checks are not done" if ended >= results.trials_wanted else ""
+    return [f"The study {state}: {ended:,} of {counted(results.trials_wanted, 'trial')} ended{checks}."]
 
 
 def _failures(results: Results) -> list[str]:

@@ -147,8 +147,10 @@ function limitInput(metric) {
 function setUpFront() {
   pairTabs(drawFront);
   byId("limits").append(...DATA.metrics.filter((metric) => metric !== DATA.ranking).map(limitInput));
+  for (const legend of document.querySelectorAll(".legend.methods")) {
+    legend.append(...Object.entries(DATA.styles).map(([method, style]) => legendEntry(GLYPHS[style.plotly_symbol], style.colour, method)));
+  }
   byId("legend").append(
-    ...Object.entries(DATA.styles).map(([method, style]) => legendEntry(GLYPHS[style.plotly_symbol], style.colour, method)),
     legendEntry("●", "#c3c9d3", "faint or hollow: off the front"),
     legendEntry("◯", INK, "selected"),
     USABLE.some((trial) => trial.doubts.length) ? legendEntry("†", CAUTION, "in doubt") : "",
