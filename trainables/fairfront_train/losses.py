@@ -31,28 +31,36 @@ def difference_loss(hidden: Tensor, form: DifferenceForm) -> Tensor:
         # A Gram matrix of rows × rows for each adversary, or one of all the units: whichever is smaller.
         k, units, rows = hidden.shape
         if rows <= k * units:
-            return _CrossGram.apply(hidden.mT)
+            return _CrossGram.apply(hidden.mT, False)
         stacked = hidden.flatten(0, 1)
         blocks = (stacked @ stacked.T).float().view(k, units, k, units).square().sum((1, 3))
         return 2 * blocks.triu(1).sum()
-    lengths = hidden.detach().float().square().sum(1, keepdim=True).sqrt_()
-    return _CrossGram.apply(hidden * (lengths + _NORM_FLOOR).reciprocal_()) / hidden.shape[2] ** 2
+    return _CrossGram.apply(hidden, True) / hidden.shape[2] ** 2
 
 
 class _CrossGram(torch.autograd.Function):
-    """Σ over i ≠ j of ⟨Gᵢ, Gⱼ⟩, where Gᵢ = AᵢAᵢᵀ. By symmetry its gradient is one product, not two."""
+    """Σ over i ≠ j of ⟨Gᵢ, Gⱼ⟩, where Gᵢ = AᵢAᵢᵀ. By symmetry its gradient is one product, not two.
+
+    With `unit_columns`, each column of Aᵢ is first divided by its length, which counts as a constant.
+    """
 
     @staticmethod
-    def forward(ctx: Any, stack: Tensor) -> Tensor:
+    def forward(ctx: Any, stack: Tensor, unit_columns: bool) -> Tensor:
+        scales = None
+        if unit_columns:
+            squares = stack.square()
+            scales = squares.sum(1, keepdim=True).sqrt_().add_(_NORM_FLOOR).reciprocal_()
+            stack = torch.mul(stack, scales, out=squares)
         grams = torch.bmm(stack, stack.mT).float()
         others = grams.sum(0) - grams
-        ctx.save_for_backward(stack, others)
+        ctx.save_for_backward(stack, others, scales)
         return torch.dot(grams.flatten(), others.flatten())
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        stack, others = ctx.saved_tensors
-        return torch.bmm((others * (4 * gradient)).to(stack.dtype), stack)
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        stack, others, scales = ctx.saved_tensors
+        product = torch.bmm((others * (4 * gradient)).to(stack.dtype), stack)
+        return product if scales is None else product.mul_(scales), None
 
 
 def draw_frequencies(width: int, generator: torch.Generator, device: torch.device) -> Tensor:

@@ -7,6 +7,7 @@ lambda_diff: {low: 1.0e-3, high: 1.0, log: true, when: "k > 1"}
 width: {low: 1, high: 32, log: true}
 normalization: [batch, whiten]
 rounding: {choices: [0.0, 1.0], when: "width > 2"}
+eraser: {choices: [none, leace], when: "width > 2"}
 lambda_mmd: {low: 0.5, high: 200.0, log: true}
 adversary_sees_label: [false, true]
 reweight: [none, independence, balance]
@@ -37,6 +38,7 @@ starts:
     width: 1
     normalization: batch
     rounding: 1.0
+    eraser: none
     lambda_mmd: 10.0
     adversary_sees_label: false
     reweight: none
@@ -45,8 +47,9 @@ starts:
   - {<<: *plenty, adversary_sees_label: true}
   - {<<: *plenty, lambda_adv: 0.5, lambda_mmd: 1.0}
   # Few rows of many inputs, whose label and group may be related by the sampling alone.
-  - &scarce {<<: *plenty, reweight: independence, input_dropout: 0.7}
-  - {<<: *scarce, width: 2, normalization: whiten, lambda_mmd: 20.0, adversary_sees_label: true}
-  # A wide h, for each kind of data.
-  - {<<: *plenty, width: 32, lambda_adv: 1.0, lambda_mmd: 80.0, input_dropout: 0.1, lr: 1.0e-2}
-  - {<<: *scarce, width: 32, normalization: whiten, rounding: 0.0, lambda_adv: 3.0, lambda_mmd: 80.0}
+  - &scarce {<<: *plenty, reweight: independence, input_dropout: 0.7, adversary_sees_label: true}
+  - {<<: *scarce, width: 2, normalization: whiten, lambda_mmd: 20.0}
+  # A wide h: rounded, for each kind of data; and of full rank.
+  - {<<: *plenty, width: 32, lambda_adv: 1.0, lambda_mmd: 70.0, input_dropout: 0.1, lr: 1.0e-2}
+  - &wide {<<: *scarce, width: 32, lambda_adv: 3.0, lambda_mmd: 80.0, adversary_sees_label: false}
+  - {<<: *wide, normalization: whiten, rounding: 0.0, eraser: leace}
