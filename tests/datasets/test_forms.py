@@ -77,7 +77,7 @@ def save_as_text(frame, random, folder):
     return path, keys
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(150))
 def test_random_tables_in_random_text_forms(seed, tmp_path):
     random = np.random.default_rng(seed)
     frame = random_table(random)
@@ -142,7 +142,7 @@ CLEAN = f"{HEADER}\n{BODY}"
         (CLEAN.replace(",", "    "), {}),
         (CLEAN.replace("clerk", '"clerk" '), {}),
         (HEADER + "\n" + "".join(f"r{n},{line}\n" for n, line in enumerate(BODY.splitlines())), {}),
-        (f"{HEADER}\nyears,EUR,,,\n{BODY}", {"second header row": 1}),
+        (f"{HEADER}\nyears,EUR,,,\n{BODY}", {"row of names or units": 1}),
         (f"{CLEAN}Total,99999,,,\n", {"row of totals": 1}),
         (f"{CLEAN}{HEADER}\n", {"repeated header": 1}),
         (f"{CLEAN}(120 rows)\n", {"comment or footnote": 1}),
@@ -177,11 +177,12 @@ def test_what_surrounds_a_table(text, dropped, tmp_path):
         ("t.xls", b"\xd0\xcf\x11\xe0 and no more", "cannot be read as a workbook"),
         ("t.jsonl", '{"a": 1}\n{"a": \n', "line 2 is no JSON"),
         ("t.jsonl", '{"a": 1}\n7\n', "line 2 is no object"),
+        ("t.json", people().to_json(), "saved column by column"),
         ("t.arff", "@relation t\n@attribute a real\n@data\n{0 1}\n", "sparse ARFF"),
         ("t.npy", CLEAN, "cannot be read as a NumPy file"),
         ("t.pkl", "", "never loaded"),
     ],
-    ids=range(21),
+    ids=range(22),
 )
 def test_a_bad_file_is_refused_with_its_cause(name, content, message, tmp_path):
     with pytest.raises(InputError, match=message):
@@ -212,6 +213,11 @@ def test_columns_replace_a_header(tmp_path):
     assert_same_study(load(path, columns=HEADER.split(",")), load_frame(people()))
     with pytest.raises(InputError, match="has 5 columns, and `columns` names 2"):
         load(path, columns=["sex", "hired"])
+
+
+def test_without_a_header_no_line_is_passed_over_in_silence(tmp_path):
+    loaded = load(write(tmp_path / "t.csv", f"Applicants\n{BODY}"), columns=HEADER.split(","))
+    assert (loaded.summary["rows"], loaded.summary["dropped"]) == (120, {"line above the table": 1})
 
 
 def test_an_encoding_that_cannot_be_detected_is_a_setting(tmp_path):

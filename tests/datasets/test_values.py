@@ -186,7 +186,10 @@ def test_kinds_of_column():
     }
     assert loaded.summary["left_out"] == {
         **dict.fromkeys(["row", "patient_id", "email"], "identifier"),
-        "pay": "named in `drop`", "note": "free text", "same": "constant", "void": "empty",
+        "pay": "named in `drop`",
+        "note": "free text",
+        "same": "constant",
+        "void": "empty",
         "part": "names splits",
     }
     assert warning(loaded, "`group_by: patient_id`")

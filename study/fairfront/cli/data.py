@@ -47,7 +47,7 @@ def init(
     from fairfront import inspection
 
     keys = _keys(assignments, label=label, protected=protected, split=split, group_by=group_by, seed=seed)
-    path = inspection.init(keys.pop("data", data), **({"out": out, "force": force} | keys))
+    path = inspection.init(keys.pop("data", data), out=keys.pop("out", out), force=force, **keys)
     stdout().print(printable(path))
     stderr().print(printable(f"Read it over, then: fairfront run {shlex.quote(str(path))} --out DIR"))
 

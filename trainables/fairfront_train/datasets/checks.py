@@ -32,11 +32,12 @@ def obstacle(assignment: Assignment, inputs: Inputs) -> str | None:
         classes = len(np.unique(assignment.labels[rows]))
         groups = len(np.setdiff1d(assignment.groups[rows], [UNKNOWN]))
         if len(rows) < FEWEST_ROWS or classes < 2 or groups < 2:
+            persons = " Each person of `group_by` stays in one split." * (assignment.persons is not None)
             return (
                 f"Too few rows: the {name} split has {len(rows):,} of the {len(assignment.kept):,}, with "
                 f"{classes} of the classes and {groups} of the groups. Each split needs at least "
-                f"{FEWEST_ROWS} rows, two classes and two groups. Add rows, or join rare classes or groups "
-                "with `merge`."
+                f"{FEWEST_ROWS} rows, two classes and two groups.{persons} Add rows, or join rare classes or "
+                "groups with `merge`."
             )
     return None
 

@@ -62,6 +62,8 @@ def read_json(content: bytes, source: str) -> Table:
                     f"{source}, line {line} is no JSON ({fault}). Write one object a line, or a list of them."
                 ) from error
             lines.append(before + 1)
+    if len(rows) == 1 and _is_by_column(rows[0]):
+        raise InputError(f'{source} is saved column by column. Save it with `to_json(orient="records")`.')
     rows = rows[0] if whole else rows
     origin = numbered(source, len(rows)) if whole else Origin(source, np.array(lines, dtype=np.int64))
     names: dict[str, None] = {}
@@ -76,6 +78,12 @@ def read_json(content: bytes, source: str) -> Table:
     limits.check_memory(source, 16 * len(rows) * len(names))
     columns = {name: pd.Series([row.get(name) for row in rows], dtype=object) for name in names}
     return from_frame(pd.DataFrame(columns, index=range(len(rows))), origin, format="JSON")
+
+
+def _is_by_column(document: Any) -> bool:
+    """Whether this is what pandas writes by default: {"age": {"0": 31, "1": 45}}."""
+    columns = document.values() if isinstance(document, dict) and document else [None]
+    return all(isinstance(column, dict) and all(map(str.isdigit, column)) for column in columns)
 
 
 def _flattened(row: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:

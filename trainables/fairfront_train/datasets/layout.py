@@ -53,7 +53,10 @@ def tabulate(records: Iterable[Record], source: str, request: Request, unit: str
     limits.check_shape(source, 0, max(len(cells) for _, cells in sample))
     names, header, first = _find_names(sample, source, request)
     skipped = Counter[str]()
-    if header and request.second_header and _is_second_header(sample[first:]):
+    if not header:
+        # With no header to mark where the table starts, the user must be able to see what was passed over.
+        skipped["line above the table"] = sum(_filled(cells) > 0 for _, cells in sample[:first])
+    if request.options.header != 0 and request.second_header and _is_second_header(sample[first:]):
         skipped[SECOND_HEADER] += 1
         first += 1
     rows = _rows(chain(sample[first:], records), names, f"{source}, {unit}", skipped)
@@ -88,7 +91,7 @@ def _find_names(sample: list[Record], source: str, request: Request) -> tuple[li
     if named and not (given and len(set(sample[index].cells)) < len(sample[index].cells) == len(given)):
         return _fitted(sample[index].cells, sample[index + 1 :]), sample[index].line, index + 1
     names = _given_names(sample[index:], source, request)
-    if named or header or (header is None and _is_second_header(sample[index:])):
+    if named or header:
         return names, sample[index].line, index + 1
     return names, 0, index
 
@@ -98,7 +101,8 @@ def _first_full(sample: list[Record], skip_words: bool) -> int:
     width = usual_width(sample)
     most = max(_filled(cells) for _, cells in sample)
     for index, (_, cells) in enumerate(sample):
-        if len(cells) >= width - 1 and _filled(cells) >= min(2, most) and not cells[0].startswith("# "):
+        is_comment = cells[0].startswith("#") and len(cells) != width
+        if len(cells) >= width - 1 and _filled(cells) >= min(2, most) and not is_comment:
             below = sample[index + 1 :]
             lower = skip_words and _is_second_header(below) and _filled(below[0].cells) >= _filled(cells)
             return index + lower
@@ -124,7 +128,7 @@ def _fitted(names: list[str], below: list[Record]) -> list[str]:
     if len(names) == width - 1 and all(cells[-1].strip() for _, cells in below if len(cells) == width):
         # R writes row names without a heading. They differ from row to row, unlike most other first columns.
         firsts = [cells[0] for _, cells in below if len(cells) == width]
-        if len(set(firsts)) == len(firsts) == len(below) > 2:
+        if len(set(firsts)) == len(firsts) == sum(len(cells) > 1 for _, cells in below) > 2:
             return ["", *names]
     return [names[0].removeprefix("# "), *names[1:]]
 

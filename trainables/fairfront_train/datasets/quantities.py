@@ -80,7 +80,7 @@ def looks_like(cells: pd.Series) -> str | None:
     if cells.dtype.kind == "M":
         return "date"
     texts: list[str] = []
-    for sample in (cells.iloc[:: max(1, len(cells) // 50)], cells):
+    for sample in (cells.iloc[:: max(1, len(cells) // 40)], cells):
         texts = texts or [text for text in map(spell, sample.tolist()) if not is_gap(text)][:_SAMPLE]
     if 2 * sum(bool(_readings(text)[0]) for text in texts) >= len(texts) > 0:
         return "number"
@@ -107,10 +107,14 @@ def _plain_numbers(cells: pd.Series, mark: str | None) -> NDArray[np.float64] | 
     if cells.dtype.kind in "fiub":
         return cells.to_numpy(np.float64, na_value=np.nan)
     if isinstance(cells.dtype, pd.ArrowDtype):
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        texts = pa.array(cells.array)
         with suppress(ValueError, NotImplementedError):
-            if mark != "." and cells.str.contains(".", regex=False).any():
-                return None
-            return cells.mask(cells == "").astype("float64[pyarrow]").to_numpy(np.float64, na_value=np.nan)
+            if mark == "." or not pc.any(pc.match_substring(texts, ".")).as_py():
+                numbers = pc.if_else(pc.equal(texts, ""), None, texts).cast(pa.float64())
+                return numbers.to_numpy(zero_copy_only=False)
     return None
 
 
@@ -127,7 +131,9 @@ def _written_numbers(table: Table, name: str, options: ReadOptions, notation: No
     codes, texts = distinct(table.columns[name])
     parsed = {index: _readings(text) for index, text in _present(texts, options.missing).items()}
     shown = {next(iter(readings)) for readings, _ in parsed.values() if len(readings) == 1}
-    mark = options.decimal or (next(iter(shown)) if len(shown) == 1 else None if shown else notation.decimal)
+    mark: str | None = options.decimal
+    if mark is None:
+        mark = next(iter(shown)) if len(shown) == 1 else None if shown else notation.decimal
     some_whole = any(texts[index].lstrip("-").isdigit() for index in parsed)
 
     def in_doubt(text: str) -> bool:

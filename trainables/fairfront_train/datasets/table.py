@@ -15,7 +15,7 @@ from fairfront_train.datasets.spec import ReadOptions
 from fairfront_train.datasets.values import is_number, name_key, quoted, spell, value_key
 from fairfront_train.errors import InputError, suggest
 
-SECOND_HEADER = "second header row"
+SECOND_HEADER = "row of names or units"
 VECTORS = "vectors"
 """The name of a matrix that came without one."""
 
@@ -184,8 +184,10 @@ def _add(table: Table, name: str, cells: pd.Series) -> None:
         if (matrix := _stacked(table, name, cells)) is not None:
             table.matrices[name] = matrix
             return
-        cells = cells.infer_objects()
-        cells = as_text(cells) if cells.dtype == object else cells
+        inferred = cells.infer_objects()
+        # Integers with gaps would become floats, which spell 1 as 1.0 and round long identifiers.
+        widened = inferred.dtype.kind == "f" and pd.api.types.infer_dtype(cells) == "integer"
+        cells = as_text(cells) if widened or inferred.dtype == object else inferred
     table.columns[name] = cells
 
 
