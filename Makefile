@@ -38,3 +38,9 @@ chaos: install
 
 bench-epoch: install
 	$(BIN)/python benchmarks/epoch.py
+
+bench-front: install
+	$(BIN)/python benchmarks/front.py "$(DATA)"
+
+bench-driver: install
+	$(BIN)/python benchmarks/driver.py

@@ -15,6 +15,7 @@ from fairfront_train.scores import HIGHER_IS_BETTER, METRICS
 
 Metrics = Mapping[str, float]
 
+_LEAST_SPAN = 0.1
 _COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 _LIMIT = re.compile(r"\s*(\w+)\s*(<=|>=|<|>)\s*((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(%?)\s*")
 
@@ -92,8 +93,9 @@ def non_dominated(points: Sequence[Metrics], objectives: Sequence[str]) -> list[
 def nearest_to_ideal(points: Sequence[Metrics], objectives: Sequence[str]) -> int:
     """The index of the point nearest to the best of each objective, each scaled by its range."""
     matrix = costs(points, objectives)
-    span = np.ptp(matrix, axis=0)
-    scaled = (matrix - matrix.min(axis=0)) / np.where(span > 0, span, 1)
+    # Stretching a narrow range would give a difference within the noise the weight of a large one.
+    span = np.maximum(np.ptp(matrix, axis=0), _LEAST_SPAN)
+    scaled = (matrix - matrix.min(axis=0)) / span
     return int(np.linalg.norm(scaled, axis=1).argmin())
 
 

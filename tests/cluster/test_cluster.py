@@ -1,4 +1,4 @@
-"""A real cluster of separate machines that share no folder. The tests run in order, and the last wrecks it."""
+"""A real cluster of machines that share no folder. The tests run in order, and the last wrecks it."""
 
 import json
 import re

@@ -172,9 +172,7 @@ def main():
     with TemporaryDirectory() as base:
         struck = chaos(Path(base), arguments.faults, arguments.seed, lambda line: print(line, flush=True))
     assert struck.total() == arguments.faults, f"the study ended after {struck.total()} faults"
-    print(
-        f"The record, the mirror and the uninterrupted study agree after {struck.total()} faults: {dict(struck)}"
-    )
+    print(f"Record, mirror and uninterrupted study agree after {struck.total()} faults: {dict(struck)}")
 
 
 if __name__ == "__main__":

@@ -45,6 +45,13 @@ def test_the_recommended_point_is_the_knee():
     assert pareto.nearest_to_ideal(front, ["accuracy", "leakage"]) == 1
 
 
+def test_a_sliver_of_accuracy_does_not_outweigh_six_points_of_leakage():
+    front = [
+        {"accuracy": a, "leakage": b} for a, b in [(0.855, 0.85), (0.849, 0.64), (0.846, 0.58), (0.839, 0.57)]
+    ]
+    assert pareto.nearest_to_ideal(front, ["accuracy", "leakage"]) == 2
+
+
 def test_limits():
     assert pareto.parse_limits("leakage ≤ 55% and accuracy>.8, gap<1e-1") == [
         Limit("leakage", "<=", 0.55),

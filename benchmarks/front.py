@@ -1,0 +1,99 @@
+"""Runs the studies behind the table of fronts in docs/benchmarks.md, and prints it.
+
+python benchmarks/front.py FOLDER [--only adult/default ...]
+
+FOLDER holds emoji_skewed.csv and law_school.csv. The studies go to runs/front and resume when repeated.
+"""
+
+import argparse
+from importlib import resources
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import fairfront
+from fairfront.record import load
+
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+SPACES = {"default": "default", "core": "core", "width-32": {"extends": "default", "width": 32}}
+STUDIES = [f"{data}/{space}" for data in ("adult", "emoji") for space in SPACES] + ["law/default", "law/core"]
+COLUMNS = ("accuracy", "auc", "gap", "leakage")
+
+
+def embedded(source: Path, target: Path) -> Path:
+    """The tweets as frozen, mean-pooled vectors."""
+    if not target.exists():
+        import torch
+        from transformers import AutoModel, AutoTokenizer
+
+        rows = pd.read_csv(source, keep_default_na=False)
+        tokenizer, model = AutoTokenizer.from_pretrained(ENCODER), AutoModel.from_pretrained(ENCODER).eval()
+        texts = rows.pop("text").to_numpy()
+        vectors = np.empty((len(texts), model.config.hidden_size), np.float32)
+        for batch in np.array_split(np.argsort([len(text) for text in texts]), len(texts) // 64):
+            tokens = tokenizer(list(texts[batch]), padding=True, truncation=True, return_tensors="pt")
+            mask = tokens["attention_mask"].unsqueeze(-1)
+            with torch.no_grad():
+                vectors[batch] = (model(**tokens).last_hidden_state * mask).sum(1) / mask.sum(1)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        np.savez(target, vectors=vectors, **{name: column.to_numpy(str) for name, column in rows.items()})
+    return target
+
+
+def data_keys(name: str, folder: Path, out: Path) -> dict:
+    if name == "adult":
+        adult = resources.files("fairfront") / "demo_data" / "adult.csv.gz"
+        return {"data": str(adult), "label": "income", "protected": "sex"}
+    if name == "law":
+        return {"data": folder / "law_school.csv", "label": "pass_bar", "protected": "race"}
+    vectors = embedded(folder / "emoji_skewed.csv", out / "emoji_skewed.npz")
+    return {"data": vectors, "label": "label", "protected": "dialect", "split": "split"}
+
+
+def is_useful(name: str, point: dict, baseline: dict) -> bool:
+    """The bar for accuracy, and on the tweets for the gap, that a point must clear."""
+    if name == "emoji":
+        return point["accuracy"] >= baseline["accuracy"] and point["gap"] <= baseline["gap"] / 3
+    return point["accuracy"] >= (0.83 if name == "adult" else baseline["accuracy"] - 0.01)
+
+
+def row(name: str, space: str, trial, note: str) -> str:
+    low, high = trial.test_scores.intervals["leakage"]
+    figures = " | ".join(f"{100 * trial.test[metric]:.1f}" for metric in COLUMNS)
+    return f"| {name} | {space} | {figures} ({100 * low:.1f} to {100 * high:.1f}) | {note} |"
+
+
+def rows(name: str, space: str, folder: Path) -> list[str]:
+    results = load(folder)
+    baseline, target = results.baseline, 0.56 if name == "emoji" else 0.55
+    useful = [trial for trial in results.front if is_useful(name, trial.dev, baseline.dev)]
+    accurate = [trial for trial in results.front if trial.dev["accuracy"] >= baseline.dev["accuracy"]]
+    # Chosen on dev. With no point over the bar, the gap is waived.
+    chosen = min(useful or accurate or results.front, key=lambda trial: trial.dev["leakage"])
+    hits = [
+        t for t in results.front if is_useful(name, t.test, baseline.test) and t.test["leakage"] <= target
+    ]
+    note = f"{len(hits)} of {len(results.front)}"
+    first = [row(name, "no adversary", baseline, "")] if space == "default" else []
+    return [*first, row(name, f"`{space}`, trial {chosen.number}", chosen, note)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", nargs="+", choices=STUDIES, default=STUDIES)
+    parser.add_argument("--out", type=Path, default=Path("runs/front"))
+    arguments = parser.parse_args()
+    table = ["| Data | Space | Accuracy | AUC | Gap | Leakage | Front points on target |", "|---" * 7 + "|"]
+    for study in arguments.only:
+        name, space = study.split("/")
+        folder = arguments.out / f"{name}-{space}"
+        keys = data_keys(name, arguments.folder, arguments.out)
+        fairfront.run(**keys, space=SPACES[space], trials=60, confirm_seeds=0, out=folder)
+        table += rows(name, space, folder)
+    print("\n".join(table))
+
+
+if __name__ == "__main__":
+    main()
