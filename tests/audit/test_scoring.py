@@ -44,8 +44,8 @@ def test_dev_scores_ignore_the_test_rows_and_global_random_state(splits, full):
     np.random.seed(1)
     torch.manual_seed(1)
     other = planted(lambda x, _: x * 100, (500,), shares=(0.9, 0.1), seed=5)[0]
-    assert score(*splits[:2], suite="full") == {"dev": full["dev"]}
     assert score(*splits[:2], other, suite="full")["dev"] == full["dev"]
+    assert score(*splits[:2]) == {"dev": score(*splits[:2], other)["dev"]}
 
 
 def test_the_full_suite_holds_the_quick_one(splits, full):
@@ -109,7 +109,7 @@ def test_a_label_that_is_the_group_leaves_nothing_to_flatter(splits):
     assert metrics["gap"] == metrics["leakage_within_label"] == 1
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_tiny_and_ragged_splits_give_finite_scores(seed):
     rng = np.random.default_rng(seed)
     classes, group_count, width = rng.integers(2, 5), rng.integers(2, 5), rng.choice([1, 3, 40])

@@ -34,11 +34,11 @@ class _Seen:
     def __init__(self, rows: Rows, scored: dict[str, Rows]) -> None:
         self.rows = rows
         self._views = Views(rows.x)
-        self._sources = {None: rows, **scored}
+        self._scored = scored
         self._cache: dict[tuple[View, int], Floats] = {}
 
     def view(self, view: View | None, split: str | None = None) -> Floats:
-        x = self._sources[split].x
+        x = self.rows.x if split is None else self._scored[split].x
         if view is None:
             return x
         if (view, id(x)) not in self._cache:

@@ -61,7 +61,7 @@ def percentile(draws: Floats) -> Estimate:
 
 def within(value: float, errors: Floats) -> Estimate:
     """From draws of a bound on the error. Unlike the percentiles of a gap's draws, this can reach 0."""
-    reach = np.quantile(errors, 0.95)
+    reach = float(np.quantile(errors, 0.95))
     return _estimate(value, value - reach, value + reach)
 
 
