@@ -19,7 +19,7 @@ from fairfront.record import load
 from fairfront.tracking import sync, ui
 from fairfront_train.errors import InputError
 from tests.reporting.synthetic import HOSTILE
-from tests.tracking.checks import assert_mirrors, experiment_of, runs_of, summary_run, trial_runs
+from tests.tracking.checks import assert_mirrors, experiment_of, runs_of, trial_runs
 from tests.tracking.processes import has_ended, wait_until
 from tests.tracking.studies import new_study
 
@@ -135,16 +135,22 @@ def check_charts(page, results):
 
 
 def check_summary(page, results, client, address):
-    page.get_by_role("link", name="Findings and report").click()
+    def follow(link):
+        """In this tab, where MLflow would open another and load itself again."""
+        page.goto(f"{address}/{link}")
+
+    findings, report = (
+        page.get_by_role("link", name=name, exact=True).get_attribute("href")
+        for name in ("Findings", "Report")
+    )
+    follow(findings)
     runs, best = trial_runs(client, results), results.recommended.number
     link = page.locator(f'table a[href*="{runs[best].info.run_id}"]')
     expect(link).to_have_text(str(best), timeout=BROWSER_MILLISECONDS)
-    report = page.request.get(
-        f"{address}/get-artifact?path=report.html&run_id={summary_run(client, results).info.run_id}"
-    )
-    assert report.text().lower().startswith("<!doctype html>")
-
-    page.goto(f"{address}/{link.get_attribute('href')}")
+    follow(link.get_attribute("href"))
     page.get_by_text(f"fairfront export DIR --trial {best} ").wait_for()
     page.goto(page.url.replace(runs[best].info.run_id, runs[7].info.run_id))
     page.get_by_text("This trial failed: " + " ".join(HOSTILE["failure"].split()), exact=True).wait_for()
+
+    follow(report)
+    page.frame_locator("iframe").locator(".js-plotly-plot .point").first.wait_for()

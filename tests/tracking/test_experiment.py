@@ -1,5 +1,6 @@
 """The mirror as a function of the record, on a real MLflow database."""
 
+import json
 import math
 import random
 import shutil
@@ -109,7 +110,8 @@ def test_a_study_is_a_run_for_each_trial_and_a_summary(client, folder, tmp_path)
 
     summary = summary_run(client, results)
     assert history(client, summary, "hypervolume") == list(results.hypervolume_by_trial.items())
-    assert summary.data.tags["fingerprint.dev"] == results.fingerprint["dev"]
+    fingerprint = client.download_artifacts(summary.info.run_id, "fingerprint.json", str(tmp_path))
+    assert json.loads(Path(fingerprint).read_text()) == results.fingerprint
     files = {file.path for file in client.list_artifacts(summary.info.run_id)}
     assert files == {"report.html", "front.csv", "spec.yaml", "fingerprint.json", "hypervolume.csv"}
     for trial in results.front:
@@ -199,7 +201,7 @@ def test_a_long_curve_cut_between_batches_has_one_point_for_each_step(client, fo
     spy = Spy(client, dies_after=5)
     with pytest.raises(Killed):
         sync(spy, folder, results)
-    assert spy.writes[-1] == "log_batch" and "accuracy" not in trial_runs(client, results)[0].data.metrics
+    assert 0 < len(history(client, trial_runs(client, results)[0], "epoch/dev_accuracy")) < 450
     sync(client, folder, results)
     assert_mirrors(client, results)
 

@@ -1,6 +1,6 @@
 """`fairfront ui` and `fairfront sync`."""
 
-import threading
+import os
 from collections.abc import Callable
 from itertools import count
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from fairfront.errors import StudyError
 from fairfront.terminal import printable, stderr, stdout
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The study's folder.")]
@@ -21,13 +22,14 @@ def ui(
 ) -> None:
     """Open the study's Pareto charts in MLflow, served on this machine only."""
     from fairfront import tracking
-    from fairfront.tracking.commands import study_target
+    from fairfront.tracking.commands import LOG, study_target
 
     with tracking.ui(folder, port=port, on_change=_progress()) as link:
         stdout().print(printable(link))
         if not study_target(folder).server:
             stderr().print("Open the link in a browser. Ctrl-C stops the server.")
-            threading.Event().wait()
+            os.wait()
+            raise StudyError(f"MLflow's server has stopped. Details are in {folder / LOG}.")
 
 
 def sync(

@@ -72,10 +72,9 @@ class StudyExperiment:
         note = notes.summary_note(results, paths, views.view_path(runs.experiment))
         runs.put(plans.summary_plan(results, note))
 
-        summary_path = views.run_path(runs.experiment, runs.id(plans.SUMMARY))
-        tags = views.view_tags(results.objectives, trial_plans) | {
-            plans.NOTE_TAG: notes.experiment_note(summary_path)
-        }
+        summary_path = partial(views.run_path, runs.experiment, runs.id(plans.SUMMARY))
+        tags = views.view_tags(results.objectives, trial_plans)
+        tags[plans.NOTE_TAG] = notes.experiment_note(summary_path(), summary_path("report.html"))
         for name, value in tags.items():
             if experiment.tags.get(name) != value:
                 client.set_experiment_tag(runs.experiment, name, value)

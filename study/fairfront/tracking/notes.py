@@ -17,9 +17,9 @@ _PAD = "\u2003\u200b|"
 _HEADLINE = ("accuracy", "gap", "leakage")
 
 
-def experiment_note(summary_path: str) -> str:
+def experiment_note(summary_path: str, report_path: str) -> str:
     key = "Orange: recommended. Blue: the front. Green: no adversary. Grey: dominated."
-    return f"[Findings and report]({summary_path}) · {key}"
+    return f"[Findings]({summary_path}) · [Report]({report_path}) · {key}"
 
 
 def trial_note(trial: Trial) -> str:
@@ -44,8 +44,8 @@ def summary_note(results: Results, links: Mapping[int, str], charts_path: str) -
     opening = ""
     for sentence in map(_literal, summary_sentences(results)):
         if len(opening) + len(sentence) < _LONGEST_NOTE // 2:
-            opening += sentence + " "
-    opening += f"\n\n[Pareto charts]({charts_path}) · The full report is `report.html`, under Artifacts."
+            opening += f"- {sentence}\n"
+    opening += f"\n[Pareto charts]({charts_path}) · The full report is `report.html`, under Artifacts."
     if not results.recommended:
         return opening
     table, legend, *_ = front_markdown(results, lambda trial: links[trial.number]).split("\n\n")

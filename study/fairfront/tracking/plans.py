@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import re
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -133,13 +134,12 @@ def trial_plan(trial: Trial, role: Role, on_front: bool) -> Plan:
 
 def summary_plan(results: Results, note: str) -> Plan:
     """Later trials revise the hypervolume at earlier ones, so the curve waits until the study has stopped."""
-    started = min((trial.started for trial in results.trials[:1]), default=0.0)
-    ended = max((trial.started + trial.seconds for trial in results.trials), default=0.0)
+    started = _milliseconds(results.trials[0].started if results.trials else time.time())
     tags = {
         "fairfront.summary": "true",
         "objectives": ", ".join(results.objectives),
         "constraints": ", ".join(map(str, results.constraints)),
-        **{f"fingerprint.{safe_name(part)}": value for part, value in results.fingerprint.items()},
+        "fingerprint": digest(results.fingerprint),
         **{f"version.{safe_name(package)}": value for package, value in results.versions.items()},
     }
     volumes = results.hypervolume_by_trial if results.state != "running" else {}
@@ -147,8 +147,8 @@ def summary_plan(results: Results, note: str) -> Plan:
         key=SUMMARY,
         name="summary",
         status="FINISHED",
-        started=_milliseconds(started),
-        ended=_milliseconds(ended),
+        started=started,
+        ended=started,
         params={},
         tags={name: safe_value(value) for name, value in tags.items() if value} | {NOTE_TAG: note},
         scores=[],

@@ -162,7 +162,7 @@ class Runs:
     def _log_data(self, run: Stored, plan: Plan, tags: dict[str, str]) -> None:
         if plan.curves and _CURVES_TAG not in run.tags:
             self._log(run, [], {}, {_CURVES_TAG: plan.curves_digest})
-        metrics = [Metric(key, value, run.started, step) for key, step, value in plan.curves + plan.scores]
+        metrics = [Metric(key, value, run.started, step) for key, step, value in plan.scores + plan.curves]
         self._log(run, metrics, plan.params, tags | {_DATA_TAG: plan.data_digest})
         run.params, run.latest = plan.params, _latest(plan)
 

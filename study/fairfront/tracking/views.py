@@ -15,8 +15,9 @@ def view_path(experiment: str, view: str = _FRONT) -> str:
     return f"#/experiments/{experiment}/runs?{query}"
 
 
-def run_path(experiment: str, run: str) -> str:
-    return f"#/experiments/{experiment}/runs/{run}?{_CLASSIC_LAYOUT}"
+def run_path(experiment: str, run: str, artifact: str | None = None) -> str:
+    page = f"{run}/artifacts/{artifact}" if artifact else run
+    return f"#/experiments/{experiment}/runs/{page}?{_CLASSIC_LAYOUT}"
 
 
 def view_tags(objectives: Sequence[str], plans: Iterable[Plan]) -> dict[str, str]:
