@@ -10,16 +10,19 @@ if TYPE_CHECKING:
     from fairfront.models import encode, load_model, predict
     from fairfront.queries import Study, front, load, status, trials
     from fairfront.reporting.api import compare, report
+    from fairfront.reporting.comparison import Comparison
     from fairfront.service.client import list_studies, logs, stop, submit
     from fairfront.studies import demo, resume, run
     from fairfront.tracking import sync, ui
-    from fairfront.vector_audit import audit
+    from fairfront.vector_audit import Audit, audit
     from fairfront_train.bundle import Model
     from fairfront_train.errors import InputError
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Audit",
+    "Comparison",
     "InputError",
     "Model",
     "Study",
@@ -56,10 +59,11 @@ _HOMES = {
     "fairfront.models": ("encode", "load_model", "predict"),
     "fairfront.queries": ("Study", "front", "load", "status", "trials"),
     "fairfront.reporting.api": ("compare", "report"),
+    "fairfront.reporting.comparison": ("Comparison",),
     "fairfront.service.client": ("list_studies", "logs", "stop", "submit"),
     "fairfront.studies": ("demo", "resume", "run"),
     "fairfront.tracking": ("sync", "ui"),
-    "fairfront.vector_audit": ("audit",),
+    "fairfront.vector_audit": ("Audit", "audit"),
     "fairfront_train.bundle": ("Model",),
     "fairfront_train.errors": ("InputError",),
 }

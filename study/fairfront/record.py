@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import optuna
 from optuna.distributions import BaseDistribution
@@ -232,7 +232,7 @@ def quiet_optuna() -> Iterator[None]:
         optuna.logging.set_verbosity(verbosity)
 
 
-def directions(objectives: list[str]) -> list[str]:
+def directions(objectives: list[str]) -> list[Literal["minimize", "maximize"]]:
     return ["maximize" if name in HIGHER_IS_BETTER else "minimize" for name in objectives]
 
 

@@ -46,7 +46,7 @@ def run(
     """
     keys |= {"label": label, "protected": protected, "out": out}
     if data is None or isinstance(data, str | os.PathLike):
-        return run_spec(data and os.fspath(data), keys, quiet=quiet)
+        return run_spec(None if data is None else os.fspath(data), keys, quiet=quiet)
     if isinstance(data, Mapping) and all(isinstance(path, str | os.PathLike) for path in data.values()):
         return run_spec(None, keys | {"data": data}, quiet=quiet)
     # Staged outside the study, whose own copy must survive if this data turns out to differ.

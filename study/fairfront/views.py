@@ -21,7 +21,7 @@ def status_json(results: Results) -> dict[str, Any]:
         "name": results.name,
         "state": results.state,
         "trials": results.trials_wanted,
-        **{state: states[state] for state in ("complete", "pruned", "failed", "running")},  # type: ignore[index]
+        **{state: states[state] for state in ("complete", "pruned", "failed", "running")},
         "front": [trial.number for trial in results.front],
         "recommended": results.recommended.number if results.recommended else None,
     }

@@ -3,6 +3,7 @@
 import base64
 import json
 import zlib
+from dataclasses import replace
 from typing import Any
 
 from fairfront.pareto import Limit
@@ -23,8 +24,10 @@ def unpack(word: str) -> Any:
 
 def results_from_json(stored: dict[str, Any]) -> Results:
     def trial(fields: dict[str, Any]) -> Trial:
-        scores = {key: fields[key] and Scores(**fields[key]) for key in ("dev_scores", "test_scores")}
+        scores: dict[str, Any] = {
+            key: fields[key] and Scores(**fields[key]) for key in ("dev_scores", "test_scores")
+        }
         return Trial(**fields | scores)
 
     constraints = [Limit(**limit) for limit in stored["constraints"]]
-    return Results(**stored | {"constraints": constraints, "trials": [trial(t) for t in stored["trials"]]})
+    return replace(Results(**stored), constraints=constraints, trials=[trial(t) for t in stored["trials"]])

@@ -1,0 +1,56 @@
+"""What a release has stored must open in every later one. Never regenerate these fixtures: add new ones."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fairfront
+from fairfront import definition
+from fairfront.record import Record
+from fairfront.spec import validate
+from tests.study import small
+
+
+@pytest.fixture(
+    params=sorted((Path(__file__).parents[1] / "fixtures").glob("format-*")), ids=lambda p: p.name
+)
+def stored(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "stored")
+
+
+def assert_predicts_as_it_did(model, stored):
+    expected, predicted = (
+        pd.read_csv(stored / "predictions.csv"),
+        fairfront.predict(model, stored / "data.csv"),
+    )
+    assert predicted["prediction"].tolist() == expected["prediction"].tolist()
+    np.testing.assert_allclose(predicted.iloc[:, 1:], expected.iloc[:, 1:], atol=1e-5)
+
+
+def test_a_stored_model_predicts_as_it_did(stored):
+    assert_predicts_as_it_did(stored / "model", stored)
+
+
+def test_a_stored_study_gives_its_front_its_report_and_its_model(stored):
+    expected = json.loads((stored / "front.json").read_text())
+    front = fairfront.front(stored / "out")
+    assert [{key: point[key] for key in expected[0]} for point in front] == expected
+    assert "is recommended" in fairfront.report(stored / "out").read_text()
+    fairfront.export(stored / "out", out=stored / "again")
+    assert_predicts_as_it_did(stored / "again", stored)
+
+
+def test_a_stored_study_accepts_its_data_and_goes_on_from_its_checkpoint(stored):
+    record = Record.open(stored / "out")
+    spec = validate(definition.stored_spec(record))
+    definition.check_same_spec(record, spec)
+    definition.check_same_data(record, definition.load_study_data(spec))
+    assert record.storage.load_checkpoint("search-4-0")
+    definition.update_spec(record, replace(spec, trials=6))
+    small.work_through(record.folder, most=2)
+    assert [trial["state"] for trial in fairfront.trials(record.folder)] == ["complete"] * 6
