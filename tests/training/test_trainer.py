@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from dataclasses import fields, replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -165,6 +166,13 @@ def test_every_setting_is_checked(name):
     for value in ("1", None, [1], float("inf")):
         with pytest.raises(InputError, match=name):
             TrainSettings(**{name: value})
+
+
+def test_the_manual_lists_every_setting():
+    manual = (Path(__file__).parents[2] / "docs" / "training.md").read_text(encoding="utf-8")
+    assert [
+        setting.name for setting in fields(TrainSettings) if f"| `{setting.name}` | `" not in manual
+    ] == []
 
 
 def test_settings_import_without_torch():

@@ -17,6 +17,7 @@ from fairfront_train.losses import weighted_cross_entropy
 from fairfront_train.network import Architecture, Network
 from fairfront_train.settings import TrainSettings
 from fairfront_train.step import Stepper
+from fairfront_train.tensors import keep_freed_memory
 
 _CURVE_STATISTICS_ROWS = 4096
 _HEAD_ITERATIONS = 100
@@ -31,6 +32,7 @@ class Trainer:
     """
 
     def __init__(self, dataset: Dataset, settings: TrainSettings, *, seed: int, device: str) -> None:
+        keep_freed_memory()
         self._settings, self._seed, self._device = settings, seed, torch.device(device)
         self._train = load_rows(dataset.train, settings.reweight, self._device)
         self._dev = load_rows(dataset.dev, settings.reweight, self._device)

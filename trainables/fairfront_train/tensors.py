@@ -25,6 +25,14 @@ def shared_tensor(array: np.ndarray, device: torch.device) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(array)).to(device)
 
 
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each step's activations back to the system, to be faulted in again.
+
+    It keeps free memory up to twice the largest block that it has seen freed, for blocks under 32 MiB.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)
+
+
 def initial_weights(*shape: int, inputs: int, generator: torch.Generator) -> nn.Parameter:
     """Drawn as `torch.nn.Linear` draws them."""
     bound = inputs**-0.5
