@@ -70,7 +70,10 @@ class Architecture:
         encoder, adversaries = dict(stored["encoder"]), stored["adversaries"]
         if (kind := encoder.pop("kind")) != "mlp":
             raise ValueError(f"unknown encoder {kind!r}")
-        parts = {"encoder": MlpShape(**encoder), "adversaries": adversaries and AdversaryShape(**adversaries)}
+        parts: dict[str, Any] = {
+            "encoder": MlpShape(**encoder),
+            "adversaries": adversaries and AdversaryShape(**adversaries),
+        }
         return cls(**stored | parts)
 
 
