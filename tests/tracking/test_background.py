@@ -75,6 +75,8 @@ def test_a_lost_reply_to_each_kind_of_write_makes_no_second_run(record, proxy, t
             "runs/update": (1,),
             "runs/log-batch": (2,),
         }
+        if kind == "runs/update" and seen[kind] == 3:
+            return "500"
         return "lose reply" if seen[kind] in lost.get(kind, ()) else None
 
     proxy.fault, warnings = lose_some, []
@@ -86,6 +88,7 @@ def test_a_lost_reply_to_each_kind_of_write_makes_no_second_run(record, proxy, t
     assert_mirrors(team, record.results())
     assert len(runs_of(team, record.results(), ViewType.ALL)) == seen["runs/create"] == 4
     assert not warnings
+    assert "Broken for Basic ***" in (record.folder / "mlflow.log").read_text()
     assert {sent for _, sent in proxy.requests} == {"Basic " + base64.b64encode(b"me:open/sesame").decode()}
     assert not [
         path for path in record.folder.rglob("*") if path.is_file() and b"sesame" in path.read_bytes()

@@ -39,6 +39,13 @@ def test_a_front_too_long_for_a_tag_keeps_the_recommended_model_and_says_what_is
     assert f"{sum(links[trial.number] not in note for trial in results.front)} more are" in note
 
 
+def test_the_charts_say_when_they_cannot_show_the_whole_front():
+    small, large = synthetic_results(24, epochs=1), synthetic_results(1, epochs=1)
+    large = replace(large, trials=[replace(large.trials[0], number=number) for number in range(101)])
+    assert "the front has 101" in notes.experiment_note(large, "#", "#")
+    assert "the front has" not in notes.experiment_note(small, "#", "#")
+
+
 def test_a_trials_note_gives_test_figures_first_and_its_doubts():
     trial = replace(synthetic_results(1).trials[0], doubts=["It *fails*."])
     note = notes.trial_note(trial)

@@ -74,7 +74,7 @@ class StudyExperiment:
 
         summary_path = partial(views.run_path, runs.experiment, runs.id(plans.SUMMARY))
         tags = views.view_tags(results.objectives, trial_plans)
-        tags[plans.NOTE_TAG] = notes.experiment_note(summary_path(), summary_path("report.html"))
+        tags[plans.NOTE_TAG] = notes.experiment_note(results, summary_path(), summary_path("report.html"))
         for name, value in tags.items():
             if experiment.tags.get(name) != value:
                 client.set_experiment_tag(runs.experiment, name, value)
@@ -118,6 +118,7 @@ class StudyExperiment:
         version = plans.digest(
             [(plan.data_digest, plan.tags) for plan in trial_plans],
             results.state,
+            results.folder,
             results.spec,
             results.trials_wanted,
             results.references,

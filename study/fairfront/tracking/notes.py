@@ -6,19 +6,22 @@ from textwrap import shorten
 from fairfront.credentials import redact
 from fairfront.reporting.display import percent
 from fairfront.reporting.summary import summary_sentences
-from fairfront.reporting.tables import front_markdown, markdown_text
+from fairfront.reporting.tables import front_markdown, markdown_text, shown_trials
 from fairfront.results import Results, Trial
 from fairfront_train.scores import Scores
 
 # MLflow allows a tag 8,000 characters.
 _LONGEST_NOTE = 7800
 _LONGEST_TEXT = 600
+_RUNS_PLOTTED = 100
 _PAD = "\u2003\u200b|"
 _HEADLINE = ("accuracy", "gap", "leakage")
 
 
-def experiment_note(summary_path: str, report_path: str) -> str:
+def experiment_note(results: Results, summary_path: str, report_path: str) -> str:
     key = "Orange: recommended. Blue: the front. Green: no adversary. Grey: dominated."
+    if len(shown_trials(results)) > _RUNS_PLOTTED:
+        key = f"**At first only {_RUNS_PLOTTED} runs are plotted; the front has {len(results.front)}.** {key}"
     return f"[Findings]({summary_path}) · [Report]({report_path}) · {key}"
 
 

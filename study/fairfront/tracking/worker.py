@@ -8,6 +8,7 @@ import json
 import logging
 import os
 import queue
+import re
 import sys
 import threading
 import time
@@ -105,6 +106,11 @@ class Worker:
         print(json.dumps(fields), file=self._replies, flush=True)
 
 
+def _scrubbed(text: str) -> str:
+    """A gateway's error page may quote the request's Authorization header."""
+    return re.sub(r"\b(Basic|Bearer) [\w+/=.~-]+", r"\1 ***", redact(text))
+
+
 def _cause(error: BaseException) -> str:
     """The error in a line. MLflow wraps a network error in several layers of detail."""
     deepest = error
@@ -112,7 +118,7 @@ def _cause(error: BaseException) -> str:
         deepest = inner
     if isinstance(deepest, OSError) and deepest.strerror and not deepest.filename:
         return deepest.strerror
-    return " ".join(redact(str(error) or type(error).__name__).split())[:400]
+    return " ".join(_scrubbed(str(error) or type(error).__name__).split())[:400]
 
 
 class _RedactedStream:
@@ -123,7 +129,7 @@ class _RedactedStream:
 
     def write(self, text: str) -> int:
         try:
-            self._stream.write(redact(text))
+            self._stream.write(_scrubbed(text))
             self._stream.flush()
         except OSError:  # The disk is full; the mirror may be elsewhere.
             pass
