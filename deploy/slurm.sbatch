@@ -53,8 +53,8 @@ address=$head_ip:6379
 
 # Under /tmp, since Ray's socket paths must be short.
 scratch=$(mktemp -d /tmp/fairfront.XXXXXX)
-# Ends this job's own processes. `ray stop` would end every Ray on the node.
-trap 'jobs -p | xargs -r kill 2>/dev/null || true; wait; rm -rf "$scratch"' EXIT
+# Ends this job's own processes, deaf to the signal that a requeue brings. `ray stop` would end every Ray.
+trap 'trap "" TERM USR1; jobs -p | xargs -r kill 2>/dev/null || true; wait; rm -rf "$scratch"' EXIT
 trap 'fail "The time limit came before Ray was up. Ask for more time."' USR1
 trap 'exit $STOPPED' TERM
 

@@ -39,6 +39,14 @@ def nodes():
     return [{"Alive": True}] * alive + [{"Alive": False}]
 
 
+def end_head(*_):
+    """Slurm signals a job that it requeues, which may be while the script is cleaning up."""
+    time.sleep(0.1)
+    os.kill(os.getppid(), signal.SIGTERM)
+    time.sleep(0.1)
+    sys.exit()
+
+
 def ray(command, *arguments):
     options = dict(argument.partition("=")[::2] for argument in arguments)
     head = STAGE / "head"
@@ -48,6 +56,7 @@ def ray(command, *arguments):
     if os.environ.get("BROKEN") == role:
         return 1
     if role == "head":
+        signal.signal(signal.SIGTERM, end_head)
         head.write_text(f"{options['--node-ip-address']}:{options['--port']}")
     else:
         init(options["--address"])
