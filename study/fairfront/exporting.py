@@ -13,20 +13,12 @@ from fairfront.errors import StudyError
 from fairfront.model_card import model_card
 from fairfront.record import Record
 from fairfront.results import Results, Trial
-from fairfront.selection import by_number
 from fairfront.storage import Damaged
 from fairfront_train.bundle_files import DESCRIPTION, FORMAT, WEIGHTS
 from fairfront_train.errors import InputError
 
 _FILES = {WEIGHTS, DESCRIPTION, "README.md", "MLmodel", "requirements.txt", "python_env.yaml"}
 _NEEDED_TO_PREDICT = ("fairfront", "numpy", "pandas", "safetensors", "torch")
-
-
-def write_model(folder: str | Path, number: int, out: Path) -> None:
-    """Exports a trial with the scores that the record holds."""
-    record = Record.open(folder)
-    results = record.results()
-    write_files(model_files(record, results, by_number(results, number)), out)
 
 
 def check_destination(out: Path) -> None:

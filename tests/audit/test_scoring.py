@@ -37,6 +37,8 @@ def test_every_metric_is_a_plain_fraction_inside_its_interval(full):
             assert 0 <= found.intervals[name][0] <= value <= found.intervals[name][1] <= 1
             assert np.ptp(found.intervals[name]) > 0.02
         assert found.metrics["leakage"] == max(found.attackers.values())
+        on_logits = [score for name, score in found.attackers.items() if "/output_" in name]
+        assert found.metrics["leakage"] >= found.metrics["leakage_output"] == max(on_logits)
         assert json.loads(json.dumps(asdict(found), allow_nan=False)) == asdict(found)
 
 

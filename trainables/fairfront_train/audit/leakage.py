@@ -30,6 +30,11 @@ class Leakage:
         names = np.array(self.names)
         return {name: float(self.draws[names == name, 0].max()) for name in self.names}
 
+    def with_output(self, output: "Leakage") -> "Leakage":
+        """The logits are a function of h, so whoever reads the attribute from them has read it from h."""
+        names = [name.replace("/", "/output_", 1) for name in output.names]
+        return Leakage(self.names + names, np.vstack([self.draws, output.draws]), self.chance)
+
     def linear(self) -> Estimate:
         return strongest(self.draws[np.char.startswith(self.names, f"{LINEAR_SVC.kind}/")], self.chance)
 

@@ -75,16 +75,15 @@ def score_model(
             weights = resampling(persons, stream(seed, "bootstrap", name))
         confusion = Confusion(split.labels, encoded.logits, split.groups, len(schema.groups), weights)
         attacked = weights[rows.positions]
-        found = leakage(from_h[name], rows.groups, attacked)
+        at_output = leakage(from_output[name], outputs.groups, weights[outputs.positions])
+        found = leakage(from_h[name], rows.groups, attacked).with_output(at_output)
         estimates = {
             **task_metrics(confusion, split.labels, encoded.logits, weights),
             **gaps(confusion, schema.positive),
             **_against_adversaries(encoded, found, weights),
             "leakage": found.estimate(),
             "leakage_linear": found.linear(),
-            "leakage_output": leakage(
-                from_output[name], outputs.groups, weights[outputs.positions]
-            ).estimate(),
+            "leakage_output": at_output.estimate(),
             "leakage_within_label": leakage_within_label(
                 from_label[name], rows.groups, rows.labels, attacked
             ),
