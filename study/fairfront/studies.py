@@ -12,6 +12,7 @@ from typing import Any
 from fairfront import definition
 from fairfront.driver import REPORT, drive
 from fairfront.errors import StudyError
+from fairfront.execution.environment import JOB_CONFIG
 from fairfront.homes import home_for, home_of
 from fairfront.inspection import describe
 from fairfront.progress import Progress
@@ -126,7 +127,8 @@ def _continue(
 @contextmanager
 def _resumable(record: Record) -> Iterator[None]:
     """Says how to go on, whatever stops the study."""
-    resume_command = command("resume", record.folder)
+    # A job's copy of the data goes when the job does.
+    resume_command = "submit the job again" if JOB_CONFIG in os.environ else command("resume", record.folder)
     try:
         yield
     except (StudyError, OSError) as error:

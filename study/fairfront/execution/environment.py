@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 REAL_HOME = "FAIRFRONT_REAL_HOME"
-_JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 
 _ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -35,11 +35,11 @@ def ray_environment(scratch: Path, *, local: bool) -> dict[str, str]:
     if paths := environment.get("PYTHONPATH"):
         # The Ray process works in another folder.
         environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, paths.split(os.pathsep)))
-    if job := environment.get(_JOB_CONFIG):
+    if job := environment.get(JOB_CONFIG):
         # A job's working folder holds its data file, which Ray would copy to every worker.
         config = json.loads(job)
         config.get("runtime_env", {}).pop("working_dir", None)
-        environment[_JOB_CONFIG] = json.dumps(config)
+        environment[JOB_CONFIG] = json.dumps(config)
     if not local:
         return environment
     # Ray asks cloud metadata addresses who it is, unless this file is in the home folder.
