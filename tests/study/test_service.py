@@ -57,7 +57,7 @@ def test_data_too_large_to_ship_is_refused_unread(tmp_path):
         ({"database": "postgresql://ann:hunter2@127.0.0.1:1/x"}, "PGPASSWORD"),
         ({"storage": "s3://ann:hunter2@bucket/x"}, "AWS_"),
         ({"out": None}, "Give it a `name`"),
-        ({}, "No answer from http://127.0.0.1"),
+        ({}, "No answer from http://ann@127.0.0.1"),
     ],
 )
 def test_a_submission_that_cannot_work_is_refused_without_showing_a_password(
