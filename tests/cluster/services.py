@@ -5,9 +5,9 @@ import secrets
 from fairfront.tracking.target import QUIET_ENVIRONMENT
 from tests.study.processes import wait_for
 
-SECRETS = {name: secrets.token_hex(16) for name in ("PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "RAY_AUTH_TOKEN")}
-S3_KEYS = {"AWS_ACCESS_KEY_ID": "fairfront", "AWS_SECRET_ACCESS_KEY": SECRETS["AWS_SECRET_ACCESS_KEY"]}
-TOKEN = {"RAY_AUTH_TOKEN": SECRETS["RAY_AUTH_TOKEN"]}
+SECRETS = {name: secrets.token_hex(16) for name in ("postgres", "s3", "mlflow", "ray")}
+S3_KEYS = {"AWS_ACCESS_KEY_ID": "fairfront", "AWS_SECRET_ACCESS_KEY": SECRETS["s3"]}
+TOKEN = {"RAY_AUTH_TOKEN": SECRETS["ray"]}
 _RAY = TOKEN | {
     "RAY_AUTH_MODE": "token",
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -16,6 +16,11 @@ _RAY = TOKEN | {
     "RAY_health_check_period_ms": "1000",
     "RAY_health_check_timeout_ms": "3000",
     "RAY_health_check_failure_threshold": "4",
+}
+_MLFLOW_SERVER = QUIET_ENVIRONMENT | {
+    "MLFLOW_AUTH_ADMIN_USERNAME": "admin",
+    "MLFLOW_AUTH_ADMIN_PASSWORD": SECRETS["mlflow"],
+    "MLFLOW_FLASK_SERVER_SECRET_KEY": secrets.token_hex(16),
 }
 # PostgreSQL refuses to run as root.
 _NOT_ROOT = ("unshare", "--map-user=1000", "--map-group=1000")
@@ -28,20 +33,22 @@ _MAKE_BUCKET = (
 class Services:
     def __init__(self, lab):
         self._lab = lab
-        self.host = host = lab.host("services", S3_KEYS | QUIET_ENVIRONMENT)
+        self.host = host = lab.host("services", S3_KEYS | _MLFLOW_SERVER)
         at = host.address
         self.s3 = S3_KEYS | {"AWS_ENDPOINT_URL": f"http://{at}:8333", "AWS_REGION": "us-east-1"}
         self.settings = self.s3 | {
-            "FAIRFRONT_DATABASE": f"postgresql://fairfront:{SECRETS['PGPASSWORD']}@{at}/postgres",
+            "FAIRFRONT_DATABASE": f"postgresql://fairfront:{SECRETS['postgres']}@{at}/postgres",
             "FAIRFRONT_STORAGE": "s3://studies/lab",
             "MLFLOW_TRACKING_URI": f"http://{at}:5000",
+            "MLFLOW_TRACKING_USERNAME": "admin",
+            "MLFLOW_TRACKING_PASSWORD": SECRETS["mlflow"],
         }
-        host.shell(f"mkdir s3 && echo {SECRETS['PGPASSWORD']} > password")
+        host.shell(f"mkdir s3 && echo {SECRETS['postgres']} > password")
         weed = (
             "server -dir=s3 -ip=127.0.0.1 -master.telemetry=false -master.volumeSizeLimitMB=64 -volume.max=30"
         )
         host.start("weed", *weed.split(), "-s3", f"-s3.ip.bind={at}", "-s3.port.iceberg=0")
-        mlflow = "server --workers 1 --backend-store-uri sqlite:///mlflow.db"
+        mlflow = "server --app-name basic-auth --workers 1 --backend-store-uri sqlite:///mlflow.db"
         host.start("mlflow", *mlflow.split(), "--host", at, "--allowed-hosts", f"{at}:5000")
         host.run(
             *_NOT_ROOT, "initdb", "-D", "pg", "-U", "fairfront", "--pwfile=password", "-A", "scram-sha-256"
