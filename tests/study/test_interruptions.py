@@ -67,3 +67,10 @@ def test_a_killed_worker_and_lost_ray_files_change_nothing_and_respect_the_concu
     assert most_running == 1
     assert small.substance(folder) == small.substance(finished)
     assert_mirror_agrees(folder)
+
+
+def test_trials_that_ray_ends_for_want_of_memory_fail_and_stop_the_study_with_that_reason(tmp_path):
+    always_short = os.environ | {"RAY_memory_usage_threshold": "0.0001", "RAY_min_memory_free_bytes": "-1"}
+    stopped = command("run", small.write_spec(tmp_path, trials=2), status=1, env=always_short)
+    assert "Every trial so far has failed, so the study has stopped:\n  2 × Out of memory" in stopped.stderr
+    assert "worker of" not in stopped.stderr

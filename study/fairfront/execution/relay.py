@@ -8,7 +8,6 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-import ray
 from ray import tune
 from ray.tune.search import Searcher
 
@@ -21,6 +20,7 @@ from fairfront.tasks import Outcome, Task
 from fairfront_train.errors import InputError
 
 _SECONDS_BETWEEN_COUNTS = 2.0
+_LONGEST_REASON = 500
 
 
 class Relay:
@@ -52,14 +52,13 @@ class Relay:
         else:
             self.tell(Done(key, Outcome(**json.loads(result["outcome"]))))
 
-    def failed(self, trial_id: str, error: BaseException | None) -> None:
+    def failed(self, trial_id: str, report: str) -> None:
         if (key := self._keys.pop(trial_id, None)) is None:
             return
-        if isinstance(error, ray.exceptions.OutOfMemoryError):
+        if "low on memory" in report:
             self.tell(Done(key, Outcome(failure="Out of memory: Ray ended its worker.")))
         else:
-            lines = str(getattr(error, "cause", None) or error).strip().splitlines()
-            self.tell(Lost(key, lines[0] if lines else "no reason given"))
+            self.tell(Lost(key, report.strip().rpartition("\n")[2][:_LONGEST_REASON]))
 
     def tell(self, event: Event) -> None:
         # Waiting for the answer has the next task ready while Tune still holds the finished one's actor.
@@ -96,7 +95,8 @@ class _Failures(_Stateless, tune.Callback):
     """A searcher learns that a trial failed, but not why."""
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        self._relay.failed(trial.trial_id, trial.get_pickled_error() or trial.get_error())
+        # Tune keeps Ray's out-of-memory error only as text.
+        self._relay.failed(trial.trial_id, Path(trial.error_file).read_text(errors="replace"))
 
 
 def serve(driver: Connection, scratch: Path) -> None:
