@@ -18,7 +18,7 @@ from fairfront_train.bundle_files import DESCRIPTION, FORMAT, WEIGHTS
 from fairfront_train.errors import InputError
 
 _FILES = {WEIGHTS, DESCRIPTION, "README.md", "MLmodel", "requirements.txt", "python_env.yaml"}
-_NEEDED_TO_PREDICT = ("fairfront", "numpy", "pandas", "safetensors", "torch")
+_NEEDED_TO_PREDICT = ("numpy", "pandas", "pyarrow", "safetensors", "torch")
 
 
 def check_destination(out: Path) -> None:
@@ -75,7 +75,11 @@ def model_files(record: Record, results: Results, trial: Trial) -> dict[str, str
         "README.md": model_card(results, trial),
         "MLmodel": yaml.safe_dump({"flavors": {"python_function": pyfunc}}),
         "python_env.yaml": yaml.safe_dump({"python": python, "dependencies": ["-r requirements.txt"]}),
-        "requirements.txt": "".join(
-            f"{name}=={header.versions[name].partition('+')[0]}\n" for name in _NEEDED_TO_PREDICT
-        ),
+        "requirements.txt": _requirements(header.versions),
     }
+
+
+def _requirements(versions: Mapping[str, str]) -> str:
+    # Named as a requirement, it would have pip fetch whatever bears that name on an index.
+    note = f"# Also install fairfront {versions['fairfront']} or later, from its source.\n"
+    return note + "".join(f"{name}=={versions[name].partition('+')[0]}\n" for name in _NEEDED_TO_PREDICT)

@@ -242,6 +242,9 @@ def _checks(attributes: dict[str, Any]) -> dict[str, Outcome]:
 
 
 def _method(settings: dict[str, Any]) -> str:
+    # Named apart, so that what the penalty achieves is not credited to the papers' methods.
+    if settings["lambda_mmd"] > 0:
+        return "adversary + MMD" if settings["k"] else "MMD"
     if settings["k"] < 2:
         return "single adversary" if settings["k"] else "no adversary"
     return "diverse ensemble" if settings["lambda_diff"] > 0 else "ensemble"

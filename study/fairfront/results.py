@@ -24,7 +24,7 @@ class Trial:
     params: dict[str, Any]
     """The training settings that the search chose or the spec fixed."""
     method: str
-    """`no adversary`, `single adversary`, `ensemble` or `diverse ensemble`."""
+    """`no adversary`, `single adversary`, `ensemble`, `diverse ensemble`, `adversary + MMD` or `MMD`."""
     baseline: str | None = None
     """The name of the baseline that this trial is, if any."""
     dev_scores: Scores | None = None

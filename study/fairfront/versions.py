@@ -6,7 +6,7 @@ from importlib import metadata
 
 from fairfront import __version__
 
-_PACKAGES = ("mlflow", "numpy", "optuna", "pandas", "ray", "safetensors", "scikit-learn", "torch")
+_PACKAGES = ("mlflow", "numpy", "optuna", "pandas", "pyarrow", "ray", "safetensors", "scikit-learn", "torch")
 
 
 def package_versions() -> dict[str, str]:

@@ -56,6 +56,17 @@ def test_the_sampler_leaves_a_region_that_fails_or_predicts_one_class(tmp_path, 
     assert [trial.params["lambda_adv"] <= 0.4 for trial in record.results().front] == [True]
 
 
+def test_a_model_with_a_kernel_penalty_is_not_named_after_the_papers_methods(tmp_path):
+    baselines = {"a": {"k": 1}, "b": {"k": 1, "lambda_mmd": 1.0}, "c": {"k": 0, "lambda_mmd": 1.0}}
+    record = small.create(tmp_path, space={"baselines": baselines}, trials=3)
+    play(record, lambda _: outcome())
+    assert [trial.method for trial in record.results().trials] == [
+        "single adversary",
+        "adversary + MMD",
+        "MMD",
+    ]
+
+
 def test_a_small_discrete_space_is_covered_before_anything_repeats(tmp_path):
     record = small.create(tmp_path, space={"k": [1, 2, 3], "width": [2, 4], "baselines": {}}, trials=6)
     play(record, lambda _: outcome())

@@ -52,7 +52,7 @@ STYLES = (
     Style("#56B4E9", "triangle-down", "v"),
     Style("#D55E00", "hexagon", "h"),
 )
-_METHODS = ("diverse ensemble", "single adversary", "ensemble", "no adversary")
+_METHODS = ("adversary + MMD", "single adversary", "ensemble", "no adversary", "diverse ensemble")
 
 
 def method_styles(trials: Sequence[Trial]) -> dict[str, Style]:

@@ -37,7 +37,7 @@ function knobScale(values) {
   const low = Math.log10(positive[0] ?? 1), high = Math.log10(positive.at(-1) ?? 1);
   const position = (value) => (value > 0 ? Math.max(low, Math.log10(value)) : low - Math.max(0.3, (high - low) / 4));
   let ticks = positive;
-  if (positive.length > 6) {
+  if (positive.length > 6 || (positive.length > 2 && !positive.every(Number.isInteger))) {
     const decades = Array.from({ length: Math.ceil(high) - Math.floor(low) + 1 }, (_, i) => Math.floor(low) + i);
     const steps = high - low > 2.5 ? [1] : high - low > 1.2 ? [1, 3] : [1, 2, 5];
     ticks = decades.filter((_, i) => decades.length < 8 || i % 2)
@@ -46,7 +46,7 @@ function knobScale(values) {
     if (ticks.length < 2) ticks = [positive[0], positive.at(-1)];
   }
   if (distinct[0] === 0) ticks = [0, ...ticks];
-  return { position, tickvals: ticks.map(position), ticktext: ticks.map(String) };
+  return { position, tickvals: ticks.map(position), ticktext: ticks.map((tick) => String(Number(tick.toPrecision(tick < 100 ? 2 : 6)))) };
 }
 
 function drawKnobs() {
