@@ -8,7 +8,7 @@ from fairfront.record import Header, Plan, Record
 from fairfront.tasks import Outcome
 from tests.reporting.synthetic import synthetic_results
 
-PACKAGES = ("python", "fairfront", "numpy", "pandas", "safetensors", "torch")
+PACKAGES = ("python", "fairfront", "numpy", "pandas", "pyarrow", "safetensors", "torch")
 
 
 def new_study(folder, trials=3, *, hostile=False, tracking_uri=None):
