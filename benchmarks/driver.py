@@ -46,7 +46,7 @@ def choose(_, domain):
 
 def measure(record: Record, size: int) -> float:
     space = build_space("default")
-    searcher = Searcher(space, record.header.spec["objectives"], [], 0)
+    searcher = Searcher(space, record.header.spec["objectives"], [], seed=0, classes=2)
     for number in range(len(record.entries()), size - TIMED):
         params = space.sample(choose)
         record.begin(Plan(number, params), searcher.distributions(params))

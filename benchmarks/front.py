@@ -14,11 +14,12 @@ import pandas as pd
 
 import fairfront
 from fairfront.record import load
+from fairfront.results import near_chance
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 SPACES = {"default": "default", "core": "core", "width-32": {"extends": "default", "width": 32}}
 STUDIES = [f"{data}/{space}" for data in ("adult", "emoji") for space in SPACES] + ["law/default", "law/core"]
-COLUMNS = ("accuracy", "auc", "gap", "leakage")
+COLUMNS = ("accuracy", "balanced_accuracy", "gap", "leakage")
 
 
 def embedded(source: Path, target: Path) -> Path:
@@ -66,14 +67,13 @@ def row(name: str, space: str, trial, note: str) -> str:
 
 def rows(name: str, space: str, folder: Path) -> list[str]:
     results = load(folder)
+    front = [trial for trial in results.front if not near_chance(trial.dev, results.classes)]
     baseline, target = results.baseline, 0.56 if name == "emoji" else 0.55
-    useful = [trial for trial in results.front if is_useful(name, trial.dev, baseline.dev)]
-    accurate = [trial for trial in results.front if trial.dev["accuracy"] >= baseline.dev["accuracy"]]
+    useful = [trial for trial in front if is_useful(name, trial.dev, baseline.dev)]
+    accurate = [trial for trial in front if trial.dev["accuracy"] >= baseline.dev["accuracy"]]
     # Chosen on dev. With no point over the bar, the gap is waived.
-    chosen = min(useful or accurate or results.front, key=lambda trial: trial.dev["leakage"])
-    hits = [
-        t for t in results.front if is_useful(name, t.test, baseline.test) and t.test["leakage"] <= target
-    ]
+    chosen = min(useful or accurate or front, key=lambda trial: trial.dev["leakage"])
+    hits = [t for t in front if is_useful(name, t.test, baseline.test) and t.test["leakage"] <= target]
     note = f"{len(hits)} of {len(results.front)}"
     first = [row(name, "no adversary", baseline, "")] if space == "default" else []
     return [*first, row(name, f"`{space}`, trial {chosen.number}", chosen, note)]
@@ -85,7 +85,10 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=STUDIES, default=STUDIES)
     parser.add_argument("--out", type=Path, default=Path("runs/front"))
     arguments = parser.parse_args()
-    table = ["| Data | Space | Accuracy | AUC | Gap | Leakage | Front points on target |", "|---" * 7 + "|"]
+    table = [
+        "| Data | Space | Accuracy | Balanced | Gap | Leakage | Front points on target |",
+        "|---" * 7 + "|",
+    ]
     for study in arguments.only:
         name, space = study.split("/")
         folder = arguments.out / f"{name}-{space}"

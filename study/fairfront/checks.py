@@ -6,7 +6,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from fairfront.pareto import cost
-from fairfront.results import Results, Trial
+from fairfront.results import Results, Trial, near_chance
 from fairfront.tasks import Outcome, Task, task_key
 from fairfront_train.scores import Scores
 
@@ -67,6 +67,10 @@ def doubts(trial: Trial, results: Results) -> list[str]:
     if trial.test_scores is None:
         return []
     found = ["It predicts one class for every test row."] if trial.test_scores.one_class else []
+    if near_chance(trial.dev, results.classes):
+        found.append(
+            f"It has hardly learnt the task: its balanced accuracy is {trial.dev['balanced_accuracy']:.1%}."
+        )
     for limit in results.constraints:
         if limit.holds(trial.dev) and not limit.holds(trial.test):
             found.append(f"It breaks {limit} on test, at {trial.test.get(limit.metric, math.nan):.1%}.")

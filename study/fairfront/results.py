@@ -14,6 +14,14 @@ StudyState = Literal["running", "interrupted", "finished"]
 NO_ADVERSARY = "no adversary"
 """The name of the baseline that every result is compared with."""
 
+# The share of the way from chance to a perfect balanced accuracy.
+_LEAST_SKILL = 0.05
+
+
+def near_chance(metrics: pareto.Metrics, classes: int) -> bool:
+    """Such a model is fair for want of any skill, and a common class hides that in its accuracy."""
+    return metrics["balanced_accuracy"] - 1 / classes < _LEAST_SKILL * (1 - 1 / classes)
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -80,6 +88,16 @@ class Results:
     references: dict[str, dict[str, float]] = field(default_factory=dict)
     """The reference lines for leakage on `dev` and, once the search has ended, on `test`."""
 
+    @property
+    def classes(self) -> int:
+        return len(self.data["counts"])
+
+    @cached_property
+    def commonest_share(self) -> float:
+        """The accuracy of always predicting the commonest class."""
+        sizes = [sum(groups.values()) for groups in self.data["counts"].values()]
+        return float(max(sizes) / sum(sizes))
+
     @cached_property
     def usable(self) -> list[Trial]:
         """The complete trials that predict more than one class."""
@@ -101,9 +119,10 @@ class Results:
 
     @cached_property
     def recommended(self) -> Trial | None:
-        if not self.front:
+        points = [trial for trial in self.front if not near_chance(trial.dev, self.classes)] or self.front
+        if not points:
             return None
-        return self.front[pareto.nearest_to_ideal([trial.dev for trial in self.front], self.objectives)]
+        return points[pareto.nearest_to_ideal([trial.dev for trial in points], self.objectives)]
 
     @cached_property
     def baseline(self) -> Trial | None:

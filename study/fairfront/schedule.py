@@ -22,7 +22,13 @@ class Schedule:
         self._spec = header.spec
         space = build_space(header.space, header.defaults)
         self._defaults = space.defaults
-        self._searcher = Searcher(space, header.spec["objectives"], header.limits, header.spec["seed"])
+        self._searcher = Searcher(
+            space,
+            header.spec["objectives"],
+            header.limits,
+            header.spec["seed"],
+            len(header.schema["classes"]),
+        )
         self._deadline = math.inf
         self._losses: Counter[str] = Counter()
         self._failures = 0

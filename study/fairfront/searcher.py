@@ -9,6 +9,8 @@ from optuna.trial import FrozenTrial, TrialState
 
 from fairfront.pareto import Limit
 from fairfront.record import Entry, Plan, directions, quiet_optuna
+from fairfront.results import near_chance
+from fairfront.tasks import Outcome
 from fairfront_spaces.parameters import Choice, Fixed, Range, Value
 from fairfront_spaces.space import Params, Space
 from fairfront_train.scores import HIGHER_IS_BETTER
@@ -24,11 +26,14 @@ def derived_seed(seed: int, purpose: str, number: int = 0, repeat: int = 0) -> i
 
 
 class Searcher:
-    def __init__(self, space: Space, objectives: list[str], limits: list[Limit], seed: int) -> None:
+    def __init__(
+        self, space: Space, objectives: list[str], limits: list[Limit], seed: int, classes: int
+    ) -> None:
         self._space = space
         self._objectives = objectives
         self._limits = limits
         self._seed = seed
+        self._classes = classes
 
     def plan(self, history: Sequence[Entry]) -> Plan:
         """The trial that follows the history."""
@@ -71,11 +76,18 @@ class Searcher:
 
     def _study(self, history: Sequence[Entry]) -> optuna.Study:
         study = optuna.create_study(directions=directions(self._objectives))
-        study.add_trials(lesson for entry in history if (lesson := self._lesson(entry)))
+        # On a task that nothing has learnt yet, a model near chance is all there is to go by.
+        needs_skill = any(self._has_skill(entry.outcome) for entry in history)
+        study.add_trials(lesson for entry in history if (lesson := self._lesson(entry, needs_skill)))
         return study
 
-    def _lesson(self, entry: Entry) -> FrozenTrial | None:
-        """What a trial teaches the sampler. A failure or a one-class model counts as infeasible."""
+    def _has_skill(self, outcome: Outcome | None) -> bool:
+        if outcome is None or outcome.failure is not None:
+            return False
+        return not near_chance(outcome.scores["dev"]["metrics"], self._classes)
+
+    def _lesson(self, entry: Entry, needs_skill: bool) -> FrozenTrial | None:
+        """What a trial teaches the sampler. A failure or a model with no skill counts as infeasible."""
         outcome = entry.outcome
         params = self._space.nearest(entry.plan.params)
         defaults = self._space.defaults
@@ -90,6 +102,7 @@ class Searcher:
             )
         if outcome.failure is None:
             metrics, useless = outcome.scores["dev"]["metrics"], outcome.scores["dev"]["one_class"]
+            useless = useless or (needs_skill and not self._has_skill(outcome))
         else:
             metrics, useless = {name: float(name not in HIGHER_IS_BETTER) for name in self._objectives}, True
         return optuna.trial.create_trial(

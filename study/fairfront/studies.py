@@ -27,6 +27,7 @@ from fairfront_train.datasets.memory import snapshot
 from fairfront_train.errors import InputError, suggest
 
 DEMO_TRIALS = 24
+_LOPSIDED = 0.85
 _SNAPSHOT = "given-data"
 _OUR_NAMES = ("checkpoints", "models", "mlflow.db", REPORT)
 
@@ -119,6 +120,11 @@ def _continue(
     definition.update_spec(record, spec)
     with Progress(quiet=quiet) as progress:
         progress.say(describe(loaded.summary))
+        if "accuracy" in spec.objectives and (share := record.results().commonest_share) > _LOPSIDED:
+            progress.warn(
+                f"Always predicting the commonest class is {share:.0%} accurate, with no gap and no leakage. "
+                "Consider `objectives: [balanced_accuracy, gap, leakage]`."
+            )
         if changes := differences(record.header.versions, package_versions()):
             progress.warn(f"New trials may differ slightly from old ones, since they run on {changes}.")
         drive(record, spec, loaded.dataset, progress, retry_failed=retry_failed)

@@ -22,7 +22,12 @@ from tests.reporting.synthetic import synthetic_results
 def store(results, folder):
     folder.mkdir()
     spec = results.spec | {"constraints": [], "confirm_seeds": 0}
-    unused = {"space": {}, "schema": {}, "preprocessor": {}, "defaults": {"lambda_diff": 0.0}}
+    unused = {
+        "space": {},
+        "schema": {},
+        "preprocessor": {},
+        "defaults": {"lambda_diff": 0.0, "lambda_mmd": 0.0},
+    }
     known = {name: getattr(results, name) for name in ("id", "data", "fingerprint", "versions")}
     record = Record.create(home_of(folder), Header(spec=spec, folder=str(folder), **known, **unused))
     for trial in results.usable:

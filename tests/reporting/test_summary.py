@@ -9,7 +9,7 @@ from tests.reporting.synthetic import synthetic_results
 
 
 def scores(accuracy, gap, leakage, suite="full", **more):
-    metrics = {"accuracy": accuracy, "gap": gap, "leakage": leakage}
+    metrics = {"accuracy": accuracy, "balanced_accuracy": accuracy, "gap": gap, "leakage": leakage}
     intervals = {name: [value - 0.01, value + 0.01] for name, value in metrics.items() if suite == "full"}
     return Scores(suite, metrics, intervals, **more)
 

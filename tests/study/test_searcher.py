@@ -7,6 +7,7 @@ import pytest
 
 from fairfront.errors import StudyError
 from fairfront.record import Record
+from fairfront.reporting.summary import summary_sentences
 from fairfront.schedule import Schedule
 from fairfront.tasks import Outcome
 from tests.study import small
@@ -14,8 +15,8 @@ from tests.study import small
 LINE = {"lambda_adv": {"low": 0.0, "high": 1.0}, "baselines": {}}
 
 
-def scored(accuracy=0.8, gap=0.1, leakage=0.6, one_class=False):
-    metrics = {"accuracy": accuracy, "gap": gap, "leakage": leakage}
+def scored(accuracy=0.8, gap=0.1, leakage=0.6, one_class=False, balanced=0.8):
+    metrics = {"accuracy": accuracy, "gap": gap, "leakage": leakage, "balanced_accuracy": balanced}
     intervals = {name: [value - 0.01, value + 0.01] for name, value in metrics.items()}
     return {"suite": "full", "metrics": metrics, "intervals": intervals, "one_class": one_class}
 
@@ -65,6 +66,19 @@ def test_a_model_with_a_kernel_penalty_is_not_named_after_the_papers_methods(tmp
         "adversary + MMD",
         "MMD",
     ]
+
+
+def test_a_model_near_chance_is_avoided_marked_and_not_recommended_however_good_it_looks(tmp_path):
+    record = small.create(tmp_path, space=LINE, trials=30, objectives=["accuracy", "leakage"])
+    flattering = outcome(accuracy=0.5, leakage=0.5, balanced=0.51)
+    late = late_lambdas(
+        record, lambda x: flattering if x > 0.4 else outcome(accuracy=0.51, leakage=0.9 - x / 2)
+    )
+    results = record.results()
+    assert fmean(late) < 0.5
+    assert (results.recommended.dev["balanced_accuracy"], results.recommended.doubts) == (0.8, [])
+    assert results.front[-1].doubts == ["It has hardly learnt the task: its balanced accuracy is 51.0%."]
+    assert "Accuracy says little here" in " ".join(summary_sentences(results))
 
 
 def test_a_small_discrete_space_is_covered_before_anything_repeats(tmp_path):

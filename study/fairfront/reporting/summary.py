@@ -18,6 +18,7 @@ from fairfront.results import Results, Trial
 from fairfront_train.scores import Scores
 
 Verdict = Literal["better", "worse", "within the intervals", "unconfirmed"]
+_SLIM_LEAD = 0.03
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,13 @@ def summary_paragraphs(results: Results) -> list[list[str]]:
     if trial is None:
         return [[*_progress(results), _why_no_model(results), *_failures(results)]]
     return [
-        [*_progress(results), *_choice(results, trial), *_no_clear_gain(results), *_doubts(trial)],
+        [
+            *_progress(results),
+            *_choice(results, trial),
+            *_no_clear_gain(results),
+            *_easy_accuracy(results, trial),
+            *_doubts(trial),
+        ],
         [_comparison(contrast) for contrast in contrasts(results)],
         _leakage_in_context(results),
         [*_retraining(results, trial), *_failures(results)],
@@ -182,6 +189,21 @@ def _retraining(results: Results, trial: Trial) -> list[str]:
     if results.baseline and results.baseline is not trial and results.baseline.retrained:
         sentences.append(f"With no adversary, retraining gives {figures(results.baseline)}.")
     return sentences
+
+
+def _easy_accuracy(results: Results, trial: Trial) -> list[str]:
+    split = reported_split(results)
+    scores, baseline = scores_on(trial, split), scores_on(results.baseline, split)
+    if scores is None or scores.metrics["accuracy"] > results.commonest_share + _SLIM_LEAD:
+        return []
+    against = (
+        f", against {percent(baseline.metrics['balanced_accuracy'])}% with no adversary" if baseline else ""
+    )
+    return [
+        "Accuracy says little here: always predicting the commonest class scores "
+        f"{percent(results.commonest_share)}%.",
+        f"Its {split} balanced accuracy is {percent(scores.metrics['balanced_accuracy'])}%{against}.",
+    ]
 
 
 def _doubts(trial: Trial) -> list[str]:

@@ -153,7 +153,7 @@ def _paper_table(results: Results) -> tuple[list[str], list[tuple[Trial, list[st
     reading = "Figures are percentages. The front was chosen on dev rows"
     reading += "; test figures have 95% intervals." if "test" in splits else "; no test figures exist yet."
     reading += " Leakage is the best attacker's balanced accuracy, a lower bound."
-    reading += " A dagger (†) marks a point that did not hold up on test rows or fresh seeds." * bool(doubts)
+    reading += " A dagger (†) marks a point that does not hold up." * bool(doubts)
     return header, rows, [reading, *doubts]
 
 
