@@ -1,4 +1,5 @@
 PYTHON ?= python3
+FAULTS ?= 50
 BIN := .venv/bin
 SERVICES := .venv-services
 INSTALLED := .venv/installed
@@ -34,7 +35,7 @@ lint: install
 	$(BIN)/lint-imports
 
 chaos: install
-	$(BIN)/python -m tests.study.chaos --faults 50
+	$(BIN)/python -m tests.study.chaos --faults $(FAULTS)
 
 bench-epoch: install
 	$(BIN)/python benchmarks/epoch.py

@@ -94,7 +94,10 @@ def test_cross_fitted_attackers_raise_few_false_alarms():
 
 
 def test_a_constant_representation_reads_as_chance():
-    assert score(*planted(lambda x, _: x * 0 + 0.3, (300, 300)))["dev"].metrics["leakage"] == 0.5
+    splits = planted(lambda x, _: x * 0 + 0.3, (300, 300))
+    # A constant h can only give constant logits.
+    constant = [replace(split, logits=split.h[:, :2]) for split in splits]
+    assert score(*constant)["dev"].metrics["leakage"] == 0.5
 
 
 def test_what_is_erased_on_train_rows_alone_is_found_on_unseen_ones():

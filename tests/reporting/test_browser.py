@@ -106,8 +106,7 @@ def test_hostile_names_stay_text_and_a_phone_can_tap_a_point(show, browser):
         assert page.evaluate("window.hacked") is None
         assert fits_the_screen(page)
 
-        target = results.front[-1]
-        assert target is not results.recommended
+        target = next(trial for trial in reversed(results.front) if trial is not results.recommended)
         page.touchscreen.tap(*point_on_screen(page, "#dev-chart", target.number))
         page.wait_for_selector(f"#details h3:has-text('Trial {target.number}:')")
 

@@ -114,7 +114,10 @@ class Chaos:
 
     def _revive_server(self):
         if self._server_is_down:
+            # Held meanwhile, or a short study would end before its remaining faults.
+            self._driver.process.send_signal(signal.SIGSTOP)
             self._server.start()
+            self._driver.process.send_signal(signal.SIGCONT)
             self._server_is_down = False
 
 

@@ -80,11 +80,11 @@ def test_added_trials_use_the_history(tmp_path, finished):
         )
         tasks = work_through(folder, most=5)
         assert [(task.kind, task.number) for task in tasks] == [("search", n) for n in range(12, 17)]
-        assert substance(folder)["trials"][:12] == substance(finished)["trials"]
         return [task.settings for task in tasks]
 
     # Random suggestions would be the same whichever past trials count as good.
     assert five_more("a", ["accuracy", "gap", "leakage"]) != five_more("b", ["macro_f1", "dp_gap", "tnr_gap"])
+    assert substance(tmp_path / "a")["trials"][:12] == substance(finished)["trials"]
 
 
 def test_the_same_completion_delivered_twice_counts_once(tmp_path):

@@ -157,7 +157,10 @@ def test_audits_revise_scores_in_the_same_runs(client, folder):
 def test_the_pareto_tag_follows_the_front_as_a_study_is_extended(client, folder):
     short = replace(before_audits(synthetic_results(5, epochs=3)), state="finished")
     sync(client, folder, short)
-    perfect = replace(short.trials[0].dev_scores, metrics={"accuracy": 1.0, "gap": 0.0, "leakage": 0.5})
+    perfect = replace(
+        short.trials[0].dev_scores,
+        metrics={"accuracy": 1.0, "balanced_accuracy": 1.0, "gap": 0.0, "leakage": 0.5},
+    )
     winner = replace(short.trials[1], number=5, baseline=None, dev_scores=perfect)
     longer = replace(short, trials=[*short.trials, winner])
     sync(client, folder, longer)
