@@ -16,6 +16,7 @@ from optuna.trial import FrozenTrial, TrialState
 from fairfront import checks
 from fairfront.errors import StudyError
 from fairfront.homes import Home, home_of
+from fairfront.methods import method_name
 from fairfront.pareto import Limit, parse_limits
 from fairfront.results import Results, Trial
 from fairfront.storage import Storage
@@ -190,7 +191,9 @@ class Record:
         with self.home.errors():
             trial_id = self._database.get_trial_id_from_study_id_trial_number(self._study_id, stored.number)
             self._database.set_trial_user_attr(trial_id, "outcome", asdict(outcome))
-            if outcome.failure is None:
+            if outcome.pruned:
+                self._database.set_trial_state_values(trial_id, TrialState.PRUNED)
+            elif outcome.failure is None:
                 values = [outcome.scores["dev"]["metrics"][name] for name in objectives]
                 self._database.set_trial_state_values(trial_id, TrialState.COMPLETE, values)
             else:
@@ -241,28 +244,21 @@ def _checks(attributes: dict[str, Any]) -> dict[str, Outcome]:
     return {key.removeprefix(_CHECK): Outcome(**value) for key, value in stored.items()}
 
 
-def _method(settings: dict[str, Any]) -> str:
-    # Named apart, so that what the penalty achieves is not credited to the papers' methods.
-    if settings["lambda_mmd"] > 0:
-        return "adversary + MMD" if settings["k"] else "MMD"
-    if settings["k"] < 2:
-        return "single adversary" if settings["k"] else "no adversary"
-    return "diverse ensemble" if settings["lambda_diff"] > 0 else "ensemble"
-
-
 def _trial(entry: Entry, defaults: dict[str, Any]) -> Trial:
     plan, outcome, started = entry.plan, entry.outcome, entry.stored.datetime_start
     trial = Trial(
         number=plan.number,
         state="running",
         params=plan.params,
-        method=_method(defaults | plan.params),
+        method=method_name(defaults | plan.params),
         baseline=plan.baseline,
         started=started.timestamp() if started else 0.0,
         attempt=plan.attempt,
     )
     if outcome is None:
         return trial
+    if outcome.pruned:
+        return replace(trial, state="pruned", curves=outcome.curves, seconds=outcome.seconds)
     return replace(
         trial,
         state="complete" if outcome.failure is None else "failed",

@@ -32,7 +32,7 @@ class Trial:
     params: dict[str, Any]
     """The training settings that the search chose or the spec fixed."""
     method: str
-    """`no adversary`, `single adversary`, `ensemble`, `diverse ensemble`, `adversary + MMD` or `MMD`."""
+    """Such as `no adversary`, `diverse ensemble` or `INLP`: see `method_name`."""
     baseline: str | None = None
     """The name of the baseline that this trial is, if any."""
     dev_scores: Scores | None = None

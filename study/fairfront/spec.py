@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
@@ -18,6 +18,7 @@ from fairfront.credentials import without_password
 from fairfront.pareto import Limit, check_metric, parse_limits
 from fairfront.search_space import build_space
 from fairfront.spec_file import read_spec_file
+from fairfront_train.datasets.corpora import with_corpus_defaults
 from fairfront_train.datasets.spec import REMOTE_PREFIXES, DataSpec
 from fairfront_train.errors import InputError, suggest
 from fairfront_train.scores import ADVERSARY_METRICS
@@ -56,7 +57,7 @@ class StudySpec(DataSpec):
     name: Annotated[str, Field(min_length=1, max_length=200)] | None = None
     """The study's name in reports and MLflow. By default, the folder's."""
     space: str | dict[str, Any] = "default"
-    """A preset (`default` or `core`), or a range, a list of choices or a fixed value for each setting."""
+    """A preset (`default`, `core`, `elazar2018`, `han2021`), or the range or value of each setting."""
     objectives: Names = field(default_factory=lambda: ["accuracy", "gap", "leakage"])
     """The metrics that span the front."""
     constraints: Names = field(default_factory=list)
@@ -65,6 +66,12 @@ class StudySpec(DataSpec):
     """The number of search trials, baselines included."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Decides the split, the suggestions and each trial's training."""
+    sampler: Literal["tpe", "gp", "nsga2", "random"] = "tpe"
+    """The Optuna sampler that suggests trials."""
+    prune: bool = False
+    """Stop hopeless trials early."""
+    audit: Literal["front", "baselines"] = "front"
+    """With `baselines`, every named baseline gets the full audit and test scores, as the front does."""
     confirm_seeds: Annotated[int, Field(ge=0, le=100)] = 3
     """How many times each finalist is retrained with a fresh seed."""
     address: str | None = None
@@ -129,7 +136,7 @@ def build_spec(source: str | Path | None, overrides: Mapping[str, Any]) -> Study
     elif source is not None:
         overrides = {"data": source, **overrides}
     given = {key: value for key, value in overrides.items() if value is not None}
-    spec = validate(keys | map_paths(given, _absolute_from(Path.cwd())))
+    spec = validate(with_corpus_defaults(keys | map_paths(given, _absolute_from(Path.cwd()))))
     build_space(spec.space)
     return spec
 

@@ -48,3 +48,7 @@ class Outcome:
     blameless: bool = False
     """Whether the failure came from the machines, and so says nothing about the settings."""
     warnings: list[str] = field(default_factory=list)
+    pruned: bool = False
+    """Whether the trial was stopped early as hopeless. It then has curves and no scores."""
+    glances: list[dict[str, float]] = field(default_factory=list)
+    """With `prune`: the trial's rough scores at each rung that it reached."""

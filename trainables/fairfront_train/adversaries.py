@@ -6,18 +6,19 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from fairfront_train.settings import Activation
-from fairfront_train.tensors import ACTIVATIONS, initial_weights
+from fairfront_train.settings import AdversaryActivation
+from fairfront_train.tensors import ACTIVATIONS, drop, initial_weights
 
 
 @dataclass(frozen=True, kw_only=True)
 class AdversaryShape:
     k: int
     hidden: list[int]
-    activation: Activation
+    activation: AdversaryActivation
     groups: int
     label_inputs: int
     """The number of classes if the adversaries see the label, else 0."""
+    dropout: float = 0.0
 
 
 class Adversaries(nn.Module):
@@ -35,16 +36,27 @@ class Adversaries(nn.Module):
             self.weights.append(initial_weights(shape.k, outputs, inputs, inputs=inputs, generator=generator))
             self.biases.append(initial_weights(shape.k, outputs, 1, inputs=inputs, generator=generator))
 
-    def forward(self, h: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits, and the last hidden layer, on which the difference loss works."""
+    def forward(
+        self, h: Tensor, labels: Tensor, generator: torch.Generator | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The logits, and the last hidden layer, on which the difference loss works.
+
+        No generator means no dropout.
+        """
         if self.shape.label_inputs:
             h = torch.cat([h, labels[:, None] == torch.arange(self.shape.label_inputs, device=h.device)], 1)
-        activate = ACTIVATIONS[self.shape.activation]
+        kind = self.shape.activation
+        activate = ACTIVATIONS["leaky_relu" if kind == "first_only" else kind]
         # Indexing a ParameterList costs more than a small product does.
         (weight, bias), *later = zip(self.weights.parameters(), self.biases.parameters(), strict=True)
         hidden = activate(torch.addmm(bias.flatten(0, 1), weight.flatten(0, 1), h.T))
         hidden = hidden.view(self.shape.k, -1, len(h))
         for weight, bias in later[:-1]:
-            hidden = activate(torch.baddbmm(bias, weight, hidden))
+            hidden = torch.baddbmm(bias, weight, self._dropped(hidden, generator))
+            hidden = hidden if kind == "first_only" else activate(hidden)
         weight, bias = later[-1]
-        return torch.baddbmm(bias, weight, hidden), hidden
+        return torch.baddbmm(bias, weight, self._dropped(hidden, generator)), hidden
+
+    def _dropped(self, hidden: Tensor, generator: torch.Generator | None) -> Tensor:
+        share = self.shape.dropout
+        return drop(hidden, share, generator) if generator is not None and share else hidden

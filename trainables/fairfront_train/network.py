@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from fairfront_train.adversaries import Adversaries, AdversaryShape
+from fairfront_train.encoders.lottery import LotteryEncoder, LotteryShape
 from fairfront_train.encoders.mlp import MlpEncoder, MlpShape
 from fairfront_train.errors import InputError
 from fairfront_train.normalization import FixedAffine, fit_normalization, round_to
@@ -21,13 +22,17 @@ from fairfront_train.tensors import Linear, shared_tensor
 FORMAT = 1
 _METADATA_KEY = "fairfront"
 _CHUNK_ROWS = 2048
+_ENCODERS: dict[str, tuple[type, type[nn.Module]]] = {
+    "mlp": (MlpShape, MlpEncoder),
+    "lottery": (LotteryShape, LotteryEncoder),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Architecture:
     """All that is needed to rebuild a network. It is stored, so a field added later needs a default."""
 
-    encoder: MlpShape
+    encoder: MlpShape | LotteryShape
     width: int
     normalized: bool
     rounding: float
@@ -35,11 +40,28 @@ class Architecture:
     """h is the encoder's output, normalised, rounded and erased, in this order and each only if set."""
     classes: int
     adversaries: AdversaryShape | None
+    head_hidden: int = 0
+
+    @property
+    def encoder_kind(self) -> str:
+        return next(kind for kind, (shape, _) in _ENCODERS.items() if isinstance(self.encoder, shape))
 
     @classmethod
     def from_settings(cls, settings: TrainSettings, *, inputs: int, classes: int, groups: int) -> Self:
+        if settings.model == "random":
+            lottery = LotteryShape(inputs=inputs, classes=classes)
+            return cls(
+                encoder=lottery,
+                width=classes,
+                normalized=False,
+                rounding=0.0,
+                erased=False,
+                classes=classes,
+                adversaries=None,
+            )
+        layers = [*[settings.hidden] * (settings.layers - 1), settings.width] if settings.layers else []
         encoder = MlpShape(
-            sizes=[inputs, *[settings.hidden] * (settings.layers - 1), settings.width],
+            sizes=[inputs, *layers],
             activation=settings.activation,
             activate_output=settings.normalization == "none",
             dropout=settings.dropout,
@@ -48,33 +70,46 @@ class Architecture:
         adversaries = AdversaryShape(
             k=settings.k,
             hidden=[settings.capacity] * settings.adversary_layers,
-            activation="leaky_relu",
+            activation=settings.adversary_activation,
+            dropout=settings.adversary_dropout,
             groups=groups,
             label_inputs=classes if settings.adversary_sees_label else 0,
         )
         return cls(
             encoder=encoder,
-            width=settings.width,
+            width=encoder.sizes[-1],
             normalized=settings.normalization != "none",
             rounding=settings.rounding,
             erased=settings.eraser != "none",
             classes=classes,
             adversaries=adversaries if settings.k else None,
+            head_hidden=settings.head_hidden,
         )
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"encoder": {"kind": "mlp", **asdict(self.encoder)}}
+        return asdict(self) | {"encoder": {"kind": self.encoder_kind, **asdict(self.encoder)}}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         encoder, adversaries = dict(stored["encoder"]), stored["adversaries"]
-        if (kind := encoder.pop("kind")) != "mlp":
+        if (kind := encoder.pop("kind")) not in _ENCODERS:
             raise ValueError(f"unknown encoder {kind!r}")
         parts: dict[str, Any] = {
-            "encoder": MlpShape(**encoder),
+            "encoder": _ENCODERS[kind][0](**encoder),
             "adversaries": adversaries and AdversaryShape(**adversaries),
         }
         return cls(**stored | parts)
+
+
+def _head(architecture: Architecture, generator: torch.Generator) -> nn.Module:
+    width, hidden, classes = architecture.width, architecture.head_hidden, architecture.classes
+    if hidden:
+        return nn.Sequential(Linear(width, hidden, generator), nn.Tanh(), Linear(hidden, classes, generator))
+    head = Linear(width, classes, generator)
+    if isinstance(architecture.encoder, LotteryShape):
+        nn.init.eye_(head.weight)
+        nn.init.zeros_(head.bias)
+    return head
 
 
 class Network(nn.Module):
@@ -84,15 +119,19 @@ class Network(nn.Module):
         super().__init__()
         self.architecture = architecture
         width, shape = architecture.width, architecture.adversaries
-        self.encoder = MlpEncoder(architecture.encoder, generator)
-        self.head = Linear(width, architecture.classes, generator)
+        self.encoder = _ENCODERS[architecture.encoder_kind][1](architecture.encoder, generator)
+        self.head = _head(architecture, generator)
         self.adversaries = Adversaries(width, shape, generator) if shape else None
         self.normalizer = FixedAffine(width) if architecture.normalized else None
         self.eraser = FixedAffine(width) if architecture.erased else None
 
     @property
     def device(self) -> torch.device:
-        return self.head.weight.device
+        return next(self.head.parameters()).device
+
+    def pretrained_parameters(self) -> list[nn.Parameter]:
+        """The encoder's parameters that learn at `pretrained_lr`."""
+        return []
 
     @torch.no_grad()
     def fit_normalizer(self, features: Tensor, kind: Normalization) -> None:

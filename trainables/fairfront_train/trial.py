@@ -50,5 +50,5 @@ def score(network: Network, dataset: Dataset, suite: Suite, *, seed: int, device
         return Encoded(split, h, logits, network.adversary_predictions(h, split.labels))
 
     test = None if dataset.test is None else encoded(dataset.test)
-    train, dev = encoded(dataset.train), encoded(dataset.dev)
+    train, dev = encoded(dataset.attack or dataset.train), encoded(dataset.dev)
     return score_model(dataset.schema, train, dev, test, suite=suite, seed=seed, device=device)

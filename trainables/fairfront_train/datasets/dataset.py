@@ -48,6 +48,10 @@ class Dataset:
     train: Split
     dev: Split
     test: Split | None
+    attack: Split | None = None
+    """The rows that attackers are fitted on, if not `train`."""
+    spare: Split | None = None
+    """Balanced rows that a protocol left out of train, dev and test."""
 
     def without_test(self) -> Self:
         """What the search may see."""

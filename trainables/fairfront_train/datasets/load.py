@@ -52,8 +52,7 @@ def understand(data: Any, spec: DataSpec, *, seed: int) -> LoadedData:
     size = f"A table of {len(kept):,} rows × {preprocessor.width:,} inputs"
     limits.check_memory(size, 2 * 4 * len(kept) * preprocessor.width)
 
-    def split(code: int) -> Split:
-        rows = assignment.rows(code)
+    def split(rows: NDArray[np.int64]) -> Split:
         return Split(
             features=preprocessor.encode([column.values for column in inputs.columns], rows),
             labels=assignment.labels[rows],
@@ -63,7 +62,11 @@ def understand(data: Any, spec: DataSpec, *, seed: int) -> LoadedData:
             rows=rows,
         )
 
-    dataset = Dataset(assignment.schema, split(TRAIN), split(DEV), split(TEST))
+    train, dev, test = (split(assignment.rows(code)) for code in (TRAIN, DEV, TEST))
+    attack, spare = (
+        None if rows is None else split(rows) for rows in (assignment.attack_rows, assignment.spare_rows)
+    )
+    dataset = Dataset(assignment.schema, train, dev, test, attack, spare)
     table.warnings += [
         *checks.copy_warnings(assignment, inputs),
         *checks.duplicate_warnings(dataset, inputs),

@@ -36,6 +36,8 @@ class Assignment:
     dropped: dict[str, int]
     carved: list[str]
     """The splits that the data did not come with."""
+    attack_rows: NDArray[np.int64] | None = None
+    spare_rows: NDArray[np.int64] | None = None
 
     def rows(self, split: int) -> NDArray[np.int64]:
         return np.flatnonzero(self.splits == split)

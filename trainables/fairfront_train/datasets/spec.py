@@ -62,6 +62,24 @@ class DataSpec(ReadOptions):
     """Columns whose values are names, even where they look like numbers."""
     numeric: list[str] = field(default_factory=list)
     """Columns to read as numbers; whatever else they hold counts as missing."""
+    text: str | None = None
+    """A column of text to learn from, beside any other inputs."""
+    encoder: str | None = None
+    """What reads `text`: `lstm` (the default), or the name or folder of a Hugging Face model."""
+    fine_tune: bool = False
+    """Train the Hugging Face model too. Otherwise it is frozen, and its vectors are computed once."""
+    max_tokens: int = 128
+    """Longer texts are cut."""
+    tokenizer: Literal["tweets", "spaces"] = "tweets"
+    """How the LSTM's text is split into tokens. `spaces` is for text that is split already."""
+    derive: Literal["sentiment", "mention"] | None = None
+    """Make the label from raw tweets: from their emoji and emoticons, or whether they mention someone."""
+    skew: float | None = None
+    """The share of each class's train rows from its own group: 0.5 is balanced, 0.8 is 40/10/10/40."""
+    train_rows: int | None = None
+    """With `skew`: the number of train rows. By default, as many as the data allows."""
+    balanced_attacker: bool = False
+    """With `skew`: fit the attackers on balanced rows in place of the train rows."""
     dev_fraction: float = 0.15
     """The share of rows held out for the search, unless the data has a dev split."""
     test_fraction: float = 0.15

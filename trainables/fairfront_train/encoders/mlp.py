@@ -13,7 +13,7 @@ from fairfront_train.tensors import ACTIVATIONS, Linear, drop
 @dataclass(frozen=True, kw_only=True)
 class MlpShape:
     sizes: list[int]
-    """The number of inputs, then each layer's width."""
+    """The number of inputs, then each layer's width. With no layer, h is the input."""
     activation: Activation
     activate_output: bool
     dropout: float
@@ -28,10 +28,12 @@ class MlpEncoder(nn.Module):
 
     def forward(self, features: Tensor, generator: torch.Generator | None = None) -> Tensor:
         activate = ACTIVATIONS[self.shape.activation]
-        *hidden_layers, output_layer = self.layers
         values = features
         if generator is not None and self.shape.input_dropout:
             values = drop(values, self.shape.input_dropout, generator)
+        if not self.layers:
+            return values
+        *hidden_layers, output_layer = self.layers
         for layer in hidden_layers:
             values = activate(layer(values))
             if generator is not None and self.shape.dropout:

@@ -1,0 +1,18 @@
+"""The name of the method that a trial's settings amount to."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def method_name(settings: Mapping[str, Any]) -> str:
+    """A stored study lacks the settings that were added after it began."""
+    if settings.get("model") == "random":
+        return "random"
+    # Named apart, so that what the penalty achieves is not credited to the papers' methods.
+    if settings["lambda_mmd"] > 0:
+        return "adversary + MMD" if settings["k"] else "MMD"
+    if settings["eraser"] != "none":
+        return ("adversary + " if settings["k"] else "") + settings["eraser"].upper()
+    if settings["k"] < 2:
+        return "single adversary" if settings["k"] else "no adversary"
+    return "diverse ensemble" if settings["lambda_diff"] > 0 else "ensemble"
