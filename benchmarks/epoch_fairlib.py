@@ -10,10 +10,7 @@ import time
 from unittest.mock import MagicMock
 
 
-def main() -> None:
-    # fairlib logs to standard output, so the answers take a copy of it and the rest goes to standard error.
-    answers = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
+def stub_unused_imports() -> None:
     # fairlib imports these for images, text, downloads and plots. Training on vectors uses none.
     for unused in (
         "torchvision",
@@ -25,6 +22,13 @@ def main() -> None:
         "fairlib.src.analysis",
     ):
         sys.modules[unused] = MagicMock()
+
+
+def main() -> None:
+    # fairlib logs to standard output, so the answers take a copy of it and the rest goes to standard error.
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    stub_unused_imports()
     from fairlib import BaseOptions, networks
     from fairlib.src.networks.utils import train_epoch
 

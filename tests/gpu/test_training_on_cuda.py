@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 import torch
 
+from fairfront_train import loop
 from fairfront_train.batches import load_rows
 from fairfront_train.network import Network
 from fairfront_train.settings import TrainSettings
-from fairfront_train.step import Stepper
-from tests.training.synthetic import EVERYTHING, SMALL, finish, make_dataset, reloaded, start
+from fairfront_train.step import Pace, Stepper
+from tests.training.synthetic import ELAZAR, EVERYTHING, SMALL, finish, make_dataset, reloaded, start
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -25,12 +26,50 @@ def assert_same_curves(found, expected):
 
 @pytest.mark.parametrize(
     "changes",
-    [{}, {"k": 0, "normalization": "none"}, {"normalization": "batch", "difference_form": "printed"}],
+    [
+        {},
+        {"k": 0, "normalization": "none"},
+        {"normalization": "batch", "difference_form": "printed"},
+        {"schedule": "nested", "adversary_epochs": 2, "eraser": "inlp", "reinitialize_every": 2},
+        ELAZAR | {"delay": 1, "lr": 0.001},
+        {"model": "random"},
+    ],
 )
 def test_training_follows_the_cpu(changes):
     cpu, cuda = (finish(start(DATA, REPEATABLE | changes, device=device)) for device in ("cpu", "cuda"))
     assert cuda.network().device.type == "cuda"
     assert_same_curves(cuda.curves, cpu.curves)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"normalization": "batch", "precision": "bf16"},
+        {"schedule": "nested", "adversary_epochs": 2, "reinitialize_every": 2},
+        ELAZAR | {"delay": 2, "reinitialize_every": 2, "adversary_dropout": 0.2},
+    ],
+    ids=str,
+)
+def test_graphs_replay_the_steps_that_would_be_launched(changes, monkeypatch):
+    # Batches of two sizes, fresh dropout in each step, and rates that rise and fall.
+    settings = EVERYTHING | changes | {"batch_size": 70, "epochs": 4, "rounding": 0.0}
+    replays, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
+    graphed = finish(start(DATA, settings, device="cuda"))
+    assert len(replays) == 4 * 6 - 2 * 3
+    monkeypatch.setattr(loop, "GraphedStepper", lambda stepper, device: stepper)
+    launched = finish(start(DATA, settings, device="cuda"))
+    for name in ("task_loss", "adversary_loss", "mmd_loss", "dev_loss"):
+        tolerance = 1e-2 if "precision" in changes else 1e-4
+        assert graphed.curves[name] == pytest.approx(launched.curves[name], rel=tolerance), name
+
+
+def test_the_attacker_is_tracked_on_the_card():
+    curves = finish(
+        start(DATA, SMALL | {"k": 0, "epochs": 1, "layers": 0, "track_attacker": True}, device="cuda")
+    ).curves
+    assert curves["dev_attacker_accuracy"][0] > 0.8
 
 
 @pytest.mark.parametrize(("first", "second"), [("cuda", "cpu"), ("cpu", "cuda")])
@@ -66,7 +105,7 @@ def test_no_step_waits_for_the_host(normalization):
     batch, generator = load_rows(DATA.train, "none", torch.device("cuda")), torch.Generator("cuda")
     torch.cuda.set_sync_debug_mode("error")
     try:
-        losses = stepper.step(batch, 0.5, generator)
+        losses = stepper.step(batch, Pace(0.01, 1.0, 1.0), generator)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert all(loss.isfinite() for loss in losses.values())

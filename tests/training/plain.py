@@ -1,10 +1,17 @@
 """The papers' formulas as plain loops over torch's own layers: what the fast path must equal."""
 
+from functools import partial
 from itertools import permutations
 
 import torch
 from torch import nn
 from torch.nn import functional
+
+ADVERSARY_ACTIVATIONS = {
+    "leaky_relu": (nn.LeakyReLU, nn.LeakyReLU),
+    "tanh": (nn.Tanh, nn.Tanh),
+    "first_only": (nn.LeakyReLU, nn.Identity),
+}
 
 
 class ReverseGradient(torch.autograd.Function):
@@ -37,7 +44,7 @@ def weighted_loss(logits, targets, weights):
 
 
 class PlainModel:
-    """Starts from a network's weights. The encoder has two ReLU layers, and so has each adversary."""
+    """Starts from a network's weights. The encoder has two ReLU layers, each adversary two layers."""
 
     def __init__(self, network, settings):
         self.settings, self.classes = settings, network.architecture.classes
@@ -46,18 +53,24 @@ class PlainModel:
         if settings.normalization == "batch":
             last = nn.BatchNorm1d(settings.width, affine=False, eps=1e-7)
         self.encoder = nn.Sequential(first, nn.ReLU(), second, last)
-        self.head = linear(network.head.weight, network.head.bias)
+        if settings.head_hidden:
+            a, b = (linear(network.head[i].weight, network.head[i].bias) for i in (0, 2))
+            self.head = nn.Sequential(a, nn.Tanh(), b)
+        else:
+            self.head = linear(network.head.weight, network.head.bias)
         self.adversaries = nn.ModuleList()
         stack = list(zip(network.adversaries.weights, network.adversaries.biases, strict=True))
         for i in range(settings.k):
             a, b, c = (linear(weight[i], bias[i]) for weight, bias in stack)
-            self.adversaries.append(nn.Sequential(a, nn.LeakyReLU(), b, nn.LeakyReLU(), c))
+            after_a, after_b = ADVERSARY_ACTIVATIONS[settings.adversary_activation]
+            self.adversaries.append(nn.Sequential(a, after_a(), b, after_b(), c))
         self.task_parameters = [*self.encoder.parameters(), *self.head.parameters()]
-        self.task_optimizer = torch.optim.AdamW(
-            self.task_parameters, settings.lr, weight_decay=settings.weight_decay
+        kind = (
+            partial(torch.optim.SGD, momentum=0.9) if settings.optimizer == "momentum" else torch.optim.AdamW
         )
-        self.adversary_optimizer = torch.optim.Adam(
-            self.adversaries.parameters(), settings.lr * settings.adversary_lr_ratio
+        self.task_optimizer = kind(self.task_parameters, settings.lr, weight_decay=settings.weight_decay)
+        self.adversary_optimizer = kind(
+            self.adversaries.parameters(), settings.lr * settings.adversary_lr_ratio, weight_decay=0.0
         )
 
     def stacked(self, read):
@@ -76,23 +89,46 @@ class PlainModel:
         logits = [adversary(self.adversary_input(h, batch)) for adversary in self.adversaries]
         return sum(weighted_loss(own, batch.groups, batch.adversary_weights) for own in logits) / len(logits)
 
+    def adversary_losses(self, h, batch):
+        """The losses, and what the adversaries descend. The difference loss sees no encoder."""
+        settings = self.settings
+        losses = {"adversary_loss": self.adversary_loss(h, batch)}
+        goal = losses["adversary_loss"] * self.count
+        if settings.k > 1:
+            given = self.adversary_input(h.detach(), batch)
+            hiddens = [adversary[:-1](given) for adversary in self.adversaries]
+            losses["difference_loss"] = difference(hiddens, settings.difference_form)
+            goal = goal + settings.lambda_diff * losses["difference_loss"]
+        return losses, goal
+
+    @property
+    def count(self):
+        return self.settings.k if self.settings.adversary_reduction == "sum" else 1
+
+    def descend(self, loss, batch, *optimizers):
+        parameters = [p for optimizer in optimizers for p in optimizer.param_groups[0]["params"]]
+        summed = self.settings.optimizer == "momentum"
+        for optimizer in optimizers:
+            optimizer.zero_grad()
+        (loss * len(batch.labels) if summed else loss).backward(inputs=parameters)
+        if summed:
+            nn.utils.clip_grad_norm_(parameters, 5.0)
+        for optimizer in optimizers:
+            optimizer.step()
+
     def step(self, batch):
         settings, losses = self.settings, {}
-        for _ in range(settings.adversary_steps):
-            h = self.encoder(batch.features).detach()
-            loss = losses["adversary_loss"] = self.adversary_loss(h, batch)
-            if settings.k > 1:
-                hiddens = [adversary[:-1](self.adversary_input(h, batch)) for adversary in self.adversaries]
-                losses["difference_loss"] = difference(hiddens, settings.difference_form)
-                loss = loss + settings.lambda_diff * losses["difference_loss"]
-            self.adversary_optimizer.zero_grad()
-            loss.backward()
-            self.adversary_optimizer.step()
+        for _ in range(settings.adversary_steps * (settings.schedule == "alternating")):
+            losses, goal = self.adversary_losses(self.encoder(batch.features).detach(), batch)
+            self.descend(goal, batch, self.adversary_optimizer)
 
         h = self.encoder(batch.features)
-        losses["task_loss"] = weighted_loss(self.head(h), batch.labels, batch.task_weights)
-        loss = losses["task_loss"] + self.adversary_loss(ReverseGradient.apply(h, settings.lambda_adv), batch)
-        self.task_optimizer.zero_grad()
-        loss.backward(inputs=self.task_parameters)
-        self.task_optimizer.step()
-        return losses
+        task_loss = weighted_loss(self.head(h), batch.labels, batch.task_weights)
+        reversed_h = ReverseGradient.apply(h, settings.lambda_adv)
+        if settings.schedule == "joint":
+            losses, goal = self.adversary_losses(reversed_h, batch)
+            self.descend(task_loss + goal, batch, self.task_optimizer, self.adversary_optimizer)
+        else:
+            goal = self.adversary_loss(reversed_h, batch) * self.count
+            self.descend(task_loss + goal, batch, self.task_optimizer)
+        return losses | {"task_loss": task_loss}

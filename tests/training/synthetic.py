@@ -24,6 +24,15 @@ EVERYTHING = SMALL | {
     "rounding": 0.25,
     "eraser": "leace",
 }
+ELAZAR = {
+    "k": 3,
+    "schedule": "joint",
+    "optimizer": "momentum",
+    "lr": 0.01,
+    "head_hidden": 5,
+    "adversary_reduction": "sum",
+    "adversary_activation": "tanh",
+}
 
 
 def make_split(rng, rows, classes, groups, unknown, skew):

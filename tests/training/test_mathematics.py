@@ -61,8 +61,9 @@ def test_whitening_gives_every_direction_unit_variance():
 
 @pytest.mark.parametrize("kind", ["batch", "whiten"])
 def test_constant_and_repeated_units_are_normalised_to_finite_values(kind):
-    h = torch.randn(6, 1) * torch.tensor([1.0, 1.0, 0.0, 100.0, 1e6, 1e6, 3e6, 2.0])
-    assert normalize_batch(h, kind).isfinite().all()
+    for column in torch.randn(200, 6, 1, generator=torch.Generator().manual_seed(0)):
+        h = column * torch.tensor([1.0, 1.0, 0.0, 100.0, 1e6, 1e6, 3e6, 2.0])
+        assert normalize_batch(h, kind).isfinite().all()
 
 
 def test_rounding_leaves_no_trace_of_detail_and_passes_the_gradient():

@@ -12,14 +12,23 @@ from sklearn.metrics import balanced_accuracy_score, brier_score_loss
 from fairfront_train.batches import Epochs, load_rows
 from fairfront_train.errors import Diverged, InputError
 from fairfront_train.settings import TrainSettings
-from tests.training.synthetic import EVERYTHING, SMALL, finish, make_dataset, reloaded, start
+from tests.training.synthetic import ELAZAR, EVERYTHING, SMALL, finish, make_dataset, reloaded, start
 
 DATA = make_dataset(unknown=0.1)
 OVERFITS = SMALL | {"k": 0, "hidden": 64, "lr": 0.1, "epochs": 30, "patience": 2, "dropout": 0.0}
 CPU = torch.device("cpu")
 
 
-@pytest.mark.parametrize("settings", [EVERYTHING, OVERFITS, EVERYTHING | {"precision": "bf16"}])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        EVERYTHING,
+        OVERFITS,
+        EVERYTHING | {"precision": "bf16"},
+        EVERYTHING | {"schedule": "nested", "adversary_epochs": 3, "reinitialize_every": 2, "eraser": "inlp"},
+        SMALL | ELAZAR | {"reinitialize_every": 1, "delay": 1, "representation_dropout": 0.2},
+    ],
+)
 def test_a_run_interrupted_at_every_epoch_ends_bit_for_bit_the_same(settings):
     whole = finish(start(DATA, settings))
     resumed = start(DATA, settings)

@@ -37,13 +37,14 @@ class Adversaries(nn.Module):
             self.biases.append(initial_weights(shape.k, outputs, 1, inputs=inputs, generator=generator))
 
     def forward(
-        self, h: Tensor, labels: Tensor, generator: torch.Generator | None = None
+        self, h: Tensor, labels: Tensor | None, generator: torch.Generator | None = None
     ) -> tuple[Tensor, Tensor]:
         """The logits, and the last hidden layer, on which the difference loss works.
 
         No generator means no dropout.
         """
         if self.shape.label_inputs:
+            assert labels is not None
             h = torch.cat([h, labels[:, None] == torch.arange(self.shape.label_inputs, device=h.device)], 1)
         kind = self.shape.activation
         activate = ACTIVATIONS["leaky_relu" if kind == "first_only" else kind]

@@ -7,21 +7,23 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from fairfront_train.batches import Epochs, load_rows
+from fairfront_train.adversaries import Adversaries
+from fairfront_train.batches import Epochs, Rows, load_rows
+from fairfront_train.curves import dev_scores
 from fairfront_train.datasets.dataset import Dataset
-from fairfront_train.erasers import fit_leace
+from fairfront_train.erasers import fit_inlp, fit_leace, refit_head
 from fairfront_train.errors import Diverged
-from fairfront_train.losses import weighted_cross_entropy
+from fairfront_train.graphs import GraphedStepper
+from fairfront_train.nested import train_nested
 from fairfront_train.network import Architecture, Network
+from fairfront_train.probe import fit_probe
 from fairfront_train.settings import TrainSettings
-from fairfront_train.step import Stepper
+from fairfront_train.step import Losses, Pace, Stepper, mean_losses
 from fairfront_train.tensors import keep_freed_memory
 
 _CURVE_STATISTICS_ROWS = 4096
-_HEAD_ITERATIONS = 100
-_CPU = torch.device("cpu")
+_WEIGHTS, _ORDER, _NOISE, _NEW_ADVERSARIES, _ATTACKER = range(5)
 
 
 class Trainer:
@@ -33,20 +35,25 @@ class Trainer:
 
     def __init__(self, dataset: Dataset, settings: TrainSettings, *, seed: int, device: str) -> None:
         keep_freed_memory()
-        self._settings, self._seed, self._device = settings, seed, torch.device(device)
+        self._dataset, self._settings, self._seed = dataset, settings, seed
+        self._device = torch.device(device)
         self._train = load_rows(dataset.train, settings.reweight, self._device)
         self._dev = load_rows(dataset.dev, settings.reweight, self._device)
         self._dev_group_weights = load_rows(dataset.dev, "none", self._device).adversary_weights
         self._epochs = Epochs(self._train, settings)
-        groups = len(dataset.schema.groups)
+        self._groups = len(dataset.schema.groups)
         architecture = Architecture.from_settings(
             settings,
             inputs=dataset.train.features.shape[1],
             classes=len(dataset.schema.classes),
-            groups=groups,
+            groups=self._groups,
         )
-        self._network = Network(architecture, self._generator(_CPU, 0, 0)).to(self._device)
-        self._stepper = Stepper(self._network, settings, groups)
+        self._network = Network(architecture, self._generator(0, _WEIGHTS)).to(self._device)
+        self._stepper = Stepper(self._network, settings, self._groups)
+        self._step = self._stepper.step
+        if self._device.type == "cuda" and architecture.encoder_kind == "mlp":
+            self._step = GraphedStepper(self._stepper, self._device).step
+        self._noise = torch.Generator(self._device)
         self._best: dict[str, Tensor] | None = None
         self.curves: dict[str, list[float]] = {}
 
@@ -58,22 +65,33 @@ class Trainer:
     @property
     def finished(self) -> bool:
         stalled = self._best is not None and self._epochs_since_best() >= self._settings.patience
-        return stalled or self.epoch >= self._settings.epochs
+        return stalled or self.epoch >= (1 if self._settings.model == "random" else self._settings.epochs)
 
     def run_epoch(self) -> dict[str, float]:
         """Train for one epoch, and return the point that it adds to each curve."""
-        steps = self._epochs.steps
-        first_step, all_steps = self.epoch * steps, self._settings.epochs * steps
-        order, noise = self._generator(_CPU, self.epoch, 1), self._generator(self._device, self.epoch, 2)
-        losses = [
-            self._stepper.step(batch, step / all_steps, noise)
-            for step, batch in enumerate(self._epochs.batches(order), first_step)
-        ]
-        means = {name: torch.stack([step[name] for step in losses]).mean() for name in losses[0]}
-        point = {name: value.item() for name, value in (means | self._score_dev()).items()}
+        settings, network, epoch = self._settings, self._network, self.epoch
+        order, noise = self._generator(epoch, _ORDER), self._noise.manual_seed(self._derived(epoch, _NOISE))
+        nested = settings.schedule == "nested"
+        if not nested:
+            self._reinitialize_if_due(epoch)
+        losses = {} if settings.model == "random" else self._train_encoder(order, noise)
+
+        sample = self._train.features[:: math.ceil(len(self._train.labels) / _CURVE_STATISTICS_ROWS)]
+        network.fit_normalizer(sample, settings.normalization)
+        dev = self._encoded(self._dev)
+        if nested and network.adversaries is not None:
+            self._reinitialize_if_due(epoch + 1)
+            train, lr = self._encoded(self._train), Pace.at(settings, epoch, 0.5).lr
+            losses |= train_nested(
+                network.adversaries, self._stepper, settings, train, dev, lr=lr, order=order, noise=noise
+            )
+        scores = losses | dev_scores(network, dev, self._dev_group_weights, self._groups)
+        point = dict(zip(scores, torch.stack(list(scores.values())).tolist(), strict=True))
+        if settings.track_attacker:
+            point["dev_attacker_accuracy"] = self._attacker_accuracy(dev.features)
 
         if broken := [name for name, value in point.items() if not math.isfinite(value)]:
-            raise Diverged(f"{broken[0]} is not finite in epoch {self.epoch + 1}. Try a lower lr or λ.")
+            raise Diverged(f"{broken[0]} is not finite in epoch {epoch + 1}. Try a lower lr or λ.")
         for name, value in point.items():
             self.curves.setdefault(name, []).append(value)
         if self._settings.keeps_best and self._epochs_since_best() == 0:
@@ -89,8 +107,12 @@ class Trainer:
         network.fit_normalizer(train.features, self._settings.normalization)
         if network.eraser is not None:
             h = network.represent(train.features)
-            network.eraser.assign(fit_leace(h, train.groups, train.adversary_weights))
-            self._refit_head(network, network.eraser(h))
+            if self._settings.eraser == "inlp":
+                erasure = fit_inlp(h, train.groups, train.adversary_weights, self._settings.inlp_iterations)
+            else:
+                erasure = fit_leace(h, train.groups, train.adversary_weights)
+            network.eraser.assign(erasure)
+            refit_head(network.head, network.eraser(h), train.labels, train.task_weights)
         return network
 
     def state_dict(self) -> dict[str, Any]:
@@ -107,46 +129,45 @@ class Trainer:
             optimizer.load_state_dict(state["optimizers"][name])
         self._best, self.curves = copy.deepcopy((state["best"], state["curves"]))
 
-    def _generator(self, device: torch.device, epoch: int, purpose: int) -> torch.Generator:
-        (seed,) = np.random.SeedSequence([self._seed % 2**64, epoch, purpose]).generate_state(1)
-        return torch.Generator(device).manual_seed(int(seed))
+    def _derived(self, epoch: int, purpose: int) -> int:
+        return int(np.random.SeedSequence([self._seed % 2**64, epoch, purpose]).generate_state(1)[0])
+
+    def _generator(self, epoch: int, purpose: int) -> torch.Generator:
+        return torch.Generator().manual_seed(self._derived(epoch, purpose))
 
     def _epochs_since_best(self) -> int:
         # Cross-entropy rises with overconfidence while accuracy still improves, and so picks a weak model.
         # Accuracy itself is noisy, and flat while a rare class is being learned.
         return self.epoch - 1 - int(np.argmin(self.curves["dev_brier"]))
 
-    @torch.no_grad()
-    def _score_dev(self) -> dict[str, Tensor]:
-        network, dev = self._network, self._dev
-        sample = self._train.features[:: math.ceil(len(self._train.labels) / _CURVE_STATISTICS_ROWS)]
-        network.fit_normalizer(sample, self._settings.normalization)
-        h = network.represent(dev.features)
-        logits = network.head(h)
-        errors = logits.softmax(1) - functional.one_hot(dev.labels, logits.shape[1])
-        scores = {
-            "dev_loss": weighted_cross_entropy(logits.T[None], dev.labels, dev.task_weights),
-            "dev_brier": (errors.square().sum(1) * dev.task_weights).mean(),
-            "dev_accuracy": (logits.argmax(1) == dev.labels).float().mean(),
-        }
-        if (guesses := network.guess_groups(h, dev.labels)) is not None:
-            scores["dev_adversary_accuracy"] = ((guesses == dev.groups) * self._dev_group_weights).mean()
-        return scores
-
-    def _refit_head(self, network: Network, h: Tensor) -> None:
-        """The trained head leans on what was erased."""
-        optimizer = torch.optim.LBFGS(
-            network.head.parameters(), max_iter=_HEAD_ITERATIONS, line_search_fn="strong_wolfe"
+    def _train_encoder(self, order: torch.Generator, noise: torch.Generator) -> Losses:
+        epoch, steps = self.epoch, self._epochs.steps
+        return mean_losses(
+            [
+                self._step(batch, Pace.at(self._settings, epoch, step / steps), noise)
+                for step, batch in enumerate(self._epochs.batches(order))
+            ]
         )
 
-        def loss() -> Tensor:
-            optimizer.zero_grad()
-            value = weighted_cross_entropy(
-                network.head(h).T[None], self._train.labels, self._train.task_weights
-            )
-            # A unit Gaussian prior keeps the weights finite where the training rows are separable.
-            value = value + network.head.weight.square().sum() / (2 * len(h))
-            value.backward()
-            return value
+    def _encoded(self, rows: Rows) -> Rows:
+        return rows._replace(features=self._network.represent(rows.features))
 
-        optimizer.step(loss)
+    def _reinitialize_if_due(self, epochs_done: int) -> None:
+        adversaries, every = self._network.adversaries, self._settings.reinitialize_every
+        if adversaries is not None and every and epochs_done and epochs_done % every == 0:
+            generator = self._generator(epochs_done, _NEW_ADVERSARIES)
+            fresh = Adversaries(self._network.architecture.width, adversaries.shape, generator)
+            adversaries.load_state_dict(fresh.state_dict())
+            self._stepper.optimizers["adversaries"].reset()
+
+    def _attacker_accuracy(self, dev_h: Tensor) -> float:
+        fitted = self._dataset.attack or self._dataset.train
+        return fit_probe(
+            self._network.infer(fitted.features)[0],
+            fitted.groups,
+            dev_h.cpu().numpy(),
+            self._dataset.dev.groups,
+            group_count=self._groups,
+            seed=self._derived(self.epoch, _ATTACKER),
+            device=str(self._device),
+        ).held_accuracy

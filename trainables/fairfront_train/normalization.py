@@ -9,6 +9,8 @@ from torch.nn import functional
 from fairfront_train.settings import Normalization
 
 _RIDGE = 1e-7
+_RELATIVE_RIDGE = 1e-12
+"""Beside a huge variance `_RIDGE` is lost to rounding, and units that repeat each other break the factor."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ def fit_normalization(h: Tensor, kind: Normalization) -> Affine:
     if kind == "batch":
         matrix = identity * (centred.square().mean(0) + _RIDGE).rsqrt()
     else:
-        covariance = centred.T @ centred / len(h) + _RIDGE * identity
+        covariance = centred.T @ centred / len(h) * (1 + _RELATIVE_RIDGE * identity) + _RIDGE * identity
         # Unlike `cholesky`, this does not wait for the device to report success.
         factor = torch.linalg.cholesky_ex(covariance, upper=True).L
         matrix = torch.linalg.solve_triangular(factor, identity, upper=True)

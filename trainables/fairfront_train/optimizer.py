@@ -1,47 +1,134 @@
-"""Fused AdamW."""
+"""torch's fused kernels without `torch.optim.Optimizer`, whose hooks cost more than a small update."""
 
 from collections.abc import Iterable, Sequence
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
+from torch.optim.sgd import sgd
+
+Rate = float | Tensor
+"""A tensor where a CUDA graph must follow its changes."""
+Gradients = list[Tensor | None]
+
+# The defaults of DyNet's momentum trainer, with which Elazar and Goldberg trained.
+_MOMENTUM = 0.9
+_LONGEST_GRADIENT = 5.0
 
 
-class AdamW:
-    """torch's kernel without `torch.optim.Optimizer`, whose hooks cost more than a small model's update."""
+class Optimizer:
+    """A sparse gradient updates only its own rows: those of the tokens in the batch."""
+
+    _MOMENTS: ClassVar[int]
 
     def __init__(self, parameters: Iterable[Tensor], *, weight_decay: float) -> None:
         self.parameters = list(parameters)
         self._weight_decay = weight_decay
-        self._means = [torch.zeros_like(parameter) for parameter in self.parameters]
-        self._squares = [torch.zeros_like(parameter) for parameter in self.parameters]
+        self._moments = [[torch.zeros_like(p) for p in self.parameters] for _ in range(self._MOMENTS)]
         self._steps = [parameter.new_zeros(()) for parameter in self.parameters]
 
-    def descend(self, loss: Tensor, lr: float) -> None:
-        """One step down the loss. Gradients are computed for this optimiser's parameters alone."""
-        # The fused kernel takes a gradient to be laid out as its parameter is.
-        gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss, self.parameters)]
-        with torch.no_grad():
-            adamw(
-                self.parameters,
-                gradients,
-                self._means,
-                self._squares,
-                [],
-                self._steps,
-                fused=True,
-                amsgrad=False,
-                beta1=0.9,
-                beta2=0.999,
-                lr=lr,
-                weight_decay=self._weight_decay,
-                eps=1e-8,
-                maximize=False,
-            )
+    @torch.no_grad()
+    def update(self, gradients: Gradients, lr: Rate) -> None:
+        entries, gathered = [], []
+        for gradient, step, *whole in zip(
+            gradients, self._steps, self.parameters, *self._moments, strict=True
+        ):
+            if gradient is None:
+                continue
+            if gradient.is_sparse:
+                gradient = gradient.coalesce()
+                rows = gradient.indices()[0]
+                parts = [tensor.index_select(0, rows) for tensor in whole]
+                gathered += [(tensor, rows, part) for tensor, part in zip(whole, parts, strict=True)]
+                gradient, whole = gradient.values(), parts
+            # The fused kernel takes a gradient to be laid out as its parameter is.
+            entries.append((gradient.contiguous(), step, *whole))
+        given, steps, parameters, *moments = map(list, zip(*entries, strict=True))
+        self._kernel(parameters, given, moments, steps, lr)
+        for tensor, rows, part in gathered:
+            tensor.index_copy_(0, rows, part)
+
+    def reset(self) -> None:
+        for tensor in self.state_dict():
+            tensor.zero_()
 
     def state_dict(self) -> list[Tensor]:
-        return [*self._means, *self._squares, *self._steps]
+        return [*(tensor for moment in self._moments for tensor in moment), *self._steps]
 
     def load_state_dict(self, state: Sequence[Tensor]) -> None:
         for own, saved in zip(self.state_dict(), state, strict=True):
             own.copy_(saved)
+
+    def _kernel(
+        self,
+        parameters: list[Tensor],
+        gradients: list[Tensor],
+        moments: list[list[Tensor]],
+        steps: list[Tensor],
+        lr: Rate,
+    ) -> None:
+        raise NotImplementedError
+
+
+class AdamW(Optimizer):
+    _MOMENTS = 2
+
+    def _kernel(
+        self,
+        parameters: list[Tensor],
+        gradients: list[Tensor],
+        moments: list[list[Tensor]],
+        steps: list[Tensor],
+        lr: Rate,
+    ) -> None:
+        means, squares = moments
+        adamw(
+            parameters,
+            gradients,
+            means,
+            squares,
+            [],
+            steps,
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=lr,
+            weight_decay=self._weight_decay,
+            eps=1e-8,
+            maximize=False,
+        )
+
+
+class Momentum(Optimizer):
+    _MOMENTS = 1
+
+    def _kernel(
+        self,
+        parameters: list[Tensor],
+        gradients: list[Tensor],
+        moments: list[list[Tensor]],
+        steps: list[Tensor],
+        lr: Rate,
+    ) -> None:
+        sgd(
+            parameters,
+            gradients,
+            list(moments[0]),
+            fused=True,
+            weight_decay=self._weight_decay,
+            momentum=_MOMENTUM,
+            lr=lr,  # type: ignore[arg-type]
+            dampening=0.0,
+            nesterov=False,
+            maximize=False,
+        )
+
+
+def summed_and_clipped(gradients: Gradients, rows: int) -> Gradients:
+    """The gradients of a mean over rows as those of the sum, shortened together if they are too long."""
+    gradients = [g.coalesce() if g is not None and g.is_sparse else g for g in gradients]
+    values = [g.values() if g.is_sparse else g for g in gradients if g is not None]
+    scale = (_LONGEST_GRADIENT / torch.nn.utils.get_total_norm(values)).clamp_max(rows)
+    return [None if gradient is None else gradient * scale for gradient in gradients]

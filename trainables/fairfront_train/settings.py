@@ -107,11 +107,13 @@ class TrainSettings:
     lr_decay: Literal["linear", "none"] = "linear"
     """Whether learning rates fall to zero over the second half of training, which lets the contest settle."""
     weight_decay: float = _number(0.01, 0, 1e3)
-    """The decoupled decay of the encoder's and the head's weights."""
+    """The decay of the encoder's and the head's weights."""
     keep: Literal["auto", "last", "best"] = "auto"
     """The epoch to keep. `best` has the least `dev_brier`; `auto` is `last` if the attribute is opposed."""
     patience: int = _number(5, 1, 100_000)
     """When the best epoch is kept, stop after this many epochs with no better one."""
+    track_attacker: bool = False
+    """Fit Elazar and Goldberg's attacker after each epoch, for the curve `dev_attacker_accuracy`."""
     precision: Literal["float32", "bf16"] = "float32"
     """The precision of matrix products in training. Weights and the finished model are always float32."""
 
