@@ -28,6 +28,7 @@ class Schedule:
             header.limits,
             header.spec["seed"],
             len(header.schema["classes"]),
+            header.spec.get("sampler", "tpe"),
         )
         self._deadline = math.inf
         self._losses: Counter[str] = Counter()

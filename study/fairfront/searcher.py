@@ -5,18 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
-from optuna.trial import FrozenTrial, TrialState
+from optuna.samplers import BaseSampler, RandomSampler
 
+from fairfront.lessons import FIT, PRUNED, USELESS, Lesson, as_trials, finished_lesson, most_telling
 from fairfront.pareto import Limit
-from fairfront.record import Entry, Plan, directions, quiet_optuna
+from fairfront.record import Entry, Plan, quiet_optuna
 from fairfront.results import near_chance
+from fairfront.samplers import SAMPLERS, STARTUP_TRIALS, study_of
 from fairfront.tasks import Outcome
 from fairfront_spaces.parameters import Choice, Fixed, Range, Value
 from fairfront_spaces.space import Params, Space
-from fairfront_train.scores import HIGHER_IS_BETTER
 
 _TRIES_FOR_NEW_PARAMS = 20
-_SEED_PURPOSES = ("suggest", "train", "retrain", "references")
+_SEED_PURPOSES = ("suggest", "train", "retrain", "references", "dormant")
 
 
 def derived_seed(seed: int, purpose: str, number: int = 0, repeat: int = 0) -> int:
@@ -27,13 +28,26 @@ def derived_seed(seed: int, purpose: str, number: int = 0, repeat: int = 0) -> i
 
 class Searcher:
     def __init__(
-        self, space: Space, objectives: list[str], limits: list[Limit], seed: int, classes: int
+        self,
+        space: Space,
+        objectives: list[str],
+        limits: list[Limit],
+        seed: int,
+        classes: int,
+        sampler: str = "tpe",
     ) -> None:
         self._space = space
         self._objectives = objectives
         self._limits = limits
         self._seed = seed
         self._classes = classes
+        self._sampler = SAMPLERS[sampler]
+        self._distributions = {
+            name: _distribution(parameter.domain)
+            for name, parameter in space.parameters.items()
+            if not isinstance(parameter.domain, Fixed)
+        }
+        self._known: dict[int, tuple[object, Lesson | None]] = {}
 
     def plan(self, history: Sequence[Entry]) -> Plan:
         """The trial that follows the history."""
@@ -43,80 +57,93 @@ class Searcher:
             return Plan(number, params, baseline)
         tried = [entry.plan.params for entry in history]
         with quiet_optuna():
-            study = self._study(history)
+            lessons = self._lessons(history)
+            tries = self._sampler.tries if sum(lesson.finished for lesson in lessons) >= STARTUP_TRIALS else 0
             for repeat in range(_TRIES_FOR_NEW_PARAMS):
                 seed = derived_seed(self._seed, "suggest", number, repeat)
-                # In a small discrete space TPE keeps returning to its best point.
-                study.sampler = optuna.samplers.RandomSampler(seed) if repeat else _sampler(seed)
-                if (params := self._sample(study.ask())) not in tried:
+                # In a small discrete space a sampler keeps returning to its best point.
+                if repeat < tries:
+                    trial = self._ask(self._sampler.build(seed), lessons)
+                else:
+                    trial = self._ask(RandomSampler(seed))
+                params = self._space.sample(lambda name, domain, asked=trial: _suggest(asked, name, domain))
+                if params not in tried:
                     break
         return Plan(number, params)
 
     def distributions(self, params: Params) -> dict[str, BaseDistribution]:
         """Optuna's description of the searched parameters whose values lie within the space."""
-        domains = {name: parameter.domain for name, parameter in self._space.parameters.items()}
         return {
-            name: _distribution(domain)
-            for name, domain in domains.items()
-            if name in params
-            and not isinstance(domain, Fixed)
-            and domain.nearest(params[name]) == params[name]
+            name: distribution
+            for name, distribution in self._distributions.items()
+            if name in params and self._space.parameters[name].domain.nearest(params[name]) == params[name]
         }
 
-    def _sample(self, trial: optuna.Trial) -> Params:
-        def choose(name: str, domain: Range | Choice) -> Value:
-            if isinstance(domain, Choice):
-                return trial.suggest_categorical(name, domain.choices)
-            if domain.integer:
-                step = int(domain.step or 1)
-                return trial.suggest_int(name, int(domain.low), int(domain.high), step=step, log=domain.log)
-            return trial.suggest_float(name, domain.low, domain.high, step=domain.step, log=domain.log)
+    def _ask(self, sampler: BaseSampler, lessons: Sequence[Lesson] = ()) -> optuna.Trial:
+        objectives = len(self._objectives)
+        return study_of(as_trials(lessons, self._distributions, objectives), sampler, objectives).ask()
 
-        return self._space.sample(choose)
-
-    def _study(self, history: Sequence[Entry]) -> optuna.Study:
-        study = optuna.create_study(directions=directions(self._objectives))
+    def _lessons(self, history: Sequence[Entry]) -> list[Lesson]:
+        if not self._sampler.most_lessons:
+            return []
         # On a task that nothing has learnt yet, a model near chance is all there is to go by.
         needs_skill = any(self._has_skill(entry.outcome) for entry in history)
-        study.add_trials(lesson for entry in history if (lesson := self._lesson(entry, needs_skill)))
-        return study
+        lessons = []
+        for entry in history:
+            number, source = entry.plan.number, (entry.plan.params, entry.outcome, needs_skill)
+            if number not in self._known or self._known[number][0] != source:
+                self._known[number] = source, self._lesson(entry, needs_skill)
+            if lesson := self._known[number][1]:
+                lessons.append(lesson)
+        return most_telling(lessons, self._sampler.most_lessons)
 
     def _has_skill(self, outcome: Outcome | None) -> bool:
-        if outcome is None or outcome.failure is not None:
+        if outcome is None or not outcome.scores:
             return False
         return not near_chance(outcome.scores["dev"]["metrics"], self._classes)
 
-    def _lesson(self, entry: Entry, needs_skill: bool) -> FrozenTrial | None:
-        """What a trial teaches the sampler. A failure or a model with no skill counts as infeasible."""
+    def _lesson(self, entry: Entry, needs_skill: bool) -> Lesson | None:
+        """A trial that failed, was pruned or has no skill counts as infeasible."""
         outcome = entry.outcome
         params = self._space.nearest(entry.plan.params)
         defaults = self._space.defaults
         if defaults | params != defaults | entry.plan.params or (outcome and outcome.blameless):
             # A baseline outside the space, or a lost machine, says nothing about any point within it.
             return None
-        distributions = self.distributions(params)
-        searched = {name: params[name] for name in distributions}
+        searched = {name: params[name] for name in self.distributions(params)}
+        if self._sampler.flat:
+            searched = self._with_dormant(searched, entry.plan.number)
         if outcome is None:
-            return optuna.trial.create_trial(
-                state=TrialState.RUNNING, params=searched, distributions=distributions
-            )
-        if outcome.failure is None:
-            metrics, useless = outcome.scores["dev"]["metrics"], outcome.scores["dev"]["one_class"]
-            useless = useless or (needs_skill and not self._has_skill(outcome))
+            return Lesson(searched)
+        if outcome.pruned:
+            metrics, unfitness = outcome.glances[-1], PRUNED
+        elif outcome.failure is not None:
+            metrics, unfitness = {}, USELESS
         else:
-            metrics, useless = {name: float(name not in HIGHER_IS_BETTER) for name in self._objectives}, True
-        return optuna.trial.create_trial(
-            params=searched,
-            distributions=distributions,
-            values=[metrics[name] for name in self._objectives],
-            constraints={"useless": float(useless)}
-            | {str(lim): lim.shortfall(metrics) for lim in self._limits},
-        )
+            useless = outcome.scores["dev"]["one_class"] or (needs_skill and not self._has_skill(outcome))
+            metrics, unfitness = outcome.scores["dev"]["metrics"], USELESS if useless else FIT
+        return finished_lesson(searched, metrics, unfitness, self._objectives, self._limits)
+
+    def _with_dormant(self, searched: Params, number: int) -> Params:
+        """With a random value for each setting whose condition fails, as any would have done the same."""
+        if len(searched) == len(self._distributions):
+            return searched
+        trial = self._ask(RandomSampler(derived_seed(self._seed, "dormant", number)))
+        domains = {name: parameter.domain for name, parameter in self._space.parameters.items()}
+        return {
+            name: searched[name] if name in searched else _suggest(trial, name, domain)
+            for name, domain in domains.items()
+            if not isinstance(domain, Fixed)
+        }
 
 
-def _sampler(seed: int) -> optuna.samplers.BaseSampler:
-    # Settings work together (a narrow h needs fast adversaries), so they are modelled jointly.
-    return optuna.samplers.TPESampler(seed=seed, multivariate=True, group=True)
+def _suggest(trial: optuna.Trial, name: str, domain: Range | Choice) -> Value:
+    if isinstance(domain, Choice):
+        return trial.suggest_categorical(name, domain.choices)
+    if domain.integer:
+        step = int(domain.step or 1)
+        return trial.suggest_int(name, int(domain.low), int(domain.high), step=step, log=domain.log)
+    return trial.suggest_float(name, domain.low, domain.high, step=domain.step, log=domain.log)
 
 
 def _distribution(domain: Range | Choice) -> BaseDistribution:
