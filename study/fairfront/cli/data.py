@@ -7,7 +7,22 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from fairfront.cli.options import Assignments, Data, GroupBy, Json, Label, Protected, Seed, Split
+from fairfront.cli.options import (
+    Assignments,
+    Data,
+    Derive,
+    Encoder,
+    FineTune,
+    GroupBy,
+    Json,
+    Label,
+    Protected,
+    Seed,
+    Skew,
+    Split,
+    Text,
+    given,
+)
 from fairfront.terminal import printable, stderr, stdout
 
 
@@ -15,6 +30,11 @@ def inspect(
     data: Data,
     label: Label = None,
     protected: Protected = None,
+    text: Text = None,
+    encoder: Encoder = None,
+    fine_tune: FineTune = None,
+    derive: Derive = None,
+    skew: Skew = None,
     split: Split = None,
     group_by: GroupBy = None,
     seed: Seed = None,
@@ -25,6 +45,7 @@ def inspect(
     from fairfront import inspection
 
     keys = _keys(assignments, label=label, protected=protected, split=split, group_by=group_by, seed=seed)
+    keys |= given(text=text, encoder=encoder, fine_tune=fine_tune, derive=derive, skew=skew)
     summary = inspection.inspect(keys.pop("data", data), **keys)
     if as_json:
         print(json.dumps(summary, indent=2))
@@ -36,6 +57,11 @@ def init(
     data: Data,
     label: Label = None,
     protected: Protected = None,
+    text: Text = None,
+    encoder: Encoder = None,
+    fine_tune: FineTune = None,
+    derive: Derive = None,
+    skew: Skew = None,
     split: Split = None,
     group_by: GroupBy = None,
     seed: Seed = None,
@@ -47,6 +73,7 @@ def init(
     from fairfront import inspection
 
     keys = _keys(assignments, label=label, protected=protected, split=split, group_by=group_by, seed=seed)
+    keys |= given(text=text, encoder=encoder, fine_tune=fine_tune, derive=derive, skew=skew)
     path = inspection.init(keys.pop("data", data), out=keys.pop("out", out), force=force, **keys)
     stdout().print(printable(path))
     stderr().print(printable(f"Read it over, then: fairfront run {shlex.quote(str(path))} --out DIR"))
@@ -55,7 +82,7 @@ def init(
 def _keys(assignments: list[str] | None, **flags: Any) -> dict[str, Any]:
     from fairfront.spec_file import parse_assignments
 
-    return parse_assignments(assignments) | {key: value for key, value in flags.items() if value is not None}
+    return parse_assignments(assignments) | given(**flags)
 
 
 COMMANDS = [inspect, init]

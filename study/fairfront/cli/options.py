@@ -1,11 +1,13 @@
 """Arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-Data = Annotated[str, Argument(metavar="DATA", help="A data file, or a study.yaml.", show_default=False)]
+Data = Annotated[
+    str, Argument(metavar="DATA", help="A data file, a paper's folder or a study.yaml.", show_default=False)
+]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A study's folder.", show_default=False)]
 Label = Annotated[str | None, Option(metavar="COL", help="The column to predict.")]
 Protected = Annotated[
@@ -13,6 +15,20 @@ Protected = Annotated[
 ]
 Split = Annotated[str | None, Option(metavar="COL", help="A column that holds train, dev or test.")]
 GroupBy = Annotated[str | None, Option(metavar="COL", help="A column that names a person.")]
+Text = Annotated[str | None, Option(metavar="COL", help="A column of text to learn from.")]
+Encoder = Annotated[
+    str | None, Option(metavar="NAME", help="lstm (the default), or a Hugging Face model's name or folder.")
+]
+FineTune = Annotated[
+    bool | None,
+    Option("--fine-tune/--frozen", help="Whether the Hugging Face model trains. Frozen by default."),
+]
+Derive = Annotated[
+    str | None, Option(metavar="TASK", help="Make the label from raw tweets: sentiment or mention.")
+]
+Skew = Annotated[
+    str | None, Option(metavar="RATIO", help="Skew train, as in 80/20 or 0.5, and balance dev and test.")
+]
 Seed = Annotated[int | None, Option(metavar="N", help="Decides every random choice. 0 by default.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Assignments = Annotated[
@@ -24,3 +40,8 @@ Remote = Annotated[
     str | None,
     Option(metavar="URL", help="Read from this cluster. DIR is then a study's name or study.yaml."),
 ]
+
+
+def given(**flags: Any) -> dict[str, Any]:
+    """The flags that were on the command line, as spec keys."""
+    return {key: value for key, value in flags.items() if value is not None}

@@ -1,7 +1,7 @@
 """The commands that run a study."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -19,7 +19,7 @@ def demo(
     """Run a study of income and sex on the UCI Adult data."""
     from fairfront import studies
 
-    _conclude(studies.demo(out, **_given(trials=trials)).folder)
+    _conclude(studies.demo(out, **options.given(trials=trials)).folder)
 
 
 def run(
@@ -27,6 +27,11 @@ def run(
     label: options.Label = None,
     protected: options.Protected = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="The study's folder.")] = None,
+    text: options.Text = None,
+    encoder: options.Encoder = None,
+    fine_tune: options.FineTune = None,
+    derive: options.Derive = None,
+    skew: options.Skew = None,
     split: options.Split = None,
     group_by: options.GroupBy = None,
     space: Annotated[str | None, Option(metavar="NAME", help="A preset search space.")] = None,
@@ -35,6 +40,8 @@ def run(
     ] = None,
     constraint: Annotated[list[str] | None, Option(metavar="LIMIT", help='Such as "accuracy>=0.83".')] = None,
     trials: options.Trials = None,
+    sampler: Annotated[str | None, Option(metavar="NAME", help="tpe, gp, nsga2 or random.")] = None,
+    prune: Annotated[bool | None, Option("--prune/--no-prune", help="Stop hopeless trials early.")] = None,
     seed: options.Seed = None,
     concurrency: Concurrency = None,
     gpus_per_trial: Gpus = None,
@@ -45,16 +52,23 @@ def run(
     from fairfront import studies
     from fairfront.spec_file import parse_assignments
 
-    flags = _given(
+    flags = options.given(
         label=label,
         protected=protected or None,
         out=out,
+        text=text,
+        encoder=encoder,
+        fine_tune=fine_tune,
+        derive=derive,
+        skew=skew,
         split=split,
         group_by=group_by,
         space=space,
         objectives=",".join(objective) if objective else None,
         constraints=constraint or None,
         trials=trials,
+        sampler=sampler,
+        prune=prune,
         seed=seed,
         concurrency=concurrency,
         gpus_per_trial=gpus_per_trial,
@@ -76,13 +90,11 @@ def resume(
     from fairfront import studies
     from fairfront.spec_file import parse_assignments
 
-    flags = _given(trials=trials, concurrency=concurrency, gpus_per_trial=gpus_per_trial, address=address)
+    flags = options.given(
+        trials=trials, concurrency=concurrency, gpus_per_trial=gpus_per_trial, address=address
+    )
     keys = parse_assignments(assignments) | flags
     _conclude(studies.resume(folder, retry_failed=retry_failed, **keys).folder)
-
-
-def _given(**flags: Any) -> dict[str, Any]:
-    return {key: value for key, value in flags.items() if value is not None}
 
 
 def _conclude(folder: Path) -> None:

@@ -15,6 +15,7 @@ from fairfront.service import packages
 from fairfront.service.jobs import ACTIVE, Jobs
 from fairfront.service.protocol import ANSWER, pack, results_from_json, unpack
 from fairfront.spec import ON_CLUSTER, StudySpec, build_spec, is_spec_file, map_paths
+from fairfront_train.datasets.corpora import corpus_files, recognise
 from fairfront_train.errors import InputError, suggest
 
 _STUDY_TAG, _DATABASE_TAG = "fairfront_study", "fairfront_database"
@@ -40,6 +41,9 @@ def submit(spec: str | Path, *, address: str, retry_failed: bool = False, **keys
         raise StudyError(f"The study {name!r} is already running, as job {latest['submission_id']}.")
     sources, runtime_env = _ship_data(jobs, study)
     keys = saved | sources | {"name": name}
+    if str(study.data).startswith(ON_CLUSTER) and study.tokenizer == StudySpec.tokenizer:
+        # Only the head can tell whether this is a corpus that is split into tokens already.
+        del keys["tokenizer"]
     request = {"name": name, "database": study.database, "keys": keys, "retry_failed": retry_failed}
     metadata = {_STUDY_TAG: name, _DATABASE_TAG: study.database or ""}
     return _listed(jobs.info(_start(jobs, "run", request, runtime_env, metadata)))
@@ -141,11 +145,16 @@ def _ship_data(jobs: Jobs, spec: StudySpec) -> tuple[dict[str, Any], dict[str, A
     def shipped(path: str) -> str:
         if path.startswith(ON_CLUSTER):
             return path.removeprefix(ON_CLUSTER)
+        name = f"data{len(files)}/{Path(path).name}"
+        if Path(path).is_dir() and recognise(path):
+            files.update(
+                {f"{name}/{file.relative_to(path).as_posix()}": file for file in corpus_files(Path(path))}
+            )
+            return name
         if not Path(path).is_file():
             raise InputError(
                 f"There is no file {path}. Name one that is on the cluster as {ON_CLUSTER}/PATH."
             )
-        name = f"data{len(files)}/{Path(path).name}"
         files[name] = Path(path)
         return name
 

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairfront_train.datasets.dataset import UNKNOWN
+from fairfront_train.datasets.derivation import derive_task
 from fairfront_train.datasets.reading import read_table
 from fairfront_train.datasets.spec import DataSpec
 from fairfront_train.datasets.splits import read_persons, read_split_column
 from fairfront_train.datasets.table import Request, Table
 from fairfront_train.datasets.targets import check_discrete, intersect, read_target
-from fairfront_train.datasets.values import Names, recode
+from fairfront_train.datasets.values import Names, name_key, recode
 from fairfront_train.errors import InputError
 
 
@@ -61,8 +62,11 @@ class Roles:
 
 
 def read_with_roles(data: Any, spec: DataSpec) -> tuple[Table, Roles]:
-    wanted = [name for name in (spec.label, *spec.protected_columns, spec.split, spec.group_by) if name]
-    table = read_table(data, Request(spec.read_options, wanted), spec.table)
+    named = (spec.label, *spec.protected_columns, spec.split, spec.group_by, spec.text)
+    wanted = [name for name in named if name and name_key(name) != spec.derive]
+    table = read_table(data, Request(spec.read_options, wanted, derive=spec.derive), spec.table)
+    if spec.derive:
+        derive_task(table, spec)
     return table, Roles.find(table, spec)
 
 

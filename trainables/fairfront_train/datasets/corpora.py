@@ -1,7 +1,131 @@
-"""The papers' corpora, recognised by their layout."""
+"""The papers' corpora, recognised by their layout. Every spec passes through here, so it imports little."""
 
-from typing import Any
+import bz2
+import gzip
+import lzma
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, Literal
+
+Corpus = Literal["elazar2018", "han2021", "twitteraae"]
+
+CELLS = ("pos_pos", "pos_neg", "neg_pos", "neg_neg")
+"""Named label_attribute."""
+VOCABULARY = "vocab"
+TEXT, AUTHOR, DIALECT = "text", "author", "dialect"
+TASKS = {"sentiment": ("positive", "negative"), "mention": ("yes", "no"), "label": ("pos", "neg")}
+"""The names that a corpus's label may have, each with what `pos` and `neg` stand for."""
+ATTRIBUTES = {
+    DIALECT: ("AAE", "SAE"),
+    "race": ("AAE", "SAE"),
+    "gender": ("male", "female"),
+    "age": ("18-34", "35+"),
+    "attribute": ("pos", "neg"),
+}
+PAN16_ATTRIBUTES = ("gender", "age")
+TWITTERAAE_FIELDS = 10
+
+_ARRAYS = tuple(f"{cell}.npy" for cell in CELLS)
+_SPLIT_FOLDERS = ("train", "dev", "val", "valid", "validation", "test")
+_ALL_TWEETS = ("twitteraae_all", "twitteraae_all.tsv", "twitteraae_all.txt")
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_POSTERIOR = rb"\t(?:0(?:\.\d+)?|1(?:\.0+)?|\d(?:\.\d+)?[eE]-\d+)"
+_TWEET = re.compile(
+    rb'(?:\xef\xbb\xbf)?"?\d+"?(?:\t[^\t\n]*){4}\t[^\t\n]*[A-Za-z"][^\t\n]*(?:%s){4}\r?(?:\n|\Z)' % _POSTERIOR
+)
+
+
+def recognise(path: object) -> Corpus | None:
+    """The corpus that a file or folder is. One cell file is enough, so that the others are missed by name."""
+    if not isinstance(path, str | os.PathLike):
+        return None
+    source = Path(os.path.expanduser(path))
+    try:
+        if _holds(source, _ARRAYS) or split_folders(source):
+            return "han2021"
+        if _holds(source, CELLS):
+            return "elazar2018"
+        if _holds(source, _ALL_TWEETS) or (source.is_file() and _starts_with_a_tweet(source)):
+            return "twitteraae"
+    except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError):
+        pass  # Whoever reads the file says what is wrong with it.
+    return None
 
 
 def with_corpus_defaults(keys: dict[str, Any]) -> dict[str, Any]:
-    return keys
+    """The keys of a spec, with those that follow from its corpus or its `derive` filled in."""
+    given = {key: value for key, value in keys.items() if value is not None}
+    corpus = recognise(given.get("data"))
+    defaults: dict[str, Any] = {}
+    if corpus == "twitteraae" and not {"columns", "header"} & set(given):
+        task = "mention" if "mention" in (given.get("label"), given.get("protected")) else "sentiment"
+        defaults = {"protected": DIALECT, "text": TEXT, "group_by": AUTHOR, "derive": task, "skew": 0.5}
+    elif corpus in ("elazar2018", "han2021"):
+        label, protected = column_names(Path(given["data"]).expanduser())
+        defaults = {"label": label, "protected": protected, "skew": 0.8}
+        if corpus == "elazar2018":
+            defaults |= {"text": TEXT, "skew": 0.5}
+            defaults |= {"tokenizer": "spaces"} if given.get("encoder", "lstm") == "lstm" else {}
+    if derived := given.get("derive", defaults.get("derive")):
+        defaults["label"] = derived
+    return keys | {key: value for key, value in defaults.items() if key not in given}
+
+
+def column_names(folder: Path) -> tuple[str, str]:
+    """The label and the attribute of cell files. The authors name a folder after them: mention_race."""
+    words = re.split(r"[\W\d_]+", folder.absolute().name.lower())
+    holds_vectors = recognise(folder) == "han2021"
+    task = next((word for word in words if word in ("sentiment", "mention")), None)
+    attribute = next((word for word in words if word in (*PAN16_ATTRIBUTES, "race", DIALECT)), None)
+    return (
+        task or ("sentiment" if holds_vectors else "label"),
+        DIALECT if attribute == "race" else attribute or (DIALECT if holds_vectors else "attribute"),
+    )
+
+
+def split_folders(folder: Path) -> list[Path]:
+    """The folders of a corpus of vectors that comes in splits, train first, whether whole or not."""
+    parts = [folder / name for name in _SPLIT_FOLDERS if (folder / name).is_dir()]
+    return parts if any(_holds(part, _ARRAYS) for part in parts) else []
+
+
+def corpus_files(folder: Path) -> list[Path]:
+    """The files of a folder that reading it as a corpus needs."""
+    corpus = recognise(folder)
+    names = {"han2021": _ARRAYS, "elazar2018": (*CELLS, VOCABULARY), "twitteraae": _ALL_TWEETS}
+    paths = [
+        part / name for part in split_folders(folder) or [folder] for name in names.get(corpus or "", ())
+    ]
+    return [path for path in paths if path.is_file()]
+
+
+@contextmanager
+def open_tweets(path: Path) -> Iterator[IO[bytes]]:
+    """TwitterAAE's main file: plain, compressed, or in the published zip or its folder."""
+    if path.is_dir():
+        path = corpus_files(path)[0]
+    if path.suffix.lower() != ".zip":
+        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as stream:
+            yield stream
+        return
+    with zipfile.ZipFile(path) as archive:
+        members = [member for member in archive.infolist() if not member.is_dir()]
+        named = [member for member in members if PurePosixPath(member.filename).name in _ALL_TWEETS]
+        if not named and len(members) != 1:
+            raise zipfile.BadZipFile(f"it holds no {_ALL_TWEETS[0]}")
+        with archive.open((named or members)[0]) as stream:
+            yield stream
+
+
+def _holds(folder: Path, names: tuple[str, ...]) -> bool:
+    return any((folder / name).is_file() for name in names)
+
+
+def _starts_with_a_tweet(path: Path) -> bool:
+    with open_tweets(path) as stream:
+        return _TWEET.match(stream.readline(2**13)) is not None

@@ -31,7 +31,8 @@ def existing_file(source: str | Path) -> Path:
     path = Path(source).expanduser()
     if path.is_dir():
         raise InputError(
-            f"{path} is a folder. Name a file, or one for each split: `data: {{train: ..., test: ...}}`."
+            f"{path} is a folder, and holds none of the papers' cell files (pos_pos or pos_pos.npy). Name a "
+            "file, or one for each split: `data: {train: ..., test: ...}`."
         )
     if not path.exists():
         advice = suggest(path.name, [other.name for other in path.parent.glob("*") if other.is_file()])

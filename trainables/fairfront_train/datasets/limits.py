@@ -7,6 +7,8 @@ from pathlib import Path
 from fairfront_train.errors import InputError
 
 MAX_ROWS = 50_000_000
+MAX_STREAMED_LINES = 200_000_000
+"""Of TwitterAAE, which is sampled as it is read."""
 MAX_COLUMNS = 20_000
 MAX_CLASSES = 1_000
 MAX_GROUPS = 200

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairfront_train.datasets import files, remote
+from fairfront_train.datasets import cell_files, corpora, files, remote
 from fairfront_train.datasets.splits import NAMES, split_code
 from fairfront_train.datasets.table import Request, Table, as_text, from_frame, is_unnamed
+from fairfront_train.datasets.twitteraae import read_twitteraae
 from fairfront_train.datasets.vectors import read_arrays
 from fairfront_train.errors import InputError
 
@@ -44,12 +45,25 @@ def _read_one(data: Any, request: Request) -> Table:
         raise InputError(f"Data is a path or a DataFrame, not {type(data).__name__}.")
     if str(data).startswith("openml:"):
         return remote.read_openml(str(data))
+    if (table := _read_corpus(Path(data).expanduser(), request)) is not None:
+        return table
     path = files.existing_file(Path(data))
     if path.suffix.lower() in (".npy", ".npz"):
         return read_arrays(path)
     if path.suffix.lower() in _PICKLED:
         raise InputError(f"{path.name} is a pickle, which is never loaded. Save it as Parquet, CSV or .npz.")
     return _read_file(path, request)
+
+
+def _read_corpus(path: Path, request: Request) -> Table | None:
+    match corpora.recognise(path):
+        case "elazar2018":
+            return cell_files.read_token_folder(path, request.wanted)
+        case "han2021":
+            return cell_files.read_vector_folder(path, request.wanted)
+        case "twitteraae" if request.options.columns is None and request.options.header is None:
+            return read_twitteraae(path, request.derive)
+    return None
 
 
 def _read_file(path: Path, request: Request) -> Table:

@@ -1,13 +1,14 @@
 """Which rows a study keeps, and the class, group and split of each."""
 
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fairfront_train.datasets.annotations import Roles, among
+from fairfront_train.datasets.assignment import Assignment
 from fairfront_train.datasets.dataset import UNKNOWN, Schema
+from fairfront_train.datasets.protocols import follow_protocol
 from fairfront_train.datasets.spec import DataSpec
 from fairfront_train.datasets.splits import DEV, NAMES, TEST, TRAIN, carve, read_persons, read_split_column
 from fairfront_train.datasets.table import Table
@@ -21,37 +22,6 @@ from fairfront_train.datasets.targets import (
 )
 from fairfront_train.datasets.values import Names, quoted, recode, spell
 from fairfront_train.errors import InputError
-
-
-@dataclass(frozen=True)
-class Assignment:
-    """Each array has an entry for every row read; a dropped row's split is UNKNOWN."""
-
-    schema: Schema
-    splits: NDArray[np.int64]
-    labels: NDArray[np.int64]
-    groups: NDArray[np.int64]
-    attributes: NDArray[np.int64]
-    persons: NDArray[np.int64] | None
-    dropped: dict[str, int]
-    carved: list[str]
-    """The splits that the data did not come with."""
-    attack_rows: NDArray[np.int64] | None = None
-    spare_rows: NDArray[np.int64] | None = None
-
-    def rows(self, split: int) -> NDArray[np.int64]:
-        return np.flatnonzero(self.splits == split)
-
-    @property
-    def kept(self) -> NDArray[np.int64]:
-        return np.flatnonzero(self.splits != UNKNOWN)
-
-    def cell_counts(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Classes × groups, among the rows that have a group."""
-        shape = len(self.schema.classes), len(self.schema.groups)
-        rows = rows[self.groups[rows] != UNKNOWN]
-        cells = self.labels[rows] * shape[1] + self.groups[rows]
-        return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
 
 
 def assign_rows(table: Table, roles: Roles, spec: DataSpec, seed: int) -> Assignment:
@@ -86,9 +56,9 @@ def assign_rows(table: Table, roles: Roles, spec: DataSpec, seed: int) -> Assign
 
     positive = choose_positive(classes, roles.label, spec.positive)
     schema = Schema(roles.label, classes, positive, attribute_names, group_names)
-    return Assignment(
-        schema, splits, labels, groups, attributes, persons, dropped, [NAMES[s] for s in shares]
-    )
+    carved = [NAMES[split] for split in shares]
+    assignment = Assignment(schema, splits, labels, groups, attributes, persons, dropped, carved)
+    return follow_protocol(assignment, table, spec, seed)
 
 
 def _shares(spec: DataSpec) -> dict[int, float]:
@@ -112,6 +82,8 @@ def _given_splits(
         dropped[reason] += int((rows & (splits != UNKNOWN)).sum())
         splits[rows] = UNKNOWN
 
+    for reason, rows in table.unusable.items():
+        drop(rows, reason)
     drop(targets[str(roles.label)].codes == UNKNOWN, "no label")
     for column, values in by_column(table, "select", spec.select).items():
         names = targets.get(column) or read_target(table, column, spec)

@@ -1,7 +1,10 @@
 """What a user says about their data. Each field is a top-level key of study.yaml."""
 
+import re
 from dataclasses import dataclass, field, fields
 from typing import Literal
+
+from fairfront_train.errors import InputError
 
 Value = str | int | float | bool
 """A cell's value as written in a spec. `1`, `1.0` and `"1"` name the same class."""
@@ -35,7 +38,7 @@ class ReadOptions:
 @dataclass(frozen=True, kw_only=True)
 class DataSpec(ReadOptions):
     data: str | dict[str, str]
-    """A file, `openml:ID`, `hf:OWNER/NAME`, or one file for each of `train`, `dev` and `test`."""
+    """A file, a paper's folder, `openml:ID`, `hf:OWNER/NAME`, or a file each for `train`, `dev`, `test`."""
     label: str
     """The column to predict."""
     protected: str | list[str]
@@ -74,16 +77,25 @@ class DataSpec(ReadOptions):
     """How the LSTM's text is split into tokens. `spaces` is for text that is split already."""
     derive: Literal["sentiment", "mention"] | None = None
     """Make the label from raw tweets: from their emoji and emoticons, or whether they mention someone."""
-    skew: float | None = None
-    """The share of each class's train rows from its own group: 0.5 is balanced, 0.8 is 40/10/10/40."""
+    skew: float | str | None = None
+    """Balance dev and test, and skew train: 0.5 is balanced, and 0.8 or "80/20" is 40/10/10/40."""
     train_rows: int | None = None
-    """With `skew`: the number of train rows. By default, as many as the data allows."""
+    """Train on this many rows, leaving dev and test as they are. By default, on all that `skew` allows."""
     balanced_attacker: bool = False
-    """With `skew`: fit the attackers on balanced rows in place of the train rows."""
+    """Balance dev and test, and fit the attackers on balanced rows in place of the train rows."""
     dev_fraction: float = 0.15
     """The share of rows held out for the search, unless the data has a dev split."""
     test_fraction: float = 0.15
     """The share of rows held out for the final scores, unless the data has a test split."""
+
+    def __post_init__(self) -> None:
+        if self.skew is not None:
+            # Stored as a number, so that 80/20 and 0.8 are one study.
+            object.__setattr__(self, "skew", _share(self.skew))
+        if self.train_rows is not None and self.train_rows < 2:
+            raise InputError(
+                f"`train_rows` is the number of rows to train on, and cannot be {self.train_rows}."
+            )
 
     @property
     def protected_columns(self) -> list[str]:
@@ -92,3 +104,21 @@ class DataSpec(ReadOptions):
     @property
     def read_options(self) -> ReadOptions:
         return ReadOptions(**{option.name: getattr(self, option.name) for option in fields(ReadOptions)})
+
+
+def _share(skew: float | str) -> float:
+    """A skew as a share. It may be written 0.8, 80%, 80/20, 4:1 or 40/10/10/40."""
+    text = str(skew).strip()
+    try:
+        parts = [float(part) for part in re.split("[/:]", text.removesuffix("%"))]
+    except ValueError:
+        parts = []
+    if len(parts) == 4 and parts == parts[::-1]:
+        parts = parts[:2]
+    if len(parts) == 1:
+        parts.append((100 if text.endswith("%") else 1) - parts[0])
+    if len(parts) != 2 or not (min(parts) >= 0 and 0 < sum(parts) < float("inf")):
+        raise InputError(
+            f"`skew` is a share from 0 to 1, such as 0.8, or a ratio such as 80/20; not {skew!r}."
+        )
+    return round(parts[0] / sum(parts), 12)

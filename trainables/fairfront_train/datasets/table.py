@@ -31,6 +31,8 @@ class Request:
     """Other names for a file without a header, by its width: rows to predict may lack the label."""
     second_header: bool = True
     """Whether a first row with words above numbers may be skipped, as one of names or units."""
+    derive: str | None = None
+    """The task that will be derived, so that a huge corpus can pass over rows of no use to it."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,12 @@ class Table:
     """Each row's split, when the sources were one for each."""
     skipped: Counter[str] = field(default_factory=Counter)
     """Lines below the header that were no rows, by reason."""
+    unusable: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
+    """Rows that a study must drop, by reason."""
+    cell_files: bool = False
+    """Whether the rows are those of the papers' four files, in order from the first of pos_pos."""
+    usual_train_rows: int | None = None
+    """How many rows of this corpus its paper trains on."""
     warnings: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:

@@ -1,5 +1,6 @@
 """Elazar and Goldberg's format: a sentence a line as token ids, beside a vocabulary of a token a line."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +10,26 @@ from fairfront_train.datasets.files import existing_file, unpacked
 from fairfront_train.datasets.values import quoted
 from fairfront_train.errors import InputError
 
+_SEPARATOR = re.compile(r"[\s\x00-\x1f]")
+
 
 def read_vocabulary(path: str | Path) -> list[str]:
     """The tokens, by id. Bytes that are not UTF-8 become escapes, so that different tokens stay different."""
     return [token.decode(errors="backslashreplace") for token in _lines(existing_file(path))]
+
+
+def as_words(vocabulary: list[str]) -> list[str]:
+    """The tokens, spelt so that a text of them can be split on white space, and no two are alike."""
+    if all(token.endswith("\r") for token in vocabulary[:-1]):  # Written on Windows.
+        vocabulary = [token.removesuffix("\r") for token in vocabulary]
+    words, taken = [], {""}
+    for number, token in enumerate(vocabulary):
+        word = _SEPARATOR.sub(lambda match: f"\\u{ord(match[0]):04x}", token)
+        while word in taken:
+            word += f"\\{number}"
+        taken.add(word)
+        words.append(word)
+    return words
 
 
 def read_token_ids(path: str | Path, vocabulary_size: int) -> list[NDArray[np.int64]]:
