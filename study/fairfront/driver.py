@@ -28,17 +28,19 @@ _REPORT_SHARE = 0.05
 
 
 def drive(
-    record: Record, spec: StudySpec, dataset: Dataset, progress: Progress, *, retry_failed: bool
+    record: Record, spec: StudySpec, dataset: Callable[[], Dataset], progress: Progress, *, retry_failed: bool
 ) -> None:
-    """The caller holds the study's lock."""
+    """The caller holds the study's lock. `dataset` is called each time Ray starts, and its value not kept."""
     schedule = Schedule(record)
     if retry_failed:
         schedule.retry_failed()
     schedule.sweep()
     address = spec.address or running_cluster()
-    setup = Setup(
-        dataset, record.storage, address, spec.cpus_per_trial, spec.gpus_per_trial, spec.trial_time_limit
-    )
+
+    def setup() -> Setup:
+        limits = spec.cpus_per_trial, spec.gpus_per_trial, spec.trial_time_limit
+        return Setup(dataset(), record.storage, address, *limits)
+
     logs = record.folder / LOGS
     logs.mkdir(exist_ok=True)
     with Mirror(
@@ -46,7 +48,7 @@ def drive(
     ) as mirror:
         driver = _Driver(record, schedule, progress, mirror.poke, spec.concurrency)
         try:
-            driver.run(setup, logs / "ray.log")
+            driver.run(setup, logs / "ray.log", local=address is None)
             schedule.sweep()
             schedule.give_up_if_all_failed()
         except StudyError:
@@ -75,12 +77,12 @@ class _Driver:
         self._warned: set[str] = set()
         self._next_report = 0.0
 
-    def run(self, setup: Setup, log: Path) -> None:
+    def run(self, setup: Callable[[], Setup], log: Path, *, local: bool) -> None:
         deaths = 0
         while self._record.results().state != "finished":
             try:
-                with Executor(setup, log) as executor:
-                    executor.start()
+                with Executor(log, local=local) as executor:
+                    executor.start(setup())
                     self._serve(executor)
                 return
             except RayDied:

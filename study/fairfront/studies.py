@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from importlib import resources
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,13 +17,13 @@ from fairfront.execution.environment import JOB_CONFIG
 from fairfront.homes import home_for, home_of
 from fairfront.inspection import describe
 from fairfront.progress import Progress
-from fairfront.queries import Folder, Study, load
+from fairfront.queries import Folder, Study
 from fairfront.record import Record
 from fairfront.spec import StudySpec, build_spec, map_paths
 from fairfront.storage import write_atomically
+from fairfront.study_data import StudyData
 from fairfront.versions import differences, package_versions
 from fairfront.views import command
-from fairfront_train.datasets.load import LoadedData
 from fairfront_train.datasets.memory import snapshot
 from fairfront_train.errors import InputError, suggest
 
@@ -81,8 +82,10 @@ def resume(
     with record.home.lock(), _resumable(record):
         if spec.trials < (begun := len(record.entries())):
             raise InputError(f"The study has already begun {begun} trials. --trials is the new total.")
-        _continue(record, spec, definition.load_study_data(spec), quiet, retry_failed=retry_failed)
-    return load(record.folder)
+        data = StudyData(spec)
+        definition.check_same_data(record, data.loaded)
+        _continue(record, spec, data, quiet, retry_failed=retry_failed)
+    return Study(record.results())
 
 
 def demo(out: Folder = "fairfront-demo", *, trials: int = DEMO_TRIALS, quiet: bool = False) -> Study:
@@ -97,29 +100,26 @@ def _run(spec: StudySpec, quiet: bool, *, staging: Path | None = None, retry_fai
         raise InputError("Name a folder for the study with --out DIR, or `out` in study.yaml.")
     folder = Path(spec.out)
     _check_folder(folder)
-    loaded = definition.load_study_data(spec)
+    data = StudyData(spec)
     folder.mkdir(parents=True, exist_ok=True)
     home = home_for(folder, spec.database, spec.name)
     with home.lock():
         if record := Record.find(home):
             definition.check_same_spec(record, spec)
-            definition.check_same_data(record, loaded)
+            definition.check_same_data(record, data.loaded)
             spec = replace(_kept_in(folder, spec, staging), trials=max(spec.trials, len(record.entries())))
         else:
             spec = _kept_in(folder, spec, staging)
-            record = Record.create(home, definition.new_header(spec, loaded, home))
+            record = Record.create(home, definition.new_header(spec, data.loaded, home))
         with _resumable(record):
-            _continue(record, spec, loaded, quiet, retry_failed=retry_failed)
-    return load(folder)
+            _continue(record, spec, data, quiet, retry_failed=retry_failed)
+    return Study(record.results())
 
 
-def _continue(
-    record: Record, spec: StudySpec, loaded: LoadedData, quiet: bool, *, retry_failed: bool
-) -> None:
-    definition.check_same_data(record, loaded)
+def _continue(record: Record, spec: StudySpec, data: StudyData, quiet: bool, *, retry_failed: bool) -> None:
     definition.update_spec(record, spec)
     with Progress(quiet=quiet) as progress:
-        progress.say(describe(loaded.summary))
+        progress.say(describe(data.loaded.summary))
         if "accuracy" in spec.objectives and (share := record.results().commonest_share) > _LOPSIDED:
             progress.warn(
                 f"Always predicting the commonest class is {share:.0%} accurate, with no gap and no leakage. "
@@ -127,7 +127,7 @@ def _continue(
             )
         if changes := differences(record.header.versions, package_versions()):
             progress.warn(f"New trials may differ slightly from old ones, since they run on {changes}.")
-        drive(record, spec, loaded.dataset, progress, retry_failed=retry_failed)
+        drive(record, spec, partial(data.hand_over, record, spec), progress, retry_failed=retry_failed)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from typing import Any
 
 import ray
 
+from fairfront.execution.local_ray import start_local_ray
 from fairfront.execution.messages import Setup
 from fairfront.execution.nodes import Requirements, autoscales, check_nodes
 from fairfront_train.errors import InputError
@@ -21,7 +22,7 @@ class Cluster:
     def __init__(self, setup: Setup, scratch: Path) -> None:
         self._is_local = setup.address is None
         if setup.address is None:
-            ray.init(address="local", include_dashboard=False, _temp_dir=str(scratch))
+            start_local_ray(scratch)
         else:
             _join(setup.address)
         self._cpus, self._gpus_asked = setup.cpus_per_trial, setup.gpus_per_trial

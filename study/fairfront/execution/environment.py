@@ -22,6 +22,22 @@ _ALWAYS = {
     "TUNE_MAX_PENDING_TRIALS_PG": "1000",
     "PYTHONUNBUFFERED": "1",
 }
+_LOCAL = {
+    # Despite its name, this keeps Ray on 127.0.0.1 on every system.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # Other users of the machine can reach loopback ports.
+    "RAY_AUTH_MODE": "token",
+    # Every process then writes straight to the study's log.
+    "RAY_LOG_TO_STDERR": "1",
+    "RAY_BACKEND_LOG_LEVEL": "warning",
+    # A worker for every core would be started in advance, however few the study uses.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+    # Only a dashboard would read these.
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_event_stats": "0",
+}
 
 
 def running_cluster() -> str | None:
@@ -45,13 +61,11 @@ def ray_environment(scratch: Path, *, local: bool) -> dict[str, str]:
     # Ray asks cloud metadata addresses who it is, unless this file is in the home folder.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
     environment.pop("RAY_ADDRESS", None)
-    return environment | {
+    return {
+        **environment,
+        **_LOCAL,
         "HOME": str(scratch),
         REAL_HOME: str(Path.home()),
         "PYTHONUSERBASE": site.getuserbase(),
-        # Despite its name, this keeps Ray on 127.0.0.1 on every system.
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        # Other users of the machine can reach loopback ports.
-        "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
     }

@@ -12,6 +12,7 @@ from typing import Self
 from fairfront.execution.environment import ray_environment
 from fairfront.execution.messages import Event, Setup
 from fairfront.execution.processes import end_session
+from fairfront.execution.transfer import send_large
 from fairfront.tasks import Task
 
 # Ray puts Unix sockets under its folder, and their paths hold about a hundred bytes.
@@ -23,9 +24,9 @@ class RayDied(Exception):
 
 
 class Executor:
-    def __init__(self, setup: Setup, log: Path) -> None:
-        self._setup = setup
+    def __init__(self, log: Path, *, local: bool) -> None:
         self._log = log
+        self._local = local
 
     def __enter__(self) -> Self:
         is_short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_FOLDER
@@ -42,7 +43,7 @@ class Executor:
                     self._scratch,
                 ],
                 cwd=self._scratch,
-                env=ray_environment(self._scratch, local=self._setup.address is None),
+                env=ray_environment(self._scratch, local=self._local),
                 # Nothing is written: the pipe closes when the driver dies, and the child then ends itself.
                 stdin=subprocess.PIPE,
                 stdout=log,
@@ -58,8 +59,10 @@ class Executor:
         self._connection.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def start(self) -> None:
-        self._send(self._setup)
+    def start(self, setup: Setup) -> None:
+        # If the child has died, the next read says so.
+        with suppress(ConnectionError):
+            send_large(self._connection, setup)
 
     def next_event(self, timeout: float) -> Event | None:
         try:
@@ -69,9 +72,5 @@ class Executor:
 
     def answer(self, tasks: list[Task]) -> None:
         """Every event must be answered, even with no task."""
-        self._send(tasks)
-
-    def _send(self, message: object) -> None:
-        # If the child has died, the next read says so.
         with suppress(ConnectionError):
-            self._connection.send(message)
+            self._connection.send(tasks)

@@ -12,10 +12,12 @@ from ray import tune
 from ray.tune.search import Searcher
 
 from fairfront.errors import StudyError
+from fairfront.execution.actors import ActorKeeper
 from fairfront.execution.cluster import Cluster
 from fairfront.execution.messages import Done, Event, Halt, Lost, Notice, Room, Setup
 from fairfront.execution.nodes import Requirements
 from fairfront.execution.trainable import TaskRunner
+from fairfront.execution.transfer import receive_large
 from fairfront.tasks import Outcome, Task
 from fairfront_train.errors import InputError
 
@@ -28,7 +30,8 @@ class Relay:
         self._driver = driver
         self._cluster = cluster
         self._waiting: deque[Task] = deque()
-        self._keys: dict[str, str] = {}
+        self._tasks: dict[str, Task] = {}
+        self.keeper = ActorKeeper()
         self._room = 0
         self._next_count = 0.0
 
@@ -41,27 +44,32 @@ class Relay:
         if not self._waiting:
             return None
         task = self._waiting.popleft()
-        self._keys[trial_id] = task.key
+        self._tasks[trial_id] = task
         # As one string, because Tune flattens nested configs and results.
         return {"task": json.dumps(asdict(task))}
 
     def completed(self, trial_id: str, result: dict[str, Any]) -> None:
-        key = self._keys.pop(trial_id)
+        key = self._tasks.pop(trial_id).key
         if "halt" in result:
             self.tell(Halt(StudyError(result["halt"])))
         else:
             self.tell(Done(key, Outcome(**json.loads(result["outcome"]))))
 
-    def failed(self, trial_id: str, report: str) -> None:
-        if (key := self._keys.pop(trial_id, None)) is None:
+    def failed(self, trial: Any) -> None:
+        if (task := self._tasks.pop(trial.trial_id, None)) is None:
             return
+        if self.keeper.had_idle_actor(trial):
+            # The task never began, so this is not one of its retries.
+            self._waiting.appendleft(task)
+            return
+        # Tune keeps Ray's out-of-memory error only as text.
+        report = Path(trial.error_file).read_text(errors="replace")
         if "low on memory" in report:
-            self.tell(Done(key, Outcome(failure="Out of memory: Ray ended its worker.")))
+            self.tell(Done(task.key, Outcome(failure="Out of memory: Ray ended its worker.")))
         else:
-            self.tell(Lost(key, report.strip().rpartition("\n")[2][:_LONGEST_REASON]))
+            self.tell(Lost(task.key, report.strip().rpartition("\n")[2][:_LONGEST_REASON]))
 
     def tell(self, event: Event) -> None:
-        # Waiting for the answer has the next task ready while Tune still holds the finished one's actor.
         self._driver.send(event)
         self._waiting.extend(self._driver.recv())
 
@@ -91,17 +99,19 @@ class _RelayedSearcher(_Stateless, Searcher):
         Path(checkpoint_path).touch()
 
 
-class _Failures(_Stateless, tune.Callback):
-    """A searcher learns that a trial failed, but not why."""
-
+class _Endings(_Stateless, tune.Callback):
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        # Tune keeps Ray's out-of-memory error only as text.
-        self._relay.failed(trial.trial_id, Path(trial.error_file).read_text(errors="replace"))
+        # A searcher learns that a trial failed, but not why.
+        self._relay.failed(trial)
+
+    def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        # Tune holds every trial to the end, and the driver has recorded this one.
+        trial.last_result.pop("outcome", None)
 
 
 def serve(driver: Connection, scratch: Path) -> None:
     """Runs until the driver ends this process."""
-    setup: Setup = driver.recv()
+    setup: Setup = receive_large(driver)
     try:
         requirements = Requirements.of_driver(setup.storage)
         cluster = Cluster(setup, scratch)
@@ -117,6 +127,7 @@ def serve(driver: Connection, scratch: Path) -> None:
         tune.with_resources(trainable, cluster.resources_per_trial),
         tune_config=tune.TuneConfig(
             search_alg=_RelayedSearcher(relay),
+            scheduler=relay.keeper,
             num_samples=-1,
             reuse_actors=True,
             trial_dirname_creator=lambda trial: trial.trial_id,
@@ -125,7 +136,7 @@ def serve(driver: Connection, scratch: Path) -> None:
             name="tune",
             storage_path=str(scratch),
             verbose=0,
-            callbacks=[_Failures(relay)],
+            callbacks=[_Endings(relay)],
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
         ),
     ).fit()

@@ -12,6 +12,7 @@ from fairfront.errors import StudyError
 from fairfront.execution.environment import REAL_HOME
 from fairfront.execution.messages import Setup
 from fairfront.execution.nodes import Requirements, unfit_node
+from fairfront.importing import lasting_objects
 from fairfront.tasks import Task
 
 _NO_CUDA = "Ray gave a trial a GPU that its torch cannot use, so the trial ran on the CPU."
@@ -23,10 +24,11 @@ class TaskRunner(tune.Trainable):
             # Ray has started, and trials may need the user's caches and credentials.
             os.environ["HOME"] = os.environ[REAL_HOME]
         # Imported here so that only workers load torch.
-        import torch
-        from threadpoolctl import threadpool_limits
+        with lasting_objects():
+            import torch
+            from threadpoolctl import threadpool_limits
 
-        from fairfront.work import Worker
+            from fairfront.work import Worker
 
         torch.set_num_threads(shared.cpus_per_trial)
         threadpool_limits(shared.cpus_per_trial)

@@ -3,13 +3,15 @@
 import os
 import shutil
 import sys
-import threading
 import traceback
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NoReturn
 
 from fairfront.execution.processes import end_session
+from fairfront.importing import lasting_objects
+from fairfront.lifeline import watch_parent
 
 
 def _leave(scratch: Path) -> NoReturn:
@@ -18,18 +20,14 @@ def _leave(scratch: Path) -> NoReturn:
     os._exit(1)
 
 
-def _leave_with_driver(scratch: Path) -> None:
-    os.read(sys.stdin.fileno(), 1)
-    _leave(scratch)
-
-
 def main() -> None:
     descriptor, scratch = int(sys.argv[1]), Path(sys.argv[2])
     os.set_inheritable(descriptor, False)
-    threading.Thread(target=_leave_with_driver, args=(scratch,), daemon=True).start()
+    watch_parent(partial(_leave, scratch))
     try:
         # Imported after the watch has begun, since Ray takes seconds to load.
-        from fairfront.execution.relay import serve
+        with lasting_objects():
+            from fairfront.execution.relay import serve
 
         serve(Connection(descriptor), scratch)
     except BaseException:

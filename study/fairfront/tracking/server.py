@@ -3,19 +3,16 @@
 import os
 import signal
 import sys
-import threading
 
-
-def _end_with_parent() -> None:
-    while os.read(0, 1):
-        pass
-    os.killpg(0, signal.SIGKILL)
+from fairfront.importing import lasting_objects
+from fairfront.lifeline import watch_parent
 
 
 def main() -> None:
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    watch_parent(lambda: os.killpg(0, signal.SIGKILL))
     os.dup2(2, 1)
-    from mlflow.cli import cli
+    with lasting_objects():
+        from mlflow.cli import cli
 
     cli(["server", *sys.argv[1:]])
 

@@ -3,14 +3,12 @@
 Heavy imports wait until it is watching for its parent's end and its output is redacted.
 """
 
-import gc
 import json
 import logging
 import os
 import queue
 import re
 import sys
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +20,8 @@ from typing import Any, TextIO
 from filelock import FileLock, Timeout
 
 from fairfront.credentials import redact
+from fairfront.importing import lasting_objects
+from fairfront.lifeline import watch_parent
 from fairfront.tracking.child import Step
 from fairfront.tracking.plans import digest
 from fairfront.tracking.target import ARTIFACTS, sqlite_file
@@ -139,25 +139,16 @@ class _RedactedStream:
         return getattr(self._stream, name)
 
 
-def _listen(requests: queue.SimpleQueue[str]) -> None:
-    for line in sys.stdin:
-        requests.put(line.strip())
-    # The parent is gone. Every write is safe to cut short.
-    os._exit(0)
-
-
 def main() -> None:
     requests: queue.SimpleQueue[str] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
+    # Every write is safe to cut short.
+    watch_parent(lambda: os._exit(0), requests.put)
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     sys.stdout = sys.stderr = _RedactedStream(sys.stderr)
     logging.basicConfig(format="%(asctime)s %(name)s: %(message)s")
-    # Collections during the imports find nothing and are slow.
-    gc.disable()
-    worker = Worker(Path(sys.argv[1]), os.environ.pop("MLFLOW_TRACKING_URI"), replies)
-    gc.freeze()
-    gc.enable()
+    with lasting_objects():
+        worker = Worker(Path(sys.argv[1]), os.environ.pop("MLFLOW_TRACKING_URI"), replies)
     while True:
         worker.serve(requests.get())
 

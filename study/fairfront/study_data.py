@@ -1,0 +1,25 @@
+"""A study's data in the driver, which lets go of it once Ray has it, so that a node holds it only once."""
+
+from fairfront import definition
+from fairfront.record import Record
+from fairfront.spec import StudySpec
+from fairfront_train.datasets.dataset import Dataset
+from fairfront_train.datasets.load import LoadedData
+
+
+class StudyData:
+    def __init__(self, spec: StudySpec) -> None:
+        self._loaded: LoadedData | None = definition.load_study_data(spec)
+
+    @property
+    def loaded(self) -> LoadedData:
+        assert self._loaded is not None, "The data has been handed over."
+        return self._loaded
+
+    def hand_over(self, record: Record, spec: StudySpec) -> Dataset:
+        """The arrays. A later call, for a Ray that is started again, reads them anew."""
+        loaded, self._loaded = self._loaded, None
+        if loaded is None:
+            loaded = definition.load_study_data(spec)
+            definition.check_same_data(record, loaded)
+        return loaded.dataset
