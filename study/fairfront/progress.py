@@ -13,7 +13,7 @@ from fairfront.credentials import redact
 from fairfront.results import Results, Trial
 from fairfront.tasks import Task
 from fairfront.terminal import printable, stderr
-from fairfront.views import front_table
+from fairfront.views import front_table, pruning_note
 
 _MOST_LIVE_ROWS = 12
 
@@ -76,5 +76,7 @@ def _describe(trial: Trial, results: Results) -> str:
     name = f"Trial {trial.number} ({trial.baseline or trial.method})"
     if trial.failure:
         return f"{name} failed: {trial.failure}"
+    if trial.state == "pruned":
+        return f"{name} was pruned: {pruning_note(trial)}"
     figures = ", ".join(f"{metric} {trial.dev[metric]:.1%}" for metric in results.objectives)
     return f"{name}: {figures}{'; it predicts one class' if trial.one_class else ''}"

@@ -2,29 +2,32 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, replace
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
-
-import optuna
-from optuna.distributions import BaseDistribution
-from optuna.storages import RDBStorage
-from optuna.trial import FrozenTrial, TrialState
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from fairfront import checks
 from fairfront.errors import StudyError
 from fairfront.homes import Home, home_of
+from fairfront.homes.reader import Reader
 from fairfront.methods import method_name
 from fairfront.pareto import Limit, parse_limits
-from fairfront.results import Results, Trial
+from fairfront.results import Results, StudyState, Trial
 from fairfront.storage import Storage
 from fairfront.tasks import Outcome
 from fairfront_train.errors import InputError
 from fairfront_train.scores import HIGHER_IS_BETTER, Scores
 
+# Only writing needs Optuna, which is slow to import.
+if TYPE_CHECKING:
+    from optuna.distributions import BaseDistribution
+
+    from fairfront.homes.writer import Writer
+
 FORMAT = 1
+_HEADER = "header"
 _CHECK = "check:"
 
 
@@ -62,6 +65,8 @@ class Plan:
     params: dict[str, Any]
     baseline: str | None = None
     attempt: int = 0
+    rivals: list[int] = field(default_factory=list)
+    """The finished trials that it is compared with at the rungs, if it may be pruned."""
 
 
 @dataclass(frozen=True)
@@ -70,17 +75,21 @@ class Entry:
 
     plan: Plan
     outcome: Outcome | None
-    stored: FrozenTrial
+    started: float = 0.0
+    """Seconds since the Unix epoch."""
 
 
 class Record:
-    def __init__(self, home: Home, database: RDBStorage) -> None:
+    """Every read asks the storage. What has not changed comes back as the same objects: do not alter them."""
+
+    def __init__(self, home: Home, reader: Reader) -> None:
         self.home = home
         self.folder = home.folder
-        self._database = database
-        sampler = optuna.samplers.RandomSampler()
-        self._study = optuna.load_study(study_name=home.study_name, storage=database, sampler=sampler)
-        self._study_id = database.get_study_id_from_name(home.study_name)
+        self._reader = reader
+        self._entries: dict[int, Entry] = {}
+        self._running_ids: dict[int, int] = {}
+        self._trials: dict[int, Trial] = {}
+        self._known: tuple[Header, dict[str, Outcome], Results] | None = None
 
     @classmethod
     def open(cls, folder: str | Path) -> Self:
@@ -92,66 +101,109 @@ class Record:
     @classmethod
     def find(cls, home: Home) -> Self | None:
         """None if the study has not been made, or its making was cut short."""
-        with home.errors():
-            try:
-                database = home.connect()
-            except RuntimeError as error:
-                raise InputError(f"The study in {home} was stored by another Optuna: {error}") from None
-            try:
-                record = database and cls(home, database)
-            except KeyError:
-                return None
-        return record if record and "header" in record._attributes() else None
+        reader = Reader.find(home)
+        return cls(home, reader) if reader and _HEADER in reader.attributes(_HEADER) else None
 
     @classmethod
     def create(cls, home: Home, header: Header) -> Self:
         """The caller holds the lock, and has found no record."""
+        from fairfront.homes.writer import create_study
+
         goals = header.spec["objectives"]
-        with home.errors(), quiet_optuna(), home.creating() as database:
-            with suppress(KeyError):
-                optuna.delete_study(study_name=home.study_name, storage=database)
-            study = optuna.create_study(
-                storage=database, study_name=home.study_name, directions=directions(goals)
-            )
-            study.set_metric_names(goals)
-            study.set_user_attr("header", asdict(header))
+        with quiet_optuna():
+            create_study(home, dict(zip(goals, directions(goals), strict=True)), header=asdict(header))
         if (record := cls.find(home)) is None:
             raise StudyError(f"The record in {home} was removed as it was being made.")
         return record
 
     @property
     def header(self) -> Header:
-        return self._header(self._attributes())
+        stored = self._reader.attributes(_HEADER)[_HEADER]
+        if stored["format"] > FORMAT:
+            raise InputError(
+                f"The study in {self.folder} has format {stored['format']}, and this fairfront reads up to "
+                f"format {FORMAT}. Upgrade fairfront. The study has not been changed."
+            )
+        return Header(**stored)
 
     @cached_property
     def storage(self) -> Storage:
         return Storage.at(self.header.storage or self.folder)
 
     def entries(self) -> list[Entry]:
-        with self.home.errors():
-            stored_trials = self._study.get_trials(deepcopy=False)
-        # Optuna never reopens a finished trial, so a retry is a later Optuna trial with the same plan number.
-        latest = {}
-        for stored in stored_trials:
-            if "plan" in stored.user_attrs:
-                plan = Plan(**stored.user_attrs["plan"])
-                outcome = stored.user_attrs.get("outcome") if stored.state.is_finished() else None
-                latest[plan.number] = Entry(plan, outcome and Outcome(**outcome), stored)
-        return [latest[number] for number in sorted(latest)]
+        for stored in self._reader.changed_trials():
+            if "plan" not in stored.attributes:
+                continue
+            plan = Plan(**stored.attributes["plan"])
+            outcome = stored.attributes.get("outcome") if stored.finished else None
+            # Optuna never reopens a finished trial, so a retry is a later Optuna trial with the same number.
+            self._entries[plan.number] = Entry(plan, outcome and Outcome(**outcome), stored.started)
+            if stored.finished:
+                self._running_ids.pop(plan.number, None)
+            else:
+                self._running_ids[plan.number] = stored.id
+            self._trials.pop(plan.number, None)
+            self._known = None
+        return [self._entries[number] for number in sorted(self._entries)]
 
     def checks(self) -> dict[str, Outcome]:
         """The finished audits, retrainings and reference lines, by task key."""
-        return _checks(self._attributes())
+        stored = self._reader.attributes(_CHECK)
+        return {key.removeprefix(_CHECK): Outcome(**value) for key, value in stored.items() if value}
 
     def results(self) -> Results:
-        attributes = self._attributes()
-        header, done = self._header(attributes), _checks(attributes)
+        header, done, entries = self.header, self.checks(), self.entries()
+        if self._known is None or self._known[:2] != (header, done):
+            self._known = header, done, self._derive(header, done, entries)
+        results = self._known[2]
+        if results.state != "finished" and results.state != (state := self._unfinished_state()):
+            results = replace(results, state=state)
+            self._known = header, done, results
+        return results
+
+    def set_header(self, header: Header) -> None:
+        self._writer.set_attribute(_HEADER, asdict(header))
+
+    def begin(self, plan: Plan, distributions: dict[str, "BaseDistribution"]) -> None:
+        """Stores a trial with all its parameters at once."""
+        self._writer.begin_trial(plan.params, distributions, plan=asdict(plan))
+
+    def finish(self, number: int, outcome: Outcome) -> None:
+        """Ends a running trial. A second completion of the same trial changes nothing."""
+        self.entries()
+        if (trial := self._running_ids.get(number)) is None:
+            return
+        if outcome.pruned or outcome.failure is not None:
+            self._writer.end_trial(
+                trial, "PRUNED" if outcome.pruned else "FAIL", None, outcome=asdict(outcome)
+            )
+        else:
+            values = [outcome.scores["dev"]["metrics"][name] for name in self.header.spec["objectives"]]
+            self._writer.end_trial(trial, "COMPLETE", values, outcome=asdict(outcome))
+
+    def set_check(self, key: str, outcome: Outcome | None) -> None:
+        """Stores how an audit or retraining ended. None makes it due again."""
+        self._writer.set_attribute(_CHECK + key, outcome and asdict(outcome))
+
+    @cached_property
+    def _writer(self) -> "Writer":
+        from fairfront.homes.writer import Writer
+
+        return Writer(self.home, self._reader.study)
+
+    def _unfinished_state(self) -> StudyState:
+        return "running" if self.home.is_driven() else "interrupted"
+
+    def _derive(self, header: Header, done: dict[str, Outcome], entries: list[Entry]) -> Results:
+        for entry in entries:
+            if entry.plan.number not in self._trials:
+                self._trials[entry.plan.number] = _trial(entry, header)
         spec = header.spec
         results = Results(
             id=header.id,
             name=spec["name"],
             folder=str(self.folder),
-            state="running" if self.home.is_driven() else "interrupted",
+            state=self._unfinished_state(),
             spec=spec,
             objectives=spec["objectives"],
             constraints=header.limits,
@@ -159,63 +211,13 @@ class Record:
             data=header.data,
             fingerprint=header.fingerprint,
             versions=header.versions,
-            trials=[_trial(entry, header.defaults) for entry in self.entries()],
+            trials=[self._trials[entry.plan.number] for entry in entries],
         )
         results = checks.applied(results, done)
         searched = sum(trial.state != "running" for trial in results.trials) >= results.trials_wanted
         return (
             replace(results, state="finished") if searched and not checks.pending(results, done) else results
         )
-
-    def set_header(self, header: Header) -> None:
-        with self.home.errors():
-            self._study.set_user_attr("header", asdict(header))
-
-    def begin(self, plan: Plan, distributions: dict[str, BaseDistribution]) -> None:
-        """Stores a trial with all its parameters at once, so that a kill leaves all of it or none."""
-        trial = optuna.trial.create_trial(
-            state=TrialState.RUNNING,
-            params={name: plan.params[name] for name in distributions},
-            distributions=distributions,
-            user_attrs={"plan": asdict(plan)},
-        )
-        with self.home.errors():
-            self._study.add_trial(trial)
-
-    def finish(self, number: int, outcome: Outcome) -> None:
-        """Ends a running trial. A second completion of the same trial changes nothing."""
-        stored = self.entries()[number].stored
-        if stored.state.is_finished():
-            return
-        objectives = self.header.spec["objectives"]
-        with self.home.errors():
-            trial_id = self._database.get_trial_id_from_study_id_trial_number(self._study_id, stored.number)
-            self._database.set_trial_user_attr(trial_id, "outcome", asdict(outcome))
-            if outcome.pruned:
-                self._database.set_trial_state_values(trial_id, TrialState.PRUNED)
-            elif outcome.failure is None:
-                values = [outcome.scores["dev"]["metrics"][name] for name in objectives]
-                self._database.set_trial_state_values(trial_id, TrialState.COMPLETE, values)
-            else:
-                self._database.set_trial_state_values(trial_id, TrialState.FAIL)
-
-    def set_check(self, key: str, outcome: Outcome | None) -> None:
-        """Stores how an audit or retraining ended. None makes it due again."""
-        with self.home.errors():
-            self._study.set_user_attr(_CHECK + key, outcome and asdict(outcome))
-
-    def _attributes(self) -> dict[str, Any]:
-        with self.home.errors():
-            return self._database.get_study_user_attrs(self._study_id)
-
-    def _header(self, attributes: dict[str, Any]) -> Header:
-        stored = attributes["header"]
-        if stored["format"] > FORMAT:
-            raise InputError(
-                f"The study in {self.folder} has format {stored['format']}, and this fairfront reads up to "
-                f"format {FORMAT}. Upgrade fairfront. The study has not been changed."
-            )
-        return Header(**stored)
 
 
 def load(folder: str | Path) -> Results:
@@ -226,6 +228,8 @@ def load(folder: str | Path) -> Results:
 @contextmanager
 def quiet_optuna() -> Iterator[None]:
     """Without changing Optuna's verbosity for the rest of the caller's program."""
+    import optuna
+
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:
@@ -239,20 +243,15 @@ def directions(objectives: list[str]) -> list[Literal["minimize", "maximize"]]:
     return ["maximize" if name in HIGHER_IS_BETTER else "minimize" for name in objectives]
 
 
-def _checks(attributes: dict[str, Any]) -> dict[str, Outcome]:
-    stored = {key: value for key, value in attributes.items() if key.startswith(_CHECK) and value}
-    return {key.removeprefix(_CHECK): Outcome(**value) for key, value in stored.items()}
-
-
-def _trial(entry: Entry, defaults: dict[str, Any]) -> Trial:
-    plan, outcome, started = entry.plan, entry.outcome, entry.stored.datetime_start
+def _trial(entry: Entry, header: Header) -> Trial:
+    plan, outcome = entry.plan, entry.outcome
     trial = Trial(
         number=plan.number,
         state="running",
         params=plan.params,
-        method=method_name(defaults | plan.params),
+        method=method_name(header.defaults | plan.params, header.spec),
         baseline=plan.baseline,
-        started=started.timestamp() if started else 0.0,
+        started=entry.started,
         attempt=plan.attempt,
     )
     if outcome is None:

@@ -8,7 +8,7 @@ from typing import Any
 from rich import box
 from rich.table import Table
 
-from fairfront.reporting.display import headline_metrics, percent, retrained_spread
+from fairfront.reporting.display import counted, headline_metrics, percent, retrained_spread
 from fairfront.results import Results, Trial
 from fairfront.terminal import printable
 
@@ -71,10 +71,11 @@ def command(name: str, folder: str | Path, *arguments: str) -> str:
 def status_text(results: Results, *, remote: bool) -> str:
     status = status_json(results)
     unfinished = "running" if results.state == "running" else "to be resumed"
+    pruned = f"{status['pruned']} pruned, " if status["pruned"] else ""
     lines = [
         f"{results.name}: {results.state}",
-        f"{status['complete']} complete, {status['failed']} failed and {status['running']} {unfinished}, "
-        f"of {results.trials_wanted} trials",
+        f"{status['complete']} complete, {pruned}{status['failed']} failed "
+        f"and {status['running']} {unfinished}, of {results.trials_wanted} trials",
     ]
     if results.recommended:
         lines.append(f"{len(results.front)} on the front; trial {results.recommended.number} is recommended")
@@ -93,9 +94,14 @@ def trials_table(results: Results) -> Table:
     for trial in results.trials:
         figures = [percent(trial.dev[name]) if name in trial.dev else "" for name in metrics]
         note = trial.failure or ("predicts one class" if trial.one_class else "")
+        note = note or (pruning_note(trial) if trial.state == "pruned" else "")
         note = note or ("front" if trial.number in on_front else "")
         table.add_row(str(trial.number), trial.state, trial.method, *_knobs(trial), *figures, printable(note))
     return table
+
+
+def pruning_note(trial: Trial) -> str:
+    return f"stopped after {counted(max(map(len, trial.curves.values()), default=0), 'epoch')}"
 
 
 def front_table(results: Results, most_rows: int | None = None) -> Table:

@@ -1,5 +1,7 @@
 """The command line: a thin layer over the Python API."""
 
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Iterator
@@ -16,6 +18,7 @@ from fairfront_train.errors import InputError
 
 _MODULES = ("data", "studies", "results", "reports", "tracking", "models", "audit", "service")
 _BAD_INPUT = 2
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 class _Stopped(BaseException):
@@ -58,5 +61,8 @@ def exit_statuses() -> Iterator[None]:
 
 
 def main() -> None:
+    # Commands import thousands of lasting objects and make few cycles: scanning them is wasted time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     with exit_statuses():
         build_app()(prog_name="fairfront")

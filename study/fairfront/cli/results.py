@@ -1,12 +1,18 @@
 """The commands that read a study, finished or running."""
 
 import json
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from fairfront.cli import options
+from fairfront.terminal import stdout
 
+if TYPE_CHECKING:
+    from fairfront.results import Results
+
+View = Callable[["Results"], Any]
 Csv = Annotated[bool, Option("--csv", help="Print CSV that is safe in a spreadsheet.")]
 
 
@@ -22,32 +28,42 @@ def trials(
     folder: options.Folder, as_json: options.Json = False, as_csv: Csv = False, address: options.Remote = None
 ) -> None:
     """List every search trial."""
-    from fairfront import queries, terminal, views
-    from fairfront.reporting import tables
+    from fairfront import queries, views
+    from fairfront.reporting.tables import trials_frame
 
-    results = queries.results_of(folder, address)
-    if as_json:
-        print(_json(views.trials_json(results)))
-    elif as_csv:
-        print(tables.to_csv(tables.trials_frame(results)), end="")
-    else:
-        terminal.stdout().print(views.trials_table(results), soft_wrap=False)
+    _show(
+        queries.results_of(folder, address),
+        as_json,
+        as_csv,
+        views.trials_json,
+        trials_frame,
+        views.trials_table,
+    )
 
 
 def front(
     folder: options.Folder, as_json: options.Json = False, as_csv: Csv = False, address: options.Remote = None
 ) -> None:
     """Show the Pareto front beside the no-adversary baseline."""
-    from fairfront import queries, terminal, views
-    from fairfront.reporting import tables
+    from fairfront import queries, views
+    from fairfront.reporting.tables import front_frame
 
-    results = queries.results_of(folder, address)
+    _show(
+        queries.results_of(folder, address), as_json, as_csv, views.front_json, front_frame, views.front_table
+    )
+
+
+def _show(
+    results: "Results", as_json: bool, as_csv: bool, to_json: View, to_frame: View, to_table: View
+) -> None:
+    from fairfront.reporting.tables import to_csv
+
     if as_json:
-        print(_json(views.front_json(results)))
+        print(_json(to_json(results)))
     elif as_csv:
-        print(tables.to_csv(tables.front_frame(results)), end="")
+        print(to_csv(to_frame(results)), end="")
     else:
-        terminal.stdout().print(views.front_table(results), soft_wrap=False)
+        stdout().print(to_table(results), soft_wrap=False)
 
 
 def _json(value: Any) -> str:

@@ -3,8 +3,9 @@
 import os
 from pathlib import Path
 
+from fairfront.homes import pointer
 from fairfront.homes.base import Home
-from fairfront.homes.postgres import DATABASE_VARIABLE, PostgresHome
+from fairfront.homes.pointer import DATABASE_VARIABLE
 from fairfront.homes.sqlite import SqliteHome
 from fairfront_train.errors import InputError
 
@@ -12,7 +13,7 @@ __all__ = ["DATABASE_VARIABLE", "Home", "home_for", "home_of"]
 
 
 def home_of(folder: Path) -> Home:
-    return PostgresHome.pointed_to(folder) or SqliteHome(folder)
+    return _on_server(folder, *pointer.read(folder)) if pointer.exists(folder) else SqliteHome(folder)
 
 
 def home_for(folder: Path, database: str | None, name: str | None) -> Home:
@@ -23,4 +24,10 @@ def home_for(folder: Path, database: str | None, name: str | None) -> Home:
         return found
     if not name:
         raise InputError("A database knows a study by its name. Give it a `name`.")
+    return _on_server(folder, url, name)
+
+
+def _on_server(folder: Path, url: str, name: str) -> Home:
+    from fairfront.homes.postgres import PostgresHome
+
     return PostgresHome(folder, url, name)

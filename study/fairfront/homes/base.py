@@ -3,17 +3,19 @@
 import getpass
 import os
 import socket
+import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-
-import optuna
-from optuna.storages import RDBStorage
-from sqlalchemy.exc import DBAPIError
+from typing import TYPE_CHECKING, Any
 
 from fairfront.credentials import redact
 from fairfront.errors import StudyError
+
+# Optuna and SQLAlchemy are imported on first use here: reading a local study needs neither.
+if TYPE_CHECKING:
+    from optuna.storages import RDBStorage
 
 
 class Home(ABC):
@@ -27,11 +29,19 @@ class Home(ABC):
         """Whether the folder is already tied to this home."""
 
     @abstractmethod
-    def connect(self) -> RDBStorage | None:
-        """The storage, or None if it has not been made."""
+    def has_tables(self) -> bool:
+        """Whether Optuna's storage has been made."""
 
     @abstractmethod
-    def creating(self) -> AbstractContextManager[RDBStorage]:
+    def rows(self, statement: str, **values: Any) -> list[Any]:
+        """The answer to an SQL query whose values are written `:name`."""
+
+    @abstractmethod
+    def connect(self) -> "RDBStorage":
+        """The storage, once it has been made."""
+
+    @abstractmethod
+    def creating(self) -> AbstractContextManager["RDBStorage"]:
         """A storage in which to create the study."""
 
     @abstractmethod
@@ -50,10 +60,22 @@ class Home(ABC):
         """Turns a full disk, a damaged file or a dead server into a message."""
         try:
             yield
-        except (DBAPIError, optuna.exceptions.StorageInternalError) as error:
-            cause = error if isinstance(error, DBAPIError) else error.__cause__
-            reason = redact(str(getattr(cause, "orig", cause))).strip().rstrip(".")
+        except Exception as error:
+            if (cause := self._database_error(error)) is None:
+                raise
+            reason = redact(str(cause)).strip().rstrip(".")
             raise StudyError(f"Cannot use the record in {self}: {reason}.") from None
+
+    def _database_error(self, error: Exception) -> BaseException | None:
+        if isinstance(error, sqlite3.Error):
+            return error
+        from optuna.exceptions import StorageInternalError
+        from sqlalchemy.exc import DBAPIError
+
+        if not isinstance(error, DBAPIError | StorageInternalError):
+            return None
+        cause = error if isinstance(error, DBAPIError) else error.__cause__ or error
+        return getattr(cause, "orig", cause)
 
 
 def this_process() -> str:

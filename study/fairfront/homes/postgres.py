@@ -1,14 +1,12 @@
 """A record on a PostgreSQL server, under the study's name. The folder holds only a pointer to it."""
 
 import hashlib
-import json
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import sqlalchemy
 from optuna.storages import RDBStorage
@@ -16,12 +14,10 @@ from sqlalchemy import Connection, Engine, NullPool, text
 
 from fairfront.credentials import without_password
 from fairfront.errors import StudyError
+from fairfront.homes import pointer
 from fairfront.homes.base import Home, this_process
-from fairfront.storage import write_atomically
 from fairfront_train.errors import InputError
 
-DATABASE_VARIABLE = "FAIRFRONT_DATABASE"
-_POINTER = "database.json"
 _DIALECT = "postgresql+psycopg://"
 _CONNECT_SECONDS = 5
 # A machine that vanishes closes no connection. With these, either end notices within 10 s.
@@ -49,31 +45,22 @@ class PostgresHome(Home):
         self._url = url
         self._lock_connection: Connection | None = None
 
-    @classmethod
-    def pointed_to(cls, folder: Path) -> Self | None:
-        if not (folder / _POINTER).is_file():
-            return None
-        try:
-            pointer = json.loads((folder / _POINTER).read_bytes())
-            url, name = pointer["url"], pointer["name"]
-        except (KeyError, TypeError, ValueError):
-            raise InputError(f"{folder / _POINTER} is not a pointer to a fairfront study.") from None
-        # The variable may hold the password that the pointer never does.
-        from_environment = os.environ.get(DATABASE_VARIABLE, "")
-        return cls(folder, from_environment if without_password(from_environment) == url else url, name)
-
     def __str__(self) -> str:
         return f"{without_password(self._url)} (named {self._name!r})"
 
     def is_settled(self) -> bool:
-        return (self.folder / _POINTER).is_file()
+        return pointer.exists(self.folder)
 
-    def connect(self) -> RDBStorage | None:
-        return (
-            self._storage(create=False)
-            if sqlalchemy.inspect(self._engine).has_table("version_info")
-            else None
-        )
+    def has_tables(self) -> bool:
+        with self.errors():
+            return sqlalchemy.inspect(self._engine).has_table("version_info")
+
+    def rows(self, statement: str, **values: Any) -> list[Any]:
+        with self.errors(), self._reading_engine.connect() as connection:
+            return list(connection.execute(text(statement), values))
+
+    def connect(self) -> RDBStorage:
+        return self._storage(create=False)
 
     @contextmanager
     def creating(self) -> Iterator[RDBStorage]:
@@ -96,8 +83,7 @@ class PostgresHome(Home):
         try:
             with self.errors():
                 self._acquire(connection)
-            pointer = {"url": without_password(self._url), "name": self._name}
-            write_atomically(self.folder / _POINTER, json.dumps(pointer).encode())
+            pointer.write(self.folder, self._url, self._name)
             self._lock_connection = connection
             yield
         finally:
@@ -133,9 +119,18 @@ class PostgresHome(Home):
 
     @cached_property
     def _engine(self) -> Engine:
-        options = {"creator": self._connection, "poolclass": NullPool, "isolation_level": "AUTOCOMMIT"}
+        return self._new_engine(poolclass=NullPool)
+
+    @cached_property
+    def _reading_engine(self) -> Engine:
+        """Keeps its connection, since a driver reads several times for each trial."""
+        return self._new_engine(pool_pre_ping=True)
+
+    def _new_engine(self, **pool: Any) -> Engine:
         try:
-            return sqlalchemy.create_engine(_DIALECT, **options)
+            return sqlalchemy.create_engine(
+                _DIALECT, creator=self._connection, isolation_level="AUTOCOMMIT", **pool
+            )
         except ImportError:
             raise InputError(
                 "A study on PostgreSQL needs psycopg: install fairfront's `postgres` extra."

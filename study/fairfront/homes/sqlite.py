@@ -4,14 +4,15 @@ import fcntl
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import IO
-
-from optuna.storages import RDBStorage
+from typing import IO, TYPE_CHECKING, Any
 
 from fairfront.errors import StudyError
 from fairfront.homes.base import Home, this_process
+
+if TYPE_CHECKING:
+    from optuna.storages import RDBStorage
 
 _FILE = "study.db"
 _LOCK = "driver.lock"
@@ -32,11 +33,20 @@ class SqliteHome(Home):
     def is_settled(self) -> bool:
         return (self.folder / _FILE).is_file()
 
-    def connect(self) -> RDBStorage | None:
-        return _storage(self.folder / _FILE, create=False) if self.is_settled() else None
+    def has_tables(self) -> bool:
+        return self.is_settled()
+
+    def rows(self, statement: str, **values: Any) -> list[Any]:
+        # Not read-only, so that a killed writer's journal is rolled back; but never making a new file.
+        uri = f"{(self.folder / _FILE).absolute().as_uri()}?mode=rw"
+        with self.errors(), closing(sqlite3.connect(uri, timeout=_BUSY_SECONDS, uri=True)) as connection:
+            return connection.execute(statement, values).fetchall()
+
+    def connect(self) -> "RDBStorage":
+        return _storage(self.folder / _FILE, create=False)
 
     @contextmanager
-    def creating(self) -> Iterator[RDBStorage]:
+    def creating(self) -> Iterator["RDBStorage"]:
         partial = self.folder / f".{_FILE}.partial"
         for leftover in self.folder.glob(f"{partial.name}*"):
             leftover.unlink()
@@ -83,7 +93,9 @@ def _try_lock(file: IO[bytes], kind: int) -> bool:
     return True
 
 
-def _storage(path: Path, *, create: bool) -> RDBStorage:
+def _storage(path: Path, *, create: bool) -> "RDBStorage":
+    from optuna.storages import RDBStorage
+
     # The path stays out of the URL, where Optuna and SQLAlchemy would read its braces, ? and % as syntax.
     def connection() -> sqlite3.Connection:
         return sqlite3.connect(path, timeout=_BUSY_SECONDS, check_same_thread=False)
