@@ -1,5 +1,7 @@
 """The README of an exported model."""
 
+from typing import Any
+
 from fairfront.reporting.display import percent, retrained_spread
 from fairfront.reporting.tables import markdown_text
 from fairfront.results import Results, Trial
@@ -38,11 +40,29 @@ def model_card(results: Results, trial: Trial) -> str:
         "",
         "Rows: " + ", ".join(f"{count:,} {split}" for split, count in data["splits"].items()) + ".",
         "",
+        *_text(data.get("text")),
         "| Setting | Value |",
         "|---|---|",
         *(f"| `{name}` | {markdown_text(str(value))} |" for name, value in trial.params.items()),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _text(text: dict[str, Any] | None) -> list[str]:
+    if not text:
+        return []
+    if text["encoder"] == "lstm":
+        reader = "an LSTM. The vocabulary in model.json lists every token that two or more train rows hold"
+    else:
+        state = "fine-tuned" if text["fine_tune"] else "frozen"
+        reader = f"{markdown_text(text['encoder'])}, {state}. That model's own licence applies too"
+    sentence = (
+        f"The first {text['max_tokens']:,} tokens of {markdown_text(text['column'])} are read by {reader}."
+    )
+    if text["derive"]:
+        signs = "Mentions" if text["derive"] == "mention" else "The emoji and emoticons of sentiment"
+        sentence += f" {signs} gave the label, and are removed from every text first."
+    return [sentence, ""]
 
 
 def _scores(trial: Trial) -> list[str]:

@@ -10,6 +10,8 @@ def by_number(results: Results, number: int) -> Trial:
     if not 0 <= number < len(results.trials):
         raise InputError(f"The study has no trial {number}: it has {len(results.trials)}, counted from 0.")
     trial = results.trials[number]
+    if trial.state == "pruned":
+        raise InputError(f"Trial {number} has no model: it was stopped early, as it lagged behind the front.")
     if trial.state != "complete":
         raise InputError(f"Trial {number} has no model: it is {trial.state}. {trial.failure or ''}".strip())
     return trial

@@ -9,11 +9,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fairfront_train.datasets.dataset import UNKNOWN, Split
+from fairfront_train.datasets.dataset import UNKNOWN, Split, Tokens
 from fairfront_train.settings import Reweighting, TrainSettings
 from fairfront_train.tensors import shared_tensor
 
 _WHITENING_ROWS_PER_UNIT = 4
+_FEWEST_TEXTS = 32
 
 
 class Rows(NamedTuple):
@@ -65,14 +66,19 @@ def adversary_weights(groups: NDArray[np.int64], task: np.ndarray) -> np.ndarray
 class Epochs:
     """Shuffled batches of near-equal size, so that the last is not too small to normalise."""
 
-    def __init__(self, rows: Rows, settings: TrainSettings) -> None:
+    def __init__(self, rows: Rows, settings: TrainSettings, text: Tokens | None = None) -> None:
         self._rows = rows
         count = len(rows.labels)
         size = settings.batch_size
+        if text is not None:
+            # A text encoder is costly and soon knows its rows by heart, so smaller batches make up its steps.
+            size = min(size, max(count // settings.min_epoch_steps, _FEWEST_TEXTS))
         if settings.normalization == "whiten":
             size = max(size, _WHITENING_ROWS_PER_UNIT * settings.width)
         self._batches = max(min(math.ceil(count / size), count // 2), 1)
         self._passes = math.ceil(settings.min_epoch_steps / self._batches)
+        if text is not None and text.pretrained is not None:
+            self._passes = 1
         self.steps = self._passes * self._batches
 
     def batches(self, generator: torch.Generator) -> Iterator[Rows]:

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairfront_train.bundle_files import DESCRIPTION, FORMAT, WEIGHTS
+from fairfront_train.bundle_files import DESCRIPTION, ENCODER, FORMAT, WEIGHTS
 from fairfront_train.datasets.preprocessor import Preprocessor
 from fairfront_train.errors import InputError
 from fairfront_train.network import Network
 
 
 class Model:
-    """Each method takes a path, a DataFrame or an array, and gives a row for each row, in order."""
+    """Each method takes a path, a DataFrame, an array or a list of texts, and gives a row for each row."""
 
     def __init__(self, network: Network, preprocessor: Preprocessor, class_names: list[str]) -> None:
         self._network = network
@@ -37,6 +37,8 @@ class Model:
             if hashlib.sha256(weights).hexdigest() != description["weights_sha256"]:
                 raise InputError(f"{folder / WEIGHTS} is damaged, or belongs to another model.")
             preprocessor = Preprocessor.from_json(description["preprocessor"])
+            if description.get("holds_encoder"):
+                preprocessor = preprocessor.with_encoder_in(folder / ENCODER)
             return cls(Network.from_bytes(weights), preprocessor, description["schema"]["classes"])
         except (FileNotFoundError, NotADirectoryError) as error:
             advice = "`fairfront export DIR --out MODEL` writes one"
@@ -68,7 +70,8 @@ class Model:
         logits = self._infer(data)[1]
         frame = pd.DataFrame(_softmax(logits), columns=[f"probability_{name}" for name in self.class_names])
         frame.insert(0, "prediction", self.classes[logits.argmax(axis=1)])
-        return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
+        is_indexed = isinstance(data, pd.DataFrame | pd.Series) and len(data) == len(frame)
+        return frame.set_axis(data.index) if is_indexed else frame
 
     def _infer(self, data: Any) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         return self._network.infer(self._preprocessor.transform(data))

@@ -3,3 +3,5 @@
 FORMAT = 1
 WEIGHTS = "model.safetensors"
 DESCRIPTION = "model.json"
+ENCODER = "encoder"
+"""The folder of a Hugging Face model's files."""

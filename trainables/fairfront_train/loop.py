@@ -40,15 +40,17 @@ class Trainer:
         self._train = load_rows(dataset.train, settings.reweight, self._device)
         self._dev = load_rows(dataset.dev, settings.reweight, self._device)
         self._dev_group_weights = load_rows(dataset.dev, "none", self._device).adversary_weights
-        self._epochs = Epochs(self._train, settings)
+        self._epochs = Epochs(self._train, settings, dataset.text)
         self._groups = len(dataset.schema.groups)
         architecture = Architecture.from_settings(
             settings,
             inputs=dataset.train.features.shape[1],
             classes=len(dataset.schema.classes),
             groups=self._groups,
+            text=dataset.text,
         )
         self._network = Network(architecture, self._generator(0, _WEIGHTS)).to(self._device)
+        self._network.initialize(dataset.text)
         self._stepper = Stepper(self._network, settings, self._groups)
         self._step = self._stepper.step
         if self._device.type == "cuda" and architecture.encoder_kind == "mlp":

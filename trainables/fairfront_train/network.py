@@ -12,8 +12,17 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from fairfront_train.adversaries import Adversaries, AdversaryShape
+from fairfront_train.datasets.dataset import Tokens
 from fairfront_train.encoders.lottery import LotteryEncoder, LotteryShape
 from fairfront_train.encoders.mlp import MlpEncoder, MlpShape
+from fairfront_train.encoders.text import (
+    LstmEncoder,
+    LstmShape,
+    TextShape,
+    TransformerEncoder,
+    TransformerShape,
+    text_shape,
+)
 from fairfront_train.errors import InputError
 from fairfront_train.normalization import FixedAffine, fit_normalization, round_to
 from fairfront_train.settings import Normalization, TrainSettings
@@ -25,6 +34,8 @@ _CHUNK_ROWS = 2048
 _ENCODERS: dict[str, tuple[type, type[nn.Module]]] = {
     "mlp": (MlpShape, MlpEncoder),
     "lottery": (LotteryShape, LotteryEncoder),
+    "lstm": (LstmShape, LstmEncoder),
+    "transformer": (TransformerShape, TransformerEncoder),
 }
 
 
@@ -32,7 +43,7 @@ _ENCODERS: dict[str, tuple[type, type[nn.Module]]] = {
 class Architecture:
     """All that is needed to rebuild a network. It is stored, so a field added later needs a default."""
 
-    encoder: MlpShape | LotteryShape
+    encoder: MlpShape | LotteryShape | TextShape
     width: int
     normalized: bool
     rounding: float
@@ -47,7 +58,9 @@ class Architecture:
         return next(kind for kind, (shape, _) in _ENCODERS.items() if isinstance(self.encoder, shape))
 
     @classmethod
-    def from_settings(cls, settings: TrainSettings, *, inputs: int, classes: int, groups: int) -> Self:
+    def from_settings(
+        cls, settings: TrainSettings, *, inputs: int, classes: int, groups: int, text: Tokens | None = None
+    ) -> Self:
         if settings.model == "random":
             lottery = LotteryShape(inputs=inputs, classes=classes)
             return cls(
@@ -60,13 +73,14 @@ class Architecture:
                 adversaries=None,
             )
         layers = [*[settings.hidden] * (settings.layers - 1), settings.width] if settings.layers else []
-        encoder = MlpShape(
+        dense = MlpShape(
             sizes=[inputs, *layers],
             activation=settings.activation,
             activate_output=settings.normalization == "none",
             dropout=settings.dropout,
             input_dropout=settings.input_dropout,
         )
+        encoder = dense if text is None else text_shape(settings, inputs, text)
         adversaries = AdversaryShape(
             k=settings.k,
             hidden=[settings.capacity] * settings.adversary_layers,
@@ -131,7 +145,15 @@ class Network(nn.Module):
 
     def pretrained_parameters(self) -> list[nn.Parameter]:
         """The encoder's parameters that learn at `pretrained_lr`."""
-        return []
+        encoder = self.encoder
+        return list(encoder.transformer.parameters()) if isinstance(encoder, TransformerEncoder) else []
+
+    def initialize(self, text: Tokens | None) -> None:
+        """Give a Hugging Face model the weights that its fine-tuning starts from."""
+        if isinstance(self.encoder, TransformerEncoder) and text is not None and text.pretrained is not None:
+            cpu = torch.device("cpu")
+            weights = {name: shared_tensor(array, cpu) for name, array in text.pretrained.weights.items()}
+            self.encoder.transformer.load_state_dict(weights)
 
     @torch.no_grad()
     def fit_normalizer(self, features: Tensor, kind: Normalization) -> None:
@@ -176,7 +198,8 @@ class Network(nn.Module):
 
     def to_bytes(self) -> bytes:
         """A safetensors file that holds the architecture in its metadata."""
-        tensors = {name: tensor.cpu().contiguous() for name, tensor in self.state_dict().items()}
+        # Copies, since safetensors refuses weights that a Hugging Face model ties together.
+        tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in self.state_dict().items()}
         description = json.dumps({"format": FORMAT, "architecture": self.architecture.to_json()})
         return safetensors.torch.save(tensors, {_METADATA_KEY: description})
 

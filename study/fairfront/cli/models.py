@@ -8,7 +8,14 @@ from typer import Argument, Option
 from fairfront.cli import options
 
 ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="An exported model.", show_default=False)]
-Rows = Annotated[str, Argument(metavar="DATA", help="Raw rows, as the study had them.", show_default=False)]
+Rows = Annotated[
+    str,
+    Argument(
+        metavar="DATA",
+        help="Raw rows, as the study had them; or a .txt file of a text a line.",
+        show_default=False,
+    ),
+]
 
 
 def export(

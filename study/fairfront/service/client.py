@@ -110,7 +110,7 @@ class RemoteStudy:
     def export(self, trial: int | None, where: str | None) -> tuple[Results, int, dict[str, bytes]]:
         """The results, the number of the chosen trial and the files of its model."""
         answer = self._ask({"trial": trial, "where": where})
-        files = {Path(name).name: base64.b64decode(content) for name, content in answer["files"].items()}
+        files = {name: base64.b64decode(content) for name, content in answer["files"].items()}
         return results_from_json(answer["results"]), answer["number"], files
 
     def _ask(self, export: dict[str, Any] | None) -> dict[str, Any]:

@@ -46,7 +46,8 @@ def _answer(name: str, database: str | None, export: dict[str, Any] | None) -> d
 
     with TemporaryDirectory() as out:
         results, chosen = export_from(record, out=Path(out), **export)
-        files = {path.name: base64.b64encode(path.read_bytes()).decode() for path in Path(out).iterdir()}
+        paths = {path.relative_to(out).as_posix(): path for path in Path(out).rglob("*") if path.is_file()}
+        files = {name: base64.b64encode(path.read_bytes()).decode() for name, path in paths.items()}
     return {"results": asdict(results), "number": chosen.number, "files": files}
 
 

@@ -8,21 +8,24 @@ import numpy as np
 from fairfront_train.audit import suites
 from fairfront_train.audit.attack import Attack
 from fairfront_train.audit.leakage import leakage_alone
-from fairfront_train.audit.sampling import Rows, stream
-from fairfront_train.datasets.dataset import Dataset
+from fairfront_train.audit.sampling import Rows, balance, cell_counts, deal_folds, stream
+from fairfront_train.datasets.dataset import Dataset, Tokens
 
 _SHUFFLED_WIDTH = 4
+_TOKEN_FOLDS = 10
 
 
 def reference_lines(dataset: Dataset, *, seed: int, device: str) -> dict[str, dict[str, float]]:
     """`scores.REFERENCES` for `dev` and, if the dataset has it, `test`."""
-    splits = {"train": dataset.train, "dev": dataset.dev, "test": dataset.test}
+    splits = {"train": dataset.attack or dataset.train, "dev": dataset.dev, "test": dataset.test}
     rows = {
         name: Rows.known(split.features, split.groups, split.labels, split.persons, seed)
         for name, split in splits.items()
         if split is not None
     }
     schema = dataset.schema
+    if dataset.text is not None:
+        rows = _with_bags(rows, dataset.text, (len(schema.groups), len(schema.classes)), seed)
     inputs = _strongest(rows, suites.REPRESENTATION, len(schema.groups), seed, device)
     lines = baselines(rows, len(schema.groups), len(schema.classes), seed=seed, device=device)
     return {name: lines[name] | {"leakage_input": inputs[name]} for name in lines}
@@ -43,6 +46,22 @@ def baselines(
         for name, part in rows.items()
         if name != "train"
     }
+
+
+def _with_bags(rows: dict[str, Rows], tokens: Tokens, cells: tuple[int, int], seed: int) -> dict[str, Rows]:
+    """Token ids are names, and as numbers would tell an attacker next to nothing."""
+    from fairfront_train.encoders.bags import Bags
+
+    train, dev, first = rows["train"], rows["dev"], rows["train"].x.shape[1] - tokens.columns
+    weights = balance(train.groups, train.labels, cell_counts(dev.groups, dev.labels, cells), False)
+    bags = Bags(train.x[:, first:], train.groups, weights, (cells[0], tokens.vocabulary), seed)
+    folds = deal_folds(train.groups, train.persons, _TOKEN_FOLDS, stream(seed, "tokens"))
+
+    def inputs(part: Rows) -> np.ndarray:
+        words = bags.of_fitted(folds) if part is train else bags.of_new(part.x[:, first:])
+        return np.hstack([part.x[:, :first], words])
+
+    return {name: replace(part, x=inputs(part)) for name, part in rows.items()}
 
 
 def _shuffled(rows: Rows, seed: int, split: str) -> Rows:

@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairfront_train.datasets.assignment import Assignment
 from fairfront_train.datasets.dataset import UNKNOWN, Dataset
 from fairfront_train.datasets.features import Categorical, Rows
 from fairfront_train.datasets.kinds import Column, Inputs
-from fairfront_train.datasets.rows import Assignment
 from fairfront_train.datasets.splits import DEV, NAMES, TEST, TRAIN
+from fairfront_train.datasets.text_features import Texts
+from fairfront_train.datasets.values import fold
 
 SMALL_CELL = 30
 """A recall from fewer rows has a 95% interval up to ±18 points wide."""
@@ -24,7 +26,7 @@ _MOST_LISTED = 8
 
 def obstacle(assignment: Assignment, inputs: Inputs) -> str | None:
     """Why no study can run on data that was read well."""
-    if not inputs.columns:
+    if not inputs.columns and inputs.text is None:
         reasons = _listed([f"{name!r}: {reason}" for name, reason in inputs.left_out.items()])
         return f"No column is left to use as an input{f' ({reasons})' * bool(reasons)}."
     for split, name in enumerate(NAMES):
@@ -128,15 +130,25 @@ def _lookup_score(bins: NDArray[np.int64], codes: NDArray[np.int64]) -> float:
     return float((shares * ((counts - 1) / sizes > rival)).sum(axis=0).mean())
 
 
-def duplicate_warnings(dataset: Dataset, inputs: Inputs) -> Iterator[str]:
+def duplicate_warnings(dataset: Dataset, inputs: Inputs, text: Texts | None) -> Iterator[str]:
     """Held-out rows that the model has seen in train."""
-    if not inputs.columns and not inputs.texts:
+    codes = [names.codes for names in inputs.texts.values()]
+    if text is not None:
+        # Not its inputs: different texts may be the same unknown tokens.
+        codes.append(
+            pd.factorize(np.array([fold(one) for one in text.texts], object))[0].take(text.codes, mode="clip")
+        )
+    if not inputs.columns and not codes:
         return
+    width = sum(column.feature.width for column in inputs.columns)
     hashes = {}
     for name, split in zip(NAMES, (dataset.train, dataset.dev, dataset.test), strict=True):
         if split is not None:
-            parts = {"inputs": [hash(row.tobytes()) for row in split.features], "label": split.labels}
-            texts = {f"text {name}": names.codes[split.rows] for name, names in inputs.texts.items()}
+            parts = {
+                "inputs": [hash(row.tobytes()) for row in split.features[:, :width]],
+                "label": split.labels,
+            }
+            texts = {f"text {number}": column[split.rows] for number, column in enumerate(codes)}
             hashes[name] = pd.util.hash_pandas_object(pd.DataFrame(parts | texts), index=False).to_numpy()
     train = hashes.pop("train")
     shared = {name: int(np.isin(held, train).sum()) for name, held in hashes.items()}

@@ -1,7 +1,7 @@
 """The arrays that trials train on and are scored on."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +43,27 @@ class Split:
 
 
 @dataclass(frozen=True)
+class Pretrained:
+    """A Hugging Face model to fine-tune. It travels with the data, so workers need no hub and no folder."""
+
+    config: dict[str, Any]
+    pooling: list[str]
+    width: int
+    weights: dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Says that the last columns of the features are token ids: from 1, with 0 after a text's end."""
+
+    columns: int
+    vocabulary: int
+    """The highest id."""
+    pretrained: Pretrained | None = None
+    """None for the LSTM."""
+
+
+@dataclass(frozen=True)
 class Dataset:
     schema: Schema
     train: Split
@@ -52,6 +73,8 @@ class Dataset:
     """The rows that attackers are fitted on, if not `train`."""
     spare: Split | None = None
     """Balanced rows that a protocol left out of train, dev and test."""
+    text: Tokens | None = None
+    """None without text, and with a frozen encoder, whose vectors are ordinary columns."""
 
     def without_test(self) -> Self:
         """What the search may see."""

@@ -162,7 +162,7 @@ class Vectors:
     scales: list[float]
 
     @classmethod
-    def fit(cls, name: str, matrix: NDArray[Any], train: Rows) -> Self:
+    def fit(cls, name: str, matrix: NDArray[Any], train: Rows, dead_below: float = 1e-10) -> Self:
         # Sums are taken from a rough centre, or a large mean would cancel a small variance.
         start = np.ma.masked_invalid(matrix[train[:64]].astype(np.float64))
         centre = np.ma.median(start, axis=0).filled(0.0)
@@ -177,7 +177,7 @@ class Vectors:
         shift = total / np.maximum(count, 1)
         deviation = np.sqrt(np.maximum(squares / np.maximum(count, 1) - shift**2, 0))
         # Real embeddings have dead columns that hold only rounding noise, some 1e-30 in size.
-        alive = deviation > 1e-10 * np.quantile(deviation, 0.75)
+        alive = deviation > dead_below * np.quantile(deviation, 0.75)
         scales = np.divide(1, deviation, out=np.zeros_like(deviation), where=alive)
         return cls(name, (centre + shift).tolist(), scales.tolist())
 
@@ -199,7 +199,3 @@ class Vectors:
             block[~np.isfinite(block)] = 0
             block *= scales
             out[first : first + len(block)] = np.clip(block, -_LARGEST_INPUT, _LARGEST_INPUT, out=block)
-
-
-FEATURE_TYPES: dict[str, type[Feature]] = {"numeric": Numeric, "categorical": Categorical, "vectors": Vectors}
-"""By the name under which a saved model lists them."""

@@ -50,13 +50,18 @@ class Inputs:
     kinds: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     texts: dict[str, Names] = field(default_factory=dict)
-    """The columns of free text."""
+    """The columns of free text that are left out."""
+    text: str | None = None
+    """The column that `text` names."""
 
 
 def choose_inputs(table: Table, roles: Roles, spec: DataSpec, train: Rows, kept: Rows) -> Inputs:
+    """The `text` column is only named here. Reading it may take long, and so comes after every check."""
     chooser = _Chooser(table, roles, spec, train, kept)
     for name in table.names:
-        if name not in chooser.roles:
+        if name == chooser.inputs.text:
+            chooser.inputs.kinds[name] = "text"
+        elif name not in chooser.roles:
             chooser.consider(name)
     chooser.inputs.columns.sort(key=lambda column: name_key(column.feature.name))
     return chooser.inputs
@@ -78,6 +83,8 @@ class _Chooser:
             )
         for name in sorted(self.categorical & self.numeric):
             raise InputError(f"{name!r} cannot be both `categorical` and `numeric`.")
+        if spec.text is not None:
+            self.inputs.text = self._text_column(spec.text)
         matrices = [name for name in table.matrices if name not in self.drop]
         if table.beside_vectors and len(matrices) > 1 and spec.features is None:
             # One of them may be the label, one-hot.
@@ -93,6 +100,13 @@ class _Chooser:
         else:
             self.inputs.columns.append(outcome)
             self.inputs.kinds[name] = outcome.feature.kind
+
+    def _text_column(self, given: str) -> str:
+        name = self.table.find_role(given, "text")
+        lists = {"drop": self.drop, "categorical": self.categorical, "numeric": self.numeric}
+        if other := self.roles.get(name) or next((key for key in lists if name in lists[key]), None):
+            raise InputError(f"{name!r} is named twice, by `{other}` and by `text`.")
+        return name
 
     def _warn(self, text: str) -> None:
         self.table.warnings.append(text)
@@ -172,7 +186,8 @@ class _Chooser:
         rows = int(counts.sum())
         if name not in self.categorical and _is_prose(held, rows):
             self.inputs.kinds[name], self.inputs.texts[name] = "text", names
-            self._warn(f"{name!r} is free text, and is left out.")
+            advice = "" if self.inputs.text else f" To learn from it, set `text: {name}`."
+            self._warn(f"{name!r} is free text, and is left out.{advice}")
             return FREE_TEXT
         if not self._insisted_on(name):
             if _names_rows(name, len(held), rows):

@@ -11,14 +11,16 @@ from numpy.typing import NDArray
 
 from fairfront_train.datasets import checks, limits
 from fairfront_train.datasets.annotations import Roles, among, read_with_roles
+from fairfront_train.datasets.assignment import Assignment
 from fairfront_train.datasets.dataset import UNKNOWN, Dataset, Split
-from fairfront_train.datasets.kinds import Inputs, choose_inputs
+from fairfront_train.datasets.kinds import Column, Inputs, choose_inputs
 from fairfront_train.datasets.preprocessor import Preprocessor
-from fairfront_train.datasets.rows import Assignment, assign_rows
+from fairfront_train.datasets.rows import assign_rows
 from fairfront_train.datasets.spec import DataSpec
 from fairfront_train.datasets.splits import DEV, NAMES, TEST, TRAIN
 from fairfront_train.datasets.table import SECOND_HEADER, Table
 from fairfront_train.datasets.targets import python_values
+from fairfront_train.datasets.text_column import TextColumn, check_text_keys, read_text_column
 from fairfront_train.datasets.values import Names, fold, value_key
 from fairfront_train.errors import InputError
 
@@ -33,28 +35,47 @@ class LoadedData:
     """Of each part of the table as understood, whatever the form of the file."""
 
 
-def load_data(spec: DataSpec, *, seed: int) -> LoadedData:
+def load_data(spec: DataSpec, *, seed: int, quiet: bool = False) -> LoadedData:
     """Read, split and preprocess the data, or refuse it if no study could run on it."""
-    loaded = understand(spec.data, spec, seed=seed)
+    loaded = understand(spec.data, spec, seed=seed, quiet=quiet)
     if obstacle := loaded.summary["obstacle"]:
         raise InputError(f"{' + '.join(loaded.summary['read'])}: {obstacle}")
     return loaded
 
 
-def understand(data: Any, spec: DataSpec, *, seed: int) -> LoadedData:
-    """As `load_data`, but data too small to train on is described, with the `obstacle` in its summary."""
+def understand(
+    data: Any, spec: DataSpec, *, seed: int, encode_text: bool = True, quiet: bool = False
+) -> LoadedData:
+    """As `load_data`, but data too small to train on is described, with the `obstacle` in its summary.
+
+    Without `encode_text` no Hugging Face model is run, and only the summary and the fingerprint are of use.
+    """
+    check_text_keys(spec)
     table, roles = read_with_roles(data, spec)
     assignment = assign_rows(table, roles, spec, seed)
     kept = assignment.kept
     inputs = choose_inputs(table, roles, spec, assignment.rows(TRAIN), kept)
-    preprocessor = _preprocessor(table, roles, spec, assignment, inputs)
+    obstacle = checks.obstacle(assignment, inputs)
+    columns, text = list(inputs.columns), None
+    if inputs.text is not None:
+        others = [rows for rows in (assignment.attack_rows, assignment.spare_rows) if rows is not None]
+        text = read_text_column(
+            *(table, inputs.text, spec),
+            train=assignment.rows(TRAIN),
+            kept=kept,
+            used=np.unique(np.concatenate([kept, *others])),
+            encode=encode_text and obstacle is None,
+            quiet=quiet,
+        )
+        columns.append(Column(text.feature, text.values))
+    preprocessor = _preprocessor(table, roles, spec, assignment, columns, inputs.left_out)
     # Ray's object store takes a second copy.
     size = f"A table of {len(kept):,} rows × {preprocessor.width:,} inputs"
     limits.check_memory(size, 2 * 4 * len(kept) * preprocessor.width)
 
     def split(rows: NDArray[np.int64]) -> Split:
         return Split(
-            features=preprocessor.encode([column.values for column in inputs.columns], rows),
+            features=preprocessor.encode([column.values for column in columns], rows),
             labels=assignment.labels[rows],
             groups=assignment.groups[rows],
             attributes=assignment.attributes[rows],
@@ -66,30 +87,35 @@ def understand(data: Any, spec: DataSpec, *, seed: int) -> LoadedData:
     attack, spare = (
         None if rows is None else split(rows) for rows in (assignment.attack_rows, assignment.spare_rows)
     )
-    dataset = Dataset(assignment.schema, train, dev, test, attack, spare)
+    dataset = Dataset(assignment.schema, train, dev, test, attack, spare, text and text.tokens)
     table.warnings += [
         *checks.copy_warnings(assignment, inputs),
-        *checks.duplicate_warnings(dataset, inputs),
+        *checks.duplicate_warnings(dataset, inputs, text and text.texts),
         *checks.cell_warnings(assignment),
     ]
-    summary = _summary(table, roles, assignment, inputs, preprocessor.width)
-    return LoadedData(dataset, preprocessor, summary, _fingerprint(assignment, inputs))
+    summary = _summary(table, roles, assignment, inputs, preprocessor.width, text, obstacle)
+    return LoadedData(dataset, preprocessor, summary, _fingerprint(assignment, inputs, text))
 
 
 def _preprocessor(
-    table: Table, roles: Roles, spec: DataSpec, assignment: Assignment, inputs: Inputs
+    table: Table,
+    roles: Roles,
+    spec: DataSpec,
+    assignment: Assignment,
+    columns: list[Column],
+    left_out: dict[str, str],
 ) -> Preprocessor:
     schema, everything = assignment.schema, list(table.columns)
-    used = {column.feature.name for column in inputs.columns}
+    used = {column.feature.name for column in columns}
     layouts = [
         everything,
         [name for name in everything if name != roles.label],
-        [name for name in everything if name in used or name in inputs.left_out],
+        [name for name in everything if name in used or name in left_out],
         [name for name in everything if name in used],
     ]
     label_values = python_values(schema.classes, is_text=table.typed and schema.label in table.strings)
     return Preprocessor(
-        [column.feature for column in inputs.columns],
+        [column.feature for column in columns],
         spec.read_options,
         layouts,
         SECOND_HEADER in table.skipped,
@@ -98,7 +124,13 @@ def _preprocessor(
 
 
 def _summary(
-    table: Table, roles: Roles, assignment: Assignment, inputs: Inputs, width: int
+    table: Table,
+    roles: Roles,
+    assignment: Assignment,
+    inputs: Inputs,
+    width: int,
+    text: TextColumn | None,
+    obstacle: str | None,
 ) -> dict[str, Any]:
     schema, kept = assignment.schema, assignment.kept
     counts = assignment.cell_counts(kept).tolist()
@@ -115,19 +147,22 @@ def _summary(
         },
         "no_group": {label: n for label, n in zip(schema.classes, unknown.tolist(), strict=True) if n},
         "features": inputs.kinds,
-        "inputs": width,
+        # Token ids are one input, however many columns they take.
+        "inputs": width - (text.tokens.columns - 1 if text and text.tokens else 0),
+        "text": text and text.summary,
         "left_out": inputs.left_out,
         "splits": {name: len(assignment.rows(code)) for code, name in enumerate(NAMES)},
         "carved": assignment.carved,
+        "protocol": assignment.protocol,
         "split": roles.split,
         "group_by": roles.group_by,
         "read": table.form,
         "warnings": table.warnings,
-        "obstacle": checks.obstacle(assignment, inputs),
+        "obstacle": obstacle,
     }
 
 
-def _fingerprint(assignment: Assignment, inputs: Inputs) -> dict[str, str]:
+def _fingerprint(assignment: Assignment, inputs: Inputs, text: TextColumn | None) -> dict[str, str]:
     schema, kept = assignment.schema, assignment.kept
     parts = {
         "rows": str(len(kept)),
@@ -153,6 +188,13 @@ def _fingerprint(assignment: Assignment, inputs: Inputs) -> dict[str, str]:
         # `A` and `a` may be two columns.
         part = f"column {_part_name(column.feature.name)}"
         parts[part] = parts.get(part, "") + digest
+    if text is not None:
+        parts[f"text {_part_name(text.feature.name)}"] = text.fingerprint(kept)
+        parts["encoder"] = text.encoder_fingerprint
+    for name, rows in (("attackers' rows", assignment.attack_rows), ("spare rows", assignment.spare_rows)):
+        if rows is not None:
+            parts[name] = _digest(np.stack([assignment.labels[rows], assignment.groups[rows]]))
+            parts[name] += text.fingerprint(rows) if text else ""
     return parts
 
 

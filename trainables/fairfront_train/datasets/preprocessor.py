@@ -1,24 +1,39 @@
 """From raw rows to a model's inputs, in a study and ever after. DataFrames need only NumPy and pandas."""
 
+import logging
 import os
+import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairfront_train.datasets import limits
-from fairfront_train.datasets.features import FEATURE_TYPES, Feature, Rows, Vectors
+from fairfront_train.datasets import files, limits
+from fairfront_train.datasets.features import Categorical, Feature, Numeric, Rows, Vectors
 from fairfront_train.datasets.quantities import table_notation
 from fairfront_train.datasets.reading import read_table
 from fairfront_train.datasets.spec import ReadOptions, Value
 from fairfront_train.datasets.table import Request, Table, from_frame, from_matrix, numbered
+from fairfront_train.datasets.text_features import Embedded, Pieces, TextFeature, Words
+from fairfront_train.datasets.values import name_key, quoted
 from fairfront_train.datasets.vectors import as_matrix
+from fairfront_train.encoders.model_files import ModelFiles, require_transformers
 from fairfront_train.errors import InputError, suggest
 
 _VERSION = 1
+FEATURE_TYPES: dict[str, type[Feature]] = {
+    "numeric": Numeric,
+    "categorical": Categorical,
+    "vectors": Vectors,
+    "words": Words,
+    "pieces": Pieces,
+    "embedded": Embedded,
+}
+"""By the name under which a saved model lists them."""
 
 
 @dataclass(frozen=True)
@@ -36,15 +51,31 @@ class Preprocessor:
     def width(self) -> int:
         return sum(feature.width for feature in self.features)
 
+    @property
+    def text(self) -> TextFeature | None:
+        return next((feature for feature in self.features if isinstance(feature, TextFeature)), None)
+
+    def with_encoder_in(self, folder: Path) -> Self:
+        """The same, with a Hugging Face model's files read from an exported copy."""
+        if not isinstance(text := self.text, Pieces):
+            return self
+        require_transformers()
+        copy = ModelFiles(text.encoder, folder.absolute(), text.revision)
+        copy.check(text.digests, "Export the model again.")
+        return replace(self, features=[text.reading(copy) if one is text else one for one in self.features])
+
     def transform(self, data: Any) -> NDArray[np.float32]:
-        """The inputs of a file, a DataFrame, an array or a list of dicts: a row for each row, in order."""
+        """The inputs of a file, a DataFrame, an array, or a list of dicts or of texts: a row for each row."""
         table = self._table(data)
+        table.warnings.clear()
         notation = table_notation(table)
         columns = self._find_columns(table)
         values = [
             feature.read(table, column, self.options, notation)
             for feature, column in zip(self.features, columns, strict=True)
         ]
+        for warning in table.warnings:
+            logging.getLogger(__name__).warning(warning)
         return self.encode(values, np.arange(len(table)))
 
     def encode(self, values: Sequence[Any], rows: Rows) -> NDArray[np.float32]:
@@ -89,6 +120,8 @@ class Preprocessor:
     def _table(self, data: Any) -> Table:
         if isinstance(data, str | os.PathLike):
             return self._read(data)
+        if self._takes_text_alone and (texts := self._bare_texts(data)) is not None:
+            return self._text_table(texts, "the list")
         if isinstance(data, pd.Series):
             data = data.to_frame() if data.name in self.layouts[-1] else data.to_frame().T
         elif isinstance(data, dict):
@@ -104,6 +137,8 @@ class Preprocessor:
     def _read(self, path: str | os.PathLike[str]) -> Table:
         """With the study's reading options; failing that, as a file of another form."""
         wanted = [feature.name for feature in self.features]
+        if self._takes_text_alone and (lines := self._lines(path)) is not None:
+            return self._text_table(lines, Path(path).name)
         try:
             table = read_table(path, Request(self.options, wanted, self.layouts, self.second_header))
             self._find_columns(table)
@@ -117,6 +152,40 @@ class Preprocessor:
             except InputError:
                 raise error from None
         return table
+
+    @property
+    def _takes_text_alone(self) -> bool:
+        return len(self.features) == 1 and self.text is not None
+
+    def _bare_texts(self, data: Any) -> list[Any] | None:
+        """The texts of anything that has one column and no name for it."""
+        if isinstance(data, pd.DataFrame):
+            return data[0].tolist() if list(data.columns) == [0] else None
+        if isinstance(data, pd.Series):
+            return None if self.features[0].name in data.index else data.tolist()
+        if isinstance(data, list | tuple):
+            return None if any(isinstance(item, dict) or np.ndim(item) for item in data) else list(data)
+        return data.tolist() if isinstance(data, np.ndarray) and data.ndim == 1 else None
+
+    def _lines(self, path: str | os.PathLike[str]) -> list[str] | None:
+        """A .txt file holds a text a line, unless it is a table whose header names the column."""
+        if not os.path.exists(os.path.expanduser(path)) and " " in (name := os.fspath(path)):
+            raise InputError(f"There is no file {quoted(name)}. If that is a text, pass it in a list.")
+        if Path(path).suffix.lower() != ".txt":
+            return None
+        file = files.existing_file(Path(path))
+        content = files.as_utf8(files.unpacked(file)[0], file.name, self.options.encoding)[0]
+        lines = content.decode(errors="replace").removesuffix("\n").split("\n")
+        names = {name_key(name.strip('"')) for name in re.split("[\t,;|]", lines[0].strip())}
+        known = {name_key(name) for name in self.layouts[0]}
+        return (
+            None
+            if name_key(self.features[0].name) in names and len(names & known) > len(names) / 2
+            else lines
+        )
+
+    def _text_table(self, texts: list[Any], source: str) -> Table:
+        return Table([numbered(source, len(texts))], {self.features[0].name: pd.Series(texts, dtype=object)})
 
     @property
     def _takes_one_matrix(self) -> bool:
