@@ -3,6 +3,7 @@
 Both sides train models of the same shape on the same vectors, in float32 on one thread and the same torch,
 with one adversary update per batch. They take turns, so that both meet the same load. Loading the data and
 the first epoch are not counted. Our epoch includes its score on a few dev rows; fairlib's has none.
+Our epoch is also set beside the time that its products alone would take at the rate of a large square one.
 """
 
 import json
@@ -26,6 +27,7 @@ ROWS, DEV_ROWS, INPUTS, HIDDEN, CAPACITY, BATCH = 20_000, 64, 2304, 300, 256, 10
 LAMBDA_ADV, LAMBDA_DIFF, LR = 0.8, 1.0, 1e-3
 ENSEMBLES = (1, 3, 8)
 TIMED_EPOCHS = 3
+SQUARE = 2048
 CELLS = {"pos_pos": (1, 1), "pos_neg": (1, 0), "neg_pos": (0, 1), "neg_neg": (0, 0)}
 
 HERE = Path(__file__).resolve().parent
@@ -101,11 +103,29 @@ def peer_options(k: int, folder: Path) -> dict[str, object]:
     }
 
 
+def needed_flops(k: int) -> float:
+    """Of one epoch's products. Each layer needs its output, and the gradients that something uses."""
+    encoder = 2 * INPUTS * HIDDEN + 3 * HIDDEN * HIDDEN + 3 * HIDDEN * 2
+    first, later = HIDDEN * CAPACITY, CAPACITY * CAPACITY + CAPACITY * 2
+    learning, reversal = 2 * first + 3 * later, 2 * (first + later)
+    # Half of a symmetric Gram matrix, and its gradient.
+    difference = 1.5 * CAPACITY * CAPACITY if k > 1 else 0
+    return 2 * ROWS * (encoder + k * (learning + reversal + difference))
+
+
+def product_rate() -> float:
+    a, b = torch.randn(2, SQUARE, SQUARE)
+    out = a @ b
+    started = time.process_time()
+    torch.mm(a, b, out=out)
+    return 2 * SQUARE**3 / (time.process_time() - started)
+
+
 def compare(k: int, dataset: Dataset, peer: subprocess.Popen, folder: Path) -> float:
     assert peer.stdin and peer.stdout
     trainer = Trainer(dataset, our_settings(k), seed=0, device="cpu")
     weights = sum(weight.numel() for weight in trainer.network().parameters())
-    ours, theirs = [], []
+    ours, theirs, rates = [], [], []
     for _ in range(1 + TIMED_EPOCHS):
         print(json.dumps(peer_options(k, folder)), file=peer.stdin, flush=True)
         if not (line := peer.stdout.readline()):
@@ -115,12 +135,18 @@ def compare(k: int, dataset: Dataset, peer: subprocess.Popen, folder: Path) -> f
         started = time.process_time()
         point = trainer.run_epoch()
         ours.append(time.process_time() - started)
+        rates.append(product_rate())
         # fairlib ignores an option that it does not know, so see that both sides did the same work.
         work = {"rows": ROWS, "weights": weights, "difference_loss": "difference_loss" in point}
         if answer != work:
             sys.exit(f"The two sides differ: fairlib trained {answer}, and fairfront {work}.")
     our_time, their_time = statistics.median(ours[1:]), statistics.median(theirs[1:])
-    print(f"k = {k}: fairlib {their_time:.2f} s, fairfront {our_time:.2f} s", flush=True)
+    rate = statistics.median(rates)
+    print(
+        f"k = {k}: fairlib {their_time:.2f} s, fairfront {our_time:.2f} s, "
+        f"which is {needed_flops(k) / our_time / rate:.0%} of {rate / 1e9:.0f} GFLOP/s",
+        flush=True,
+    )
     return round(their_time / our_time, 2)
 
 
