@@ -1,15 +1,24 @@
-"""The parts that stand in for a library's, against that library."""
+"""The parts that stand in for a library's, against that library or the plain formula."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
-from fairfront_train.audit import sampling, views
-from fairfront_train.audit.linear import linear_svc, logistic
-from fairfront_train.audit.mlp import _initial, _Networks
+from fairfront_train.audit import kernels, mlp, sampling, views
+from fairfront_train.audit.linear import _cross_entropy, linear_svc, logistic
+from fairfront_train.audit.networks import Networks, Optimizer
 from fairfront_train.audit.task import Task
+
+
+@pytest.fixture(autouse=True)
+def several_blocks(monkeypatch):
+    monkeypatch.setattr("fairfront_train.audit.task._BLOCK_VALUES", 1)
+    monkeypatch.setattr("fairfront_train.audit.task._LEAST_BLOCK_ROWS", 250)
 
 
 def task_of(group_count):
@@ -29,24 +38,152 @@ def test_linear_svc_reaches_the_optimum_of_scikit_learns(group_count):
     np.testing.assert_allclose(ours[:, 1] if group_count == 2 else ours, theirs, atol=0.01)
 
 
-def test_logistic_regression_agrees_with_scikit_learns():
-    task = task_of(3)
-    theirs = LogisticRegression(C=4 / 6 / (task.weights**2).sum(), tol=1e-8, max_iter=1000)
-    theirs.fit(task.x, task.groups, sample_weight=task.weights[0])
-    ours = torch.from_numpy(logistic(task)(0, task.x)[0]).softmax(1)
-    np.testing.assert_allclose(ours, theirs.predict_proba(task.x), atol=0.02)
+def with_two_folds(task):
+    weights = task.weights * [np.arange(600) % 3 != fold for fold in range(2)]
+    return replace(task, weights=weights / weights.sum(1, keepdims=True))
 
 
-def test_the_written_out_gradient_is_autograds():
-    rng, widths = np.random.default_rng(0), [5, 7, 6, 3]
-    values = torch.from_numpy(_initial(widths, 2, rng)).requires_grad_()
-    x, groups = torch.from_numpy(rng.standard_normal((2, 5, 9), np.float32)), torch.arange(18).view(2, 9) % 3
-    networks, gradients = _Networks(values, widths), _Networks(torch.zeros_like(values), widths)
-    outputs = networks.forward(x)
-    torch.nn.functional.cross_entropy(outputs[-1], groups, reduction="sum").backward()
-    with torch.no_grad():
-        networks.backward(outputs, torch.eye(3)[groups].mT, gradients)
-    torch.testing.assert_close(gradients.values, values.grad)
+@pytest.mark.parametrize("group_count", [2, 3])
+def test_logistic_regression_agrees_with_scikit_learns(group_count):
+    task = with_two_folds(task_of(group_count))
+    predict = logistic(task)
+    for fit, weights in enumerate(task.weights):
+        # For two groups it has one logit, the difference of our two.
+        prior = (8 if group_count == 2 else 4) / 6
+        theirs = LogisticRegression(C=prior / (weights**2).sum(), tol=1e-8, max_iter=1000)
+        theirs.fit(task.x, task.groups, sample_weight=weights)
+        ours = torch.from_numpy(predict(fit, task.x)[0]).softmax(1)
+        np.testing.assert_allclose(ours, theirs.predict_proba(task.x), atol=0.02)
+
+
+def test_the_loss_for_two_groups_is_cross_entropy_even_far_out():
+    contrasts = np.array([[1, -1]], np.float32) / np.float32(2**0.5)
+    scores = torch.tensor([-500, -40, -1, 0, 2, 40, 500.0] * 2, requires_grad=True)
+    groups = torch.arange(14) // 7
+    expected = torch.nn.functional.cross_entropy(
+        scores[:, None] * torch.tensor(contrasts), groups, reduction="none"
+    )
+    expected.sum().backward()
+    targets = np.eye(2, dtype=np.float32)[groups].T
+    losses, errors = _cross_entropy(contrasts, targets)(scores.detach().numpy()[None, None])
+    np.testing.assert_allclose(losses[0, 0], expected.detach(), rtol=1e-5, atol=1e-6)
+    np.testing.assert_allclose(errors[0, 0], scores.grad, rtol=1e-5, atol=1e-6)
+
+
+class PlainNetwork:
+    """One fit, by autograd, with each parameter updated on its own."""
+
+    def __init__(self, stacked, fit, orthogonal):
+        *hidden, last = (weight[fit].clone() for weight in stacked.weights)
+        self.weights = [weight.T.requires_grad_() for weight in hidden] + [last.requires_grad_()]
+        self.biases = [bias[fit].flatten().clone().requires_grad_() for bias in stacked.biases]
+        self.moments = {p: [0, 0] for p in self.weights + self.biases}
+        self.orthogonal = set(self.weights[:-1] if orthogonal else ())
+
+    def __call__(self, x):
+        for weight, bias in zip(self.weights[:-1], self.biases, strict=False):
+            x = torch.relu(x @ weight.T + bias)
+        return x @ self.weights[-1].T + self.biases[-1]
+
+    def train(self, x, groups, step, steps):
+        loss = torch.nn.functional.cross_entropy(self(x), groups, reduction="sum")
+        rate = (0.025 if self.orthogonal else 0.01) * min(1, 2.1 - 2 * step / steps)
+        for (p, moments), g in zip(
+            self.moments.items(), torch.autograd.grad(loss, list(self.moments)), strict=True
+        ):
+            moments[0] += 0.1 * (g - moments[0])
+            moments[1] += max(0.01, 1 / step) * (g**2 - moments[1])
+            update = moments[0] / (moments[1].sqrt() + 1e-6)
+            if p in self.orthogonal:
+                u, s, v = torch.linalg.svd(0.1 * g + 0.9 * moments[0], full_matrices=False)
+                s = s / (s.norm() + 1e-6)
+                for _ in range(4):
+                    s = 3.4445 * s - 4.775 * s**3 + 2.0315 * s**5
+                update = u * s @ v * 0.2 * max(p.shape) ** 0.5
+            p.data = p.data * (1 - 0.1 * rate) - rate * update
+
+
+@pytest.mark.parametrize(
+    ("widths", "orthogonal"), [([5, 7, 6, 3], False), ([1, 8, 8, 8, 2], True), ([12, 8, 8, 3], True)]
+)
+def test_stacked_networks_train_as_plain_ones(widths, orthogonal):
+    rng = np.random.default_rng(0)
+    networks = Networks(Networks.drawn(widths, 2, rng, "cpu").values.double(), widths)
+    optimizer, plain = (
+        Optimizer(networks, orthogonal),
+        [PlainNetwork(networks, fit, orthogonal) for fit in (0, 1)],
+    )
+    for step in range(1, 13):
+        x, groups = (
+            torch.tensor(rng.normal(size=(2, 40, widths[0]))),
+            torch.tensor(rng.integers(widths[-1], size=(2, 40))),
+        )
+        networks.backward(networks.forward(x), torch.eye(widths[-1])[groups].mT, optimizer.gradients)
+        optimizer.step(step, 12)
+        for fit, network in enumerate(plain):
+            network.train(x[fit], groups[fit], step, 12)
+    for fit, network in enumerate(plain):
+        ours = networks.only(fit).forward(x[fit : fit + 1])[-1][0].T
+        torch.testing.assert_close(ours, network(x[fit]), rtol=1e-4, atol=1e-5)
+
+
+def test_each_fit_keeps_its_own_best_network():
+    kept, later = (Networks.drawn([3, 4, 4, 2], 2, np.random.default_rng(seed), "cpu") for seed in (0, 1))
+    expected = [kept.only(0).values, later.only(1).values]
+    kept.take(later, torch.tensor([False, True]))
+    assert all(torch.equal(kept.only(fit).values, values) for fit, values in enumerate(expected))
+
+
+@pytest.mark.parametrize("gathered", [1, 100, 10_000])
+def test_batches_gathered_ahead_hold_their_own_rows(monkeypatch, gathered):
+    monkeypatch.setattr(mlp, "_GATHERED_VALUES", gathered)
+    rng = np.random.default_rng(0)
+    x, targets = torch.tensor(rng.normal(size=(50, 3))), torch.tensor(rng.normal(size=(50, 2)))
+    steps = torch.tensor(rng.integers(50, size=(7, 2, 5)))
+    for rows, (inputs, answers) in zip(steps, mlp._batches(x, targets, steps), strict=True):
+        assert torch.equal(inputs, x[rows]) and torch.equal(answers, targets[rows].mT)
+
+
+@pytest.mark.parametrize("width", [1, 2, 12])
+def test_neighbours_vote_as_by_all_distances(monkeypatch, width):
+    monkeypatch.setattr(kernels, "_SEARCH_SLACK", 0)
+    rng = np.random.default_rng(0)
+    points, point = rng.normal(size=(200, width)).astype(np.float32), rng.integers(200, size=600)
+    task, new = with_two_folds(replace(task_of(3), x=points[point])), rng.normal(size=(50, width))
+    predict = kernels.neighbours(task)
+    for fit, weights in enumerate(task.weights):
+        distances = cdist(new, task.x)
+        reach = np.sort(cdist(new, points[np.unique(point[weights > 0])]))[:, 31:32]
+        says = np.stack([distances <= reach, (distances <= reach) / (distances / reach + 0.01)])
+        tallies = says @ (task.targets() * weights).T
+        expected = np.log(tallies / tallies.sum(2, keepdims=True) + 0.02)
+        np.testing.assert_allclose(predict(fit, new.astype(np.float32)), expected, atol=1e-3)
+
+
+def test_rbf_is_ridge_regression_on_bumps(monkeypatch):
+    monkeypatch.setattr(kernels, "_LANDMARKS", 20)
+    task = replace(task_of(3), rng=np.random.default_rng(1))
+    landmarks, weights = task.x[np.random.default_rng(1).permutation(600)[:20]], task.weights[0]
+
+    def bumps(x):
+        return np.exp(-8 / 6 / (2 * task.x.var(0).sum()) * cdist(x, landmarks, "sqeuclidean"))
+
+    centred = bumps(task.x) - weights @ bumps(task.x)
+    ridge = (weights**2).sum() * (bumps(landmarks) + 1e-3 * np.eye(20)) + 1e-6 * np.eye(20)
+    heights = np.linalg.solve(centred.T * weights @ centred + ridge, centred.T * weights @ task.targets().T)
+    expected = centred @ heights + task.targets() @ weights
+    np.testing.assert_allclose(kernels.rbf(task)(0, task.x)[0], expected, atol=1e-3)
+
+
+def test_views_are_the_plain_ones_and_in_row_order():
+    x = task_of(2).x
+    padded = np.asfortranarray(np.insert(x, 2, 7, axis=1))
+    standard = (x - x.mean(0, float)) / x.std(0, float)
+    raw, whitened = (views.Views(padded)(view, padded) for view in ("raw", "whitened"))
+    np.testing.assert_allclose(raw, standard, atol=1e-5)
+    components = np.linalg.svd(standard, full_matrices=False)[0] * len(x) ** 0.5
+    np.testing.assert_allclose(np.abs(whitened), np.abs(components), atol=1e-4)
+    assert raw.flags.c_contiguous and whitened.flags.c_contiguous
 
 
 @pytest.mark.parametrize("most_columns", [4096, 8])

@@ -1,36 +1,65 @@
 """Linear attackers. Both run L-BFGS where the problem is well conditioned, and so converge in few passes."""
 
+from collections.abc import Callable
+
 import numpy as np
+from scipy.linalg import helmert
 from scipy.optimize import minimize
 
-from fairfront_train.audit.task import Floats, Predictor, Task
+from fairfront_train.audit.task import Floats, Predictor, Task, blocks
 
 
 def logistic(task: Task, *, iterations: int = 60) -> Predictor:
-    """Multinomial logistic regression, with a prior under which the logits have a variance near 4."""
-    x, weights, targets = task.x, task.weights.astype(np.float32)[:, None], task.targets()
+    """Multinomial logistic regression, with a prior under which the logits have a variance near 4.
+
+    Its logits sum to 0, so it is solved for orthonormal contrasts between the groups: one, with two groups.
+    """
+    x, weights = task.x, task.weights.astype(np.float32)[:, None]
     fits, width = len(weights), x.shape[1]
-    shape = (fits, task.group_count, width + 1)
+    contrasts = helmert(task.group_count).astype(np.float32)
+    cross_entropy = _cross_entropy(contrasts, task.targets())
+    shape = (fits, len(contrasts), width + 1)
     penalty = width / 4 * (weights**2).sum(2, keepdims=True)
 
     def objective(flat: Floats) -> tuple[float, Floats]:
         parameters = flat.reshape(shape).astype(np.float32)
         slopes = parameters[..., :-1]
-        logits = np.ascontiguousarray((x @ slopes.reshape(-1, width).T).T).reshape(fits, -1, len(x))
-        logits += parameters[..., -1:]
-        logits -= logits.max(1, keepdims=True)
-        odds = np.exp(logits.clip(-30))
-        total = odds.sum(1, keepdims=True)
-        losses = np.log(total) - (logits * targets).sum(1, keepdims=True)
-        errors = (odds / total - targets) * weights
+        scores = np.ascontiguousarray((x @ slopes.reshape(-1, width).T).T).reshape(fits, -1, len(x))
+        scores += parameters[..., -1:]
+        losses, errors = cross_entropy(scores)
+        errors *= weights
         gradient = (errors.reshape(-1, len(x)) @ x).reshape(slopes.shape) + penalty * slopes
         loss = (losses * weights).sum(dtype=float) + (penalty * slopes**2).sum(dtype=float) / 2
         return loss, np.concatenate([gradient, errors.sum(2, keepdims=True)], 2, dtype=float).ravel()
 
     options = {"maxiter": iterations, "gtol": 1e-4, "ftol": 1e-6}
     found = minimize(objective, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options=options)
-    best = found.x.reshape(shape).astype(np.float32)
+    best = contrasts.T @ found.x.reshape(shape).astype(np.float32)
     return lambda fit, new: (new @ best[fit, :, :-1].T + best[fit, :, -1])[None]
+
+
+def _cross_entropy(contrasts: Floats, targets: Floats) -> Callable[[Floats], tuple[Floats, Floats]]:
+    """From fits × contrasts × rows of scores to each row's loss and its gradient."""
+
+    def of_many(scores: Floats) -> tuple[Floats, Floats]:
+        logits = contrasts.T @ scores
+        logits -= logits.max(1, keepdims=True)
+        odds = np.exp(logits.clip(-30))
+        total = odds.sum(1, keepdims=True)
+        return np.log(total) - (logits * targets).sum(1, keepdims=True), contrasts @ (odds / total - targets)
+
+    if len(targets) > 2:
+        return of_many
+    towards_other = -2 * contrasts @ targets
+
+    def of_two(scores: Floats) -> tuple[Floats, Floats]:
+        wrongness = scores * towards_other
+        bounded = wrongness.clip(-30, 30)
+        odds = np.exp(bounded)
+        total = odds + 1
+        return np.log(total) + (wrongness - bounded).clip(0), odds / total * towards_other
+
+    return of_two
 
 
 def linear_svc(task: Task) -> Predictor:
@@ -40,8 +69,8 @@ def linear_svc(task: Task) -> Predictor:
     """
     solutions = []
     for seen in task.weights > 0:
-        x = np.ones((seen.sum(), task.x.shape[1] + 1))
-        x[:, :-1] = task.x if seen.all() else task.x[seen]
+        x = np.empty((seen.sum(), task.x.shape[1] + 1))
+        x[:, :-1], x[:, -1] = task.x if seen.all() else task.x[seen], 1
         solutions.append(_one_against_rest(x, task.targets()[:, seen] > 0))
     return lambda fit, new: (new @ solutions[fit][:-1] + solutions[fit][-1])[None]
 
@@ -59,9 +88,14 @@ def _one_against_rest(x: Floats, members: np.ndarray) -> Floats:
 
     def objective(flat: Floats) -> tuple[float, Floats]:
         slopes = flat.reshape(len(signs), -1) @ basis.T
-        shortfall = (1 - signs * (slopes @ x.T)).clip(0)
-        loss = (slopes**2).sum() / 2 + (costs * shortfall**2).sum()
-        return loss / len(x), ((slopes - 2 * (costs * shortfall * signs) @ x) @ basis).ravel() / len(x)
+        loss, gradient = (slopes**2).sum() / 2, slopes.copy()
+        # Block by block, so that the second product finds its rows in the cache.
+        for rows in blocks(*x.shape):
+            shortfall = np.maximum(1 - signs[:, rows] * (slopes @ x[rows].T), 0)
+            pull = costs[:, rows] * shortfall
+            loss += np.vdot(pull, shortfall)
+            gradient -= 2 * ((pull * signs[:, rows]) @ x[rows])
+        return loss / len(x), (gradient @ basis).ravel() / len(x)
 
     options = {"maxiter": 100, "gtol": 1e-4, "ftol": 1e-8}
     found = minimize(

@@ -48,7 +48,7 @@ def score_model(
     """Scores for `dev` and, if given, `test`. Those for `dev` do not depend on `test` in any way."""
     models = {"train": train, "dev": dev} | ({} if test is None else {"test": test})
     for name, encoded in models.items():
-        if not (np.isfinite(encoded.h).all() and np.isfinite(encoded.logits).all()):
+        if not (_is_finite(encoded.h) and _is_finite(encoded.logits)):
             raise Diverged(f"The model gives values that are not finite on the {name} rows.")
 
     def attack(vectors: Callable[[Encoded], Floats], column: int | None = None) -> Attack:
@@ -112,6 +112,11 @@ def score_model(
                 "leakage_chance": found.chance,
             }
     return scores
+
+
+def _is_finite(values: Floats) -> bool:
+    """With no mask of the matrix's size. A NaN carries through both extremes."""
+    return bool(np.isfinite([values.min(initial=0), values.max(initial=0)]).all())
 
 
 def _against_adversaries(encoded: Encoded, found: Leakage, weights: Floats) -> dict[str, Estimate]:

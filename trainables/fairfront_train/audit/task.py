@@ -10,6 +10,15 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Codes = NDArray[np.int64]
 
+_BLOCK_VALUES = 2**16
+_LEAST_BLOCK_ROWS = 512
+
+
+def blocks(rows: int, width: int) -> list[slice]:
+    """Runs of rows whose copies stay in the processor's cache, yet long enough for a fast product."""
+    size = max(_BLOCK_VALUES // width, _LEAST_BLOCK_ROWS, width)
+    return [slice(start, start + size) for start in range(0, rows, size)]
+
 
 @dataclass(frozen=True)
 class Task:

@@ -1,7 +1,6 @@
 """The gradient-boosted tree attacker."""
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier
 
 from fairfront_train.audit.task import Codes, Floats, Predictor, Task
 
@@ -17,6 +16,9 @@ def trees(task: Task, *, rounds: int, columns: int) -> Predictor:
 
 
 def _fit(task: Task, weights: Floats, rounds: int, most_columns: int) -> Predictor:
+    # scikit-learn takes seconds to import, and most trials never need it.
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
     seen = np.flatnonzero(weights)
     present = np.unique(task.groups[seen])
     if len(present) < 2:
@@ -28,8 +30,10 @@ def _fit(task: Task, weights: Floats, rounds: int, most_columns: int) -> Predict
     sample = np.sort(task.rng.permutation(x)[:_ROWS_FOR_BINS], axis=0)
     edges = sample[(levels * len(sample)).astype(int)].T
 
-    def binned(values: Floats) -> Codes:
-        return np.stack([np.searchsorted(e, v) for e, v in zip(edges, values.T, strict=True)], axis=1)
+    def binned(values: Floats) -> Floats:
+        """As float64 in column order, which scikit-learn reads with no copy and no strides."""
+        by_column = zip(edges, np.ascontiguousarray(values.T), strict=True)
+        return np.array([np.searchsorted(e, v) for e, v in by_column], np.float64).T
 
     # With more than two groups, each round grows a tree for each.
     rounds = max(_LEAST_ROUNDS, rounds * 3 // max(3, len(present)))

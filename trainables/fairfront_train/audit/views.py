@@ -1,16 +1,16 @@
 """The raw and whitened views of a representation."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from fairfront_train.audit.task import Floats
+from fairfront_train.audit.task import Floats, blocks
 
 View = Literal["raw", "whitened"]
 
 MOST_COLUMNS = 4096
-_BLOCK = 4096
 # Of a correlation matrix. Rounding to float32 alone gives about 1e-15, and a signal at 1e-4 gives 1e-8.
 _LEAST_VARIANCE = 1e-13
 # A direction that barely varied in the fitted rows can be huge in a new one.
@@ -26,42 +26,44 @@ class Views:
 
     def __init__(self, x: Floats) -> None:
         self._x = x
-        varies = np.flatnonzero(x.max(0) > x.min(0))
-        self._columns = slice(None) if len(varies) == x.shape[1] else varies
+        self._columns = np.flatnonzero(x.max(0) > x.min(0))
         self._mean = x.mean(0, dtype=np.float64)[self._columns]
-        squares = sum(np.einsum("ij,ij->j", block, block) for block in map(self._centred, _blocks(x)))
+        squares = sum(np.einsum("ij,ij->j", block, block) for _, block in self._centred(x))
         self._scale = 1 / np.sqrt(squares / len(x)).clip(1e-150)
         self._sketch = None
-        if len(varies) > MOST_COLUMNS:
-            self._sketch = np.random.default_rng(0).normal(size=(len(varies), MOST_COLUMNS))
-            self._sketch *= self._scale[:, None] / np.sqrt(len(varies))
+        if (width := len(self._columns)) > MOST_COLUMNS:
+            self._sketch = np.random.default_rng(0).normal(size=(width, MOST_COLUMNS))
+            self._sketch *= self._scale[:, None] / np.sqrt(width)
 
     def __call__(self, view: View, x: Floats) -> Floats:
-        if not len(self._mean):
+        """In row order, whatever the order of `x`: attackers gather rows."""
+        if not len(self._columns):
             return np.zeros((len(x), 1), np.float32)
-        parts = []
-        for block in map(self._standard, _blocks(x)):
+        width = self._whitening.shape[1] if view == "whitened" else min(len(self._columns), MOST_COLUMNS)
+        result = np.empty((len(x), width), np.float32)
+        for rows, block in self._standard(x):
             seen = block @ self._whitening if view == "whitened" else block
-            parts.append(seen.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS, out=seen).astype(np.float32))
-        return np.concatenate(parts)
+            result[rows] = seen.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS, out=seen)
+        return result
 
-    def _centred(self, block: Floats) -> Floats:
-        return block[:, self._columns] - self._mean
+    def _centred(self, x: Floats) -> Iterator[tuple[slice, Floats]]:
+        """Float64 copies are made a block at a time."""
+        for rows in blocks(*x.shape):
+            block = x[rows] if len(self._columns) == x.shape[1] else x[rows].take(self._columns, axis=1)
+            block = block.astype(np.float64)
+            block -= self._mean
+            yield rows, block
 
-    def _standard(self, block: Floats) -> Floats:
-        centred = self._centred(block)
-        return (
-            np.multiply(centred, self._scale, out=centred) if self._sketch is None else centred @ self._sketch
-        )
+    def _standard(self, x: Floats) -> Iterator[tuple[slice, Floats]]:
+        for rows, block in self._centred(x):
+            yield (
+                rows,
+                np.multiply(block, self._scale, out=block) if self._sketch is None else block @ self._sketch,
+            )
 
     @cached_property
     def _whitening(self) -> Floats:
-        scatter = sum(block.T @ block for block in map(self._standard, _blocks(self._x)))
+        scatter = sum(block.T @ block for _, block in self._standard(self._x))
         variances, directions = np.linalg.eigh(scatter / len(self._x))
         kept = np.flatnonzero(variances > _LEAST_VARIANCE * max(1, variances[-1] / 10))[::-1]
         return directions[:, kept] / np.sqrt(variances[kept])
-
-
-def _blocks(x: Floats) -> list[Floats]:
-    """Float64 copies are made a block at a time."""
-    return [x[start : start + _BLOCK] for start in range(0, len(x), _BLOCK)]
