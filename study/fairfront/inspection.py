@@ -79,7 +79,7 @@ def _spec(data: Any, keys: dict[str, Any]) -> StudySpec:
 
 
 def _summary(spec: StudySpec) -> dict[str, Any]:
-    loaded = understand(spec.data, spec, seed=spec.seed)
+    loaded = understand(spec.data, spec, seed=spec.seed, encode_text=False)
     return loaded.summary | {"fingerprint": loaded.fingerprint}
 
 
@@ -126,6 +126,10 @@ def _facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     how = f"{' and '.join(summary['carved'])} drawn by label and group" if summary["carved"] else "as given"
     persons = f", each {summary['group_by']} in one split" if summary["group_by"] else ""
     yield "Splits", f"{sizes} ({how}{persons})"
+    if protocol := summary.get("protocol"):
+        yield "Train", _train_cells(protocol)
+        if protocol["attack_rows"]:
+            yield "Attackers", f"learn from {protocol['attack_rows']:,} balanced rows"
     positive = summary["positive"]
     classes = f"{len(summary['counts'])} classes" if positive is None else f"positive class: {positive}"
     yield "Label", f"{summary['label']} ({classes})"
@@ -133,9 +137,32 @@ def _facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for kind in ("numeric", "categorical", "text"):
         if names := [name for name, found in summary["features"].items() if found == kind]:
             yield kind.capitalize(), _some(names)
+    if text := summary.get("text"):
+        yield "Encoder", _encoder(text)
     if summary["left_out"]:
         yield "Left out", _some([f"{name} ({reason})" for name, reason in summary["left_out"].items()])
     yield "Inputs", f"{summary['inputs']:,}"
+
+
+def _train_cells(protocol: Mapping[str, Any]) -> str:
+    cells = [
+        f"{label} × {group} {count:,}"
+        for label, row in protocol["train"].items()
+        for group, count in row.items()
+    ]
+    how = "a sample" if protocol["skew"] is None else f"skew {protocol['skew']:g}"
+    is_whole = protocol["skew"] is None and protocol["attack_rows"]
+    return _some(cells) + ("" if is_whole else f" ({how}; at most {protocol['most_train_rows']:,} rows)")
+
+
+def _encoder(text: Mapping[str, Any]) -> str:
+    training = (
+        "from scratch" if text["encoder"] == "lstm" else "fine-tuned" if text["fine_tune"] else "frozen"
+    )
+    return (
+        f"{text['encoder']} ({training}) reads up to {text['max_tokens']:,} tokens of {text['column']}, "
+        f"with a vocabulary of {text['vocabulary']:,}"
+    )
 
 
 def _some(names: list[str]) -> str:

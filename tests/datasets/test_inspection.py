@@ -33,6 +33,34 @@ def test_inspect_prints_what_was_understood(tmp_path):
         assert part in text
 
 
+def test_the_flags_for_text_and_protocols_reach_the_spec(tmp_path):
+    tweets = [f"{'@ann ' * (row % 4 > 1)}day {row} of the year" for row in range(120)]
+    data = write(tmp_path / "t.csv", people(tweet=tweets)[["tweet", "sex"]])
+    flags = [
+        "--protected",
+        "sex",
+        "--text",
+        "tweet",
+        "--encoder",
+        "lstm",
+        "--derive",
+        "mention",
+        "--skew",
+        "2/1",
+    ]
+    command("init", data, *flags, "--out", tmp_path)
+    spec = build_spec(tmp_path / "study.yaml", {})
+    assert (spec.label, spec.text, spec.encoder, spec.skew) == (
+        "mention",
+        "tweet",
+        "lstm",
+        pytest.approx(2 / 3),
+    )
+    text = " ".join(command("inspect", data, *flags).split())
+    for part in ("lstm (from scratch) reads up to 128 tokens of tweet", "yes × Female 22, yes × Male 11"):
+        assert part in text
+
+
 def test_a_dataframe_and_a_file_are_inspected_alike(tmp_path):
     from_file = inspect(write(tmp_path / "t.csv", people()), **ROLES)
     assert inspect(people(), **ROLES) | {"read": None} == from_file | {"read": None}

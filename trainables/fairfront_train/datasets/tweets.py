@@ -35,11 +35,15 @@ _SENTIMENT = re.compile(
     )""",
     re.VERBOSE,
 )
+_PART_OF_A_FACE = re.compile("[:;=^<_D\u2190-\U0001faff]")
+"""Most tweets hold none, and need no closer look."""
 # Corpora that hide names put one of the last two in their place.
 _NAME = r"(?:[@＠](?!\d++\b)[A-Za-z0-9_]++|<user>|_TWITTER-ENTITY_)"
 _MENTION = re.compile(
-    rf"""(?P<other>{_LINK}|(?<=[\w+-])@[\w-]++\.[A-Za-z]{{2}})
-      | (?:\bRT\ ?|^\.|(?<![A-Za-z0-9_])|(?![@＠])){_NAME}++(?:['’]s\b)?(?::(?!\S))?""",
+    rf"""(?=[hwR.@＠<_])(?:
+        (?P<other>{_LINK}|(?<=[\w+-])@[\w-]++\.[A-Za-z]{{2}})
+      | (?:\bRT\ ?|^\.|(?<![A-Za-z0-9_])|(?![@＠])){_NAME}++(?:['’]s\b)?(?::(?!\S))?
+    )""",
     re.VERBOSE,
 )
 _ENTITIES = {"lt": "<", "gt": ">", "amp": "&", "quot": '"'}
@@ -53,6 +57,8 @@ Mark = tuple[int, int, str | None]
 
 
 def _sentiment_marks(text: str) -> Iterator[Mark]:
+    if not (_PART_OF_A_FACE.search(text) or "T." in text):
+        return
     for match in _SENTIMENT.finditer(text):
         if match.lastgroup in (POSITIVE, NEGATIVE):
             yield *match.span(), match.lastgroup
@@ -63,7 +69,7 @@ def _sentiment_marks(text: str) -> Iterator[Mark]:
 
 
 def _mention_marks(text: str) -> Iterator[Mark]:
-    if any(sign in text for sign in ("@", "＠", "<user>", "_TWITTER")):
+    if "@" in text or "＠" in text or "<user>" in text or "_TWITTER" in text:
         yield from ((*match.span(), "yes") for match in _MENTION.finditer(text) if not match["other"])
 
 
@@ -108,7 +114,7 @@ def _without(text: str, marks: list[Mark]) -> str:
                 kept += [before] * bool(before)
             piece = _following(kept[-1] if kept else "", piece)
         kept += [piece] * bool(piece)
-    return "".join(kept).strip().removesuffix("," if ends[-1] == len(text) else "")
+    return "".join(kept).rstrip(" ," if ends[-1] == len(text) else " ").lstrip()
 
 
 def _is_open(text: str) -> bool:

@@ -1,13 +1,16 @@
-"""Blodgett et al.'s TwitterAAE as published: 59 million lines, of which a study needs a few in a thousand."""
+"""Blodgett et al.'s TwitterAAE as published: 59 million lines, of which a study needs a small part."""
 
 import hashlib
 import heapq
 import json
+import logging
 import re
 from array import array
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +20,7 @@ from fairfront_train.datasets import corpora, derivation, limits, tweets
 from fairfront_train.datasets.corpora import AUTHOR, DIALECT, TEXT, TWITTERAAE_FIELDS
 from fairfront_train.datasets.files import failing_as
 from fairfront_train.datasets.table import Origin, Table
+from fairfront_train.encoders.vector_cache import cache_folder
 from fairfront_train.errors import InputError
 
 CONFIDENCE = 0.8
@@ -25,11 +29,15 @@ MOST_PER_CELL = 100_000
 """As in Elazar and Goldberg's files."""
 _TRAIN_ROWS = 166_000
 _BLOCK = 2**22
+_LARGE_FILE = 2**25
+_LINES_PER_REPORT = 5_000_000
 _AAE, _SAE = corpora.ATTRIBUTES[DIALECT]
 _DAMAGED = "damaged line"
 _ENOUGH_TOKENS = re.compile(rf"(?:\s*+(?>https?://\S+|[@#]?\w+(?:['’]\w+)*|[^\w\s]+)){{{FEWEST_TOKENS}}}")
 _ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5}|[\\\"/bfnrt])")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+
+_log = logging.getLogger(__name__)
 
 
 class _Tweet(NamedTuple):
@@ -48,7 +56,7 @@ def read_twitteraae(path: Path, task: str | None) -> Table:
             rows.append(tweet)
             limits.check_shape(path.name, len(rows), 3)
     else:
-        rows = _sample(_tweets(path, skipped), task, skipped)
+        rows, skipped = _remembered_sample(path, task)
     if not rows:
         reasons = ", ".join(f"{reason}: {count:,}" for reason, count in (+skipped).items())
         raise InputError(f"{path.name} has no tweet to use{f' (dropped for {reasons})' * bool(reasons)}.")
@@ -62,12 +70,40 @@ def read_twitteraae(path: Path, task: str | None) -> Table:
     return table
 
 
+def _remembered_sample(path: Path, task: str) -> tuple[list[_Tweet], Counter[str]]:
+    """The whole corpus takes minutes to read, which every inspect, run and resume would spend again."""
+    file = (corpora.corpus_files(path)[0] if path.is_dir() else path).resolve()
+    status, skipped = file.stat(), Counter[str]()
+    if status.st_size < _LARGE_FILE:
+        return _sample(_tweets(path, skipped), task, skipped), skipped
+    identity = repr((file, status.st_size, status.st_mtime_ns, task)).encode()
+    # A change to the rules is another sample.
+    rules = b"".join(Path(module).read_bytes() for module in (__file__, tweets.__file__))
+    stored = cache_folder() / "twitteraae" / f"{hashlib.sha256(identity + rules).hexdigest()[:32]}.json"
+    with suppress(OSError, ValueError, TypeError):
+        rows, counts = json.loads(stored.read_bytes())
+        return [_Tweet(*row) for row in rows], Counter(counts)
+    _log.warning("Reading all of %s once. The tweets that are kept go to %s.", path.name, stored.parent)
+    rows = _sample(_tweets(path, skipped), task, skipped)
+    try:
+        stored.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=stored.parent) as scratch:
+            draft = Path(scratch, stored.name)
+            draft.write_text(json.dumps([rows, skipped]), encoding="ascii")
+            draft.replace(stored)
+    except OSError as error:
+        _log.warning("They cannot be kept there (%s). Set FAIRFRONT_CACHE to another folder.", error.strerror)
+    return rows, skipped
+
+
 def _lines(path: Path) -> Iterator[bytes]:
     with failing_as(path.name, "TwitterAAE"), corpora.open_tweets(path) as stream:
         rest, count = b"", 0
         while block := stream.read(_BLOCK):
             *lines, rest = (rest + block).split(b"\n")
             count += len(lines)
+            if count % _LINES_PER_REPORT < len(lines):
+                _log.warning("%s: %d million lines read.", path.name, count // 10**6)
             if len(rest) > limits.MAX_CELL_CHARACTERS:
                 raise InputError(
                     f"{path.name}, line {count + 1} is over {limits.MAX_CELL_CHARACTERS:,} bytes long."
