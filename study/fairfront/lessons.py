@@ -32,14 +32,18 @@ class Lesson:
 def finished_lesson(
     params: Params, metrics: Metrics, unfitness: float, objectives: list[str], limits: list[Limit]
 ) -> Lesson:
-    """A failed trial has no metrics."""
+    """A failed trial has no metrics, and a pruned one only rough objectives."""
     # A model that ignores its input has no gap and no leakage, which would lure a Gaussian process to it.
     costs = None if unfitness == USELESS else tuple(cost(name, metrics[name]) for name in objectives)
-    # With the room to spare as well, a Gaussian process can tell how near to a limit it may go.
-    margins = {
-        str(limit): limit.shortfall(metrics) or -abs(metrics[limit.metric] - limit.bound) for limit in limits
-    }
+    margins = {str(limit): _violation(limit, metrics, unfitness) for limit in limits}
     return Lesson(params, costs, {"unfit": unfitness} | margins)
+
+
+def _violation(limit: Limit, metrics: Metrics, unfitness: float) -> float:
+    if limit.metric not in metrics and unfitness != FIT:
+        return 0.0
+    # With the room to spare as well, a Gaussian process can tell how near to a limit it may go.
+    return limit.shortfall(metrics) or -abs(metrics[limit.metric] - limit.bound)
 
 
 def most_telling(lessons: Sequence[Lesson], most: int) -> list[Lesson]:

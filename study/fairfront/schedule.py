@@ -5,12 +5,12 @@ import time
 from collections import Counter
 from dataclasses import replace
 
-from fairfront import checks
+from fairfront import checks, pruning
 from fairfront.errors import StudyError
-from fairfront.record import Plan, Record
+from fairfront.record import Entry, Plan, Record
 from fairfront.search_space import build_space
 from fairfront.searcher import Searcher, derived_seed
-from fairfront.tasks import Outcome, Task, task_key
+from fairfront.tasks import Outcome, Rivals, Task, task_key
 
 FAILURES_BEFORE_GIVING_UP = 5
 
@@ -20,12 +20,13 @@ class Schedule:
         header = record.header
         self._record = record
         self._spec = header.spec
+        self._limits = header.limits
         space = build_space(header.space, header.defaults)
         self._defaults = space.defaults
         self._searcher = Searcher(
             space,
             header.spec["objectives"],
-            header.limits,
+            self._limits,
             header.spec["seed"],
             len(header.schema["classes"]),
             header.spec.get("sampler", "tpe"),
@@ -45,9 +46,9 @@ class Schedule:
 
     def sweep(self) -> None:
         """Removes the checkpoints that no unfinished task needs."""
-        running = [self._search_task(entry.plan) for entry in self._record.entries() if entry.outcome is None]
+        running = [_search_key(entry.plan) for entry in self._record.entries() if entry.outcome is None]
         due = checks.pending(self._record.results(), self._record.checks())
-        self._record.storage.sweep(keep={task.key for task in [*running, *due]})
+        self._record.storage.sweep(keep={*running, *(task.key for task in due)})
 
     def start_next(self) -> Task | None:
         """A task to start now. With none, and none in flight, there is nothing left to do."""
@@ -93,15 +94,15 @@ class Schedule:
     def _next(self) -> Task | None:
         entries = self._record.entries()
         running = [entry.plan for entry in entries if entry.outcome is None]
-        for task in map(self._search_task, running):
-            if task.key not in self.in_flight:
-                return task
+        for plan in running:
+            if _search_key(plan) not in self.in_flight:
+                return self._search_task(plan, entries)
         if len(entries) < self._spec["trials"] and time.monotonic() < self._deadline:
             # The clock starts with the first new trial, so that every run gets somewhere.
             self._deadline = min(self._deadline, time.monotonic() + (self._spec["time_limit"] or math.inf))
-            plan = self._searcher.plan(entries)
+            plan = self._with_rivals(self._searcher.plan(entries), entries)
             self._begin(plan)
-            return self._search_task(plan)
+            return self._search_task(plan, entries)
         for check in checks.pending(self._record.results(), self._record.checks()):
             # The front is not known while trials run, but the reference lines can fill an idle worker.
             if check.key not in self.in_flight and (not running or check.key == task_key("references")):
@@ -111,6 +112,21 @@ class Schedule:
     def _begin(self, plan: Plan) -> None:
         self._record.begin(plan, self._searcher.distributions(plan.params))
 
-    def _search_task(self, plan: Plan) -> Task:
+    def _with_rivals(self, plan: Plan, entries: list[Entry]) -> Plan:
+        """They are stored with the plan, so that a retried task is judged as its first attempt was."""
+        if plan.baseline or not self._spec.get("prune"):
+            return plan
+        outcomes = {entry.plan.number: entry.outcome for entry in entries if entry.outcome}
+        return replace(plan, rivals=pruning.choose_rivals(outcomes, self._spec["objectives"], self._limits))
+
+    def _search_task(self, plan: Plan, entries: list[Entry]) -> Task:
         seed = derived_seed(self._spec["seed"], "train", plan.number)
-        return Task("search", plan.number, plan.attempt, self._defaults | plan.params, seed)
+        glances = [outcome.glances for number in plan.rivals if (outcome := entries[number].outcome)]
+        rivals = (
+            Rivals(objectives=self._spec["objectives"], glances=glances) if self._spec.get("prune") else None
+        )
+        return Task("search", plan.number, plan.attempt, self._defaults | plan.params, seed, rivals)
+
+
+def _search_key(plan: Plan) -> str:
+    return task_key("search", plan.number, plan.attempt)

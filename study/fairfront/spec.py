@@ -16,6 +16,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, Validation
 
 from fairfront.credentials import without_password
 from fairfront.pareto import Limit, check_metric, parse_limits
+from fairfront.pruning import UNGLANCED
 from fairfront.search_space import build_space
 from fairfront.spec_file import read_spec_file
 from fairfront_train.datasets.corpora import with_corpus_defaults
@@ -27,7 +28,17 @@ MOST_TRIALS = 100_000
 ON_CLUSTER = "cluster:"
 """Marks a path in a submitted spec as one on the cluster's head."""
 PATH_KEYS = ("data", "table", "out")
-_NUMBER_KEYS = ("trials", "seed", "confirm_seeds", "concurrency", "cpus_per_trial", "max_retries")
+_NUMBER_KEYS = (
+    "trials",
+    "seed",
+    "confirm_seeds",
+    "concurrency",
+    "cpus_per_trial",
+    "max_retries",
+    "skew",
+    "train_rows",
+    "max_tokens",
+)
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -69,7 +80,7 @@ class StudySpec(DataSpec):
     sampler: Literal["tpe", "gp", "nsga2", "random"] = "tpe"
     """The Optuna sampler that suggests trials."""
     prune: bool = False
-    """Stop hopeless trials early."""
+    """Stop a trial early when earlier ones were better in every objective at the same point of training."""
     audit: Literal["front", "baselines"] = "front"
     """With `baselines`, every named baseline gets the full audit and test scores, as the front does."""
     confirm_seeds: Annotated[int, Field(ge=0, le=100)] = 3
@@ -157,6 +168,11 @@ def validate(keys: Mapping[str, Any]) -> StudySpec:
     for metric in [*spec.objectives, *(limit.metric for limit in spec.limits)]:
         if check_metric(metric) in ADVERSARY_METRICS and metric in spec.objectives:
             raise InputError(f"{metric} cannot be an objective: a model with no adversary has none.")
+    if spec.prune and (unseen := [name for name in spec.objectives if name in UNGLANCED]):
+        raise InputError(
+            f"{unseen[0]} is not known until a trial's audit, so no trial could be pruned by it. "
+            "Set `prune: false`, or make it a constraint."
+        )
     if spec.database and spec.database != without_password(spec.database):
         raise InputError(
             "A spec is saved, so `database` must hold no password. Set PGPASSWORD or use ~/.pgpass."

@@ -1,7 +1,7 @@
 """The units of work that a driver hands to workers, and what comes back."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 TaskKind = Literal["search", "audit", "retrain", "references"]
 
@@ -9,6 +9,14 @@ TaskKind = Literal["search", "audit", "retrain", "references"]
 def task_key(kind: TaskKind, number: int = 0, repeat: int = 0) -> str:
     """Names a task in the record and its checkpoint in storage."""
     return f"{kind}-{number}-{repeat}"
+
+
+class Rivals(TypedDict):
+    """What a trial needs to tell whether it is hopeless, so that a worker has nothing to ask."""
+
+    objectives: list[str]
+    glances: list[list[dict[str, float]]]
+    """For each rival, its rough scores at each rung. With no rival, the trial only notes its own."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,8 @@ class Task:
     """Which attempt at a search trial, or which fresh seed."""
     settings: dict[str, Any] = field(default_factory=dict)
     seed: int = 0
+    rivals: Rivals | None = None
+    """For a search trial of a study that prunes."""
 
     @property
     def key(self) -> str:

@@ -5,6 +5,7 @@ import time
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from fairfront import pruning
 from fairfront.errors import StudyError
 from fairfront.storage import Damaged, Storage
 from fairfront.tasks import Outcome, Task
@@ -44,16 +45,27 @@ class Worker:
         if task.kind == "audit":
             network = Network.from_bytes(self.storage.load_model(task.number), self.device)
             return _json(trial.score(network, self.dataset, "full", seed=task.seed, device=self.device))
-        network, curves = self._train(task, warnings)
+        settings = TrainSettings(**task.settings)
+        rungs = trial.Rungs(
+            pruning.rung_epochs(settings.epochs) if task.rivals else (),
+            lambda glances: task.rivals is not None and pruning.is_hopeless(glances, task.rivals),
+        )
+        network, curves = self._train(task, settings, rungs, warnings)
         if task.kind == "retrain":
             return _json(trial.score(network, self.dataset, "full", seed=task.seed, device=self.device))
+        objectives = task.rivals["objectives"] if task.rivals else []
+        seen = {"curves": curves, "glances": [{name: g[name] for name in objectives} for g in rungs.glances]}
+        if rungs.stopped:
+            return seen | {"pruned": True}
         scores = trial.score(
             network, self.dataset.without_test(), "quick", seed=task.seed, device=self.device
         )
         self.storage.save_model(task.number, network.to_bytes())
-        return _json(scores) | {"curves": curves}
+        return _json(scores) | seen
 
-    def _train(self, task: Task, warnings: list[str]) -> tuple[Network, dict[str, list[float]]]:
+    def _train(
+        self, task: Task, settings: TrainSettings, rungs: trial.Rungs, warnings: list[str]
+    ) -> tuple[Network, dict[str, list[float]]]:
         try:
             checkpoint = self.storage.load_checkpoint(task.key)
         except Damaged as error:
@@ -61,12 +73,13 @@ class Worker:
             checkpoint = None
         return trial.train(
             self.dataset.without_test(),
-            TrainSettings(**task.settings),
+            settings,
             seed=task.seed,
             device=self.device,
             checkpoint=checkpoint,
             save_checkpoint=lambda state: self.storage.save_checkpoint(task.key, state),
             time_limit=self.time_limit,
+            rungs=rungs,
         )
 
 

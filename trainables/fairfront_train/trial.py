@@ -2,16 +2,44 @@
 
 import io
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import torch
 
 from fairfront_train.audit.scoring import Encoded, score_model
 from fairfront_train.datasets.dataset import Dataset, Split
+from fairfront_train.glance import glance
 from fairfront_train.loop import Trainer
 from fairfront_train.network import Network
 from fairfront_train.scores import Scores, Suite
 from fairfront_train.settings import TrainSettings
+
+
+@dataclass
+class Rungs:
+    """The points of training at which a model is glanced at and may be stopped, and what was seen there."""
+
+    epochs: Sequence[int]
+    is_hopeless: Callable[[list[dict[str, float]]], bool]
+    """From the glances so far."""
+    glances: list[dict[str, float]] = field(default_factory=list)
+    stopped: bool = False
+
+    def judge(self, trainer: Trainer, dataset: Dataset) -> Network | None:
+        """Passes the rungs that are due, which are all once training ends. Returns the model looked at."""
+        due = [
+            epoch for epoch in self.epochs[len(self.glances) :] if epoch <= trainer.epoch or trainer.finished
+        ]
+        if not due:
+            return None
+        network = trainer.network()
+        seen = glance(network, dataset)
+        for _ in due:
+            if not self.stopped:
+                self.glances.append(seen)
+                self.stopped = self.is_hopeless(self.glances)
+        return network
 
 
 def train(
@@ -23,23 +51,31 @@ def train(
     checkpoint: bytes | None,
     save_checkpoint: Callable[[bytes], None],
     time_limit: float | None = None,
+    rungs: Rungs | None = None,
 ) -> tuple[Network, dict[str, list[float]]]:
     """The trained network and its curves. A checkpoint is saved after every epoch."""
+    rungs = rungs or Rungs((), lambda _: False)
     trainer = Trainer(dataset, settings, seed=seed, device=device)
     started = time.monotonic()
     if checkpoint is not None:
         state = torch.load(io.BytesIO(checkpoint), weights_only=True, map_location="cpu")
         trainer.load_state_dict(state["trainer"])
         started -= state["seconds"]
+        rungs.glances = state.get("glances", [])
+    network = None
     while not trainer.finished:
         trainer.run_epoch()
+        network = rungs.judge(trainer, dataset)
+        if rungs.stopped:
+            # With no checkpoint of this epoch, a retried task comes to the same rung and stops there too.
+            break
         seconds = time.monotonic() - started
         if time_limit is not None and seconds > time_limit and not trainer.finished:
             raise TimeoutError(f"Training passed `trial_time_limit` ({time_limit:g} s).")
         buffer = io.BytesIO()
-        torch.save({"trainer": trainer.state_dict(), "seconds": seconds}, buffer)
+        torch.save({"trainer": trainer.state_dict(), "seconds": seconds, "glances": rungs.glances}, buffer)
         save_checkpoint(buffer.getvalue())
-    return trainer.network(), trainer.curves
+    return trainer.network() if network is None else network, trainer.curves
 
 
 def score(network: Network, dataset: Dataset, suite: Suite, *, seed: int, device: str) -> dict[str, Scores]:
@@ -50,5 +86,6 @@ def score(network: Network, dataset: Dataset, suite: Suite, *, seed: int, device
         return Encoded(split, h, logits, network.adversary_predictions(h, split.labels))
 
     test = None if dataset.test is None else encoded(dataset.test)
-    train, dev = encoded(dataset.attack or dataset.train), encoded(dataset.dev)
+    fitted = dataset.attack or dataset.train
+    train, dev = Encoded(fitted, *network.infer(fitted.features)), encoded(dataset.dev)
     return score_model(dataset.schema, train, dev, test, suite=suite, seed=seed, device=device)
