@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+from fairfront_train.audit import sampling, scoring
 from fairfront_train.datasets.dataset import UNKNOWN
 from fairfront_train.errors import Diverged, InputError
 from fairfront_train.scores import ADVERSARY_METRICS, BINARY_METRICS, METRICS
@@ -80,6 +81,28 @@ def test_rows_of_unknown_group_count_for_the_task_alone(splits):
     changed = replace(dev, h=np.where(unknown, 9, dev.h), logits=np.where(unknown, -dev.logits, dev.logits))
     before, after = (score(train, part)["dev"].metrics for part in (dev, changed))
     assert {name for name in METRICS if before[name] != after[name]} == set(METRICS[:4])
+
+
+@pytest.mark.parametrize("persons", [None, np.arange(600) // 3])
+def test_encoding_only_the_rows_to_fit_on_changes_no_score(monkeypatch, splits, persons):
+    monkeypatch.setattr(sampling, "MOST_ROWS", 300)
+    monkeypatch.setattr(scoring, "_ENCODED_VALUES", 1000)
+    train, dev, _ = splits
+    train = with_groups(train, np.where(np.arange(600) % 7, train.split.groups, UNKNOWN))
+    split = replace(train.split, persons=persons)
+
+    def infer(features):
+        return features, features[:, :2] * 2
+
+    thinned = scoring.encode_for_fitting(split, infer, seed=0)
+    assert len(thinned.h) == 300
+    assert score(thinned, dev) == score(scoring.Encoded(split, *infer(split.features)), dev)
+
+
+def test_several_protected_columns_keep_every_row_to_choose_from(monkeypatch, splits):
+    monkeypatch.setattr(sampling, "MOST_ROWS", 300)
+    split = replace(splits[0].split, attributes=splits[0].split.attributes.repeat(2, axis=1))
+    assert len(scoring.encode_for_fitting(split, lambda x: (x, x), seed=0).h) == 600
 
 
 @pytest.mark.parametrize(

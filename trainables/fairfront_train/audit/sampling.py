@@ -36,17 +36,22 @@ class Rows:
 
     @classmethod
     def known(cls, x: Floats, groups: Codes, labels: Codes, persons: Codes | None, seed: int) -> Self:
-        """Past the limits on size, the largest groups are thinned at random."""
-        most = min(MOST_ROWS, MOST_VALUES // x.shape[1], MOST_SCORES // max(1, groups.max(initial=0) + 1))
-        kept = np.flatnonzero(groups != UNKNOWN)
-        if len(kept) > most:
-            kept = stream(seed, "thinning").permutation(kept)
-            kept = np.sort(kept[np.argsort(_rank_within(groups[kept]), kind="stable")[:most]])
+        kept = attacked_rows(groups, x.shape[1], seed)
         x = x if len(kept) == len(x) else x[kept]
         return cls(x, groups[kept], labels[kept], kept if persons is None else persons[kept], kept)
 
     def __len__(self) -> int:
         return len(self.groups)
+
+
+def attacked_rows(groups: Codes, width: int, seed: int) -> Codes:
+    """The rows whose group is known. Past the limits on size, the largest groups are thinned at random."""
+    most = min(MOST_ROWS, MOST_VALUES // width, MOST_SCORES // max(1, groups.max(initial=0) + 1))
+    kept = np.flatnonzero(groups != UNKNOWN)
+    if len(kept) > most:
+        kept = stream(seed, "thinning").permutation(kept)
+        kept = np.sort(kept[np.argsort(_rank_within(groups[kept]), kind="stable")[:most]])
+    return kept
 
 
 def _rank_within(codes: Codes) -> Codes:

@@ -16,11 +16,13 @@ from fairfront_train.audit.leakage import (
     leakage_within_label,
 )
 from fairfront_train.audit.metrics import Confusion, by_group, gaps, task_metrics
-from fairfront_train.audit.sampling import Rows, stream
+from fairfront_train.audit.sampling import Rows, attacked_rows, stream
 from fairfront_train.audit.task import Codes, Floats
 from fairfront_train.datasets.dataset import UNKNOWN, Schema, Split
 from fairfront_train.errors import Diverged
 from fairfront_train.scores import METRICS, Scores, Suite
+
+_ENCODED_VALUES = 2**22
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,24 @@ class Encoded:
     """Rows × classes."""
     adversary_predictions: Codes | None = None
     """Adversaries × rows of guessed groups."""
+
+
+def encode_for_fitting(split: Split, infer: Callable[[Floats], tuple[Floats, Floats]], seed: int) -> Encoded:
+    """The `train` of `score_model`, with only the rows that attackers will be fitted on.
+
+    On large data the h of all rows would be a second matrix, in every worker.
+    """
+    kept = attacked_rows(split.groups, 1, seed)
+    # Each of several protected columns chooses rows of its own.
+    if len(kept) in (0, len(split)) or split.attributes.shape[1] > 1:
+        return Encoded(split, *infer(split.features))
+    chunks = np.array_split(kept, -(-len(kept) * split.features.shape[1] // _ENCODED_VALUES))
+    h, logits = map(np.concatenate, zip(*(infer(split.features[chunk]) for chunk in chunks), strict=True))
+    persons = None if split.persons is None else split.persons[kept]
+    labelled = Split(
+        h[:, :0], split.labels[kept], split.groups[kept], split.attributes[kept], persons, split.rows[kept]
+    )
+    return Encoded(labelled, h, logits)
 
 
 def score_model(
