@@ -4,13 +4,9 @@ python benchmarks/attackers.py DATA --label COL --protected COL [--split COL]
 """
 
 import argparse
-import time
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
-import torch
 from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
@@ -19,7 +15,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 
-from fairfront_train.audit import Encoded, reference_lines, score_model
+from fairfront_train.audit import Encoded, score_model
 from fairfront_train.datasets.dataset import UNKNOWN, Dataset
 from fairfront_train.datasets.load import load_data
 from fairfront_train.datasets.spec import DataSpec
@@ -39,12 +35,9 @@ def encode(dataset: Dataset, settings: TrainSettings) -> list[Encoded]:
     trainer = Trainer(dataset, settings, seed=0, device="cpu")
     while not trainer.finished:
         trainer.run_epoch()
-    network, encoded = trainer.network(), []
-    for split in filter(None, (dataset.train, dataset.dev, dataset.test)):
-        with torch.no_grad():
-            h = network.represent(torch.tensor(split.features))
-            encoded.append(Encoded(split, h.numpy(), network.head(h).numpy()))
-    return encoded
+    network = trainer.network()
+    splits = filter(None, (dataset.train, dataset.dev, dataset.test))
+    return [Encoded(split, *network.infer(split.features)) for split in splits]
 
 
 def outsider(train: Encoded, test: Encoded) -> dict[str, float]:
@@ -78,11 +71,6 @@ def outsider(train: Encoded, test: Encoded) -> dict[str, float]:
     return best
 
 
-def timed(function: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[Any, float]:
-    start = time.process_time()
-    return function(*arguments, **options), time.process_time() - start
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
@@ -91,18 +79,14 @@ def main() -> None:
     parser.add_argument("--split")
     dataset = load_data(DataSpec(**vars(parser.parse_args())), seed=0).dataset
     score = partial(score_model, dataset.schema, seed=0, device="cpu")
-    print(
-        "| Width of h | Linear | MLP | Trees | kNN | Quick | Full | Quick, s | Full, s |" + "\n|" + "---|" * 9
-    )
+    print("| Width of h | Linear | MLP | Trees | kNN | Quick | Full |\n" + "|---" * 7 + "|")
     for name, settings in MODELS.items():
         train, dev, test = encode(dataset, settings)
-        # Test takes dev's place, so that the quick suite is timed on one split, as in a trial.
-        quick, quick_seconds = timed(score, train, test, None, suite="quick")
-        full, full_seconds = timed(score, train, dev, test, suite="full")
-        ours = (quick["dev"].metrics["leakage"], full["test"].metrics["leakage"])
-        figures = " | ".join(f"{100 * value:.1f}" for value in (*outsider(train, test).values(), *ours))
-        print(f"| {name} | {figures} | {quick_seconds:.1f} | {full_seconds:.1f} |", flush=True)
-    print(f"Reference lines: {timed(reference_lines, dataset, seed=0, device='cpu')[1]:.1f} s")
+        # Test takes dev's place, so that the quick suite sees one unseen split, as in a trial.
+        quick = score(train, test, None, suite="quick")["dev"]
+        full = score(train, dev, test, suite="full")["test"]
+        leakages = (*outsider(train, test).values(), quick.metrics["leakage"], full.metrics["leakage"])
+        print(f"| {name} | {' | '.join(f'{100 * value:.1f}' for value in leakages)} |", flush=True)
 
 
 if __name__ == "__main__":

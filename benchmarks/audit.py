@@ -1,0 +1,129 @@
+"""The quick audit's share of a trial, and how far it reads under the full suite on a front's models.
+
+python benchmarks/audit.py FOLDER [--cache DIR]
+
+FOLDER holds law_school.csv. The models are the default space's baselines and starting points, and the front
+is theirs, on dev. Times are CPU seconds, so set OMP_NUM_THREADS=1.
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fairfront.pareto import non_dominated
+from fairfront.search_space import build_space
+from fairfront_train import trial
+from fairfront_train.audit import reference_lines
+from fairfront_train.datasets.dataset import Dataset
+from fairfront_train.datasets.load import load_data
+from fairfront_train.datasets.spec import DataSpec
+from fairfront_train.network import Network
+from fairfront_train.settings import TrainSettings
+
+OBJECTIVES = ("accuracy", "gap", "leakage")
+HEADER = (
+    "| Data | Training, s | Quick, s | Share of a trial | Worst share | Full, s | Reference lines, s "
+    "| Front models | Full − quick | Worst |"
+)
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    network: Network
+    seed: int
+    train_seconds: float
+    quick_seconds: float
+    metrics: dict[str, float]
+
+
+def data_specs(folder: Path) -> dict[str, DataSpec]:
+    adult = resources.files("fairfront") / "demo_data" / "adult.csv.gz"
+    return {
+        "Adult": DataSpec(data=str(adult), label="income", protected="sex"),
+        "Law school": DataSpec(data=str(folder / "law_school.csv"), label="pass_bar", protected="race"),
+    }
+
+
+def timed(function: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[Any, float]:
+    start = time.process_time()
+    return function(*arguments, **options), time.process_time() - start
+
+
+def trained(dataset: Dataset, params: dict[str, Any], seed: int, kept: Path | None) -> tuple[Network, float]:
+    """The model and the time that it took. With `kept`, both are stored there and read back next time."""
+    if kept and kept.exists():
+        return Network.from_bytes(kept.read_bytes()), float(kept.with_suffix(".seconds").read_text())
+    (network, _), seconds = timed(
+        trial.train,
+        dataset,
+        TrainSettings(**params),
+        seed=seed,
+        device="cpu",
+        checkpoint=None,
+        save_checkpoint=lambda _: None,
+    )
+    if kept:
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        kept.with_suffix(".seconds").write_text(str(seconds))
+        kept.write_bytes(network.to_bytes())
+    return network, seconds
+
+
+def opening_models(dataset: Dataset, cache: Path | None) -> list[Model]:
+    models = []
+    for seed, (baseline, params) in enumerate(build_space("default").openings()):
+        kept = cache and cache / f"{seed}.safetensors"
+        network, train_seconds = trained(dataset, params, seed, kept)
+        scores, quick_seconds = timed(trial.score, network, dataset, "quick", seed=seed, device="cpu")
+        name = f"{seed} ({baseline or f'width {network.architecture.width}'})"
+        models.append(Model(name, network, seed, train_seconds, quick_seconds, scores["dev"].metrics))
+        print(f"Model {name}: training {train_seconds:.2f} s, quick {quick_seconds:.2f} s", flush=True)
+    return models
+
+
+def measured(dataset: Dataset, cache: Path | None) -> list[str]:
+    models = opening_models(dataset.without_test(), cache)
+    shortfalls, full_seconds = [], []
+    for index in non_dominated([model.metrics for model in models], OBJECTIVES):
+        model = models[index]
+        scores, seconds = timed(trial.score, model.network, dataset, "full", seed=model.seed, device="cpu")
+        quick, full = 100 * model.metrics["leakage"], 100 * scores["dev"].metrics["leakage"]
+        shortfalls.append(full - quick)
+        full_seconds.append(seconds)
+        print(f"Front model {model.name}: quick {quick:.1f}, full {full:.1f} in {seconds:.1f} s", flush=True)
+    training, audits = np.array([[model.train_seconds, model.quick_seconds] for model in models]).T
+    return [
+        f"{training.mean():.2f}",
+        f"{audits.mean():.2f}",
+        f"{audits.sum() / (training + audits).sum():.0%}",
+        f"{(audits / (training + audits)).max():.0%}",
+        f"{np.mean(full_seconds):.1f}",
+        f"{timed(reference_lines, dataset, seed=0, device='cpu')[1]:.1f}",
+        f"{len(shortfalls)} of {len(models)}",
+        f"{np.mean(shortfalls):.1f}",
+        f"{max(shortfalls):.1f}",
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--cache", type=Path, help="keep the models here; their times are then an old run's")
+    arguments = parser.parse_args()
+    table = [HEADER, "|---" * (HEADER.count("|") - 1) + "|"]
+    for name, spec in data_specs(arguments.folder).items():
+        print(name, flush=True)
+        figures = measured(load_data(spec, seed=0).dataset, arguments.cache and arguments.cache / name)
+        table.append(f"| {name} | {' | '.join(figures)} |")
+    print("\n".join(table))
+
+
+if __name__ == "__main__":
+    main()
