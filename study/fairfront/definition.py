@@ -34,8 +34,8 @@ CHANGEABLE = (
 """The keys that say where the study runs and for how long, and not what it measures."""
 
 
-def load_study_data(spec: StudySpec) -> LoadedData:
-    loaded = load_data(spec, seed=spec.seed)
+def load_study_data(spec: StudySpec, *, quiet: bool = False) -> LoadedData:
+    loaded = load_data(spec, seed=spec.seed, quiet=quiet)
     classes = loaded.dataset.schema.classes
     for metric in [*spec.objectives, *(limit.metric for limit in spec.limits)]:
         if metric in BINARY_METRICS and len(classes) > 2:
@@ -82,6 +82,8 @@ def stored_spec(record: Record) -> dict[str, Any]:
 def check_same_spec(record: Record, spec: StudySpec) -> None:
     # Validated again, so that a key added by a later release has its default on both sides.
     stored, given = validate(record.header.spec).to_json(), spec.to_json()
+    for keys in (stored, given):
+        keys["encoder"] = keys["encoder"] or (keys["text"] and "lstm")
     changed = [key for key in given if key not in CHANGEABLE and _plain(stored[key]) != _plain(given[key])]
     if changed:
         raise InputError(_refusal(record, "another spec", changed, stored, given))

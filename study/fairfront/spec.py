@@ -143,11 +143,11 @@ def build_spec(source: str | Path | None, overrides: Mapping[str, Any]) -> Study
     """The spec of a study.yaml or a data file, with the overrides that are not None on top."""
     keys: dict[str, Any] = {}
     if source is not None and is_spec_file(source):
-        keys = map_paths(read_spec_file(Path(source)), _absolute_from(Path(source).parent))
+        keys = _anchored(read_spec_file(Path(source)), Path(source).parent)
     elif source is not None:
         overrides = {"data": source, **overrides}
     given = {key: value for key, value in overrides.items() if value is not None}
-    spec = validate(with_corpus_defaults(keys | map_paths(given, _absolute_from(Path.cwd()))))
+    spec = validate(with_corpus_defaults(keys | _anchored(given, Path.cwd())))
     build_space(spec.space)
     return spec
 
@@ -200,6 +200,16 @@ def map_paths(keys: Mapping[str, Any], change: Callable[[str], str]) -> dict[str
         return value
 
     return {key: changed(value) if key in PATH_KEYS else value for key, value in keys.items()}
+
+
+def _anchored(keys: Mapping[str, Any], base: Path) -> dict[str, Any]:
+    """The keys with their paths made absolute. An `encoder` is a path only if there is such a folder."""
+    absolute = _absolute_from(base)
+    anchored, encoder = map_paths(keys, absolute), keys.get("encoder")
+    if isinstance(encoder, str | os.PathLike) and encoder not in ("", "lstm"):
+        folder = absolute(os.fspath(encoder))
+        anchored["encoder"] = folder if os.path.isdir(folder) else os.fspath(encoder)
+    return anchored
 
 
 def _is_remote(source: str) -> bool:

@@ -1,10 +1,12 @@
 import json
+from types import SimpleNamespace
 
 import jsonschema
 import pytest
 import yaml
 
 from fairfront.credentials import redact
+from fairfront.definition import check_same_spec
 from fairfront.spec import build_spec, json_schema, validate
 from fairfront.spec_file import MOST_BYTES, parse_assignments
 from fairfront_train.errors import InputError
@@ -114,3 +116,18 @@ def test_redact_removes_passwords_and_tokens_and_nothing_else(monkeypatch):
         "postgresql://u:pw@db:5432/x?password=pw&sslmode=require said 0123456789abcdef at http://host:80/a@b"
     )
     assert redact(text) == "postgresql://u@db:5432/x?sslmode=require said *** at http://host:80/a@b"
+
+
+def test_an_encoder_is_a_path_only_where_there_is_such_a_folder(tmp_path):
+    for name in ("mine", "lstm"):
+        (tmp_path / name).mkdir()
+    specs = [read(tmp_path, f"{LEAST}text: t\nencoder: {name}\n") for name in ("mine", "lstm", "owner/name")]
+    assert [spec.encoder for spec in specs] == [str(tmp_path / "mine"), "lstm", "owner/name"]
+
+
+def test_naming_the_default_encoder_leaves_a_study_the_same(tmp_path):
+    record = SimpleNamespace(folder=tmp_path)
+    record.header = SimpleNamespace(spec=read(tmp_path, f"{LEAST}text: t\n").to_json())
+    check_same_spec(record, read(tmp_path, f"{LEAST}text: t\nencoder: lstm\n"))
+    with pytest.raises(InputError, match="encoder: was lstm, is now owner/name"):
+        check_same_spec(record, read(tmp_path, f"{LEAST}text: t\nencoder: owner/name\n"))
