@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import torch
 
-from fairfront_train.audit.scoring import Encoded, score_model
+from fairfront_train.audit.scoring import Encoded, encode_for_fitting, score_model
 from fairfront_train.datasets.dataset import Dataset, Split
 from fairfront_train.glance import glance
 from fairfront_train.loop import Trainer
@@ -87,5 +87,5 @@ def score(network: Network, dataset: Dataset, suite: Suite, *, seed: int, device
 
     test = None if dataset.test is None else encoded(dataset.test)
     fitted = dataset.attack or dataset.train
-    train, dev = Encoded(fitted, *network.infer(fitted.features)), encoded(dataset.dev)
+    train, dev = encode_for_fitting(fitted, network.infer, seed), encoded(dataset.dev)
     return score_model(dataset.schema, train, dev, test, suite=suite, seed=seed, device=device)
