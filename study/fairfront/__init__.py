@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from fairfront.queries import Study, front, load, status, trials
     from fairfront.reporting.api import compare, report
     from fairfront.reporting.comparison import Comparison
+    from fairfront.reproduction.api import reproduce
     from fairfront.service.client import list_studies, logs, stop, submit
     from fairfront.studies import demo, resume, run
     from fairfront.tracking import sync, ui
@@ -41,6 +42,7 @@ __all__ = [
     "logs",
     "predict",
     "report",
+    "reproduce",
     "resume",
     "run",
     "status",
@@ -60,6 +62,7 @@ _HOMES = {
     "fairfront.queries": ("Study", "front", "load", "status", "trials"),
     "fairfront.reporting.api": ("compare", "report"),
     "fairfront.reporting.comparison": ("Comparison",),
+    "fairfront.reproduction.api": ("reproduce",),
     "fairfront.service.client": ("list_studies", "logs", "stop", "submit"),
     "fairfront.studies": ("demo", "resume", "run"),
     "fairfront.tracking": ("sync", "ui"),

@@ -18,9 +18,11 @@ def pending(results: Results, done: Mapping[str, Outcome]) -> list[Task]:
     """The checks that are due now. The choice rests on dev scores alone."""
     if not any(trial.state == "complete" for trial in results.trials):
         return []
-    baseline = [results.baseline] if results.baseline else []
+    baselines = [results.baseline] if results.baseline else []
+    if results.spec.get("audit") == "baselines":
+        baselines = [trial for trial in results.trials if trial.baseline and trial.state == "complete"]
     # A full audit can push a point off the front and bring another on, which is then due in its turn.
-    audits = [Task("audit", trial.number) for trial in [*baseline, *results.front]]
+    audits = [Task("audit", trial.number) for trial in [*baselines, *results.front]]
     retrainings = []
     if all(task.key in done for task in audits):
         seeds = range(results.spec["confirm_seeds"])

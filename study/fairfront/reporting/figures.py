@@ -36,7 +36,7 @@ from fairfront.storage import write_atomically
 
 _LEAST_SLACK = 2.0
 # Applied over matplotlib's defaults, since a user's own settings may send text through TeX.
-_STYLE: Any = [
+STYLE: Any = [
     "default",
     {
         "text.parse_math": False,
@@ -75,7 +75,7 @@ def study_figures(results: Results) -> dict[str, Figure]:
     return figures
 
 
-@matplotlib.style.context(_STYLE)
+@matplotlib.style.context(STYLE)
 def save_figure(figure: Figure, path: Path) -> Path:
     """In the format that the path's suffix names."""
     buffer = io.BytesIO()
@@ -84,7 +84,7 @@ def save_figure(figure: Figure, path: Path) -> Path:
     return path
 
 
-@matplotlib.style.context(_STYLE)
+@matplotlib.style.context(STYLE)
 def front_figure(results: Results, pair: Pair = ("leakage", "accuracy")) -> Figure:
     """Every trial on dev and, beside it, the front and the baseline on test."""
     splits: list[Split] = ["dev", "test"] if any(trial.test for trial in results.usable) else ["dev"]
@@ -108,7 +108,7 @@ def front_figure(results: Results, pair: Pair = ("leakage", "accuracy")) -> Figu
     return figure
 
 
-@matplotlib.style.context(_STYLE)
+@matplotlib.style.context(STYLE)
 def adversary_figure(results: Results) -> Figure:
     """What the training adversary recovers, against what an attacker does."""
     pair = ("adversary_accuracy", "leakage")
@@ -125,7 +125,7 @@ def adversary_figure(results: Results) -> Figure:
     return figure
 
 
-@matplotlib.style.context(_STYLE)
+@matplotlib.style.context(STYLE)
 def hypervolume_figure(results: Results) -> Figure:
     volumes = {number: volume for number, volume in results.hypervolume_by_trial.items() if volume > 0}
     figure = Figure(figsize=(5.2, 3.2))
@@ -136,7 +136,7 @@ def hypervolume_figure(results: Results) -> Figure:
     return figure
 
 
-@matplotlib.style.context(_STYLE)
+@matplotlib.style.context(STYLE)
 def comparison_figure(comparison: Comparison) -> Figure:
     """The studies' fronts on their first pair of objectives."""
     pair = axis_pairs(comparison.objectives)[0]

@@ -31,6 +31,7 @@ _LATEX = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
     | {"±": r"$\pm$", "†": r"\dag{}", "–": "--", "λ": r"$\lambda$"}
+    | {"Δ": r"$\Delta$", "ŷ": r"$\hat{y}$", "×": r"$\times$"}
 )
 
 

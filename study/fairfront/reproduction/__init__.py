@@ -1,0 +1,1 @@
+"""`fairfront reproduce`: the papers' experiments as studies, and their tables and figures."""

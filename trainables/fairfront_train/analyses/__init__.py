@@ -1,0 +1,1 @@
+"""What the two papers measure on trained models, beyond the audit."""

@@ -1,0 +1,14 @@
+"""An encoder put together from two, to tell whether the embeddings or the RNN carry the leakage."""
+
+import copy
+
+from fairfront_train.encoders.text import LstmEncoder
+from fairfront_train.network import Network
+
+
+def with_embeddings_of(network: Network, donor: Network) -> Network:
+    """A copy of the network that reads the donor's embeddings. Both are LSTMs over one vocabulary."""
+    mixed = copy.deepcopy(network)
+    assert isinstance(mixed.encoder, LstmEncoder) and isinstance(donor.encoder, LstmEncoder)
+    mixed.encoder.embedding.load_state_dict(donor.encoder.embedding.state_dict())
+    return mixed
