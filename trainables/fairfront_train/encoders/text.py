@@ -106,10 +106,13 @@ class LstmEncoder(TextEncoder):
         self.rnn = nn.LSTM(shape.embedding, width, device="meta").to_empty(device=device)
         with torch.no_grad():
             self.embedding.weight.uniform_(-_EMBEDDING_BOUND, _EMBEDDING_BOUND, generator=generator)
-            for parameter in self.rnn.parameters():
-                parameter.uniform_(-(width**-0.5), width**-0.5, generator=generator)
+            bounds = (3 / shape.embedding) ** 0.5, width**-0.5
+            for weight, bound in zip((self.rnn.weight_ih_l0, self.rnn.weight_hh_l0), bounds, strict=True):
+                weight.uniform_(-bound, bound, generator=generator)
+            # Random biases would drown the words, and leave a state that tells little but the text's length.
+            self.rnn.bias_ih_l0.zero_()
             # An open forget gate lets the first words reach the last state from the start.
-            self.rnn.bias_hh_l0[width : 2 * width] += 1
+            self.rnn.bias_hh_l0.zero_()[width : 2 * width] = 1
 
     def read(self, ids: Tensor, generator: torch.Generator | None) -> Tensor:
         rnn, shape, device = self.rnn, self.shape, ids.device
