@@ -51,7 +51,17 @@ BUDGETS: dict[tuple[Paper, BudgetName], Budget] = {
         capacities=(500, 1000, 2000, 5000, 8000), lambdas=(0.5, 1.5, 2, 3, 5), ensembles=(2, 3, 5)
     ),
     ("elazar2018", "small"): Budget(
-        settings={"embedding": 32, "width": 32, "head_hidden": 32, "capacity": 32, "epochs": 10},
+        settings={
+            "embedding": 32,
+            "width": 32,
+            "head_hidden": 32,
+            "capacity": 32,
+            # In so few steps of the paper's SGD, even an unopposed adversary stays at chance.
+            "optimizer": "adamw",
+            "lr": 2e-3,
+            "batch_size": 128,
+            "epochs": 8,
+        },
         capacities=(128, 1024),
         lambdas=(0.5, 2, 5),
         ensembles=(2, 5),

@@ -5,7 +5,7 @@ from typing import Any
 from fairfront.reproduction import elazar_analyses, elazar_tables
 from fairfront.reproduction.budgets import baselines_of, budget_of
 from fairfront.reproduction.elazar_analyses import CONSISTENCY_SEEDS, attacked
-from fairfront.reproduction.elazar_tables import CURVE_SEEDS, SINGLE, Measurements, ensemble_name
+from fairfront.reproduction.elazar_tables import CURVE_SEEDS, SINGLE, UNOPPOSED, Measurements, ensemble_name
 from fairfront.reproduction.experiments import Laboratory, over_seeds
 from fairfront.reproduction.findings import Findings
 from fairfront.results import NO_ADVERSARY
@@ -21,6 +21,8 @@ def run(lab: Laboratory) -> Findings:
     guarded = ensemble_name(max(budget.ensembles))
     methods: dict[str, Params] = {
         NO_ADVERSARY: standard,
+        # Not in the paper. It shows how much of an adversary's low score is the encoder's doing.
+        UNOPPOSED: single | {"lambda_adv": 0.0, "keep": "last"},
         SINGLE: single,
         **{f"capacity {size}": single | {"capacity": size} for size in budget.capacities},
         **{f"λ {weight:g}": single | {"lambda_adv": float(weight)} for weight in budget.lambdas},

@@ -38,6 +38,7 @@ from fairfront.spec import StudySpec
 from fairfront_train.datasets.corpora import PAN16_ATTRIBUTES, recognise
 
 SINGLE = "single adversary"
+UNOPPOSED = "λ 0 (control)"
 CURVE_SEEDS = 3
 """An attacker after every epoch costs more than the training, so only these seeds have one."""
 
@@ -118,6 +119,7 @@ class _Writer:
                 "Adversary, Attacker and Strongest are balanced accuracies on the attribute, with chance at "
                 f"{percent(self.chance)}. Attacker is the paper's, fitted after training; Δ is Attacker "
                 f"minus Adversary. {STRONGEST}",
+                "In the control an adversary learns but the encoder ignores it.",
                 self._skew_note(),
                 *failure_notes([measured.balanced, measured.skewed]),
             ],
