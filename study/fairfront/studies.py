@@ -17,8 +17,9 @@ from fairfront.execution.environment import JOB_CONFIG
 from fairfront.homes import home_for, home_of
 from fairfront.inspection import describe
 from fairfront.progress import Progress
-from fairfront.queries import Folder, Study
+from fairfront.queries import Folder, Study, load
 from fairfront.record import Record
+from fairfront.reproduction.manifest import reproduction_of
 from fairfront.spec import StudySpec, build_spec, map_paths
 from fairfront.storage import write_atomically
 from fairfront.study_data import StudyData
@@ -69,6 +70,12 @@ def resume(
     folder: Folder, *, trials: int | None = None, retry_failed: bool = False, quiet: bool = False, **keys: Any
 ) -> Study:
     """Finishes a study. `trials` is the new total; other keywords change where it runs or finds its data."""
+    if whole := reproduction_of(Path(folder)):
+        # Imported here, since a reproduction runs studies.
+        from fairfront.reproduction import api
+
+        api.resume(whole, keys | {"trials": trials}, retry_failed=retry_failed, quiet=quiet)
+        return load(folder)
     record = Record.open(Path(folder))
     stored = definition.stored_spec(record)
     for key in keys:
@@ -82,7 +89,7 @@ def resume(
     with record.home.lock(), _resumable(record):
         if spec.trials < (begun := len(record.entries())):
             raise InputError(f"The study has already begun {begun} trials. --trials is the new total.")
-        data = StudyData(spec)
+        data = StudyData(spec, quiet=quiet)
         definition.check_same_data(record, data.loaded)
         _continue(record, spec, data, quiet, retry_failed=retry_failed)
     return Study(record.results())
@@ -100,7 +107,7 @@ def _run(spec: StudySpec, quiet: bool, *, staging: Path | None = None, retry_fai
         raise InputError("Name a folder for the study with --out DIR, or `out` in study.yaml.")
     folder = Path(spec.out)
     _check_folder(folder)
-    data = StudyData(spec)
+    data = StudyData(spec, quiet=quiet)
     folder.mkdir(parents=True, exist_ok=True)
     home = home_for(folder, spec.database, spec.name)
     with home.lock():

@@ -8,8 +8,8 @@ from fairfront_train.datasets.load import LoadedData
 
 
 class StudyData:
-    def __init__(self, spec: StudySpec) -> None:
-        self._loaded: LoadedData | None = definition.load_study_data(spec)
+    def __init__(self, spec: StudySpec, *, quiet: bool = False) -> None:
+        self._loaded: LoadedData | None = definition.load_study_data(spec, quiet=quiet)
 
     @property
     def loaded(self) -> LoadedData:
@@ -20,6 +20,6 @@ class StudyData:
         """The arrays. A later call, for a Ray that is started again, reads them anew."""
         loaded, self._loaded = self._loaded, None
         if loaded is None:
-            loaded = definition.load_study_data(spec)
+            loaded = definition.load_study_data(spec, quiet=True)
             definition.check_same_data(record, loaded)
         return loaded.dataset

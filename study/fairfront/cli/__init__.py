@@ -16,7 +16,7 @@ from fairfront.errors import StudyError
 from fairfront.terminal import printable
 from fairfront_train.errors import InputError
 
-_MODULES = ("data", "studies", "results", "reports", "tracking", "models", "audit", "service")
+_MODULES = ("data", "studies", "reproduction", "results", "reports", "tracking", "models", "audit", "service")
 _BAD_INPUT = 2
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 

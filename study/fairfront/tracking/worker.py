@@ -40,7 +40,9 @@ class Worker:
         self._folder, self._uri, self._replies = folder, uri, replies
         self._record = cache(partial(Record.open, folder))
         self._experiment = StudyExperiment(
-            lambda results, trial, out: write_files(model_files(self._record(), results, trial), out),
+            lambda results, trial, out: write_files(
+                model_files(self._record(), results, trial, whole=False), out
+            ),
             self._progress,
         )
         self._failed = False
