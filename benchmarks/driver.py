@@ -1,77 +1,51 @@
-"""Measures what one more trial costs the driver: recording an outcome, a suggestion, and reading results.
+"""What one more trial costs the driver, and the driver's memory, as a study grows.
 
-python benchmarks/driver.py [--database postgresql://USER@HOST/NAME]
+python benchmarks/driver.py [--sampler NAME] [--database postgresql://USER@HOST/NAME]
 
-The history is filled with random settings and scores, so nothing trains. Ray's own work is not counted.
+Each figure is the median of 15 trials. Nothing trains, and Ray's own work is in benchmarks/workers.py.
 """
 
 import argparse
-import json
-import random
 import time
-import uuid
-from dataclasses import asdict
-from importlib import resources
-from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 
-from fairfront import definition
-from fairfront.homes import home_for
-from fairfront.record import Plan, Record
+import psutil
+from history import empty_study, fill, outcome
+
+from fairfront.progress import Progress
+from fairfront.record import Record
 from fairfront.schedule import Schedule
-from fairfront.search_space import build_space
-from fairfront.searcher import Searcher
-from fairfront.spec import build_spec
-from fairfront.tasks import Outcome
-from fairfront_spaces.parameters import Choice
-from fairfront_train.scores import METRICS, Scores
 
-SIZES = (100, 1000)
-TIMED = 10
-rng = random.Random(0)
+SIZES = (100, 500, 1000)
+TIMED = 15
 
 
-def outcome() -> Outcome:
-    scores = Scores("quick", {name: rng.random() for name in METRICS})
-    curves = {f"curve_{index}": [rng.random() for _ in range(12)] for index in range(6)}
-    return Outcome(scores={"dev": asdict(scores)}, curves=curves)
-
-
-def choose(_, domain):
-    if isinstance(domain, Choice):
-        return rng.choice(domain.choices)
-    return domain.nearest(rng.uniform(domain.low, domain.high))
-
-
-def measure(record: Record, size: int) -> float:
-    space = build_space("default")
-    searcher = Searcher(space, record.header.spec["objectives"], [], seed=0, classes=2)
-    for number in range(len(record.entries()), size - TIMED):
-        params = space.sample(choose)
-        record.begin(Plan(number, params), searcher.distributions(params))
-        record.finish(number, outcome())
-    schedule, seconds = Schedule(record), []
-    for _ in range(TIMED):
-        started = time.perf_counter()
-        schedule.finish(schedule.start_next().key, outcome())
-        assert record.results().front
-        seconds.append(time.perf_counter() - started)
-    return round(median(seconds), 3)
+def one_trial(record: Record, schedule: Schedule, progress: Progress) -> list[float]:
+    """The CPU seconds of each step and of all, and the seconds on the clock."""
+    result, started, marks = outcome(), time.perf_counter(), [time.process_time()]
+    task = schedule.start_next()
+    marks.append(time.process_time())
+    schedule.finish(task.key, result)
+    marks.append(time.process_time())
+    progress.update(record.results(), task, [])
+    marks.append(time.process_time())
+    steps = [marks[index + 1] - marks[index] for index in range(3)]
+    return [*steps, sum(steps), time.perf_counter() - started]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--database")
-    database = parser.parse_args().database
-    adult = resources.files("fairfront") / "demo_data" / "adult.csv.gz"
-    with TemporaryDirectory() as folder:
-        keys = {"label": "income", "protected": "sex", "trials": SIZES[-1], "storage": folder}
-        spec = build_spec(str(adult), keys)
-        home = home_for(Path(folder), database, f"benchmark-{uuid.uuid4().hex}")
-        with home.lock():
-            record = Record.create(home, definition.new_header(spec, definition.load_study_data(spec), home))
-            print(json.dumps({f"seconds_at_trial_{size}": measure(record, size) for size in SIZES}))
+    parser.add_argument("--sampler", default=argparse.SUPPRESS)
+    with empty_study(SIZES[-1], **vars(parser.parse_args())) as record:
+        schedule, progress = Schedule(record), Progress(quiet=True)
+        print("Trial  Suggest   Record  Results  All CPU s  Clock s  Memory MiB")
+        for size in SIZES:
+            fill(record, size - TIMED)
+            trials = [one_trial(record, schedule, progress) for _ in range(TIMED)]
+            suggest, store, read, cpu, clock = map(median, zip(*trials, strict=True))
+            memory = psutil.Process().memory_info().rss / 2**20
+            print(f"{size:5} {suggest:8.3f} {store:8.3f} {read:8.3f} {cpu:10.3f} {clock:8.3f} {memory:11.0f}")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,60 @@
+"""A study's record filled with random settings and scores of the usual size, so that nothing trains."""
+
+import random
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from importlib import resources
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from fairfront import definition
+from fairfront.homes import home_for
+from fairfront.record import Plan, Record
+from fairfront.search_space import build_space
+from fairfront.searcher import Searcher
+from fairfront.spec import build_spec
+from fairfront.tasks import Outcome
+from fairfront_spaces.parameters import Choice
+from fairfront_train.scores import METRICS, Scores
+
+rng = random.Random(0)
+
+
+@contextmanager
+def empty_study(trials: int, database: str | None = None, **keys: str) -> Iterator[Record]:
+    """Of the demo's data and the default space, with its lock held."""
+    adult = resources.files("fairfront") / "demo_data" / "adult.csv.gz"
+    with TemporaryDirectory() as folder:
+        keys |= {"label": "income", "protected": "sex", "trials": trials, "storage": folder}
+        spec = build_spec(str(adult), keys)
+        home = home_for(Path(folder), database, f"benchmark-{uuid.uuid4().hex}")
+        with home.lock():
+            yield Record.create(home, definition.new_header(spec, definition.load_study_data(spec), home))
+
+
+def outcome() -> Outcome:
+    def figures(prefix: str, count: int) -> dict[str, float]:
+        return {f"{prefix}_{index}": rng.random() for index in range(count)}
+
+    metrics = {name: rng.random() for name in METRICS}
+    groups = {group: figures("figure", 6) for group in ("Female", "Male")}
+    scores = Scores("quick", metrics, attackers=figures("attacker", 4), by_group=groups)
+    curves = {f"curve_{index}": [rng.random() for _ in range(12)] for index in range(8)}
+    return Outcome(scores={"dev": asdict(scores)}, curves=curves)
+
+
+def fill(record: Record, total: int) -> None:
+    space = build_space("default")
+    searcher = Searcher(space, record.header.spec["objectives"], [], seed=0, classes=2)
+    for number in range(len(record.entries()), total):
+        params = space.sample(_choose)
+        record.begin(Plan(number, params), searcher.distributions(params))
+        record.finish(number, outcome())
+
+
+def _choose(_, domain):
+    if isinstance(domain, Choice):
+        return rng.choice(domain.choices)
+    return domain.nearest(rng.uniform(domain.low, domain.high))
