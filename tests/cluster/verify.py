@@ -11,7 +11,7 @@ import pytest
 from fairfront import StudyError
 from fairfront.homes import home_for
 from fairfront.record import Record
-from tests.study.mirrored import assert_mirror_agrees
+from tests.tracking.checks import assert_mirrors_finished
 
 name, wanted, *secrets = sys.argv[1:]
 url = os.environ["FAIRFRONT_DATABASE"]
@@ -28,7 +28,7 @@ with home.lock():
     with pytest.raises(StudyError, match=r"already being run by \S+ on \S+, process \d+"), other.lock():
         pass
 
-runs = assert_mirror_agrees(folder, os.environ["MLFLOW_TRACKING_URI"])
+runs = assert_mirrors_finished(folder, os.environ["MLFLOW_TRACKING_URI"])
 assert Record.open(folder).storage.root.names("checkpoints") == []
 saved = json.dumps([study.user_attrs, [run.to_dictionary() for run in runs]], default=str)
 saved += (folder / "database.json").read_text()

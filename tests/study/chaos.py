@@ -123,7 +123,7 @@ class Chaos:
 
 def chaos(base, faults, seed, say=print):
     """Returns how many faults of each kind struck."""
-    from tests.study.mirrored import assert_mirror_agrees
+    from tests.tracking.checks import assert_mirrors_finished
 
     rng = random.Random(seed)
     space = small.SPACE | {"min_epoch_steps": 60}
@@ -156,7 +156,7 @@ def chaos(base, faults, seed, say=print):
         run.finish()
         assert small.substance(spec.parent / "out") == small.substance(quiet)
         assert len(Record.open(spec.parent / "out").entries()) == keys["trials"]
-        assert_mirror_agrees(spec.parent / "out", server.address)
+        assert_mirrors_finished(spec.parent / "out", server.address)
     return struck
 
 

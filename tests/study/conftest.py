@@ -1,7 +1,10 @@
+import os
+import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
+from filelock import FileLock
 
 from fairfront.execution.environment import ray_environment
 from tests.study import small
@@ -10,9 +13,15 @@ from tests.study import small
 @pytest.fixture(scope="session")
 def finished(tmp_path_factory):
     """A finished study of 12 trials, run one task at a time with no interruption. Do not change it."""
-    record = small.create(tmp_path_factory.mktemp("finished"), trials=12, confirm_seeds=1)
-    small.work_through(record.folder)
-    return record.folder
+    base = tmp_path_factory.getbasetemp()
+    # Under xdist, whichever process asks first runs it for all.
+    shared = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "finished"
+    with FileLock(shared.with_suffix(".lock")):
+        if not (shared / "whole").exists():
+            shutil.rmtree(shared, ignore_errors=True)
+            small.work_through(small.create(shared, trials=12, confirm_seeds=1).folder)
+            (shared / "whole").touch()
+    return shared / "out"
 
 
 @pytest.fixture

@@ -47,6 +47,19 @@ def wait_for(condition, what, pause=0.1):
     return value
 
 
+def has_ended(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def children(module):
+    return [
+        child for child in psutil.Process().children() if not has_ended(child) and module in child.cmdline()
+    ]
+
+
 class Driver:
     """A command in the background. Every process that it starts inherits a mark."""
 

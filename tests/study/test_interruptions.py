@@ -8,9 +8,9 @@ from pathlib import Path
 import fairfront
 from fairfront.record import Record
 from tests.study import small
-from tests.study.mirrored import assert_mirror_agrees
 from tests.study.processes import WORKER, Driver, tasks_ended
 from tests.study.processes import fairfront as command
+from tests.tracking.checks import assert_mirrors_finished
 
 
 def test_interrupted_twice_then_moved_and_resumed_a_study_has_exactly_its_trials(tmp_path):
@@ -20,6 +20,7 @@ def test_interrupted_twice_then_moved_and_resumed_a_study_has_exactly_its_trials
             driver.wait_for(lambda mark=mark: tasks_ended(folder) >= mark, f"{mark} trials")
             assert fairfront.status(folder)["state"] == "running"
             assert driver.processes("raylet")
+            assert not driver.processes("dashboard.py") + driver.processes("monitor.py")
             driver.process.send_signal(stop)
             assert driver.wait() == status
             assert driver.processes() == []
@@ -33,7 +34,7 @@ def test_interrupted_twice_then_moved_and_resumed_a_study_has_exactly_its_trials
     assert [(trial["number"], trial["state"]) for trial in trials] == [(n, "complete") for n in range(20)]
     assert all(trials[trial["number"]]["params"] == trial["params"] for trial in before)
     assert not folder.exists()
-    assert_mirror_agrees(moved)
+    assert_mirrors_finished(moved)
 
 
 def test_a_killed_worker_and_lost_ray_files_change_nothing_and_respect_the_concurrency(tmp_path, finished):
@@ -66,7 +67,7 @@ def test_a_killed_worker_and_lost_ray_files_change_nothing_and_respect_the_concu
     command("resume", folder)
     assert most_running == 1
     assert small.substance(folder) == small.substance(finished)
-    assert_mirror_agrees(folder)
+    assert_mirrors_finished(folder)
 
 
 def test_trials_that_ray_ends_for_want_of_memory_fail_and_stop_the_study_with_that_reason(tmp_path):

@@ -12,8 +12,8 @@ import pytest
 
 from fairfront_train.scores import METRICS
 from tests.study import small
-from tests.study.mirrored import assert_mirror_agrees
 from tests.study.processes import FAIRFRONT, PATIENCE, as_json, fairfront
+from tests.tracking.checks import assert_mirrors_finished
 
 # With no route out, even a failing test reaches nobody.
 ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "isolated"]
@@ -96,7 +96,7 @@ def test_the_front_has_every_metric_on_dev_and_test_and_one_recommended_point(st
 
 
 def test_every_trial_is_one_mlflow_run(study):
-    assert_mirror_agrees(study.folder)
+    assert_mirrors_finished(study.folder)
 
 
 def test_finished_trials_keep_their_models_and_no_checkpoints(study):

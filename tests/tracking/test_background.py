@@ -11,8 +11,8 @@ from mlflow.entities import ViewType
 
 from fairfront.tracking import background
 from fairfront.tracking.background import Mirror
+from tests.study.processes import children, has_ended, wait_for
 from tests.tracking.checks import assert_mirrors, runs_of
-from tests.tracking.processes import children, has_ended, wait_until
 from tests.tracking.studies import grow, new_study
 
 
@@ -47,13 +47,13 @@ def test_a_failing_server_gets_one_warning_no_secret_and_everything_later(record
     proxy.fault = lambda path: "500"
     with mirror_of(record, proxy.address, warnings) as mirror:
         mirror.poke()
-        wait_until(lambda: warnings)
+        wait_for(lambda: warnings, "a warning")
         grow(record, 5)
         proxy.fault = lambda path: "refuse"
         asked = len(proxy.requests)
-        wait_until(lambda: len(proxy.requests) > asked + 1)
+        wait_for(lambda: len(proxy.requests) > asked + 1, "more tries")
         proxy.fault = lambda path: None
-        wait_until(lambda: run_count(team, record) == 5)
+        wait_for(lambda: run_count(team, record) == 5, "five runs")
         assert mirror.finish()
 
     assert_mirrors(team, record.results())
@@ -111,8 +111,8 @@ def test_a_killed_child_is_restarted_and_one_stuck_request_does_not_spoil_the_en
 
     with mirror_of(record, proxy.address, warnings) as mirror:
         mirror.poke()
-        wait_until(lambda: children("fairfront.tracking.worker"))[0].kill()
-        wait_until(lambda: any(path.endswith("log-batch") for path, _ in proxy.requests))
+        wait_for(lambda: children("fairfront.tracking.worker"), "the child")[0].kill()
+        wait_for(lambda: any(path.endswith("log-batch") for path, _ in proxy.requests), "a batch")
         for _ in range(100_000):
             mirror.poke()
         proxy.fault = lambda path: None
@@ -147,9 +147,9 @@ def test_the_child_ends_with_a_driver_that_never_imports_mlflow(record, proxy, e
     command = [sys.executable, "-c", DRIVER, str(record.folder), proxy.address]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as driver:
         assert driver.stdout.readline() == "False\n"
-        (child,) = wait_until(psutil.Process(driver.pid).children)
+        (child,) = wait_for(psutil.Process(driver.pid).children, "the child")
         if end == "leaves":
             assert driver.communicate("\n")[0] == ""
         else:
             driver.kill()
-    wait_until(lambda: has_ended(child))
+    wait_for(lambda: has_ended(child), "the child's end")

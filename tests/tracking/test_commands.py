@@ -4,7 +4,6 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -19,11 +18,10 @@ from fairfront.record import load
 from fairfront.tracking import sync, ui
 from fairfront_train.errors import InputError
 from tests.reporting.synthetic import HOSTILE
+from tests.study.processes import FAIRFRONT, has_ended, wait_for
 from tests.tracking.checks import assert_mirrors, experiment_of, runs_of, trial_runs
-from tests.tracking.processes import has_ended, wait_until
 from tests.tracking.studies import new_study
 
-FAIRFRONT = [sys.executable, "-m", "fairfront"]
 BROWSER_MILLISECONDS = 120_000
 
 
@@ -83,7 +81,7 @@ def test_ui_opens_on_the_front_and_leaves_nothing_behind(tmp_path, empty_databas
         finally:
             command.send_signal(signal.SIGTERM)
     assert command.returncode == 143
-    wait_until(lambda: all(map(has_ended, processes)))
+    wait_for(lambda: all(map(has_ended, processes)), "the server's end")
 
 
 def browse(link, results, client):
@@ -130,7 +128,7 @@ def check_charts(page, results):
         return name.is_visible()
 
     # The charts move while the page settles.
-    wait_until(click_shows_details)
+    wait_for(click_shows_details, "the point's details")
     expect(page.get_by_text(str(best.dev["leakage"]))).to_be_visible()
 
 

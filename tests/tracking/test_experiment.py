@@ -255,6 +255,20 @@ def test_a_create_that_arrives_late_is_removed_and_a_users_own_run_is_not(client
     assert client.get_run(own).info.lifecycle_stage == "active"
 
 
+def test_a_pruned_trial_is_a_killed_run_with_its_curves_and_no_scores(client, folder):
+    pruned = {"state": "pruned", "dev_scores": None, "test_scores": None, "retrained": [], "failure": None}
+    results = changed(synthetic_results(6), 4, curves={"task_loss": [0.7, 0.6]}, **pruned)
+    sync(client, folder, results)
+    assert_mirrors(client, results)
+    run = trial_runs(client, results)[4]
+    assert (run.info.status, run.data.tags["state"], run.data.tags["role"]) == (
+        "KILLED",
+        "pruned",
+        "excluded",
+    )
+    assert list(run.data.metrics) == ["epoch/task_loss"]
+
+
 def test_two_studies_with_one_name_never_mix(client, folder):
     studies = [replace(synthetic_results(n, seed=n, epochs=2), id=f"sameprefix{n}") for n in (2, 3)]
     assert len({sync(client, folder, results) for results in studies}) == 2
