@@ -132,9 +132,9 @@ def require_transformers() -> None:
 def find_model(name: str, revision: str | None = None) -> ModelFiles:
     """A folder, or a model of the hub. Only one that is not yet on this machine is asked for."""
     require_transformers()
-    path = Path(os.path.expanduser(name))
+    path = os.path.expanduser(name)
     if revision is None and os.path.isdir(path):
-        files = ModelFiles(name, path.absolute(), None)
+        files = ModelFiles(name, Path(path).absolute(), None)
     elif name.startswith(("/", ".", "~")) or os.path.isfile(path):
         raise InputError(f"The encoder {name!r} is no folder. Name one that `save_pretrained` wrote.")
     else:

@@ -59,6 +59,8 @@ def blank_transformer(config: dict[str, Any]) -> nn.Module:
 
 def text_vectors(model: Any, ids: Tensor, pooling: Sequence[str]) -> Tensor:
     """A vector for each row of ids. One with no token at all gets zeros."""
+    if not len(ids):
+        return text_vectors(model, ids.new_zeros(1, 1), pooling)[:0]
     lengths = (ids > 0).sum(1).cpu().numpy()
     device = "cuda" if ids.is_cuda else "cpu"
     units = model.config.hidden_size * model.config.num_hidden_layers

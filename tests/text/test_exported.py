@@ -1,0 +1,86 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fairfront
+from fairfront.errors import StudyError
+from fairfront.exporting import model_files, write_files
+from fairfront.record import Record
+from fairfront_train.errors import InputError
+from tests.study import small
+from tests.text.reviews import KEYS, reviews
+
+SPACE = {
+    "lambda_adv": {"low": 0.01, "high": 0.1},
+    "hidden": 16,
+    "width": 2,
+    "normalization": "batch",
+    "epochs": 5,
+    "min_epoch_steps": 4,
+    "lr": 0.02,
+    "pretrained_lr": 0.01,
+}
+DEV = reviews().query("part == 'dev'")
+
+
+def study(folder, **keys):
+    record = small.create(folder, reviews(), **KEYS, space=SPACE, **keys)
+    small.work_through(record.folder, most=1)
+    record = Record.open(record.folder)
+    return record, record.results(), record.results().trials[0]
+
+
+@pytest.mark.parametrize("kind", ["lstm", "frozen", "fine-tuned"])
+def test_from_raw_text_to_a_whole_model(kind, tiny, tmp_path, cache):
+    source = shutil.copytree(tiny, tmp_path / "source")
+    keys = {} if kind == "lstm" else {"encoder": str(source), "fine_tune": kind == "fine-tuned"}
+    record, results, trial = study(tmp_path / "study", **keys)
+    for _ in range(2):
+        write_files(model_files(record, results, trial), tmp_path / "exported")
+    for folder in (source, cache, tmp_path / "study"):
+        shutil.rmtree(folder, ignore_errors=True)
+    folder = (tmp_path / "exported").rename(tmp_path / "model")
+
+    predictions = fairfront.load_model(folder).predict(list(DEV["review"]))
+    assert np.mean(predictions == DEV["liked"].to_numpy()) == trial.dev["accuracy"] > 0.75
+    assert not cache.exists()
+    assert ("transformers==" in (folder / "requirements.txt").read_text()) == (kind != "lstm")
+    assert (folder / "encoder" / "model.safetensors").exists() == (kind == "frozen")
+    assert kind in (folder / "README.md").read_text().lower()
+
+    import mlflow
+
+    served = mlflow.pyfunc.load_model(str(folder))
+    for rows in (list(DEV["review"]), DEV[["review"]]):
+        assert served.predict(rows)["prediction"].tolist() == predictions.tolist()
+    (tmp_path / "new.txt").write_text("a lovely day\n\n我很高兴\n", encoding="utf-8")
+    fairfront.predict(folder, tmp_path / "new.txt", out=tmp_path / "out.csv")
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "out.csv").iloc[:, 1:].sum(axis=1), [1, 1, 1])
+    assert fairfront.load_model(folder).predict([]).shape == (0,)
+
+
+def test_a_frozen_encoder_is_checked_wherever_it_is_read(tiny, tmp_path):
+    source, out = shutil.copytree(tiny, tmp_path / "source"), tmp_path / "model"
+    finished = study(tmp_path / "study", encoder=str(source))
+    write_files(model_files(*finished), out)
+    write_files(model_files(*finished, whole=False), tmp_path / "named")
+    assert not (tmp_path / "named" / "encoder").exists()
+    np.testing.assert_array_equal(*(fairfront.encode(model, DEV) for model in (out, tmp_path / "named")))
+
+    for folder in (source, out / "encoder"):
+        (folder / "tokenizer.json").write_text(
+            (folder / "tokenizer.json").read_text().replace("dull", "drab")
+        )
+    for use in (lambda: model_files(*finished), lambda: fairfront.encode(tmp_path / "named", DEV)):
+        with pytest.raises(InputError, match=r"tokenizer.json has changed. Put back"):
+            use()
+    with pytest.raises(InputError, match=r"tokenizer.json has changed. Export the model again"):
+        fairfront.load_model(out)
+
+    (out / "encoder" / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="not just an exported model"):
+        write_files({}, out)
+    with pytest.raises(StudyError, match="no file of a model"):
+        write_files({"encoder/../../beside": ""}, tmp_path / "other")

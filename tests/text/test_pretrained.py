@@ -1,0 +1,272 @@
+import json
+import shutil
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+
+from fairfront_train.encoders import frozen, transformer
+from fairfront_train.encoders.frozen import FrozenEncoder
+from fairfront_train.encoders.model_files import find_model
+from fairfront_train.encoders.tokens import PieceTokenizer
+from fairfront_train.encoders.vector_cache import VectorCache
+from fairfront_train.errors import InputError
+from fairfront_train.network import Network
+from tests.datasets.tables import warning
+from tests.text.made_up import SMALL, pretrained_from, save_tiny_model, token_dataset
+from tests.text.reviews import read, reviews
+from tests.training.synthetic import finish, reloaded, start
+
+transformers = pytest.importorskip("transformers")
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+TEXTS = ["A very fine day", "", "so dull", "the meal was poor and the film was dull " * 30, "今日は 😂 café"]
+
+
+def vectors_of(name, max_tokens):
+    files = find_model(str(name))
+    ids, cut = PieceTokenizer(files, max_tokens)(TEXTS)
+    assert cut.tolist() == [False, False, False, True, False]
+    return ids, FrozenEncoder(files).vectors(ids)
+
+
+@pytest.fixture
+def computed(monkeypatch):
+    """The number of texts in each call of a frozen model."""
+    counts, compute = [], FrozenEncoder._compute
+    monkeypatch.setattr(
+        FrozenEncoder, "_compute", lambda self, ids: counts.append(len(ids)) or compute(self, ids)
+    )
+    return counts
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """An empty cache of the hub's models, and no network."""
+    from huggingface_hub import constants
+
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("A connection was opened."))
+    return tmp_path / "hub"
+
+
+@torch.no_grad()
+def test_minilm_gives_the_vectors_that_its_model_card_computes():
+    try:
+        folder = find_model(MINILM).folder
+    except InputError:
+        pytest.skip("The hub cannot be reached")
+    tokenizer, model = (
+        kind.from_pretrained(folder) for kind in (transformers.AutoTokenizer, transformers.AutoModel)
+    )
+    tokens = tokenizer(TEXTS, padding=True, truncation=True, max_length=24, return_tensors="pt")
+    mask = tokens["attention_mask"][..., None]
+    expected = torch.nn.functional.normalize((model(**tokens).last_hidden_state * mask).sum(1) / mask.sum(1))
+    np.testing.assert_allclose(vectors_of(MINILM, 24)[1], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("pooling", "pooled"),
+    [
+        (None, lambda s: s.mean(0)),
+        ({"pooling_mode_cls_token": True}, lambda s: s[0]),
+        ({"pooling_mode": "lasttoken"}, lambda s: s[-1]),
+        ({"pooling_mode_mean_sqrt_len_tokens": True}, lambda s: s.sum(0) / len(s) ** 0.5),
+        ({"pooling_mode_weightedmean_tokens": True}, lambda s: np.average(s, 0, np.arange(len(s)) + 1)),
+        (
+            {"pooling_mode_mean_tokens": True, "pooling_mode_max_tokens": True},
+            lambda s: [*s.max(0), *s.mean(0)],
+        ),
+    ],
+)
+@torch.no_grad()
+def test_pooling_is_as_configured_and_ignores_padding(pooling, pooled, tmp_path):
+    ids, found = vectors_of(save_tiny_model(tmp_path, pooling=pooling), 20)
+    model = transformers.AutoModel.from_pretrained(tmp_path)
+    expected = [pooled(model(torch.tensor(row[row > 0] - 1)[None].long())[0][0].numpy()) for row in ids]
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_each_text_is_encoded_once_for_all_studies(tiny, computed, tmp_path, capsys):
+    frame = reviews()
+    read(frame[:100], encoder=tiny)
+    assert sum(computed) == 100 and "Encoding texts: 100%" in capsys.readouterr().err
+    whole = read(frame, encoder=shutil.copytree(tiny, tmp_path / "moved"))
+    assert sum(computed) == 200
+    again = read(frame, encoder=tiny, max_tokens=20)
+    assert sum(computed) == 200 and again.fingerprint == whole.fingerprint
+    np.testing.assert_array_equal(again.dataset.test.features, whole.dataset.test.features)
+    np.testing.assert_allclose(
+        whole.preprocessor.transform(frame[4::5]), whole.dataset.test.features, atol=1e-4
+    )
+    computed.clear()
+    other = read(frame, encoder=save_tiny_model(tmp_path / "other", seed=1))
+    assert sum(computed) == 200 and other.fingerprint["encoder"] != whole.fingerprint["encoder"]
+
+
+def test_inspecting_runs_no_model_and_finds_the_same(tiny, computed):
+    frame = reviews()
+    frame.loc[:99, "review"] = "Привет мир " * 20
+    inspected = read(frame, encoder=tiny, encode_text=False)
+    assert not computed
+    loaded = read(frame, encoder=tiny)
+    assert (inspected.summary, inspected.fingerprint) == (loaded.summary, loaded.fingerprint)
+    assert warning(loaded, "100 of the 200", "32 tokens", "takes no more")
+    assert warning(loaded, "unknown to the encoder", "this language")
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:900], lambda data: data[:-900] + b"\1" + data[-899:]])
+def test_a_damaged_cache_is_computed_again(damage, tiny, cache, computed):
+    expected = read(reviews(), encoder=tiny).dataset.train.features
+    largest = max(cache.rglob("*.npz"), key=lambda path: path.stat().st_size)
+    largest.write_bytes(damage(largest.read_bytes()))
+    np.testing.assert_allclose(read(reviews(), encoder=tiny).dataset.train.features, expected, atol=1e-4)
+    assert sum(computed) > 200
+
+
+def test_a_cache_that_cannot_be_written_costs_only_time(tiny, cache):
+    cache.touch()
+    loaded = read(reviews(), encoder=tiny)
+    assert warning(loaded, "cannot be kept", "FAIRFRONT_CACHE") and loaded.dataset.train.features.std() > 0.9
+
+
+def test_runs_at_the_same_time_agree(tiny, monkeypatch):
+    keys = [bytes([n]) + bytes(15) for n in range(3)]
+    first, second = VectorCache("model", keys[:2], 1), VectorCache("model", keys[1:], 1)
+    first.add(np.arange(2), np.float32([[1], [2]]))
+    second.add(np.arange(2), np.float32([[2.001], [3]]))
+    assert second.vectors.tolist() == [[2], [3]]
+
+    monkeypatch.setattr(frozen, "_TOKENS_PER_STEP", 100)
+    files = find_model(str(tiny))
+    ids, encoder = PieceTokenizer(files, 20)(list(reviews()["review"]))[0], FrozenEncoder(files)
+    expected = encoder.vectors(ids)
+    with ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(lambda start: encoder.cached_vectors(ids[start:])[0], (0, 20, 50)))
+    for vectors in found:
+        np.testing.assert_allclose(vectors, expected[-len(vectors) :], atol=1e-5)
+
+
+def test_a_constant_column_becomes_zero(tiny, tmp_path):
+    folder = shutil.copytree(tiny, tmp_path / "model")
+    weights = safetensors.torch.load_file(tiny / "model.safetensors")
+    norm = "encoder.layer.0.output.LayerNorm"
+    weights[f"{norm}.weight"][:2], weights[f"{norm}.bias"][:2] = torch.tensor([[1e-33, 0.0], [0.0, 0.7]])
+    safetensors.torch.save_file(weights, folder / "model.safetensors")
+    features = read(reviews(), encoder=folder).dataset.train.features
+    np.testing.assert_allclose(features.std(0), [0, 0, *[1] * 14], atol=1e-3)
+
+
+def test_a_model_in_the_hubs_cache_needs_no_network(hub, tiny):
+    repository, commit = hub / "models--lab--tiny", "a" * 40
+    shutil.copytree(tiny, repository / "snapshots" / commit)
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text(commit)
+    loaded = read(reviews(), encoder="lab/tiny")
+    assert loaded.preprocessor.text.revision == commit
+    assert loaded.fingerprint == read(reviews(), encoder=tiny).fingerprint
+
+
+@pytest.mark.parametrize("name", ["lab/no-such-model", "lsmt", "not a/valid/name", "./nowhere", ""])
+def test_an_unknown_encoder_is_refused(name, hub):
+    with pytest.raises(InputError, match=r"Cannot find the encoder.*`encoder` is `lstm`|is no folder"):
+        read(reviews(), encoder=name)
+
+
+def edit_config(folder, **changes):
+    (folder / "config.json").write_text(
+        json.dumps(json.loads((folder / "config.json").read_text()) | changes)
+    )
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda f: (f / "model.safetensors").rename(f / "pytorch_model.bin"), "pickles are never loaded"),
+        (lambda f: (f / "model.safetensors").write_bytes(b"cut short"), "Cannot load the encoder"),
+        (lambda f: (f / "tokenizer.json").unlink(), "has no tokenizer"),
+        (lambda f: (f / "tokenizer.json").write_text("{}"), "Cannot load the tokenizer"),
+        (lambda f: (f / "config.json").unlink(), "no config.json"),
+        (lambda f: (f / "config.json").write_text("{"), "Cannot read config.json"),
+        (
+            lambda f: edit_config(f, model_type="own", auto_map={"AutoModel": "own.Model"}),
+            "code is never run",
+        ),
+        (lambda f: edit_config(f, num_hidden_layers=2), "lacks 16 of the weights"),
+        (lambda f: edit_config(f, vocab_size=5), "its own tokenizer"),
+    ],
+)
+def test_an_unfit_folder_is_refused(spoil, message, tiny, tmp_path):
+    spoil(folder := shutil.copytree(tiny, tmp_path / "model"))
+    with pytest.raises(InputError, match=message):
+        read(reviews(), encoder=folder)
+
+
+@pytest.fixture(scope="module")
+def tuning(tiny):
+    return token_dataset(table_columns=2, pretrained=pretrained_from(tiny))
+
+
+def test_fine_tuning_starts_from_the_models_weights_and_moves_them_at_their_own_rate(tuning):
+    given = {name: torch.tensor(array) for name, array in tuning.text.pretrained.weights.items()}
+    trainer = start(tuning, SMALL | {"pretrained_lr": 1e-4, "weight_decay": 0.0})
+    torch.testing.assert_close(
+        dict(trainer.network().encoder.transformer.state_dict()), given, rtol=0, atol=0
+    )
+    trainer.run_epoch()
+    moved = trainer.network().encoder.transformer.state_dict()
+    # Adam's first step is as long as its rate.
+    assert max((moved[name] - given[name]).abs().max() for name in given) == pytest.approx(1e-4, rel=0.01)
+    assert all(np.array_equal(given[name], array) for name, array in tuning.text.pretrained.weights.items())
+
+
+def test_the_adversaries_gradient_reaches_the_model(tuning):
+    plain, opposed = (
+        finish(start(tuning, SMALL | {"lambda_adv": x, "keep": "last", "epochs": 1})) for x in (0, 9)
+    )
+    weights = [t.network().encoder.transformer.embeddings.word_embeddings.weight for t in (plain, opposed)]
+    assert not torch.allclose(*weights, atol=2e-5)
+
+
+def test_resumed_fine_tuning_is_identical_and_its_network_is_whole(tuning):
+    before, settings = (
+        torch.get_rng_state(),
+        SMALL | {"input_dropout": 0.2, "batch_size": 64, "rounding": 0.01},
+    )
+    begun, resumed = start(tuning, settings), start(tuning, settings)
+    begun.run_epoch()
+    resumed.load_state_dict(reloaded(begun.state_dict()))
+    network = finish(begun).network()
+    assert finish(resumed).network().to_bytes() == network.to_bytes()
+    loaded = Network.from_bytes(network.to_bytes())
+    np.testing.assert_array_equal(loaded.infer(tuning.dev.features)[1], network.infer(tuning.dev.features)[1])
+    assert loaded.infer(tuning.dev.features[:0])[0].shape == (0, 4)
+    assert torch.equal(before, torch.get_rng_state())
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 2**30])
+def test_buckets_and_recomputing_give_the_gradients_of_one_padded_batch(
+    kept_bytes, tuning, tiny, monkeypatch
+):
+    monkeypatch.setitem(transformer._KEPT_ACTIVATIONS, "cpu", kept_bytes)
+    monkeypatch.setitem(transformer._BUCKET_TOKENS, "cpu", 64)
+    ids = torch.tensor(tuning.train.features[:30, 2:]).long()
+    ids = ids[ids.any(1)]
+    ours = start(tuning, SMALL).network().encoder.transformer.double()
+    plain, mask = transformers.AutoModel.from_pretrained(tiny, add_pooling_layer=False).double(), ids > 0
+    states = plain(input_ids=(ids - 1).clamp_min(0), attention_mask=mask).last_hidden_state
+    expected = (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+    found = transformer.text_vectors(ours, ids, ["mean"])
+    torch.testing.assert_close(found, expected)
+    gradients = [
+        [
+            gradient.to_dense()
+            for gradient in torch.autograd.grad(h[:, 0].square().sum(), [*model.parameters()])
+        ]
+        for h, model in ((found, ours), (expected, plain))
+    ]
+    torch.testing.assert_close(*gradients)
