@@ -88,3 +88,19 @@ def test_rendering_imports_nothing_heavy():
         "print(sorted({'torch', 'matplotlib', 'pandas', 'mlflow', 'ray'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_the_page_names_the_encoder_and_the_protocol_as_text():
+    results = synthetic_results(4)
+    text, protocol = {"encoder": "<i>model", "fine_tune": False}, {"skew": 0.8, "attack_rows": 100}
+    page = render_report(replace(results, data=results.data | {"text": text, "protocol": protocol}))
+    assert "<dd>&lt;i&gt;model, frozen</dd>" in page and "skew of 0.8" in page
+
+
+def test_every_method_of_the_papers_has_a_look_of_its_own():
+    methods = ["random", "fixed encoder", "INLP", "LEACE", "no adversary", "single adversary", "ensemble"]
+    results = with_trials(synthetic_results(7), lambda trial: replace(trial, method=methods[trial.number]))
+    styles = report_payload(results)["styles"].values()
+    assert (
+        len({style["colour"] for style in styles}) == len({style["plotly_symbol"] for style in styles}) == 7
+    )

@@ -53,13 +53,21 @@ STYLES = (
     Style("#D55E00", "hexagon", "h"),
 )
 _METHODS = ("adversary + MMD", "single adversary", "ensemble", "no adversary", "diverse ensemble")
+_RARER_STYLES = (
+    Style("#8C564B", "cross", "P"),
+    Style("#6F4FB5", "star", "*"),
+    Style("#8A8F00", "x", "X"),
+    Style("#00707A", "triangle-left", "<"),
+    Style("#9E1B42", "triangle-right", ">"),
+)
 
 
 def method_styles(trials: Sequence[Trial]) -> dict[str, Style]:
-    """A style for each method that occurs. The four usual methods look the same in every study."""
+    """A style for each method that occurs. The usual methods look the same in every study."""
     used = {trial.method for trial in trials}
     methods = [*_METHODS, *sorted(used.difference(_METHODS))]
-    return {method: STYLES[i % len(STYLES)] for i, method in enumerate(methods) if method in used}
+    styles = STYLES + _RARER_STYLES
+    return {method: styles[i % len(styles)] for i, method in enumerate(methods) if method in used}
 
 
 def title(metric: str) -> str:

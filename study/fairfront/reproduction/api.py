@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -12,13 +12,12 @@ from fairfront.progress import Progress
 from fairfront.queries import Folder
 from fairfront.record import Record
 from fairfront.reproduction import elazar2018, han2021
-from fairfront.reproduction.budgets import PAPER_ROWS, budget_note
+from fairfront.reproduction.budgets import PAPER_ROWS, SKEW, budget_note
 from fairfront.reproduction.experiments import Laboratory, check_same_study
 from fairfront.reproduction.findings import SUMMARY, Findings
 from fairfront.reproduction.manifest import BudgetName, Manifest, Paper
-from fairfront.spec import StudySpec, build_spec
+from fairfront.spec import StudySpec, build_spec, is_spec_file
 from fairfront_train.datasets.corpora import recognise
-from fairfront_train.datasets.dataset import Schema
 from fairfront_train.datasets.text_column import LSTM
 from fairfront_train.encoders.model_files import find_model
 from fairfront_train.errors import InputError, suggest
@@ -77,27 +76,17 @@ def start(
     own: dict[str, Any] = {}
     if paper == "elazar2018":
         spec, own = _for_elazar(spec, _given_spec(data, {**keys, "encoder": LSTM} if spec.text else keys))
-    elif spec.text and (spec.fine_tune or _is_lstm(spec)):
-        raise InputError(
-            "Han et al. train on the vectors of a fixed encoder. Name a Hugging Face model, such as "
-            "--encoder sentence-transformers/all-MiniLM-L6-v2, and leave `fine_tune` off. To train an "
-            "encoder with their methods, use `fairfront run --space han2021`."
-        )
-    if record:
-        check_same_study(record, spec)
-    loaded = definition.load_study_data(spec)
-    _check_schema(paper, loaded.dataset.schema)
-    fitting = "paper" if len(loaded.dataset.train) >= PAPER_ROWS else "small"
-    stated = asdict(earlier) if earlier else {"paper": paper, "budget": fitting, "seeds": SEEDS}
+    else:
+        spec = _for_han(spec, skew_is_given=keys.get("skew") is not None or is_spec_file(data))
     given = {
         key: value for key, value in (own | {"budget": budget, "seeds": seeds}).items() if value is not None
     }
-    manifest = Manifest(**stated | given)
     if record and earlier:
+        manifest = replace(earlier, **given)
         _check_same_manifest(folder, earlier, manifest)
-        definition.check_same_data(record, loaded)
-        _store(record, spec)
-    del loaded
+        _adopt(record, spec, quiet)
+    else:
+        manifest = Manifest(**_defaults(paper, spec, quiet) | given)
     manifest.save(folder)
     return _finish(Laboratory(spec, manifest, quiet))
 
@@ -112,9 +101,7 @@ def resume(folder: Path, keys: Mapping[str, Any], *, retry_failed: bool, quiet: 
         if key not in stored:
             raise InputError(f"There is no spec key {key!r}. {suggest(key, definition.CHANGEABLE)}")
     spec = build_spec(None, stored | dict(keys) | _SET_BY_THE_PAPER | {"out": record.folder})
-    check_same_study(record, spec)
-    definition.check_same_data(record, definition.load_study_data(spec))
-    _store(record, spec)
+    _adopt(record, spec, quiet)
     return _finish(Laboratory(spec, manifest, quiet, retry_failed))
 
 
@@ -169,6 +156,17 @@ def _earlier_manifest(folder: Path, record: Record | None, paper: str) -> Manife
     return manifest if record else None
 
 
+def _for_han(spec: StudySpec, *, skew_is_given: bool) -> StudySpec:
+    if spec.text and (spec.fine_tune or _is_lstm(spec)):
+        raise InputError(
+            "Han et al. train on the vectors of a fixed encoder. Name a Hugging Face model, such as "
+            "--encoder sentence-transformers/all-MiniLM-L6-v2, and leave `fine_tune` off. To train an "
+            "encoder with their methods, use `fairfront run --space han2021`."
+        )
+    # The corpora of tweets are balanced by default, as in the other paper.
+    return replace(spec, skew=SKEW) if recognise(spec.data) and not skew_is_given else spec
+
+
 def _for_elazar(spec: StudySpec, as_lstm: StudySpec) -> tuple[StudySpec, dict[str, Any]]:
     """The balanced LSTM study's spec, and what the user's keys say about the other studies."""
     if not spec.text:
@@ -194,12 +192,16 @@ def _is_lstm(spec: StudySpec) -> bool:
     return (spec.encoder or LSTM).casefold() == LSTM
 
 
-def _check_schema(paper: str, schema: Schema) -> None:
-    if paper == "han2021" and len(schema.classes) != 2:
+def _defaults(paper: str, spec: StudySpec, quiet: bool) -> dict[str, Any]:
+    """Of a new reproduction's manifest. Data that the paper's tables do not fit is refused."""
+    dataset = definition.load_study_data(spec, quiet=quiet).dataset
+    if paper == "han2021" and (classes := len(dataset.schema.classes)) != 2:
         raise InputError(
-            f"The TPR and TNR gaps need two classes, and {schema.label!r} has {len(schema.classes)}. Join "
-            "classes with `merge`, or use `fairfront run --space han2021`."
+            f"The TPR and TNR gaps need two classes, and {spec.label!r} has {classes}. Join classes with "
+            "`merge`, or use `fairfront run --space han2021`."
         )
+    budget = "paper" if len(dataset.train) >= PAPER_ROWS else "small"
+    return {"paper": paper, "budget": budget, "seeds": SEEDS}
 
 
 def _check_same_manifest(folder: Path, earlier: Manifest, manifest: Manifest) -> None:
@@ -215,8 +217,10 @@ def _check_same_manifest(folder: Path, earlier: Manifest, manifest: Manifest) ->
             )
 
 
-def _store(record: Record, spec: StudySpec) -> None:
-    """A finished main study is not run again, and `fairfront resume` takes the spec from it."""
+def _adopt(record: Record, spec: StudySpec, quiet: bool) -> None:
+    """Checks and stores the spec here, since a finished main study is not run again."""
+    check_same_study(record, spec)
+    definition.check_same_data(record, definition.load_study_data(spec, quiet=quiet))
     with record.home.lock():
         stored = record.header.spec
         definition.update_spec(record, replace(spec, space=stored["space"], trials=stored["trials"]))

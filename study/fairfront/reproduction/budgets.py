@@ -6,6 +6,8 @@ from fairfront.reproduction.manifest import BudgetName, Manifest, Paper
 from fairfront.search_space import build_space
 from fairfront_spaces.space import Params
 
+SKEW = 0.8
+"""Both papers' skewed train split is 40/10/10/40."""
 PAPER_ROWS = 100_000
 """With fewer train rows than this, the default budget is `small`."""
 
@@ -16,6 +18,7 @@ class Budget:
     """What replaces the preset's values, in every method."""
     lambdas: tuple[float, ...]
     lambda_diffs: tuple[float, ...] = ()
+    inlp_iterations: tuple[int, ...] = ()
     capacities: tuple[int, ...] = ()
     ensembles: tuple[int, ...]
     sweeps_skewed: bool = True
@@ -28,6 +31,7 @@ BUDGETS: dict[tuple[Paper, BudgetName], Budget] = {
     ("han2021", "paper"): Budget(
         lambdas=(0.01, 0.03, 0.1, 0.3, 0.8, 3, 10, 30, 100),
         lambda_diffs=(1e-4, 1e-3, 0.01, 0.1, 1, 10, 100, 1000, _PUBLISHED_LAMBDA_DIFF, 10_000),
+        inlp_iterations=(10, 30, 100, 200, 280),
         ensembles=(3, 5, 8),
     ),
     ("han2021", "small"): Budget(
@@ -45,6 +49,7 @@ BUDGETS: dict[tuple[Paper, BudgetName], Budget] = {
         },
         lambdas=(0.01, 0.1, 0.8, 3, 10, 100),
         lambda_diffs=(1e-4, 0.01, 1, 100, _PUBLISHED_LAMBDA_DIFF),
+        inlp_iterations=(2, 8, 24, 48),
         ensembles=(3, 5, 8),
     ),
     ("elazar2018", "paper"): Budget(

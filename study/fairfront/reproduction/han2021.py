@@ -1,9 +1,10 @@
-"""Han, Baldwin and Cohn (2021): tune λ, then λ_diff, on dev; then Table 1 from fresh trainings, on test."""
+"""Han, Baldwin and Cohn (2021): tune each method on dev, then Table 1 from fresh trainings, on test."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from statistics import fmean
 
 from fairfront.errors import StudyError
+from fairfront.reporting.display import counted
 from fairfront.reproduction import claims, published
 from fairfront.reproduction.budgets import baselines_of, budget_of
 from fairfront.reproduction.claims import LITTLE, Claim, above, below, difference, excess
@@ -26,9 +27,12 @@ from fairfront_train.analyses.attackers import linear_output_leakage
 from fairfront_train.datasets.corpora import recognise
 
 Sweep = dict[float, Runs]
+Grid = dict[int, dict[float, Params]]
+"""Settings by k, and by the value of the one that is swept."""
 
-_UNTUNED = {"Random": "random", "Fixed Encoder": "fixed encoder", "Standard": NO_ADVERSARY, "INLP": "INLP"}
+_UNTUNED = {"Random": "random", "Fixed Encoder": "fixed encoder", "Standard": NO_ADVERSARY}
 _SINGLE, _ENSEMBLE, _DIVERSE = "Adv Single Discriminator", "Adv Ensemble", "Differentiated Adv Ensemble"
+_TUNED = ("lambda_adv", "lambda_diff", "inlp_iterations")
 _GAPS = {"tpr_gap": "TPR gap", "tnr_gap": "TNR gap"}
 _METRICS = {
     "accuracy": "Accuracy",
@@ -46,13 +50,18 @@ def run(lab: Laboratory) -> Findings:
     # These come first so that the folder holds a study, and with it the spec, from the start.
     lab.run(over_seeds({name: baselines[name] for name in _UNTUNED.values()}, manifest.seeds))
 
-    _, by_lambda = _swept(lab, [single], "lambda_adv", budget.lambdas)
+    _, (by_lambda,) = _swept(lab, _grid([single], "lambda_adv", map(float, budget.lambdas)))
     lambda_adv = selected(by_lambda[1])
     ensembles = [ensemble | {"k": k, "lambda_adv": lambda_adv} for k in budget.ensembles]
-    sweeps, by_lambda_diff = _swept(lab, ensembles, "lambda_diff", budget.lambda_diffs)
-    lambda_diff = selected(by_lambda_diff[int(ensemble["k"])])
+    sweeps, (by_lambda_diff, by_iterations) = _swept(
+        lab,
+        _grid(ensembles, "lambda_diff", map(float, budget.lambda_diffs)),
+        _grid([baselines["INLP"]], "inlp_iterations", budget.inlp_iterations),
+    )
+    lambda_diff, iterations = selected(by_lambda_diff[int(ensemble["k"])]), selected(by_iterations[0])
 
     tuned = {
+        "INLP": baselines["INLP"] | {"inlp_iterations": iterations},
         _SINGLE: single | {"lambda_adv": lambda_adv},
         _ENSEMBLE: ensemble | {"lambda_adv": lambda_adv},
         _DIVERSE: ensemble | {"lambda_adv": lambda_adv, "lambda_diff": lambda_diff},
@@ -68,12 +77,13 @@ def run(lab: Laboratory) -> Findings:
         {"method": "Method", **_METRICS},
         [
             {"method": method, **cells(runs, _METRICS, figures.get(method)), "budget": manifest.budget}
-            | {name: tuned.get(method, {}).get(name) for name in ("lambda_adv", "lambda_diff")}
+            | {name: tuned.get(method, {}).get(name) for name in _TUNED}
             for method, runs in methods.items()
         ],
         [
             reading_note(manifest, main, "test", published=is_theirs),
-            f"λ = {lambda_adv:g} and λ_diff = {lambda_diff:g} had the best balanced accuracy on dev. "
+            f"The best balanced accuracy on dev came from λ {lambda_adv:g}, λ_diff {lambda_diff:g} and "
+            f"{counted(int(iterations), 'iteration')} of INLP.",
             f"Leakage is the balanced accuracy of the paper's linear SVM. {STRONGEST}",
             *failure_notes([main]),
         ],
@@ -91,6 +101,7 @@ def run(lab: Laboratory) -> Findings:
             MAIN: table,
             "lambda": _sweep_table("λ", "lambda_adv", by_lambda, groups, notes),
             "lambda_diff": _sweep_table("λ_diff", "lambda_diff", by_lambda_diff, groups, notes),
+            "inlp": _sweep_table("INLP iterations", "inlp_iterations", by_iterations, groups, notes),
             "claims": claims.claims_table(found),
         },
         {
@@ -109,23 +120,29 @@ def selected(sweep: Sweep) -> float:
 
 
 def _name(params: Params) -> str:
+    if "inlp_iterations" in params:
+        return f"INLP × {params['inlp_iterations']}"
     name = f"k {params['k']}, λ {params['lambda_adv']:g}"
     return name + (f", λ_diff {params['lambda_diff']:g}" if params.get("lambda_diff") else "")
 
 
-def _swept(
-    lab: Laboratory, starts: list[Params], setting: str, values: tuple[float, ...]
-) -> tuple[Experiment, dict[int, Sweep]]:
-    """The dev metrics by k and value."""
-    grid = {int(start["k"]): {float(v): start | {setting: float(v)} for v in values} for start in starts}
-    methods = {_name(params): params for points in grid.values() for params in points.values()}
-    study = lab.run(
-        over_seeds(methods, lab.manifest.seeds), "sweeps", audit="front", objectives=["balanced_accuracy"]
-    )
-    return study, {
-        k: {value: list(map(_on_dev, study.runs(_name(params)))) for value, params in points.items()}
-        for k, points in grid.items()
-    }
+def _grid(starts: list[Params], setting: str, values: Iterable[float]) -> Grid:
+    values = list(values)
+    return {int(start["k"]): {value: start | {setting: value} for value in values} for start in starts}
+
+
+def _swept(lab: Laboratory, *grids: Grid) -> tuple[Experiment, list[dict[int, Sweep]]]:
+    """Each grid's dev metrics."""
+    baselines: dict[str, Params] = {}
+    for grid in grids:
+        methods = {_name(params): params for points in grid.values() for params in points.values()}
+        baselines |= over_seeds(methods, lab.manifest.seeds)
+    study = lab.run(baselines, "sweeps", audit="front", objectives=["balanced_accuracy"])
+
+    def sweep(points: dict[float, Params]) -> Sweep:
+        return {value: list(map(_on_dev, study.runs(_name(params)))) for value, params in points.items()}
+
+    return study, [{k: sweep(points) for k, points in grid.items()} for grid in grids]
 
 
 def _on_dev(trial: Trial) -> dict[str, float]:
@@ -148,13 +165,14 @@ def _sweep_table(
     symbol: str, setting: str, sweeps: Mapping[int, Sweep], groups: list[str], notes: list[str]
 ) -> Table:
     metrics = {"accuracy": "Accuracy", **{f"accuracy:{g}": f"Accuracy, {g}" for g in groups}, **_GAPS}
-    metrics["adversary_accuracy"] = "Adversary"
+    columns = {"k": "k", setting: symbol} if len(sweeps) > 1 else {setting: symbol}
+    metrics |= {"leakage_linear": "Leakage@h", "leakage": "Strongest quick@h"}
     rows = [
         {"k": k, setting: value, **cells(runs, metrics)}
         for k, sweep in sweeps.items()
         for value, runs in sweep.items()
     ]
-    return Table(f"Sensitivity to {symbol}", {"k": "k", setting: symbol, **metrics}, rows, notes)
+    return Table(f"Sensitivity to {symbol}", columns | metrics, rows, notes)
 
 
 def _panels(sweeps: Mapping[int, Sweep], groups: list[str]) -> dict[str, tuple[Panel, Panel]]:

@@ -2,7 +2,10 @@
 const DATA = JSON.parse(document.getElementById("payload").textContent);
 const INK = "#1b2230", MUTED = "#586173", GRID = "#eceef2", CAUTION = "#b84a00";
 const MARGIN = { l: 54, r: 12, t: 24, b: 46 };
-const GLYPHS = { circle: "●", "triangle-up": "▲", diamond: "◆", square: "■", pentagon: "⬟", "triangle-down": "▼", hexagon: "⬢" };
+const GLYPHS = {
+  circle: "●", "triangle-up": "▲", diamond: "◆", square: "■", pentagon: "⬟", "triangle-down": "▼", hexagon: "⬢",
+  cross: "✚", star: "★", x: "✖", "triangle-left": "◀", "triangle-right": "▶",
+};
 
 // What the reader has chosen, which outlives a reload.
 const view = { pair: 0, limits: {}, zooms: {}, ...history.state };

@@ -1,0 +1,55 @@
+"""Reproductions that train for real, but in this process, under a tiny budget and with few attackers."""
+
+from dataclasses import replace
+
+import pytest
+
+from fairfront import studies
+from fairfront.reproduction import findings
+from fairfront.reproduction.budgets import BUDGETS
+from fairfront.schedule import Schedule
+from fairfront.work import Worker
+from fairfront_train import probe
+from fairfront_train.audit import suites
+
+TINY = {
+    ("han2021", "small"): {
+        "settings": {"hidden": 8, "width": 8, "capacity": 4, "lr": 0.02, "adversary_lr_ratio": 1.0}
+        | {"batch_size": 128, "epochs": 4, "adversary_epochs": 1},
+        "lambdas": (0.01, 0.8),
+        "lambda_diffs": (0.01, 100),
+        "inlp_iterations": (3,),
+        "ensembles": (3, 5),
+    },
+    ("elazar2018", "small"): {
+        "settings": {"embedding": 8, "width": 8, "head_hidden": 8, "capacity": 8, "batch_size": 64}
+        | {"optimizer": "adamw", "lr": 0.05, "epochs": 2},
+        "capacities": (16,),
+        "lambdas": (2,),
+        "ensembles": (5,),
+    },
+}
+
+
+def drive_here(record, spec, dataset, progress, *, retry_failed):
+    schedule, worker = Schedule(record), Worker(dataset(), record.storage, "cpu")
+    if retry_failed:
+        schedule.retry_failed()
+    while task := schedule.start_next():
+        schedule.finish(task.key, worker.perform(task))
+
+
+@pytest.fixture(scope="module")
+def tiny():
+    save_figure = findings.save_figure
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(studies, "drive", drive_here)
+        for key, changes in TINY.items():
+            patch.setitem(BUDGETS, key, replace(BUDGETS[key], **changes))
+        patch.setattr(probe, "_PATIENCE", 1)
+        for suite in ("REPRESENTATION", "OUTPUT", "WITHIN_LABEL"):
+            patch.setattr(suites, suite, (suites.LINEAR_SVC,))
+        patch.setattr(
+            findings, "save_figure", lambda figure, path: path.suffix == ".svg" and save_figure(figure, path)
+        )
+        yield
