@@ -9,6 +9,7 @@ from fairlearn.metrics import MetricFrame
 from scipy.linalg import null_space
 from sklearn.metrics import balanced_accuracy_score, recall_score
 from sklearn.svm import LinearSVC
+from sklearn.utils.class_weight import compute_sample_weight
 from torch.testing import assert_close
 
 from fairfront.methods import method_name
@@ -123,7 +124,12 @@ def test_inlp_equals_the_product_of_null_space_projections(group_count):
     train = make_dataset(600, groups=group_count).train
     h, expected = train.features.astype(np.float64), np.eye(train.features.shape[1])
     for _ in range(2):
-        basis = null_space(LinearSVC(dual=False).fit(h @ expected, train.groups).coef_, rcond=1e-6)
+        basis = null_space(
+            LinearSVC(dual=False)
+            .fit(h @ expected, train.groups, compute_sample_weight("balanced", train.groups))
+            .coef_,
+            rcond=1e-6,
+        )
         expected = expected @ basis @ basis.T
     found = fit_inlp(torch.tensor(train.features), torch.tensor(train.groups), torch.ones(600), 2).matrix
     assert_close(found.numpy(), expected, atol=1e-3, rtol=0)
@@ -140,6 +146,14 @@ def test_inlp_leaves_a_linear_attacker_at_chance_and_keeps_the_task():
         scores[eraser] = attacker.score(dev_h[scored], data.dev.groups[scored])
         assert (logits.argmax(1) == data.dev.labels).mean() > 0.85
     assert scores["inlp"] < 0.55 < 0.85 < scores["none"]
+
+
+@pytest.mark.parametrize(("within_label", "low", "high"), [(False, 0.0, 0.65), (True, 0.85, 1.0)])
+def test_on_a_skewed_sample_inlp_keeps_the_task_only_within_labels(within_label, low, high):
+    data = replace(make_dataset(8000, skew=0.6), dev=make_dataset(skew=0.0, dev_rows=2000).dev)
+    inlp = {"k": 0, "layers": 0, "epochs": 1, "eraser": "inlp", "inlp_iterations": 2}
+    network = finish(start(data, QUICK | inlp | {"adversary_sees_label": within_label})).network()
+    assert low < (network.infer(data.dev.features)[1].argmax(1) == data.dev.labels).mean() < high
 
 
 @pytest.mark.parametrize(("signal", "low", "high"), [(True, 0.9, 1.0), (False, 0.46, 0.54)])

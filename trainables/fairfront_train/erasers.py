@@ -1,11 +1,14 @@
 """Erasers: affine maps, fitted after training, that take the attribute out of h."""
 
 import warnings
+from itertools import cycle
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fairfront_train.batches import adversary_weights
 from fairfront_train.losses import weighted_cross_entropy
 from fairfront_train.normalization import Affine
 
@@ -34,28 +37,48 @@ def fit_leace(h: Tensor, groups: Tensor, weights: Tensor) -> Affine:
     return Affine(matrix, mean - mean @ matrix)
 
 
-def fit_inlp(h: Tensor, groups: Tensor, weights: Tensor, iterations: int) -> Affine:
-    """Projects out the directions of one linear SVM after another (Ravfogel et al. 2020)."""
+def fit_inlp(
+    h: Tensor, groups: Tensor, weights: Tensor, iterations: int, strata: Tensor | None = None
+) -> Affine:
+    """Projects out the directions of one linear SVM after another (Ravfogel et al. 2020).
+
+    With `strata`, each SVM is fitted on the rows of one stratum, and the strata take turns.
+    """
     # Only this eraser needs scikit-learn, whose import takes a second.
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.svm import LinearSVC
 
-    known = weights > 0
-    x, targets, shares = h[known].double().cpu(), groups[known].cpu().numpy(), weights[known].cpu().numpy()
-    chance = 1 / len(set(targets))
+    samples = _samples(groups, weights, torch.zeros_like(groups) if strata is None else strata)
     # The rows are kept in a basis of what is left, so that no removed direction can come back.
-    basis = torch.eye(h.shape[1], dtype=torch.float64)
-    for _ in range(iterations):
-        if not basis.shape[1]:
+    x, basis = h.double().cpu(), torch.eye(h.shape[1], dtype=torch.float64)
+    removed = at_chance = 0
+    for rows, targets, shares in cycle(samples):
+        if removed == iterations or at_chance == len(samples) or not basis.shape[1]:
             break
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            classifier = LinearSVC(dual=False).fit(x.numpy(), targets, shares)
-        if classifier.score(x.numpy(), targets, shares) < chance + _NEAR_CHANCE:
-            break
+            classifier = LinearSVC(dual=False).fit(x.numpy()[rows], targets, shares)
+        if classifier.score(x.numpy()[rows], targets, shares) < 1 / len(classifier.classes_) + _NEAR_CHANCE:
+            at_chance += 1
+            continue
         _, strengths, directions = torch.linalg.svd(torch.from_numpy(classifier.coef_))
         null_space = directions[int((strengths > _LEAST_DIRECTION * strengths[0]).sum()) :].T
-        x, basis = x @ null_space, basis @ null_space
+        x, basis, removed, at_chance = x @ null_space, basis @ null_space, removed + 1, 0
     return Affine((basis @ basis.T).to(h.device), h.new_zeros(h.shape[1], dtype=torch.float64))
+
+
+def _samples(
+    groups: Tensor, weights: Tensor, strata: Tensor
+) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """The rows, groups and weights of each stratum that has several groups, which then count equally."""
+    samples = []
+    for stratum in strata.unique():
+        rows = torch.nonzero((strata == stratum) & (weights > 0))[:, 0]
+        targets = groups[rows].cpu().numpy()
+        if len(np.unique(targets)) > 1:
+            samples.append(
+                (rows.cpu().numpy(), targets, adversary_weights(targets, weights[rows].cpu().numpy()))
+            )
+    return samples
 
 
 def refit_head(head: nn.Module, h: Tensor, labels: Tensor, weights: Tensor) -> None:

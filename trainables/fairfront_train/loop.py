@@ -110,7 +110,9 @@ class Trainer:
         if network.eraser is not None:
             h = network.represent(train.features)
             if self._settings.eraser == "inlp":
-                erasure = fit_inlp(h, train.groups, train.adversary_weights, self._settings.inlp_iterations)
+                strata = train.labels if self._settings.adversary_sees_label else None
+                iterations = self._settings.inlp_iterations
+                erasure = fit_inlp(h, train.groups, train.adversary_weights, iterations, strata)
             else:
                 erasure = fit_leace(h, train.groups, train.adversary_weights)
             network.eraser.assign(erasure)

@@ -77,7 +77,7 @@ class TrainSettings:
     delay: int = _number(0, 0, 100_000)
     """For this many epochs the adversaries learn, but their gradient does not reach the encoder."""
     adversary_sees_label: bool = False
-    """Hide the attribute among rows of one label (equalised odds), not among all rows."""
+    """Hide the attribute among rows of one label (equalised odds), not among all rows. INLP too."""
     difference_form: DifferenceForm = "normalized"
     """The difference loss as in Han et al.'s code, or as printed in their paper, which is far larger."""
     warmup: float = _number(0.0, 0, 1)

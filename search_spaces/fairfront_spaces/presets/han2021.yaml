@@ -31,7 +31,7 @@ baselines:
   no adversary: {k: 0}
   random: {model: random, k: 0}
   fixed encoder: {layers: 0, k: 0, lr: 1.0e-3}
-  INLP: {k: 0, eraser: inlp, inlp_iterations: 300}
+  INLP: {k: 0, eraser: inlp, inlp_iterations: 300, adversary_sees_label: true}
   LEACE: {k: 0, eraser: leace}
   single adversary: {k: 1, lambda_adv: 0.8}
   ensemble: {k: 3, lambda_adv: 0.8, lambda_diff: 0.0}
