@@ -9,9 +9,6 @@ import argparse
 from importlib import resources
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-
 import fairfront
 from fairfront.record import load
 from fairfront.results import near_chance
@@ -22,34 +19,14 @@ STUDIES = [f"{data}/{space}" for data in ("adult", "emoji") for space in SPACES]
 COLUMNS = ("accuracy", "balanced_accuracy", "gap", "leakage")
 
 
-def embedded(source: Path, target: Path) -> Path:
-    """The tweets as frozen, mean-pooled vectors."""
-    if not target.exists():
-        import torch
-        from transformers import AutoModel, AutoTokenizer
-
-        rows = pd.read_csv(source, keep_default_na=False)
-        tokenizer, model = AutoTokenizer.from_pretrained(ENCODER), AutoModel.from_pretrained(ENCODER).eval()
-        texts = rows.pop("text").to_numpy()
-        vectors = np.empty((len(texts), model.config.hidden_size), np.float32)
-        for batch in np.array_split(np.argsort([len(text) for text in texts]), len(texts) // 64):
-            tokens = tokenizer(list(texts[batch]), padding=True, truncation=True, return_tensors="pt")
-            mask = tokens["attention_mask"].unsqueeze(-1)
-            with torch.no_grad():
-                vectors[batch] = (model(**tokens).last_hidden_state * mask).sum(1) / mask.sum(1)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        np.savez(target, vectors=vectors, **{name: column.to_numpy(str) for name, column in rows.items()})
-    return target
-
-
-def data_keys(name: str, folder: Path, out: Path) -> dict:
+def data_keys(name: str, folder: Path) -> dict:
     if name == "adult":
         adult = resources.files("fairfront") / "demo_data" / "adult.csv.gz"
         return {"data": str(adult), "label": "income", "protected": "sex"}
     if name == "law":
         return {"data": folder / "law_school.csv", "label": "pass_bar", "protected": "race"}
-    vectors = embedded(folder / "emoji_skewed.csv", out / "emoji_skewed.npz")
-    return {"data": vectors, "label": "label", "protected": "dialect", "split": "split"}
+    columns = {"label": "label", "protected": "dialect", "split": "split", "text": "text"}
+    return {"data": folder / "emoji_skewed.csv", "encoder": ENCODER, **columns}
 
 
 def is_useful(name: str, point: dict, baseline: dict) -> bool:
@@ -92,7 +69,7 @@ def main() -> None:
     for study in arguments.only:
         name, space = study.split("/")
         folder = arguments.out / f"{name}-{space}"
-        keys = data_keys(name, arguments.folder, arguments.out)
+        keys = data_keys(name, arguments.folder)
         fairfront.run(**keys, space=SPACES[space], trials=60, confirm_seeds=0, out=folder)
         table += rows(name, space, folder)
     print("\n".join(table))

@@ -69,6 +69,10 @@ def test_a_frozen_encoder_is_checked_wherever_it_is_read(tiny, tmp_path):
     assert not (tmp_path / "named" / "encoder").exists()
     np.testing.assert_array_equal(*(fairfront.encode(model, DEV) for model in (out, tmp_path / "named")))
 
+    (source / "modules.json").write_text("[]")
+    with pytest.raises(InputError, match=r"modules.json is new"):
+        fairfront.encode(tmp_path / "named", DEV)
+
     for folder in (source, out / "encoder"):
         (folder / "tokenizer.json").write_text(
             (folder / "tokenizer.json").read_text().replace("dull", "drab")

@@ -111,9 +111,16 @@ class ModelFiles:
         return content
 
     def check(self, expected: dict[str, str], advice: str) -> None:
-        for name, digest in expected.items():
-            if self.digests.get(name) != digest:
-                fault = "has changed" if name in self.digests else "is missing"
+        """Weights that are not expected do no harm, but another description would change the vectors."""
+        for name in [*expected, *(name for name in self.digests if not is_weights(name))]:
+            if self.digests.get(name) != expected.get(name):
+                fault = (
+                    "is new"
+                    if name not in expected
+                    else "has changed"
+                    if name in self.digests
+                    else "is missing"
+                )
                 raise InputError(f"The encoder's file {self.folder / name} {fault}. {advice}")
 
 

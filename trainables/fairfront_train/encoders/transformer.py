@@ -35,7 +35,8 @@ def load_transformer(files: ModelFiles) -> nn.Module:
                 output_loading_info=True,
             )
         except Exception as error:  # Each model and file format has its own.
-            raise InputError(f"Cannot load the encoder {files.name!r}: {error}") from error
+            cause = str(error).partition("\n")[0]
+            raise InputError(f"Cannot load the encoder {files.name!r}: {cause}") from error
     model = _without_pooler(model)
     # transformers would fill these with random numbers.
     if missing := sorted(set(report["missing_keys"]) & set(model.state_dict())):
