@@ -3,7 +3,7 @@
 python benchmarks/audit.py FOLDER [--cache DIR]
 
 FOLDER holds law_school.csv. The models are the default space's baselines and starting points, and the front
-is theirs, on dev. Times are CPU seconds, so set OMP_NUM_THREADS=1.
+is theirs. Both suites score dev. Times are CPU seconds, so set OMP_NUM_THREADS=1.
 """
 
 import argparse
@@ -19,7 +19,6 @@ import numpy as np
 from fairfront.pareto import non_dominated
 from fairfront.search_space import build_space
 from fairfront_train import trial
-from fairfront_train.audit import reference_lines
 from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.datasets.load import load_data
 from fairfront_train.datasets.spec import DataSpec
@@ -27,10 +26,7 @@ from fairfront_train.network import Network
 from fairfront_train.settings import TrainSettings
 
 OBJECTIVES = ("accuracy", "gap", "leakage")
-HEADER = (
-    "| Data | Training, s | Quick, s | Share of a trial | Worst share | Full, s | Reference lines, s "
-    "| Front models | Full − quick | Worst |"
-)
+HEADER = "| Data | Training, s | Quick, s | Share | Worst share | Front | Full, s | Full − quick | Worst |"
 
 
 @dataclass(frozen=True)
@@ -89,7 +85,7 @@ def opening_models(dataset: Dataset, cache: Path | None) -> list[Model]:
 
 
 def measured(dataset: Dataset, cache: Path | None) -> list[str]:
-    models = opening_models(dataset.without_test(), cache)
+    models = opening_models(dataset, cache)
     shortfalls, full_seconds = [], []
     for index in non_dominated([model.metrics for model in models], OBJECTIVES):
         model = models[index]
@@ -104,9 +100,8 @@ def measured(dataset: Dataset, cache: Path | None) -> list[str]:
         f"{audits.mean():.2f}",
         f"{audits.sum() / (training + audits).sum():.0%}",
         f"{(audits / (training + audits)).max():.0%}",
-        f"{np.mean(full_seconds):.1f}",
-        f"{timed(reference_lines, dataset, seed=0, device='cpu')[1]:.1f}",
         f"{len(shortfalls)} of {len(models)}",
+        f"{np.mean(full_seconds):.1f}",
         f"{np.mean(shortfalls):.1f}",
         f"{max(shortfalls):.1f}",
     ]
@@ -120,7 +115,8 @@ def main() -> None:
     table = [HEADER, "|---" * (HEADER.count("|") - 1) + "|"]
     for name, spec in data_specs(arguments.folder).items():
         print(name, flush=True)
-        figures = measured(load_data(spec, seed=0).dataset, arguments.cache and arguments.cache / name)
+        dataset = load_data(spec, seed=0).dataset.without_test()
+        figures = measured(dataset, arguments.cache and arguments.cache / name)
         table.append(f"| {name} | {' | '.join(figures)} |")
     print("\n".join(table))
 
