@@ -63,7 +63,7 @@ def cpu_seconds(command: list, log: Path, given: str = "") -> float:
     with process.stdin:
         process.stdin.write(given.encode())
     while alive:
-        time.sleep(0.1)
+        time.sleep(0.2)
         alive = False
         for child in psutil.Process().children(recursive=True):
             with suppress(psutil.Error):

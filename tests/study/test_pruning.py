@@ -35,12 +35,13 @@ def finished(point, one_class=False):
     return Outcome(scores={"dev": {"metrics": point, "one_class": one_class}}, glances=[point] * RUNGS)
 
 
-STRONG = [seen(0.9, 0.6), seen(0.88, 0.62), seen(0.86, 0.64)]
+STRONG = [seen(0.9, 0.6), seen(0.92, 0.7)]
 
 
 def test_a_trial_beaten_in_every_objective_is_hopeless_and_one_that_may_win_on_leakage_is_not():
     assert pruning.is_hopeless([seen(0.7, 0.8)], rivals(*STRONG))
     assert not pruning.is_hopeless([seen(0.7, 0.8)], rivals())
+    assert not pruning.is_hopeless([seen(0.7, 0.605)], rivals(*STRONG))
     for rung in range(1, RUNGS + 1):
         assert not pruning.is_hopeless([seen(0.5, 0.59)] * rung, rivals(*STRONG))
         assert not pruning.is_hopeless([seen(0.95, 0.99)] * rung, rivals(*STRONG))

@@ -39,7 +39,7 @@ def played(answer, trials=40, by=None):
     history, by = [], by or searcher("random")
     for _ in range(trials):
         plan = by.plan(history)
-        history.append(Entry(plan, answer(plan.params), None))
+        history.append(Entry(plan, answer(plan.params)))
     return history
 
 
@@ -110,11 +110,11 @@ def test_the_gaussian_process_moves_away_from_a_running_trial():
     line = {"lambda_adv": {"low": 0.0, "high": 1.0}, "baselines": {}}
     keys = {"objectives": ["gap", "leakage"], "space": line}
     history = [
-        Entry(Plan(number, {"lambda_adv": x}), scored(gap=x / 2, leakage=1 - x / 2), None)
+        Entry(Plan(number, {"lambda_adv": x}), scored(gap=x / 2, leakage=1 - x / 2))
         for number, x in enumerate([*np.linspace(0, 0.2, 6).tolist(), *np.linspace(0.8, 1, 6).tolist()])
     ]
     first = searcher("gp", **keys).plan(history)
-    second = searcher("gp", **keys).plan([*history, Entry(first, None, None)])
+    second = searcher("gp", **keys).plan([*history, Entry(first, None)])
     assert first.params["lambda_adv"] == pytest.approx(0.5, abs=0.05)
     assert 0.1 < abs(second.params["lambda_adv"] - 0.5) < 0.3
 
