@@ -39,9 +39,6 @@ def measure(folder: Path, data: Path, rows: int, workers: int) -> dict[str, floa
     samples = defaultdict(list)
     with WatchedStudy(folder, **keys, trials=1000, concurrency=workers) as study:
 
-        def cpu() -> dict[str, float]:
-            return study.by_role(lambda process: sum(process.cpu_times()[:2]))
-
         def sample() -> None:
             shares = study.by_role(lambda process: process.memory_full_info().pss / MIB)
             store = study.by_role(shared_mib)
@@ -51,9 +48,9 @@ def measure(folder: Path, data: Path, rows: int, workers: int) -> dict[str, floa
                 samples[f"  {role}"].append(shares[role] - store[role])
 
         study.wait_for(workers)
-        before, started = cpu(), time.monotonic()
+        before, started = study.cpu_seconds(), time.monotonic()
         entries = study.wait_for(2 * workers, sample)
-        busy = (cpu()["workers"] - before["workers"]) / (time.monotonic() - started) / workers
+        busy = (study.cpu_seconds()["workers"] - before["workers"]) / (time.monotonic() - started) / workers
     return {
         "Matrix, MiB": rows * COLUMNS * 4 / MIB,
         "Driver's CPU seconds to start": before["driver"],

@@ -53,6 +53,9 @@ class WatchedStudy:
             meanwhile()
             time.sleep(0.5)
 
+    def cpu_seconds(self) -> dict[str, float]:
+        return self.by_role(lambda process: sum(process.cpu_times()[:2]))
+
     def by_role(self, measure: Callable[[psutil.Process], float]) -> dict[str, float]:
         """The sum of a measure over the processes of each kind."""
         driver, sums = psutil.Process(self._driver.pid), defaultdict(float)

@@ -80,10 +80,10 @@ def measure(folder: Path, epochs: int, bare: list[ProcessPoolExecutor]) -> dict[
     space = FIXED | SEARCHED | {"epochs": epochs, "baselines": {}}
     with WatchedStudy(folder, **DATA, space=space, trials=1000, concurrency=workers) as study:
         early = study.wait_for(WARM_UP * workers)
-        start_up = study.by_role(lambda process: sum(process.cpu_times()[:2]))
+        start_up = study.cpu_seconds()
         study.wait_for((WARM_UP + TIMED) * workers)
         time.sleep(0.5)
-        entries = study.record.entries()
+        entries, end = study.record.entries(), study.cpu_seconds()
     timed = entries[WARM_UP * workers : (WARM_UP + TIMED) * workers]
     # A trial begins when one ends, so each worker's time runs from a timed start to a later start.
     following = entries[(WARM_UP + TIMED) * workers :][:workers]
@@ -91,6 +91,7 @@ def measure(folder: Path, epochs: int, bare: list[ProcessPoolExecutor]) -> dict[
     spent = sum(entry.started for entry in following) - sum(entry.started for entry in timed[:workers])
     runs = [bare[i % workers].submit(bare_seconds, e.plan.number, e.plan.params) for i, e in enumerate(timed)]
     needed = sum(run.result() for run in runs)
+    upkeep = {role: (end[role] - start_up[role]) / len(timed) for role in sorted(end) if role != "workers"}
     start_up["workers"] -= sum(entry.outcome.seconds for entry in early)
     return {
         "Seconds a trial, bare": needed / len(timed),
@@ -100,8 +101,11 @@ def measure(folder: Path, epochs: int, bare: list[ProcessPoolExecutor]) -> dict[
         "Trials a minute, bare": 60 * workers * len(timed) / needed,
         "Trials a minute, in the study": 60 * workers * len(timed) / spent,
         "Seconds until training begins": early[workers].started - early[0].outcome.seconds - study.started,
+        "Other CPU seconds a trial": sum(upkeep.values()),
+        **{f"  for {role}": seconds for role, seconds in upkeep.items()},
         "Start-up CPU seconds": sum(start_up.values()),
-    } | {f"  {role}": seconds for role, seconds in sorted(start_up.items())}
+        **{f"  of {role}": seconds for role, seconds in sorted(start_up.items())},
+    }
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ Optuna's own reader takes a second to import, and as long again to build 1,000 t
 """
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Self
@@ -54,8 +55,8 @@ class Reader:
                 self._parsed[key] = text, json.loads(text)
         return {key: self._parsed[key][1] for key, _ in rows}
 
-    def changed_trials(self) -> list[StoredTrial]:
-        """Those added or finished since the last call, oldest first. Optuna never reopens a trial."""
+    def changed_trials(self) -> Iterator[StoredTrial]:
+        """Those added or finished since the last call that ran to its end, oldest first."""
         statement = _TRIALS.format(open=", ".join(map(str, [0, *self._open])))
         changed: dict[int, StoredTrial] = {}
         for trial, state, start, key, text in self._home.rows(
@@ -67,10 +68,11 @@ class Reader:
                 changed[trial] = StoredTrial(trial, state not in _UNFINISHED, _seconds(start), {})
             if key is not None:
                 changed[trial].attributes[key] = json.loads(text)
+        yield from changed.values()
+        # Optuna never reopens a finished trial.
+        unfinished = {trial.id for trial in changed.values() if not trial.finished}
+        self._open = self._open - changed.keys() | unfinished
         self._newest = max([self._newest, *changed])
-        self._open -= changed.keys()
-        self._open |= {trial.id for trial in changed.values() if not trial.finished}
-        return list(changed.values())
 
 
 def _seconds(start: str | datetime | None) -> float:
