@@ -44,8 +44,15 @@ ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 ROLES = {"label": "label", "protected": "dialect", "split": "split"}
 OBJECTIVES = ["accuracy", "gap"]
 LAMBDAS, DIFFERENCE_LAMBDAS = (0.3, 0.6, 1.0, 2.0, 4.0), (0.0, 0.1, 1.0, 10.0)
-# Otherwise fairlib's defaults. Its batch of 1,024 would give these few rows only a handful of updates.
-PEER_SETTINGS = {"adv_num_subDiscriminator": 3, "adv_hidden_size": 256, "batch_size": 256, "lr": 1e-3}
+# On dev, smaller batches and steps did far better than fairlib's defaults, which overfit these few rows in
+# two epochs. The widths are those of our baselines; its own 300 would only cost it more time.
+PEER_SETTINGS = {
+    "adv_num_subDiscriminator": 3,
+    "hidden_size": 128,
+    "adv_hidden_size": 64,
+    "batch_size": 256,
+    "lr": 3e-4,
+}
 SPACES = {"default": "default", "default, no starts": {"extends": "default", "starts": []}}
 PARTS = ("train", "dev", "test")
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
