@@ -41,7 +41,7 @@ def neighbours(task: Task) -> Predictor:
 
     @cache
     def fitted(fit: int) -> tuple[Floats, _Search]:
-        votes = np.bincount(cells, task.weights[fit] * len(x), prod(shape)).reshape(shape)
+        votes = np.bincount(cells, task.weights[fit] * len(x), prod(shape)).astype(float).reshape(shape)
         seen = votes.any(1)
         return votes[seen], _search(x[first[seen]], exhaustive)
 
