@@ -63,15 +63,20 @@ def bare_trial() -> Callable[[int, dict[str, Any]], None]:
     return run
 
 
-def bare_seconds(number: int, params: dict[str, Any]) -> float:
+def bare_seconds(
+    number: int, params: dict[str, Any], clock: Callable[[], float] = time.perf_counter
+) -> float:
     run = bare_trial()
-    started = time.perf_counter()
+    started = clock()
     run(number, params)
-    return time.perf_counter() - started
+    return clock() - started
 
 
 def epochs_for_a_trial(bare: ProcessPoolExecutor) -> int:
-    short, long = (bare.submit(bare_seconds, 0, FIXED | {"epochs": epochs}).result() for epochs in (4, 16))
+    short, long = (
+        bare.submit(bare_seconds, 0, FIXED | {"epochs": epochs}, time.process_time).result()
+        for epochs in (4, 16)
+    )
     return max(round(4 + (TRIAL_SECONDS - short) / (long - short) * 12), 1)
 
 
