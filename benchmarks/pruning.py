@@ -78,9 +78,6 @@ def studies(lab: Lab, cap: int, pool: int) -> dict[str, list[list]]:
     pooled = [t for seed in FRESH_SEEDS for t in first(BASELINES + pool, "random", False, seed)[BASELINES:]]
     return {
         f"{cap} trials, TPE": [first(cap, "tpe", True, seed) for seed in SEEDS],
-        f"{cap} trials, GP and NSGA-II": [
-            first(cap, s, True, seed) for s in ("gp", "nsga2") for seed in SEEDS
-        ],
         f"{LONG} trials, random": [
             first(OPENINGS, "random", True, seed) + random.Random(seed).sample(pooled, LONG - OPENINGS)
             for seed in FRESH_SEEDS

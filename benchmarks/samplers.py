@@ -1,6 +1,6 @@
 """The trials that each sampler needs to match the median hypervolume of 90 random trials.
 
-python benchmarks/samplers.py FOLDER [--cap 30] [--pool 30] [--no-starts]
+python benchmarks/samplers.py FOLDER [--cap 30] [--pool 30] [--rival-seeds 5] [--no-starts]
 
 FOLDER holds adult.csv and law_school.csv. Trials are kept in --out, so a second run goes on from the first.
 """
@@ -15,7 +15,8 @@ from statistics import fmean, median
 from recorded import BASELINES, DATA, OPENINGS, SEEDS, Lab
 
 RANDOM_TRIALS, DRAWS = 90, 1000
-SAMPLERS = ("random", "tpe", "gp", "nsga2")
+RIVALS = ("gp", "nsga2")
+SAMPLERS = ("random", "tpe", *RIVALS)
 
 
 def reference(lab: Lab, pool: int) -> float:
@@ -29,9 +30,9 @@ def reference(lab: Lab, pool: int) -> float:
     )
 
 
-def row(lab: Lab, sampler: str, starts: bool, cap: int, target: float) -> str:
+def row(lab: Lab, sampler: str, starts: bool, cap: int, target: float, seeds: range) -> str:
     volumes, needed, seconds = [], [], []
-    for seed in SEEDS:
+    for seed in seeds:
         trials = list(islice(lab.study(sampler, starts, seed), cap))
         outcomes = [entry.outcome for entry, _ in trials]
         volumes.append(lab.hypervolume(outcomes))
@@ -56,6 +57,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--cap", type=int, default=30, help="trials in each study, baselines included")
     parser.add_argument("--pool", type=int, default=30, help="random trials for each seed; at least 18")
+    parser.add_argument("--rival-seeds", type=int, default=len(SEEDS), help="seeds for GP and NSGA-II")
     parser.add_argument("--no-starts", action="store_true", help="take the starts from the samplers too")
     parser.add_argument("--out", type=Path, default=Path("runs/samplers"))
     arguments = parser.parse_args()
@@ -70,7 +72,8 @@ def main() -> None:
         print(f"| {name} | the target: {target:.4f} | no | {RANDOM_TRIALS} | 100 | |")
         rows = [("random", False, cap), ("random", True, OPENINGS)] if starts else []
         for sampler, with_starts, trials in [*rows, *((sampler, starts, cap) for sampler in SAMPLERS)]:
-            print(row(lab, sampler, with_starts, trials, target), flush=True)
+            seeds = SEEDS[: arguments.rival_seeds] if sampler in RIVALS else SEEDS
+            print(row(lab, sampler, with_starts, trials, target, seeds), flush=True)
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def most_telling(lessons: Sequence[Lesson], most: int) -> list[Lesson]:
     ranks = np.zeros(len(scored))
     if feasible := [place for place, value in enumerate(excess) if value == 0]:
         ranks[feasible] = _ranks(np.array([lessons[scored[place]].costs for place in feasible]))
-    kept = {scored[place] for place in np.lexsort((ranks, excess))[: most // 2]}
+    kept = {scored[place] for place in np.lexsort(np.array([ranks, excess]))[: most // 2]}
     kept |= {i for i, lesson in enumerate(lessons) if not lesson.finished}
     latest = [i for i in reversed(range(len(lessons))) if i not in kept]
     return [lessons[i] for i in sorted([*kept, *latest[: max(most - len(kept), 0)]])]

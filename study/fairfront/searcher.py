@@ -1,6 +1,7 @@
 """Optuna's suggestions. Each is a function of the seed, the trial's number and the history alone."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import optuna
@@ -66,7 +67,7 @@ class Searcher:
                     trial = self._ask(self._sampler.build(seed), lessons)
                 else:
                     trial = self._ask(RandomSampler(seed))
-                params = self._space.sample(lambda name, domain, asked=trial: _suggest(asked, name, domain))
+                params = self._space.sample(partial(_suggest, trial))
                 if params not in tried:
                     break
         return Plan(number, params)
