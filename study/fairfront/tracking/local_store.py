@@ -19,24 +19,27 @@ logger = logging.getLogger(__name__)
 
 _SIDE_FILES = ("-journal", "-wal", "-shm")
 _BUSY_SECONDS = 20
+# Verifying a schema is half the cost of mirroring a trial.
+_verified: dict[Path, Engine] = {}
 
 
 @contextmanager
 def open_local(folder: Path, *, check: bool) -> Iterator[MlflowClient]:
-    """A client of the folder's database. `check` reads the whole file for damage first."""
+    """A client of the folder's database. `check` first looks for damage and another version's schema."""
     file, artifacts = folder / DATABASE, (folder / ARTIFACTS).as_uri()
     if file.exists() and (fault := _fault(file, check)):
         _set_aside(file, fault)
     if not file.exists():
         _create(file, artifacts)
     try:
-        engine = _engine(file, artifacts)
+        engine = _engine(file, artifacts) if check or file not in _verified else _verified[file]
     except MlflowException as error:
         if "database schema" not in str(error):
             raise
         _set_aside(file, "it is from another version of MLflow")
         _create(file, artifacts)
         engine = _engine(file, artifacts)
+    _verified[file] = engine
     try:
         _relocate(file, artifacts)
         yield MlflowClient(sqlite_uri(file))
