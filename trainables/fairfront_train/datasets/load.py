@@ -87,10 +87,10 @@ def understand(
     attack, spare = (
         None if rows is None else split(rows) for rows in (assignment.attack_rows, assignment.spare_rows)
     )
-    dataset = Dataset(assignment.schema, train, dev, test, attack, spare, text and text.tokens)
+    dataset = Dataset(assignment.schema, train, dev, test, attack, spare, text.tokens if text else None)
     table.warnings += [
         *checks.copy_warnings(assignment, inputs),
-        *checks.duplicate_warnings(dataset, inputs, text and text.texts),
+        *checks.duplicate_warnings(dataset, inputs, text.texts if text else None),
         *checks.cell_warnings(assignment),
     ]
     summary = _summary(table, roles, assignment, inputs, preprocessor.width, text, obstacle)

@@ -59,7 +59,8 @@ class _Recurrence(torch.autograd.Function):
         ctx: Any, inputs: Tensor, weight: Tensor, buckets: list[Packed], rows: int, learning: bool
     ) -> Tensor:
         result = inputs.new_zeros(rows, weight.shape[1])
-        transposed, kept = weight.T.contiguous(), []
+        transposed = weight.T.contiguous()
+        kept: list[Tensor] = []
         for bucket in buckets:
             trace = _run(inputs.index_select(0, bucket.tokens), transposed, bucket)
             result[bucket.rows] = trace[-1][bucket.last]

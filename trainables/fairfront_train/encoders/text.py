@@ -62,7 +62,7 @@ class TransformerShape(TextShape):
 
 def text_shape(settings: TrainSettings, inputs: int, tokens: Tokens) -> TextShape:
     if (model := tokens.pretrained) is not None:
-        own = {"config": model.config, "pooling": model.pooling}
+        own: dict[str, Any] = {"config": model.config, "pooling": model.pooling}
         return TransformerShape._around(settings, inputs, tokens, model.width, **own)
     width = settings.width if not settings.layers and inputs == tokens.columns else settings.hidden
     own = {"vocabulary": tokens.vocabulary, "embedding": settings.embedding}
@@ -97,10 +97,12 @@ class TextEncoder(nn.Module):
 class LstmEncoder(TextEncoder):
     """Embeddings learned from scratch, one LSTM layer, and its last state. An empty text gives zeros."""
 
+    rnn: Any
+
     def __init__(self, shape: LstmShape, generator: torch.Generator) -> None:
         super().__init__(shape, generator)
         device, width = torch.get_default_device(), shape.text_width
-        self.embedding = nn.utils.skip_init(
+        self.embedding: nn.Embedding = nn.utils.skip_init(
             nn.Embedding, shape.vocabulary, shape.embedding, sparse=True, device=device
         )
         self.rnn = nn.LSTM(shape.embedding, width, device="meta").to_empty(device=device)
@@ -124,7 +126,7 @@ class LstmEncoder(TextEncoder):
             embedded = _dropped(embedded, shape.input_dropout, generator)
             # cuDNN is quicker to train with, but its products have too few digits for an h that is audited.
             if ids.is_cuda and torch.is_grad_enabled() and len(used):
-                states = self.torch_states(embedded, *pack(codes, codes.size, device), len(ids))
+                states = self.torch_states(embedded, next(pack(codes, codes.size, device)), len(ids))
             else:
                 inputs = functional.linear(embedded, rnn.weight_ih_l0, rnn.bias_ih_l0 + rnn.bias_hh_l0)
                 buckets = list(pack(codes, max(_BUCKET_VALUES // shape.text_width, 1), device))
@@ -143,10 +145,11 @@ class TransformerEncoder(TextEncoder):
     """A Hugging Face model that is fine-tuned. It is blank until weights are loaded."""
 
     shape: TransformerShape
+    transformer: Any
 
     def __init__(self, shape: TransformerShape, generator: torch.Generator) -> None:
         super().__init__(shape, generator)
-        self.transformer: Any = blank_transformer(shape.config)
+        self.transformer = blank_transformer(shape.config)
         if isinstance(embedding := self.transformer.get_input_embeddings(), nn.Embedding):
             for module in self.transformer.modules():
                 if isinstance(module, nn.Embedding) and module.weight is embedding.weight:
