@@ -4,7 +4,12 @@ BIN := .venv/bin
 SERVICES := .venv-services
 INSTALLED := .venv/installed
 
-.PHONY: install demo test lint test-cluster chaos bench-epoch bench-front bench-driver
+# DATA names a folder with adult.csv, law_school.csv and emoji_skewed.csv. See docs/benchmarks.md.
+BENCHES := $(addprefix bench-,epoch lstm workers driver scale commands)
+DATA_BENCHES := $(addprefix bench-,audit samplers pruning fairlib_grid)
+
+.PHONY: install demo test lint test-cluster chaos bench $(BENCHES) $(DATA_BENCHES) bench-front bench-gpu
+.NOTPARALLEL:
 
 install: $(INSTALLED)
 
@@ -37,11 +42,10 @@ lint: install
 chaos: install
 	$(BIN)/python -m tests.study.chaos --faults $(FAULTS)
 
-bench-epoch: install
-	$(BIN)/python benchmarks/epoch.py
+bench: $(BENCHES) $(if $(DATA),$(DATA_BENCHES))
 
-bench-front: install
-	$(BIN)/python benchmarks/front.py "$(DATA)"
+$(BENCHES) bench-gpu: bench-%: install
+	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/$*.py
 
-bench-driver: install
-	$(BIN)/python benchmarks/driver.py
+$(DATA_BENCHES) bench-front: bench-%: install
+	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/$*.py "$(or $(DATA),$(error Name the data's folder: DATA=FOLDER))"
