@@ -17,6 +17,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import pandas as pd
 from watched import WatchedStudy
 
 from fairfront.searcher import derived_seed
@@ -24,11 +25,9 @@ from fairfront.searcher import derived_seed
 TRIAL_SECONDS = 3.0
 WARM_UP, TIMED = 2, 6
 """Trials for each worker."""
-DATA = {
-    "data": str(resources.files("fairfront") / "demo_data" / "adult.csv.gz"),
-    "label": "income",
-    "protected": "sex",
-}
+ROWS = 10_000
+"""Of Adult: few enough that a trial has many epochs, each with its checkpoint."""
+ROLES = {"label": "income", "protected": "sex"}
 FIXED = {"k": 3, "capacity": 32, "width": 4, "hidden": 64, "normalization": "batch"}
 SEARCHED = {
     "lambda_adv": {"low": 0.5, "high": 2.0},
@@ -38,7 +37,7 @@ SEARCHED = {
 
 
 @cache
-def bare_trial() -> Callable[[int, dict[str, Any]], None]:
+def bare_trial(data: str) -> Callable[[int, dict[str, Any]], None]:
     import torch
     from threadpoolctl import threadpool_limits
 
@@ -50,7 +49,7 @@ def bare_trial() -> Callable[[int, dict[str, Any]], None]:
 
     torch.set_num_threads(1)
     threadpool_limits(1)
-    dataset = load_data(DataSpec(**DATA), seed=0).dataset.without_test()
+    dataset = load_data(DataSpec(data=data, **ROLES), seed=0).dataset.without_test()
 
     def run(number: int, params: dict[str, Any]) -> None:
         seed = derived_seed(0, "train", number)
@@ -64,26 +63,26 @@ def bare_trial() -> Callable[[int, dict[str, Any]], None]:
 
 
 def bare_seconds(
-    number: int, params: dict[str, Any], clock: Callable[[], float] = time.perf_counter
+    data: str, number: int, params: dict[str, Any], clock: Callable[[], float] = time.perf_counter
 ) -> float:
-    run = bare_trial()
+    run = bare_trial(data)
     started = clock()
     run(number, params)
     return clock() - started
 
 
-def epochs_for_a_trial(bare: ProcessPoolExecutor) -> int:
+def epochs_for_a_trial(data: str, bare: ProcessPoolExecutor) -> int:
     short, long = (
-        bare.submit(bare_seconds, 0, FIXED | {"epochs": epochs}, time.process_time).result()
+        bare.submit(bare_seconds, data, 0, FIXED | {"epochs": epochs}, time.process_time).result()
         for epochs in (4, 16)
     )
     return max(round(4 + (TRIAL_SECONDS - short) / (long - short) * 12), 1)
 
 
-def measure(folder: Path, epochs: int, bare: list[ProcessPoolExecutor]) -> dict[str, float]:
+def measure(folder: Path, data: str, epochs: int, bare: list[ProcessPoolExecutor]) -> dict[str, float]:
     workers = len(bare)
     space = FIXED | SEARCHED | {"epochs": epochs, "baselines": {}}
-    with WatchedStudy(folder, **DATA, space=space, trials=1000, concurrency=workers) as study:
+    with WatchedStudy(folder, data=data, **ROLES, space=space, trials=1000, concurrency=workers) as study:
         early = study.wait_for(WARM_UP * workers)
         start_up = study.cpu_seconds()
         study.wait_for((WARM_UP + TIMED) * workers)
@@ -94,10 +93,13 @@ def measure(folder: Path, epochs: int, bare: list[ProcessPoolExecutor]) -> dict[
     following = entries[(WARM_UP + TIMED) * workers :][:workers]
     assert len(following) == workers
     spent = sum(entry.started for entry in following) - sum(entry.started for entry in timed[:workers])
-    runs = [bare[i % workers].submit(bare_seconds, e.plan.number, e.plan.params) for i, e in enumerate(timed)]
+    runs = [
+        bare[i % workers].submit(bare_seconds, data, e.plan.number, e.plan.params)
+        for i, e in enumerate(timed)
+    ]
     needed = sum(run.result() for run in runs)
     upkeep = {role: (end[role] - start_up[role]) / len(timed) for role in sorted(end) if role != "workers"}
-    start_up["workers"] -= sum(entry.outcome.seconds for entry in early)
+    start_up["workers"] -= len(early) * (end["workers"] - start_up["workers"]) / len(timed)
     return {
         "Seconds a trial, bare": needed / len(timed),
         "Seconds a trial, in the study": spent / len(timed),
@@ -120,11 +122,14 @@ def main() -> None:
         ProcessPoolExecutor(1, context) as first,
         ProcessPoolExecutor(1, context) as second,
     ):
-        for ready in [bare.submit(bare_seconds, 0, FIXED | {"epochs": 1}) for bare in (first, second)]:
+        data = f"{folder}/adult.csv"
+        adult = pd.read_csv(str(resources.files("fairfront") / "demo_data" / "adult.csv.gz"))
+        adult.sample(ROWS, random_state=0).to_csv(data, index=False)
+        for ready in [bare.submit(bare_seconds, data, 0, FIXED | {"epochs": 1}) for bare in (first, second)]:
             ready.result()
-        epochs = epochs_for_a_trial(first)
-        one = measure(Path(folder, "one"), epochs, [first])
-        two = measure(Path(folder, "two"), epochs, [first, second])
+        epochs = epochs_for_a_trial(data, first)
+        one = measure(Path(folder, "one"), data, epochs, [first])
+        two = measure(Path(folder, "two"), data, epochs, [first, second])
     print(f"{f'Trials of {epochs} epochs':32} One worker  Two workers")
     for name in one:
         print(f"{name:32} {one[name]:10.2f} {two[name]:12.2f}")
