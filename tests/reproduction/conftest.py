@@ -19,7 +19,7 @@ TINY = {
         "lambdas": (0.01, 0.8),
         "lambda_diffs": (0.01, 100),
         "inlp_iterations": (3,),
-        "ensembles": (3, 5),
+        "ensembles": (3,),
     },
     ("elazar2018", "small"): {
         "settings": {"embedding": 8, "width": 8, "head_hidden": 8, "capacity": 8, "batch_size": 64}
@@ -41,7 +41,13 @@ def drive_here(record, spec, dataset, progress, *, retry_failed):
 
 @pytest.fixture(scope="module")
 def tiny():
-    save_figure = findings.save_figure
+    save_figure, drawn = findings.save_figure, set()
+
+    def save_once(figure, path):
+        if path.suffix == ".svg" and path.name not in drawn:
+            drawn.add(path.name)
+            save_figure(figure, path)
+
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(studies, "drive", drive_here)
         for key, changes in TINY.items():
@@ -49,7 +55,5 @@ def tiny():
         patch.setattr(probe, "_PATIENCE", 1)
         for suite in ("REPRESENTATION", "OUTPUT", "WITHIN_LABEL"):
             patch.setattr(suites, suite, (suites.LINEAR_SVC,))
-        patch.setattr(
-            findings, "save_figure", lambda figure, path: path.suffix == ".svg" and save_figure(figure, path)
-        )
+        patch.setattr(findings, "save_figure", save_once)
         yield

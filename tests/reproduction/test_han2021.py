@@ -73,7 +73,8 @@ def test_the_table_has_each_methods_test_figures_over_seeds_beside_the_papers(do
     assert np.isnan(table.loc["Random", "published_leakage_linear_mean"])
     assert "74.52 ± 0.28" in (out / "table.md").read_text()
     assert "Budget: small" in (out / "table.tex").read_text()
-    assert "k = 5" in (out / "figures" / "lambda_diff.svg").read_text()
+    figure = (out / "figures" / "lambda_diff.svg").read_text()
+    assert "k = 3" in figure and "mathdefault" not in figure
 
 
 def test_output_leakage_is_a_linear_svm_on_the_logits(done):
@@ -109,7 +110,7 @@ def test_a_value_that_failed_under_some_seed_is_not_selected_for_its_lucky_one()
 
 def test_a_killed_and_moved_reproduction_resumes_and_takes_more_seeds(done, tmp_path):
     data, _, _ = done
-    with small.killed_at(Worker, "perform", call=11):
+    with small.killed_at(Worker, "perform", call=9):
         fairfront.reproduce("han2021", data, seeds=1, out=tmp_path / "first", quiet=True)
     out = (tmp_path / "first").rename(tmp_path / "moved")
     assert load(out / "sweeps").state == "interrupted" and not (out / "table.csv").exists()

@@ -331,13 +331,20 @@ class _Writer:
             ),
             above("The least leaky method that learns the task still leaks", leak(least_leaky)),
             above("The attacker does better from unseen rows", change(other["unseen"], other["seen"])),
-            above(
-                "The RNN leaks more than the embeddings",
-                change(measured.swaps["guarded embeddings"], measured.swaps["guarded RNN"]),
-            ),
+            self._swap_claim(),
             above("The train rows leak too, so overfitting is not the cause", leak(other["within-train"])),
             *self._consistency_claims(),
         ]
+
+    def _swap_claim(self) -> Claim:
+        claim, runs = "The RNN leaks more than the embeddings", self._measured.methods | self._measured.swaps
+        leaky, guarded, leaky_rnn, leaky_embeddings = (
+            column(runs[name], "attacker")
+            for name in (NO_ADVERSARY, self._guarded, "guarded embeddings", "guarded RNN")
+        )
+        if leaky and guarded and fmean(guarded) >= fmean(leaky):
+            return Claim(claim, "the guarded encoder leaks no less", "cannot tell")
+        return above(claim, difference(leaky_rnn, leaky_embeddings))
 
     def _consistency_claims(self) -> list[Claim]:
         def tested(claim: str, p_value: float) -> Claim:

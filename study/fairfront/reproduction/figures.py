@@ -27,6 +27,9 @@ def sensitivity_figure(columns: Mapping[str, tuple[Panel, Panel]], setting: str,
         _draw(lower, gaps, first_style=len(accuracies))
         upper.set_title(title)
         lower.set(xscale="log", xlabel=setting)
+        # A log axis writes its ticks as mathematics, which is off so that users' text stays text.
+        lower.xaxis.set_major_formatter("{x:g}")
+        lower.minorticks_off()
     grid[0, 0].set_ylabel("Dev accuracy, %")
     grid[1, 0].set_ylabel("Dev gap, %")
     grid[1, 0].set_ylim(bottom=0)

@@ -42,8 +42,8 @@ class Measured:
             return None
         return Spread(fmean(self.values), stdev(self.values) if len(self.values) > 1 else None)
 
-    def __str__(self) -> str:
-        return f"{self.spread or _BLANK}" + (f" [{self.published}]" if self.published else "")
+    def joined(self, separator: str) -> str:
+        return f"{self.spread or _BLANK}" + (f"{separator}[{self.published}]" if self.published else "")
 
 
 Cell = Measured | str | int | float | None
@@ -101,14 +101,17 @@ class Table:
         )
 
     def for_terminal(self) -> rich.table.Table:
-        header, *rows = self._lines()
         columns = (
             rich.table.Column(printable(name), justify="left" if is_text else "right", overflow="fold")
-            for name, is_text in zip(header, self._text_columns(), strict=True)
+            for name, is_text in zip(self.columns.values(), self._text_columns(), strict=True)
         )
         table = rich.table.Table(*columns, box=None, pad_edge=False)
-        for row in rows:
-            table.add_row(*map(printable, row))
+        for row in self.rows:
+            # The paper's figure goes under ours, since a terminal is narrow.
+            cells = (row.get(key) for key in self.columns)
+            table.add_row(
+                *(c.joined("\n") if isinstance(c, Measured) else printable(_shown(c)) for c in cells)
+            )
         return table
 
     def write(self, stem: Path) -> None:
@@ -125,11 +128,13 @@ class Table:
 
 
 def _shown(cell: Cell) -> str:
+    if isinstance(cell, Measured):
+        return cell.joined(" ")
     if isinstance(cell, float):
         return f"{cell:.4g}"
     if isinstance(cell, int):
         return f"{cell:,}"
-    return _BLANK if cell is None else str(cell)
+    return _BLANK if cell is None else cell
 
 
 def _csv_cells(key: str, cell: Cell) -> dict[str, Any]:
