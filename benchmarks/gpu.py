@@ -15,7 +15,6 @@ from pathlib import Path
 import torch
 
 from fairfront_train.batches import Rows
-from fairfront_train.graphs import GraphedStepper
 from fairfront_train.network import Architecture, Network
 from fairfront_train.settings import TrainSettings
 from fairfront_train.step import Pace, Stepper
@@ -33,7 +32,7 @@ CASES = {
     "Han's sizes, k = 8": (2304, replace(HAN, k=8)),
     "A table, k = 3": (100, replace(TABLE, k=3)),
 }
-PATHS = ("plain loop", "stacked", "stacked, bf16", "graphs", "graphs, bf16")
+PATHS = ("plain loop", "stacked", "stacked, bf16")
 
 
 def make_step(path: str, inputs: int, settings: TrainSettings) -> Callable[[Rows], object]:
@@ -43,8 +42,7 @@ def make_step(path: str, inputs: int, settings: TrainSettings) -> Callable[[Rows
     if path == "plain loop":
         with CARD:
             return PlainModel(network, settings).step
-    stepper = Stepper(network, settings, groups=2)
-    step = GraphedStepper(stepper, CARD).step if "graphs" in path else stepper.step
+    step = Stepper(network, settings, groups=2).step
     return partial(step, pace=Pace.at(settings, 0, 0.0), generator=torch.Generator(CARD))
 
 

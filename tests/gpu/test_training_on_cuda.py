@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 
-from fairfront_train import loop
 from fairfront_train.batches import load_rows
 from fairfront_train.network import Network
 from fairfront_train.settings import TrainSettings
@@ -39,30 +38,6 @@ def test_training_follows_the_cpu(changes):
     cpu, cuda = (finish(start(DATA, REPEATABLE | changes, device=device)) for device in ("cpu", "cuda"))
     assert cuda.network().device.type == "cuda"
     assert_same_curves(cuda.curves, cpu.curves)
-
-
-@pytest.mark.parametrize(
-    "changes",
-    [
-        {},
-        {"normalization": "batch", "precision": "bf16"},
-        {"schedule": "nested", "adversary_epochs": 2, "reinitialize_every": 2},
-        ELAZAR | {"delay": 2, "reinitialize_every": 2, "adversary_dropout": 0.2},
-    ],
-    ids=str,
-)
-def test_graphs_replay_the_steps_that_would_be_launched(changes, monkeypatch):
-    # Batches of two sizes, fresh dropout in each step, and rates that rise and fall.
-    settings = EVERYTHING | changes | {"batch_size": 70, "epochs": 4, "rounding": 0.0}
-    replays, replay = [], torch.cuda.CUDAGraph.replay
-    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
-    graphed = finish(start(DATA, settings, device="cuda"))
-    assert len(replays) == 4 * 6 - 2 * 3
-    monkeypatch.setattr(loop, "GraphedStepper", lambda stepper, device: stepper)
-    launched = finish(start(DATA, settings, device="cuda"))
-    for name in ("task_loss", "adversary_loss", "mmd_loss", "dev_loss"):
-        tolerance = 1e-2 if "precision" in changes else 1e-4
-        assert graphed.curves[name] == pytest.approx(launched.curves[name], rel=tolerance), name
 
 
 def test_the_attacker_is_tracked_on_the_card():

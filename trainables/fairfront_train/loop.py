@@ -14,7 +14,6 @@ from fairfront_train.curves import dev_scores
 from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.erasers import fit_inlp, fit_leace, refit_head
 from fairfront_train.errors import Diverged
-from fairfront_train.graphs import GraphedStepper
 from fairfront_train.nested import train_nested
 from fairfront_train.network import Architecture, Network
 from fairfront_train.probe import fit_probe
@@ -52,9 +51,6 @@ class Trainer:
         self._network = Network(architecture, self._generator(0, _WEIGHTS)).to(self._device)
         self._network.initialize(dataset.text)
         self._stepper = Stepper(self._network, settings, self._groups)
-        self._step = self._stepper.step
-        if self._device.type == "cuda" and architecture.encoder_kind == "mlp":
-            self._step = GraphedStepper(self._stepper, self._device).step
         self._noise = torch.Generator(self._device)
         self._best: dict[str, Tensor] | None = None
         self.curves: dict[str, list[float]] = {}
@@ -148,7 +144,7 @@ class Trainer:
         epoch, steps = self.epoch, self._epochs.steps
         return mean_losses(
             [
-                self._step(batch, Pace.at(self._settings, epoch, step / steps), noise)
+                self._stepper.step(batch, Pace.at(self._settings, epoch, step / steps), noise)
                 for step, batch in enumerate(self._epochs.batches(order))
             ]
         )

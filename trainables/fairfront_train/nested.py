@@ -9,7 +9,6 @@ from torch import Tensor
 from fairfront_train.adversaries import Adversaries
 from fairfront_train.batches import Epochs, Rows
 from fairfront_train.losses import weighted_cross_entropy
-from fairfront_train.optimizer import Rate
 from fairfront_train.settings import TrainSettings
 from fairfront_train.step import Losses, Stepper, mean_losses
 
@@ -23,7 +22,7 @@ def train_nested(
     train: Rows,
     dev: Rows,
     *,
-    lr: Rate,
+    lr: float,
     order: torch.Generator,
     noise: torch.Generator,
 ) -> Losses:

@@ -8,8 +8,6 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
-Rate = float | Tensor
-"""A tensor where a CUDA graph must follow its changes."""
 Gradients = list[Tensor | None]
 
 # The defaults of DyNet's momentum trainer, with which Elazar and Goldberg trained.
@@ -29,7 +27,7 @@ class Optimizer:
         self._steps = [parameter.new_zeros(()) for parameter in self.parameters]
 
     @torch.no_grad()
-    def update(self, gradients: Gradients, lr: Rate) -> None:
+    def update(self, gradients: Gradients, lr: float) -> None:
         entries, gathered = [], []
         for gradient, step, *whole in zip(
             gradients, self._steps, self.parameters, *self._moments, strict=True
@@ -66,7 +64,7 @@ class Optimizer:
         gradients: list[Tensor],
         moments: list[list[Tensor]],
         steps: list[Tensor],
-        lr: Rate,
+        lr: float,
     ) -> None:
         raise NotImplementedError
 
@@ -80,7 +78,7 @@ class AdamW(Optimizer):
         gradients: list[Tensor],
         moments: list[list[Tensor]],
         steps: list[Tensor],
-        lr: Rate,
+        lr: float,
     ) -> None:
         means, squares = moments
         adamw(
@@ -110,7 +108,7 @@ class Momentum(Optimizer):
         gradients: list[Tensor],
         moments: list[list[Tensor]],
         steps: list[Tensor],
-        lr: Rate,
+        lr: float,
     ) -> None:
         sgd(
             parameters,
@@ -119,7 +117,7 @@ class Momentum(Optimizer):
             fused=True,
             weight_decay=self._weight_decay,
             momentum=_MOMENTUM,
-            lr=lr,  # type: ignore[arg-type]
+            lr=lr,
             dampening=0.0,
             nesterov=False,
             maximize=False,

@@ -11,7 +11,7 @@ from fairfront_train.batches import Rows
 from fairfront_train.losses import difference_loss, draw_frequencies, mmd_loss, weighted_cross_entropy
 from fairfront_train.network import Network
 from fairfront_train.normalization import normalize_batch, round_to
-from fairfront_train.optimizer import AdamW, Gradients, Momentum, Optimizer, Rate, summed_and_clipped
+from fairfront_train.optimizer import AdamW, Gradients, Momentum, Optimizer, summed_and_clipped
 from fairfront_train.settings import TrainSettings
 from fairfront_train.tensors import drop
 
@@ -22,9 +22,9 @@ _ADVERSARIES = ("adversaries",)
 class Pace(NamedTuple):
     """What changes as training goes on."""
 
-    lr: Rate
-    lambda_adv: Rate
-    lambda_mmd: Rate
+    lr: float
+    lambda_adv: float
+    lambda_mmd: float
 
     @classmethod
     def at(cls, settings: TrainSettings, epoch: int, share_of_epoch: float) -> Self:
@@ -91,7 +91,7 @@ class Stepper:
         self._update(parts, self._gradients(loss, self._task_parts) + joint_gradients, pace.lr, len(h))
         return {name: value.detach() for name, value in losses.items()}
 
-    def train_adversaries(self, batch: Rows, lr: Rate, generator: torch.Generator) -> Losses:
+    def train_adversaries(self, batch: Rows, lr: float, generator: torch.Generator) -> Losses:
         """Update the adversaries alone, on a batch whose features are h."""
         assert self._network.adversaries is not None
         batch = batch._replace(features=batch.features.detach())
@@ -124,7 +124,7 @@ class Stepper:
         parameters = [parameter for part in parts for parameter in self.optimizers[part].parameters]
         return list(torch.autograd.grad(loss, parameters, retain_graph=keep_graph, allow_unused=True))
 
-    def _update(self, parts: tuple[str, ...], gradients: Gradients, lr: Rate, rows: int) -> None:
+    def _update(self, parts: tuple[str, ...], gradients: Gradients, lr: float, rows: int) -> None:
         if self._settings.optimizer == "momentum":
             gradients = summed_and_clipped(gradients, rows)
         for part in parts:
@@ -143,7 +143,7 @@ class Stepper:
     def _precision(self) -> AbstractContextManager:
         if self._settings.precision == "float32":
             return nullcontext()
-        return torch.autocast(self._network.device.type, torch.bfloat16, cache_enabled=False)
+        return torch.autocast(self._network.device.type, torch.bfloat16)
 
 
 def mean_losses(steps: list[Losses]) -> Losses:
