@@ -224,6 +224,13 @@ def test_fine_tuning_starts_from_the_models_weights_and_moves_them_at_their_own_
     assert all(np.array_equal(given[name], array) for name, array in tuning.text.pretrained.weights.items())
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_narrow_h_starts_with_both_classes_since_fine_tuning_has_few_steps(tuning, seed):
+    narrow = SMALL | {"width": 1, "normalization": "batch"}
+    logits = start(tuning, narrow, seed=seed).network().infer(tuning.train.features)[1]
+    assert 0.25 < logits.argmax(1).mean() < 0.75
+
+
 def test_the_adversaries_gradient_reaches_the_model(tuning):
     plain, opposed = (
         finish(start(tuning, SMALL | {"lambda_adv": x, "keep": "last", "epochs": 1})) for x in (0, 9)

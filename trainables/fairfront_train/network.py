@@ -122,6 +122,8 @@ def _head(architecture: Architecture, generator: torch.Generator) -> nn.Module:
     head = Linear(width, classes, generator)
     if isinstance(architecture.encoder, LotteryShape):
         nn.init.eye_(head.weight)
+    # Fine-tuning may take few steps: too few to undo a narrow h's drawn bias, which can outweigh h itself.
+    if isinstance(architecture.encoder, LotteryShape | TransformerShape):
         nn.init.zeros_(head.bias)
     return head
 
