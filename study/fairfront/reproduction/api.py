@@ -78,7 +78,7 @@ def start(
         spec, own = _for_elazar(spec, _given_spec(data, {**keys, "encoder": LSTM} if spec.text else keys))
     else:
         spec = _for_han(spec, skew_is_given=keys.get("skew") is not None or is_spec_file(data))
-    given = {
+    given: dict[str, Any] = {
         key: value for key, value in (own | {"budget": budget, "seeds": seeds}).items() if value is not None
     }
     if record and earlier:
@@ -179,7 +179,7 @@ def _for_elazar(spec: StudySpec, as_lstm: StudySpec) -> tuple[StudySpec, dict[st
     if pretrained:
         # An unknown name is refused now, not after the other studies.
         find_model(pretrained)
-    skewed = elazar2018.skewed_keys(None if spec.skew == elazar2018.BALANCED else spec.skew)
+    skewed = elazar2018.skewed_keys(None if spec.skew in (None, elazar2018.BALANCED) else float(spec.skew))
     spec = replace(as_lstm, skew=elazar2018.BALANCED, balanced_attacker=False)
     sizes = [len(definition.load_study_data(replace(spec, **keys)).dataset.train) for keys in ({}, skewed)]
     # Equal sizes leave the skew as the protocols' one difference. The paper's corpus keeps the paper's sizes.

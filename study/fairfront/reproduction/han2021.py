@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from statistics import fmean
+from typing import cast
 
 from fairfront.errors import StudyError
 from fairfront.reporting.display import counted
@@ -58,7 +59,7 @@ def run(lab: Laboratory) -> Findings:
         _grid(ensembles, "lambda_diff", map(float, budget.lambda_diffs)),
         _grid([baselines["INLP"]], "inlp_iterations", budget.inlp_iterations),
     )
-    lambda_diff, iterations = selected(by_lambda_diff[int(ensemble["k"])]), selected(by_iterations[0])
+    lambda_diff, iterations = selected(by_lambda_diff[cast(int, ensemble["k"])]), selected(by_iterations[0])
 
     tuned = {
         "INLP": baselines["INLP"] | {"inlp_iterations": iterations},
@@ -93,7 +94,7 @@ def run(lab: Laboratory) -> Findings:
     caption = f"Mean ± standard deviation over seeds; budget: {manifest.budget}"
     found = [
         *_table_claims(methods, 1 / len(groups), main.rows["test"]),
-        *_sweep_claims(by_lambda[1], float(single["lambda_adv"]), by_lambda_diff),
+        *_sweep_claims(by_lambda[1], cast(float, single["lambda_adv"]), by_lambda_diff),
     ]
     return Findings(
         "Han, Baldwin and Cohn (2021), reproduced",
@@ -128,7 +129,7 @@ def _name(params: Params) -> str:
 
 def _grid(starts: list[Params], setting: str, values: Iterable[float]) -> Grid:
     values = list(values)
-    return {int(start["k"]): {value: start | {setting: value} for value in values} for start in starts}
+    return {cast(int, start["k"]): {value: start | {setting: value} for value in values} for start in starts}
 
 
 def _swept(lab: Laboratory, *grids: Grid) -> tuple[Experiment, list[dict[int, Sweep]]]:
