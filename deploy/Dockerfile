@@ -22,7 +22,7 @@ COPY search_spaces search_spaces
 COPY study study
 COPY trainables trainables
 # mlflow[auth] gives the MLflow server its login. Ray's autoscaler needs boto3 on AWS.
-RUN pip install --no-cache-dir --constraint constraints.txt ".[postgres]" "mlflow[auth]" boto3
+RUN pip install --no-cache-dir --constraint constraints.txt ".[postgres,text]" "mlflow[auth]" boto3
 
 RUN useradd --create-home --uid 1000 --user-group --shell /bin/bash fairfront
 USER 1000:1000

@@ -36,8 +36,8 @@ def check(dockerfile):
     packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
     needed = {"constraints.txt", "pyproject.toml", project["project"]["readme"]}
     assert copied(dockerfile) >= needed | {package.split("/")[0] for package in packages}, "not copied"
-    extras = re.findall(r'"\.\[(\w+)\]"', dockerfile)
-    assert extras and set(extras) <= set(project["project"]["optional-dependencies"]), "extra"
+    extras = ",".join(re.findall(r'"\.\[([\w,]+)\]"', dockerfile)).split(",")
+    assert set(extras) <= set(project["project"]["optional-dependencies"]), "extra"
 
 
 def test_the_image_is_unprivileged_quiet_and_holds_the_whole_project():
@@ -53,7 +53,7 @@ def test_the_image_is_unprivileged_quiet_and_holds_the_whole_project():
         ("RAY_AUTH_MODE=token", "RAY_AUTH_MODE=token RAY_AUTH_TOKEN=changeme", "secret"),
         ("ray_bootstrap_config.yaml", "ray_bootstrap_config.yml", "metadata"),
         ("COPY trainables", "COPY trainable", "not copied"),
-        (".[postgres]", ".[postgresql]", "extra"),
+        (".[postgres,", ".[postgresql,", "extra"),
     ],
 )
 def test_a_planted_fault_is_caught(right, wrong, complaint):
