@@ -15,25 +15,27 @@ from fairfront.record import Record
 from fairfront.spec import validate
 from tests.study import small
 
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
-@pytest.fixture(
-    params=sorted((Path(__file__).parents[1] / "fixtures").glob("format-*")), ids=lambda p: p.name
-)
+
+@pytest.fixture(params=sorted(FIXTURES.glob("format-*")), ids=lambda p: p.name)
 def stored(request, tmp_path):
     return shutil.copytree(request.param, tmp_path / "stored")
 
 
-def assert_predicts_as_it_did(model, stored):
-    expected, predicted = (
-        pd.read_csv(stored / "predictions.csv"),
-        fairfront.predict(model, stored / "data.csv"),
-    )
+def assert_predicts_as_it_did(model, stored, rows="data.csv", predictions="predictions.csv"):
+    expected, predicted = pd.read_csv(stored / predictions), fairfront.predict(model, stored / rows)
     assert predicted["prediction"].tolist() == expected["prediction"].tolist()
     np.testing.assert_allclose(predicted.iloc[:, 1:], expected.iloc[:, 1:], atol=1e-5)
 
 
 def test_a_stored_model_predicts_as_it_did(stored):
     assert_predicts_as_it_did(stored / "model", stored)
+
+
+@pytest.mark.parametrize("model", sorted(FIXTURES.glob("text-models-*/*/")), ids=lambda p: p.name)
+def test_a_stored_model_of_text_predicts_as_it_did(model):
+    assert_predicts_as_it_did(model, model.parent, "texts.txt", f"{model.name}.csv")
 
 
 def test_a_stored_study_gives_its_front_its_report_and_its_model(stored):
