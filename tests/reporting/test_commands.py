@@ -26,7 +26,7 @@ def store(results, folder):
         "space": {},
         "schema": {},
         "preprocessor": {},
-        "defaults": {"lambda_diff": 0.0, "lambda_mmd": 0.0},
+        "defaults": {"lambda_diff": 0.0, "lambda_mmd": 0.0, "eraser": "none", "layers": 2},
     }
     known = {name: getattr(results, name) for name in ("id", "data", "fingerprint", "versions")}
     record = Record.create(home_of(folder), Header(spec=spec, folder=str(folder), **known, **unused))

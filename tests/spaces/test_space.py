@@ -23,8 +23,9 @@ def random_point(space, rng):
 @pytest.mark.parametrize("preset", preset_names())
 def test_every_point_of_a_preset_is_valid_and_has_lambda_diff_only_with_an_ensemble(preset):
     space, rng = build_space(preset), random.Random(0)
+    has_difference_loss = preset != "elazar2018"
     for params in (random_point(space, rng) for _ in range(100)):
-        assert ("lambda_diff" in params) == (TrainSettings(**params).k > 1)
+        assert ("lambda_diff" in params) == (TrainSettings(**params).k > 1 and has_difference_loss)
         assert space.nearest(params) == params
 
 
