@@ -1,6 +1,7 @@
 """PostgreSQL, S3, MLflow and Ray on the hosts of a lab."""
 
 import secrets
+import shlex
 
 from fairfront.tracking.target import QUIET_ENVIRONMENT
 from tests.study.processes import wait_for
@@ -21,7 +22,10 @@ _MLFLOW_SERVER = QUIET_ENVIRONMENT | {
     "MLFLOW_AUTH_ADMIN_USERNAME": "admin",
     "MLFLOW_AUTH_ADMIN_PASSWORD": SECRETS["mlflow"],
     "MLFLOW_FLASK_SERVER_SECRET_KEY": secrets.token_hex(16),
+    "MLFLOW_AUTH_CONFIG_PATH": "auth.ini",
 }
+# Without the cache the server hashes the password for every request, which takes minutes in all.
+_MLFLOW_AUTH = "[mlflow] default_permission=READ database_uri=sqlite:///auth.db auth_cache_ttl_seconds=3600"
 # PostgreSQL refuses to run as root.
 _NOT_ROOT = ("unshare", "--map-user=1000", "--map-group=1000")
 _MAKE_BUCKET = (
@@ -48,6 +52,7 @@ class Services:
             "server -dir=s3 -ip=127.0.0.1 -master.telemetry=false -master.volumeSizeLimitMB=64 -volume.max=30"
         )
         host.start("weed", *weed.split(), "-s3", f"-s3.ip.bind={at}", "-s3.port.iceberg=0")
+        host.shell(f"printf '%s\\n' {shlex.join(_MLFLOW_AUTH.split())} > auth.ini")
         mlflow = "server --app-name basic-auth --workers 1 --backend-store-uri sqlite:///mlflow.db"
         host.start("mlflow", *mlflow.split(), "--host", at, "--allowed-hosts", f"{at}:5000")
         host.run(
