@@ -53,11 +53,7 @@ class Adversaries(nn.Module):
         hidden = activate(torch.addmm(bias.flatten(0, 1), weight.flatten(0, 1), h.T))
         hidden = hidden.view(self.shape.k, -1, len(h))
         for weight, bias in later[:-1]:
-            hidden = torch.baddbmm(bias, weight, self._dropped(hidden, generator))
+            hidden = torch.baddbmm(bias, weight, drop(hidden, self.shape.dropout, generator))
             hidden = hidden if kind == "first_only" else activate(hidden)
         weight, bias = later[-1]
-        return torch.baddbmm(bias, weight, self._dropped(hidden, generator)), hidden
-
-    def _dropped(self, hidden: Tensor, generator: torch.Generator | None) -> Tensor:
-        share = self.shape.dropout
-        return drop(hidden, share, generator) if generator is not None and share else hidden
+        return torch.baddbmm(bias, weight, drop(hidden, self.shape.dropout, generator)), hidden

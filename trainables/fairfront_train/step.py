@@ -61,7 +61,7 @@ class Stepper:
         with self._precision():
             h = network.encoder(batch.features, generator)
         h = round_to(normalize_batch(h.float(), settings.normalization), settings.rounding)
-        read = drop(h, settings.representation_dropout, generator) if settings.representation_dropout else h
+        read = drop(h, settings.representation_dropout, generator)
         loss = weighted_cross_entropy(network.head(read).T[None], batch.labels, batch.task_weights)
         losses, parts = {"task_loss": loss}, self._task_parts
         joint_gradients: Gradients = []

@@ -39,8 +39,13 @@ def initial_weights(*shape: int, inputs: int, generator: torch.Generator) -> nn.
     return nn.Parameter(torch.empty(shape).uniform_(-bound, bound, generator=generator))
 
 
-def drop(values: Tensor, share: float, generator: torch.Generator) -> Tensor:
-    """Dropout, with the share taken to the nearest 1/256: one random number then decides eight values."""
+def drop(values: Tensor, share: float, generator: torch.Generator | None) -> Tensor:
+    """Dropout, with the share taken to the nearest 1/256: one random number then decides eight values.
+
+    No generator means no dropout.
+    """
+    if generator is None or not share:
+        return values
     count, threshold = values.numel(), round(share * 256)
     words = torch.empty(-(-count // 8), dtype=torch.int64, device=values.device)
     draws = words.random_(-(2**63), None, generator=generator).view(torch.uint8)[:count].view(values.shape)

@@ -28,15 +28,11 @@ class MlpEncoder(nn.Module):
 
     def forward(self, features: Tensor, generator: torch.Generator | None = None) -> Tensor:
         activate = ACTIVATIONS[self.shape.activation]
-        values = features
-        if generator is not None and self.shape.input_dropout:
-            values = drop(values, self.shape.input_dropout, generator)
+        values = drop(features, self.shape.input_dropout, generator)
         if not self.layers:
             return values
         *hidden_layers, output_layer = self.layers
         for layer in hidden_layers:
-            values = activate(layer(values))
-            if generator is not None and self.shape.dropout:
-                values = drop(values, self.shape.dropout, generator)
+            values = drop(activate(layer(values)), self.shape.dropout, generator)
         values = output_layer(values)
         return activate(values) if self.shape.activate_output else values

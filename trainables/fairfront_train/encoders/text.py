@@ -90,7 +90,7 @@ class TextEncoder(nn.Module):
         table, ids = features[:, : -self.shape.token_columns], features[:, -self.shape.token_columns :]
         values = self.read(ids, generator)
         if table.shape[1]:
-            values = torch.cat([_dropped(table, self.shape.input_dropout, generator), values], 1)
+            values = torch.cat([drop(table, self.shape.input_dropout, generator), values], 1)
         return self.mlp(values, generator)
 
 
@@ -123,7 +123,7 @@ class LstmEncoder(TextEncoder):
         used, codes[present] = np.unique(codes[present], return_inverse=True)
         with torch.autocast(device.type, enabled=False):
             embedded = self.embedding(torch.from_numpy(used).to(device))
-            embedded = _dropped(embedded, shape.input_dropout, generator)
+            embedded = drop(embedded, shape.input_dropout, generator)
             # cuDNN is quicker to train with, but its products have too few digits for an h that is audited.
             if ids.is_cuda and torch.is_grad_enabled() and len(used):
                 states = self.torch_states(embedded, next(pack(codes, codes.size, device)), len(ids))
@@ -131,7 +131,7 @@ class LstmEncoder(TextEncoder):
                 inputs = functional.linear(embedded, rnn.weight_ih_l0, rnn.bias_ih_l0 + rnn.bias_hh_l0)
                 buckets = list(pack(codes, max(_BUCKET_VALUES // shape.text_width, 1), device))
                 states = last_states(inputs, rnn.weight_hh_l0, buckets, len(ids))
-        return _dropped(states, shape.dropout, generator) if len(shape.sizes) > 1 else states
+        return drop(states, shape.dropout, generator) if len(shape.sizes) > 1 else states
 
     def torch_states(self, embedded: Tensor, packed: Packed, rows: int) -> Tensor:
         """The last states by torch's own LSTM."""
@@ -159,8 +159,4 @@ class TransformerEncoder(TextEncoder):
         vectors = text_vectors(self.transformer, ids, self.shape.pooling)
         # Models differ widely in the size of their vectors, and table columns have unit variance.
         vectors = functional.layer_norm(vectors, vectors.shape[1:])
-        return _dropped(vectors, self.shape.input_dropout, generator)
-
-
-def _dropped(values: Tensor, share: float, generator: torch.Generator | None) -> Tensor:
-    return drop(values, share, generator) if generator is not None and share else values
+        return drop(vectors, self.shape.input_dropout, generator)
