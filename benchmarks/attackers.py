@@ -19,8 +19,8 @@ from fairfront_train.audit import Encoded, score_model
 from fairfront_train.datasets.dataset import UNKNOWN, Dataset
 from fairfront_train.datasets.load import load_data
 from fairfront_train.datasets.spec import DataSpec
-from fairfront_train.loop import Trainer
 from fairfront_train.settings import TrainSettings
+from fairfront_train.training.trainer import Trainer
 
 adversarial = partial(TrainSettings, k=3, lambda_adv=3.0, adversary_lr_ratio=5.0, adversary_steps=2, epochs=8)
 MODELS = {

@@ -16,13 +16,13 @@ from typing import Any
 
 import numpy as np
 
-from fairfront.pareto import non_dominated
-from fairfront.search_space import build_space
+from fairfront.core.pareto import non_dominated
+from fairfront.spec.space import build_space
 from fairfront_train import trial
 from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.datasets.load import load_data
 from fairfront_train.datasets.spec import DataSpec
-from fairfront_train.network import Network
+from fairfront_train.models.network import Network
 from fairfront_train.settings import TrainSettings
 
 OBJECTIVES = ("accuracy", "gap", "leakage")
@@ -74,7 +74,7 @@ def trained(dataset: Dataset, params: dict[str, Any], seed: int, kept: Path | No
 
 def opening_models(dataset: Dataset, cache: Path | None) -> list[Model]:
     models = []
-    for seed, (baseline, params) in enumerate(build_space("default").openings()):
+    for seed, (baseline, params) in enumerate(build_space("default").initial_trials()):
         kept = cache and cache / f"{seed}.safetensors"
         network, train_seconds = trained(dataset, params, seed, kept)
         scores, quick_seconds = timed(trial.score, network, dataset, "quick", seed=seed, device="cpu")

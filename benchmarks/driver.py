@@ -12,15 +12,15 @@ from statistics import median
 import psutil
 from history import empty_study, fill, outcome
 
-from fairfront.progress import Progress
-from fairfront.record import Record
-from fairfront.schedule import Schedule
+from fairfront.reporting.progress import Progress
+from fairfront.search.schedule import Schedule
+from fairfront.store.record import StudyRecord
 
 SIZES = (100, 500, 1000)
 TIMED = 15
 
 
-def one_trial(record: Record, schedule: Schedule, progress: Progress) -> list[float]:
+def one_trial(record: StudyRecord, schedule: Schedule, progress: Progress) -> list[float]:
     """The CPU seconds of each step and of all, and the seconds on the clock."""
     result, started, marks = outcome(), time.perf_counter(), [time.process_time()]
     task = schedule.start_next()

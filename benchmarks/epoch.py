@@ -20,8 +20,8 @@ import numpy as np
 import torch
 
 from fairfront_train.datasets.dataset import Dataset, Schema, Split
-from fairfront_train.loop import Trainer
 from fairfront_train.settings import TrainSettings
+from fairfront_train.training.trainer import Trainer
 
 ROWS, DEV_ROWS, INPUTS, HIDDEN, CAPACITY, BATCH = 20_000, 64, 2304, 300, 256, 1024
 LAMBDA_ADV, LAMBDA_DIFF, LR = 0.8, 1.0, 1e-3

@@ -27,12 +27,13 @@ import torch
 import yaml
 from epoch import CELLS, HERE, install_peer
 
-from fairfront.pareto import hypervolume, non_dominated
-from fairfront.record import Entry, load
-from fairfront.search_space import build_space
-from fairfront.searcher import Searcher, derived_seed
-from fairfront.spec import build_spec
-from fairfront.tasks import Outcome
+from fairfront.core.pareto import hypervolume, non_dominated
+from fairfront.core.tasks import Outcome
+from fairfront.search.searcher import Searcher, derived_seed
+from fairfront.spec.schema import build_spec
+from fairfront.spec.space import build_space
+from fairfront.store.record import load
+from fairfront.store.schema import TrialRecord
 from fairfront_train import trial
 from fairfront_train.audit.bootstrap import no_resampling
 from fairfront_train.audit.metrics import Confusion, gaps, task_metrics
@@ -169,7 +170,7 @@ def trials_needed(keys: dict, target: float, cap: int) -> dict:
         model = {part: scores(getattr(dataset, part), logits[part]) for part in logits}
         one_class = len(set(logits["dev"].argmax(1))) == 1
         history.append(
-            Entry(plan, Outcome(scores={"dev": {"metrics": model["dev"], "one_class": one_class}}))
+            TrialRecord(plan, Outcome(scores={"dev": {"metrics": model["dev"], "one_class": one_class}}))
         )
         models += [] if one_class else [model]
         volumes.append(volume_on_test(models))

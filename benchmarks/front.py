@@ -10,8 +10,8 @@ from importlib import resources
 from pathlib import Path
 
 import fairfront
-from fairfront.record import load
-from fairfront.results import near_chance
+from fairfront.core.results import near_chance
+from fairfront.store.record import load
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 SPACES = {"default": "default", "core": "core", "width-32": {"extends": "default", "width": 32}}

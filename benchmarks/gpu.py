@@ -14,13 +14,13 @@ from pathlib import Path
 
 import torch
 
-from fairfront_train.batches import Rows
-from fairfront_train.network import Architecture, Network
+from fairfront_train.models.network import Architecture, Network
 from fairfront_train.settings import TrainSettings
-from fairfront_train.step import Pace, Stepper
+from fairfront_train.training.batches import Batch
+from fairfront_train.training.step import ScheduleValues, Stepper
 
 sys.path.append(str(Path(__file__).resolve().parents[1]))
-from tests.training.plain import PlainModel
+from tests.support.plain import PlainModel
 
 ROWS, RUNS, RUN_SECONDS = 100_000, 5, 0.3
 CARD = torch.device("cuda")
@@ -35,7 +35,7 @@ CASES = {
 PATHS = ("plain loop", "stacked", "stacked, bf16")
 
 
-def make_step(path: str, inputs: int, settings: TrainSettings) -> Callable[[Rows], object]:
+def make_step(path: str, inputs: int, settings: TrainSettings) -> Callable[[Batch], object]:
     settings = replace(settings, precision="bf16" if "bf16" in path else "float32")
     architecture = Architecture.from_settings(settings, inputs=inputs, classes=2, groups=2)
     network = Network(architecture, torch.Generator().manual_seed(0)).to(CARD)
@@ -43,10 +43,10 @@ def make_step(path: str, inputs: int, settings: TrainSettings) -> Callable[[Rows
         with CARD:
             return PlainModel(network, settings).step
     step = Stepper(network, settings, groups=2).step
-    return partial(step, pace=Pace.at(settings, 0, 0.0), generator=torch.Generator(CARD))
+    return partial(step, pace=ScheduleValues.at(settings, 0, 0.0), generator=torch.Generator(CARD))
 
 
-def steps_per_second(step: Callable[[Rows], object], rows: Rows, batch_size: int) -> float:
+def steps_per_second(step: Callable[[Batch], object], rows: Batch, batch_size: int) -> float:
     def run(steps: int) -> float:
         batches = torch.randint(ROWS, (steps, batch_size), device=CARD)
         torch.cuda.synchronize()
@@ -69,7 +69,7 @@ def main() -> None:
     for name, (inputs, settings) in CASES.items():
         labels, groups = torch.randint(2, (2, ROWS), device=CARD)
         weights = torch.ones(ROWS, device=CARD)
-        rows = Rows(torch.randn(ROWS, inputs, device=CARD), labels, groups, weights, weights)
+        rows = Batch(torch.randn(ROWS, inputs, device=CARD), labels, groups, weights, weights)
         rates = [
             steps_per_second(make_step(path, inputs, settings), rows, settings.batch_size) for path in PATHS
         ]

@@ -9,29 +9,32 @@ from importlib import resources
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fairfront import definition
-from fairfront.homes import home_for
-from fairfront.record import Plan, Record
-from fairfront.search_space import build_space
-from fairfront.searcher import Searcher
-from fairfront.spec import build_spec
-from fairfront.tasks import Outcome
+from fairfront.core.tasks import Outcome
+from fairfront.search.searcher import Searcher
+from fairfront.spec.data import load_study_data
+from fairfront.spec.schema import build_spec
+from fairfront.spec.space import build_space
+from fairfront.store import definition
+from fairfront.store.backends import backend_for
+from fairfront.store.record import StudyRecord
+from fairfront.store.schema import TrialPlan
 from fairfront_spaces.parameters import Choice
-from fairfront_train.scores import METRICS, Scores
+from fairfront_train.metrics import METRICS
+from fairfront_train.scores import Scores
 
 rng = random.Random(0)
 
 
 @contextmanager
-def empty_study(trials: int, database: str | None = None, **keys: str) -> Iterator[Record]:
+def empty_study(trials: int, database: str | None = None, **keys: str) -> Iterator[StudyRecord]:
     """Of the demo's data and the default space, with its lock held."""
     adult = resources.files("fairfront") / "demo_data" / "adult.csv.gz"
     with TemporaryDirectory() as folder:
         keys |= {"label": "income", "protected": "sex", "trials": trials, "storage": folder}
         spec = build_spec(str(adult), keys)
-        home = home_for(Path(folder), database, f"benchmark-{uuid.uuid4().hex}")
-        with home.lock():
-            yield Record.create(home, definition.new_header(spec, definition.load_study_data(spec), home))
+        backend = backend_for(Path(folder), database, f"benchmark-{uuid.uuid4().hex}")
+        with backend.lock():
+            yield StudyRecord.create(backend, definition.new_metadata(spec, load_study_data(spec), backend))
 
 
 def outcome() -> Outcome:
@@ -45,12 +48,12 @@ def outcome() -> Outcome:
     return Outcome(scores={"dev": asdict(scores)}, curves=curves)
 
 
-def fill(record: Record, total: int) -> None:
+def fill(record: StudyRecord, total: int) -> None:
     space = build_space("default")
-    searcher = Searcher(space, record.header.spec["objectives"], [], seed=0, classes=2)
-    for number in range(len(record.entries()), total):
+    searcher = Searcher(space, record.metadata.spec["objectives"], [], seed=0, classes=2)
+    for number in range(len(record.trial_records()), total):
         params = space.sample(_choose)
-        record.begin(Plan(number, params), searcher.distributions(params))
+        record.begin(TrialPlan(number, params), searcher.distributions(params))
         record.finish(number, outcome())
 
 

@@ -22,9 +22,9 @@ from torch.nn import functional
 
 from fairfront_train.datasets.dataset import Dataset, Schema, Split, Tokens
 from fairfront_train.datasets.spec import DataSpec
-from fairfront_train.datasets.text_features import Texts, Words
-from fairfront_train.loop import Trainer
+from fairfront_train.datasets.text.features import Texts, Words
 from fairfront_train.settings import TrainSettings
+from fairfront_train.training.trainer import Trainer
 
 ROWS, DEV_ROWS, TIMED_EPOCHS = 1024, 16, 3
 VOCABULARY, MAX_TOKENS = 16_000, 128

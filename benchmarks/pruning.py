@@ -15,9 +15,9 @@ from statistics import fmean
 
 from recorded import BASELINES, DATA, OPENINGS, SEEDS, SHORT, Lab
 
-from fairfront import pruning
-from fairfront.pareto import non_dominated
-from fairfront.tasks import Rivals
+from fairfront.core.pareto import non_dominated
+from fairfront.core.tasks import PruningReference
+from fairfront.search import pruning
 
 COLUMNS = (
     "Data",
@@ -37,8 +37,10 @@ FRESH_SEEDS = SEEDS[2:]
 def replay(lab: Lab, trials: list) -> dict[str, float]:
     complete, spent, epochs = {}, 0.0, 0
     for number, (entry, run) in enumerate(trials):
-        chosen = [] if entry.plan.baseline else pruning.choose_rivals(complete, lab.objectives, [])
-        rivals = Rivals(objectives=lab.objectives, glances=[complete[rival].glances for rival in chosen])
+        chosen = [] if entry.plan.baseline else pruning.choose_reference_trials(complete, lab.objectives, [])
+        rivals = PruningReference(
+            objectives=lab.objectives, glances=[complete[rival].glances for rival in chosen]
+        )
         recorded, glances = {glance["epoch"]: glance for glance in run["glances"]}, []
         trained, stopped = len(run["epoch_seconds"]), False
         for epoch in pruning.rung_epochs(SHORT["epochs"]):
@@ -48,7 +50,7 @@ def replay(lab: Lab, trials: list) -> dict[str, float]:
                 continue
             glances.append(recorded[epoch]["metrics"])
             spent += recorded[epoch]["seconds"] + recorded[epoch]["build"]
-            if stopped := pruning.is_hopeless(glances, rivals):
+            if stopped := pruning.should_prune(glances, rivals):
                 trained = epoch
                 break
         spent, epochs = spent + sum(run["epoch_seconds"][:trained]), epochs + trained

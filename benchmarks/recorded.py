@@ -10,20 +10,20 @@ from pathlib import Path
 import pandas as pd
 import torch
 
-from fairfront.pareto import hypervolume
-from fairfront.pruning import rung_epochs
-from fairfront.record import Entry, Plan
-from fairfront.search_space import build_space
-from fairfront.searcher import Searcher, derived_seed
-from fairfront.spec import build_spec
-from fairfront.tasks import Outcome
+from fairfront.core.pareto import hypervolume
+from fairfront.core.tasks import Outcome
+from fairfront.search.pruning import rung_epochs
+from fairfront.search.searcher import Searcher, derived_seed
+from fairfront.spec.schema import build_spec
+from fairfront.spec.space import build_space
+from fairfront.store.schema import TrialPlan, TrialRecord
 from fairfront_spaces.space import expand
 from fairfront_train import trial
 from fairfront_train.datasets.load import load_data
 from fairfront_train.errors import Diverged
-from fairfront_train.glance import glance
-from fairfront_train.loop import Trainer
 from fairfront_train.settings import TrainSettings
+from fairfront_train.training.intermediate import intermediate_metrics
+from fairfront_train.training.trainer import Trainer
 
 # Label, attribute, and the first objective: 89% of law students pass, so there it is the balanced accuracy.
 DATA = {"adult": ("income", "sex", "accuracy"), "law_school": ("pass_bar", "race", "balanced_accuracy")}
@@ -51,12 +51,12 @@ class Lab:
         while True:
             past = [(entry.plan.params, entry.outcome.scores) for entry in history]
             suggestion = self._kept("plan", [sampler, starts, seed, past], _suggest, searcher, history)
-            plan = Plan(**suggestion["plan"])
+            plan = TrialPlan(**suggestion["plan"])
             run = self.run(plan, seed) | {"suggestion_seconds": suggestion["seconds"]}
-            history.append(Entry(plan, Outcome(**run["outcome"])))
+            history.append(TrialRecord(plan, Outcome(**run["outcome"])))
             yield history[-1], run
 
-    def run(self, plan: Plan, seed: int) -> dict:
+    def run(self, plan: TrialPlan, seed: int) -> dict:
         seed = derived_seed(seed, "train", plan.number)
         return self._kept("trial", [plan.params, seed], self._train_and_audit, plan.params, seed)
 
@@ -86,7 +86,9 @@ class Lab:
                     started = time.process_time()
                     network = trainer.network()
                     built = time.process_time()
-                    glances.append({"epoch": trainer.epoch, "metrics": glance(network, dataset)})
+                    glances.append(
+                        {"epoch": trainer.epoch, "metrics": intermediate_metrics(network, dataset)}
+                    )
                     glances[-1] |= {"build": built - started, "seconds": time.process_time() - built}
                 started = time.process_time()
             scores = trial.score(trainer.network(), dataset, "quick", seed=seed, device="cpu")
@@ -105,7 +107,7 @@ class Lab:
         return json.loads(path.read_text())
 
 
-def _suggest(searcher: Searcher, history: list[Entry]) -> dict:
+def _suggest(searcher: Searcher, history: list[TrialRecord]) -> dict:
     started = time.process_time()
     plan = searcher.plan(history)
     return {"plan": asdict(plan), "seconds": time.process_time() - started}

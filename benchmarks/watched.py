@@ -12,13 +12,14 @@ from typing import Any, Self
 import psutil
 import yaml
 
-from fairfront.homes import home_of
-from fairfront.record import Entry, Record
+from fairfront.store.backends import backend_of
+from fairfront.store.record import StudyRecord
+from fairfront.store.schema import TrialRecord
 
 _ROLES = {
     "ray::TaskRunner": "workers",
     "Trainable": "workers",
-    "fairfront.execution.tuning": "Tune",
+    "fairfront.execution.tune.process": "Tune",
     "fairfront.tracking.worker": "MLflow mirror",
 }
 
@@ -28,7 +29,7 @@ class WatchedStudy:
         folder.mkdir()
         (folder / "study.yaml").write_text(yaml.safe_dump(keys | {"out": "out"}))
         self._folder = folder
-        self.record: Record | None = None
+        self.record: StudyRecord | None = None
 
     def __enter__(self) -> Self:
         command = [sys.executable, "-m", "fairfront", "run", self._folder / "study.yaml"]
@@ -41,15 +42,15 @@ class WatchedStudy:
         self._driver.terminate()
         self._driver.wait()
 
-    def wait_for(self, trials: int, meanwhile: Callable[[], None] = lambda: None) -> list[Entry]:
+    def wait_for(self, trials: int, meanwhile: Callable[[], None] = lambda: None) -> list[TrialRecord]:
         """The first trials, once they have all ended."""
         while True:
             assert self._driver.poll() is None, (self._folder / "log").read_text()
-            self.record = self.record or Record.find(home_of(self._folder / "out"))
-            entries = self.record.entries()[:trials] if self.record else []
-            if len(entries) == trials and all(entry.outcome for entry in entries):
-                assert not [entry.outcome.failure for entry in entries if entry.outcome.failure]
-                return entries
+            self.record = self.record or StudyRecord.find(backend_of(self._folder / "out"))
+            trial_records = self.record.trial_records()[:trials] if self.record else []
+            if len(trial_records) == trials and all(entry.outcome for entry in trial_records):
+                assert not [entry.outcome.failure for entry in trial_records if entry.outcome.failure]
+                return trial_records
             meanwhile()
             time.sleep(0.5)
 

@@ -20,7 +20,7 @@ from typing import Any
 import pandas as pd
 from watched import WatchedStudy
 
-from fairfront.searcher import derived_seed
+from fairfront.search.searcher import derived_seed
 
 TRIAL_SECONDS = 3.0
 WARM_UP, TIMED = 2, 6
@@ -44,8 +44,8 @@ def bare_trial(data: str) -> Callable[[int, dict[str, Any]], None]:
     from fairfront_train import trial
     from fairfront_train.datasets.load import load_data
     from fairfront_train.datasets.spec import DataSpec
-    from fairfront_train.loop import Trainer
     from fairfront_train.settings import TrainSettings
+    from fairfront_train.training.trainer import Trainer
 
     torch.set_num_threads(1)
     threadpool_limits(1)
@@ -87,10 +87,10 @@ def measure(folder: Path, data: str, epochs: int, bare: list[ProcessPoolExecutor
         start_up = study.cpu_seconds()
         study.wait_for((WARM_UP + TIMED) * workers)
         time.sleep(0.5)
-        entries, end = study.record.entries(), study.cpu_seconds()
-    timed = entries[WARM_UP * workers : (WARM_UP + TIMED) * workers]
+        trial_records, end = study.record.trial_records(), study.cpu_seconds()
+    timed = trial_records[WARM_UP * workers : (WARM_UP + TIMED) * workers]
     # A trial begins when one ends, so each worker's time runs from a timed start to a later start.
-    following = entries[(WARM_UP + TIMED) * workers :][:workers]
+    following = trial_records[(WARM_UP + TIMED) * workers :][:workers]
     assert len(following) == workers
     spent = sum(entry.started for entry in following) - sum(entry.started for entry in timed[:workers])
     runs = [

@@ -80,7 +80,7 @@ class Space:
         wanted = self.defaults | params
         return self.sample(lambda name, domain: domain.nearest(wanted[name]))
 
-    def openings(self) -> list[tuple[str | None, Params]]:
+    def initial_trials(self) -> list[tuple[str | None, Params]]:
         """The first trials: the baselines with their names, then the distinct starting points."""
         trials: list[tuple[str | None, Params]] = []
         for baseline, settings in self.baselines.items():

@@ -3,23 +3,23 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from fairfront.version import __version__ as __version__
+
 if TYPE_CHECKING:
-    from fairfront.choosing import export
+    from fairfront.api.audit import Audit, audit
+    from fairfront.api.data import init, inspect
+    from fairfront.api.export import export
+    from fairfront.api.models import encode, load_model, predict
+    from fairfront.api.queries import Study, front, load, status, trials
+    from fairfront.api.remote import list_studies, logs, stop, submit
+    from fairfront.api.reports import compare, report
+    from fairfront.api.reproduction import reproduce
+    from fairfront.api.studies import demo, resume, run
+    from fairfront.api.tracking import sync, ui
     from fairfront.errors import StudyError
-    from fairfront.inspection import init, inspect
-    from fairfront.models import encode, load_model, predict
-    from fairfront.queries import Study, front, load, status, trials
-    from fairfront.reporting.api import compare, report
     from fairfront.reporting.comparison import Comparison
-    from fairfront.reproduction.api import reproduce
-    from fairfront.service.client import list_studies, logs, stop, submit
-    from fairfront.studies import demo, resume, run
-    from fairfront.tracking import sync, ui
-    from fairfront.vector_audit import Audit, audit
     from fairfront_train.bundle import Model
     from fairfront_train.errors import InputError
-
-__version__ = "0.1.0"
 
 __all__ = [
     "Audit",
@@ -54,26 +54,26 @@ __all__ = [
 ]
 
 # Loaded on first use, so that `--help` is instant and an exported model needs no study library.
-_HOMES = {
-    "fairfront.choosing": ("export",),
+_MODULES = {
+    "fairfront.api.export": ("export",),
     "fairfront.errors": ("StudyError",),
-    "fairfront.inspection": ("init", "inspect"),
-    "fairfront.models": ("encode", "load_model", "predict"),
-    "fairfront.queries": ("Study", "front", "load", "status", "trials"),
-    "fairfront.reporting.api": ("compare", "report"),
+    "fairfront.api.data": ("init", "inspect"),
+    "fairfront.api.models": ("encode", "load_model", "predict"),
+    "fairfront.api.queries": ("Study", "front", "load", "status", "trials"),
+    "fairfront.api.reports": ("compare", "report"),
     "fairfront.reporting.comparison": ("Comparison",),
-    "fairfront.reproduction.api": ("reproduce",),
-    "fairfront.service.client": ("list_studies", "logs", "stop", "submit"),
-    "fairfront.studies": ("demo", "resume", "run"),
-    "fairfront.tracking": ("sync", "ui"),
-    "fairfront.vector_audit": ("Audit", "audit"),
+    "fairfront.api.reproduction": ("reproduce",),
+    "fairfront.api.remote": ("list_studies", "logs", "stop", "submit"),
+    "fairfront.api.studies": ("demo", "resume", "run"),
+    "fairfront.api.tracking": ("sync", "ui"),
+    "fairfront.api.audit": ("Audit", "audit"),
     "fairfront_train.bundle": ("Model",),
     "fairfront_train.errors": ("InputError",),
 }
 
 
 def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
+    for module, names in _MODULES.items():
         if name in names:
             return getattr(import_module(module), name)
     raise AttributeError(f"module 'fairfront' has no attribute {name!r}")

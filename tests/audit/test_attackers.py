@@ -9,16 +9,17 @@ from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
-from fairfront_train.audit import kernels, mlp, sampling, views
-from fairfront_train.audit.linear import _cross_entropy, linear_svc, logistic
-from fairfront_train.audit.networks import Networks, Optimizer
-from fairfront_train.audit.task import Task
+from fairfront_train.audit import sampling, views
+from fairfront_train.audit.attackers import kernels, mlp
+from fairfront_train.audit.attackers.linear import _cross_entropy, linear_svc, logistic
+from fairfront_train.audit.attackers.networks import Networks, Optimizer
+from fairfront_train.audit.problem import AttackProblem
 
 
 @pytest.fixture(autouse=True)
 def several_blocks(monkeypatch):
-    monkeypatch.setattr("fairfront_train.audit.task._BLOCK_VALUES", 1)
-    monkeypatch.setattr("fairfront_train.audit.task._LEAST_BLOCK_ROWS", 250)
+    monkeypatch.setattr("fairfront_train.audit.problem._BLOCK_VALUES", 1)
+    monkeypatch.setattr("fairfront_train.audit.problem._LEAST_BLOCK_ROWS", 250)
 
 
 def task_of(group_count):
@@ -27,7 +28,7 @@ def task_of(group_count):
     x = rng.normal(size=(600, 6)) + np.eye(6)[groups]
     x = (x @ rng.normal(size=(6, 6)) + 1).astype(np.float32)
     weights = 1 / np.bincount(groups)[groups] / group_count
-    return Task(x, groups, weights[None], np.arange(600), group_count, rng, "cpu")
+    return AttackProblem(x, groups, weights[None], np.arange(600), group_count, rng, "cpu")
 
 
 @pytest.mark.parametrize("group_count", [2, 3])
@@ -198,7 +199,7 @@ def test_whitening_keeps_exactly_the_directions_that_vary(monkeypatch, most_colu
 def test_folds_keep_persons_whole_and_spread_each_stratum():
     persons = np.random.default_rng(0).permutation(np.repeat(np.arange(60) * 7, 3))
     rare = persons < 21
-    folds = sampling.deal_folds(rare.astype(int), persons, 3, np.random.default_rng(0))
+    folds = sampling.stratified_group_folds(rare.astype(int), persons, 3, np.random.default_rng(0))
     assert len(set(zip(persons, folds, strict=True))) == 60
     assert np.bincount(folds[rare]).tolist() == [3, 3, 3]
 
@@ -206,6 +207,6 @@ def test_folds_keep_persons_whole_and_spread_each_stratum():
 def test_thinning_spares_the_small_groups(monkeypatch):
     monkeypatch.setattr(sampling, "MOST_ROWS", 100)
     groups = np.repeat([0, 1, -1], [900, 20, 50])
-    rows = sampling.Rows.known(np.arange(970.0)[:, None], groups, groups * 0, None, seed=0)
+    rows = sampling.AttackRows.known(np.arange(970.0)[:, None], groups, groups * 0, None, seed=0)
     assert np.bincount(rows.groups).tolist() == [80, 20]
     assert rows.x[:, 0].tolist() == rows.positions.tolist()

@@ -8,8 +8,8 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from fairfront.api.audit import audit
 from fairfront.cli.audit import audit as command
-from fairfront.vector_audit import audit
 from fairfront_train.errors import InputError
 
 ROWS = 300

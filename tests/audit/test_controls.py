@@ -10,10 +10,10 @@ from fairfront_train.audit import reference_lines, suites
 from fairfront_train.audit.attack import Attack
 from fairfront_train.audit.bootstrap import resampling
 from fairfront_train.audit.leakage import leakage
-from fairfront_train.audit.sampling import Rows
+from fairfront_train.audit.sampling import AttackRows
 from fairfront_train.datasets.dataset import Dataset
-from fairfront_train.scores import REFERENCES
-from tests.audit.made_up import encoded, planted, schema_of, score
+from fairfront_train.metrics import REFERENCES
+from tests.support.representations import encoded, planted, schema_of, score
 
 
 def shifted(x, groups):
@@ -86,7 +86,7 @@ def test_cross_fitted_attackers_raise_few_false_alarms():
     attackers, alarms = [a for a in suites.REPRESENTATION if a.kind == "linear"], 0
     for seed in range(60):
         parts = zip(("train", "dev"), planted(lambda x, _: x, (200, 300), seed=seed), strict=True)
-        rows = {name: Rows.known(p.h, p.split.groups, p.split.labels, None, seed) for name, p in parts}
+        rows = {name: AttackRows.known(p.h, p.split.groups, p.split.labels, None, seed) for name, p in parts}
         guesses = Attack(rows, group_count=2, seed=seed, device="cpu").run(attackers, "full")["dev"]
         weights = resampling(rows["dev"].persons, np.random.default_rng(seed))
         alarms += leakage(guesses, rows["dev"].groups, weights).estimate().interval[0] > 0.5

@@ -15,7 +15,7 @@ from sklearn import metrics as outside
 from fairfront_train.audit.bootstrap import no_resampling, resampling, strongest
 from fairfront_train.audit.metrics import Confusion, by_group, gaps, task_metrics
 from fairfront_train.datasets.dataset import UNKNOWN
-from tests.audit.made_up import schema_of
+from tests.support.representations import schema_of
 
 
 def measure(labels, logits, groups, schema, weights=None):

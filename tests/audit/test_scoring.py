@@ -8,8 +8,8 @@ import torch
 from fairfront_train.audit import sampling, scoring
 from fairfront_train.datasets.dataset import UNKNOWN
 from fairfront_train.errors import Diverged, InputError
-from fairfront_train.scores import ADVERSARY_METRICS, BINARY_METRICS, METRICS
-from tests.audit.made_up import encoded, planted, schema_of, score
+from fairfront_train.metrics import ADVERSARY_METRICS, BINARY_METRICS, METRICS
+from tests.support.representations import encoded, planted, schema_of, score
 
 
 def leaky(x, groups):

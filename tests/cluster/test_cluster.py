@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 import fairfront
-from tests.cluster.lab import Lab
-from tests.cluster.services import SECRETS, TOKEN, Services
-from tests.study import small
-from tests.study.processes import wait_for
+from tests.support import small
+from tests.support.cluster_lab import Lab
+from tests.support.processes import wait_for
+from tests.support.services import SECRETS, TOKEN, Services
 
 TRIALS = 20
 NAME = "hiring; $(touch x) 'a'"

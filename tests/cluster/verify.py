@@ -9,9 +9,9 @@ import optuna
 import pytest
 
 from fairfront import StudyError
-from fairfront.homes import home_for
-from fairfront.record import Record
-from tests.tracking.checks import assert_mirrors_finished
+from fairfront.store.backends import backend_for
+from fairfront.store.record import StudyRecord
+from tests.support.mirror import assert_mirrors_finished
 
 name, wanted, *secrets = sys.argv[1:]
 url = os.environ["FAIRFRONT_DATABASE"]
@@ -20,16 +20,16 @@ found = [(trial.user_attrs["plan"]["number"], trial.state.name) for trial in stu
 assert found == [(number, "COMPLETE") for number in range(int(wanted))], found
 
 folder = Path.home() / "pointer"
-home = home_for(folder, None, name)
-assert not home.is_driven()
-with home.lock():
-    other = Record.open(folder).home
-    assert other.is_driven()
+backend = backend_for(folder, None, name)
+assert not backend.is_locked()
+with backend.lock():
+    other = StudyRecord.open(folder).backend
+    assert other.is_locked()
     with pytest.raises(StudyError, match=r"already being run by \S+ on \S+, process \d+"), other.lock():
         pass
 
 runs = assert_mirrors_finished(folder, os.environ["MLFLOW_TRACKING_URI"])
-assert Record.open(folder).storage.root.names("checkpoints") == []
+assert StudyRecord.open(folder).storage.root.names("checkpoints") == []
 saved = json.dumps([study.user_attrs, [run.to_dictionary() for run in runs]], default=str)
 saved += (folder / "database.json").read_text()
 assert not [secret for secret in secrets if secret in saved]

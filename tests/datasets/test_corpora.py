@@ -7,20 +7,20 @@ import zipfile
 import numpy as np
 import pytest
 
-from fairfront.inspection import init, inspect
-from fairfront.service.client import _ship_data
-from fairfront.spec import build_spec
-from fairfront_train.datasets import twitteraae
-from fairfront_train.datasets.annotations import read_with_roles
-from fairfront_train.datasets.corpora import CELLS, recognise
+from fairfront.api.data import init, inspect
+from fairfront.remote.client import ship_data
+from fairfront.spec.schema import build_spec
+from fairfront_train.datasets.cells.table import Request
+from fairfront_train.datasets.corpora import twitteraae
+from fairfront_train.datasets.corpora.layouts import CELLS, recognise
+from fairfront_train.datasets.corpora.token_ids import as_words, read_token_ids, read_vocabulary
+from fairfront_train.datasets.labels.annotations import read_with_roles
+from fairfront_train.datasets.labels.rows import assign_rows
 from fairfront_train.datasets.load import load_data
 from fairfront_train.datasets.reading import read_table
-from fairfront_train.datasets.rows import assign_rows
-from fairfront_train.datasets.splits import DEV, TEST, TRAIN
-from fairfront_train.datasets.table import Request
-from fairfront_train.datasets.token_ids import as_words, read_token_ids, read_vocabulary
+from fairfront_train.datasets.splitting.splits import DEV, TEST, TRAIN
 from fairfront_train.errors import InputError
-from tests.datasets.tables import people, write
+from tests.support.tables import people, write
 
 
 def token_folder(folder, lines=176):
@@ -191,7 +191,7 @@ def test_a_submitted_folder_is_the_same_data_on_the_head(tmp_path, make):
 
     folder = make(tmp_path / "mention_race")
     write(folder / "notes.txt", "not data")
-    sources, _ = _ship_data(Head(), build_spec(folder, {}))
+    sources, _ = ship_data(Head(), build_spec(folder, {}))
     assert inspect(tmp_path / "head" / sources["data"]) == inspect(folder)
     assert not list((tmp_path / "head").rglob("notes.txt"))
 

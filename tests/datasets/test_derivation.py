@@ -4,12 +4,12 @@ from itertools import product
 import pandas as pd
 import pytest
 
-from fairfront.inspection import inspect
-from fairfront_train.datasets.annotations import read_with_roles
+from fairfront.api.data import inspect
+from fairfront_train.datasets.corpora.tweets import _SENTIMENT, derive, without_label
+from fairfront_train.datasets.labels.annotations import read_with_roles
 from fairfront_train.datasets.preprocessor import Preprocessor
-from fairfront_train.datasets.tweets import _SENTIMENT, derive, without_label
 from fairfront_train.errors import InputError
-from tests.datasets.tables import cycle, load_frame, spec_for
+from tests.support.tables import cycle, load_frame, spec_for
 
 
 @pytest.mark.parametrize(

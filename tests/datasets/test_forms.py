@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fairfront_train.datasets.cells.table import Request
 from fairfront_train.datasets.reading import read_table
-from fairfront_train.datasets.table import Request
 from fairfront_train.errors import InputError
-from tests.datasets.tables import assert_same_study, cycle, load, load_frame, people, warning, write
+from tests.support.tables import assert_same_study, cycle, load, load_frame, people, warning, write
 
 AWKWARD = ["NA", "None", "São Tomé", "a, b", 'say "hi"', "x;y", "two\nlines", "it's", "€", "# 1", "a|b"]
 # The pairs of decimal mark and thousands separator.

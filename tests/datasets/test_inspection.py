@@ -5,11 +5,12 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from fairfront.api.data import init, inspect
 from fairfront.cli.data import COMMANDS
-from fairfront.inspection import describe, init, inspect
-from fairfront.spec import build_spec, json_schema
+from fairfront.reporting.data_summary import describe
+from fairfront.spec.schema import build_spec, json_schema
 from fairfront_train.errors import InputError
-from tests.datasets.tables import cycle, people, write
+from tests.support.tables import cycle, people, write
 
 ROLES = {"label": "hired", "protected": "sex"}
 

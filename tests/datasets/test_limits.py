@@ -6,7 +6,7 @@ import pytest
 
 from fairfront_train.datasets import limits
 from fairfront_train.errors import InputError
-from tests.datasets.tables import load, people, write
+from tests.support.tables import load, people, write
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 
 from fairfront_train.datasets.preprocessor import Preprocessor
 from fairfront_train.errors import InputError
-from tests.datasets.tables import cycle, load, load_frame, people, write
+from tests.support.tables import cycle, load, load_frame, people, write
 
 
 def saved(loaded):

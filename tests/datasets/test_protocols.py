@@ -2,13 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairfront.inspection import describe, inspect
-from fairfront.spec import build_spec
-from fairfront_train.datasets.annotations import read_with_roles
-from fairfront_train.datasets.rows import assign_rows
-from fairfront_train.datasets.splits import DEV, TEST, TRAIN
+from fairfront.api.data import inspect
+from fairfront.reporting.data_summary import describe
+from fairfront.spec.schema import build_spec
+from fairfront_train.datasets.labels.annotations import read_with_roles
+from fairfront_train.datasets.labels.rows import assign_rows
+from fairfront_train.datasets.splitting.splits import DEV, TEST, TRAIN
 from fairfront_train.errors import InputError
-from tests.datasets.tables import load_frame, spec_for, warning
+from tests.support.tables import load_frame, spec_for, warning
 
 
 def cells(sizes, seed=0):

@@ -5,9 +5,9 @@ from importlib.resources import files
 import pandas as pd
 import pytest
 
-from fairfront_train.datasets.token_ids import read_token_ids, read_vocabulary
+from fairfront_train.datasets.corpora.token_ids import read_token_ids, read_vocabulary
 from fairfront_train.errors import InputError
-from tests.datasets.tables import assert_same_study, load, load_frame, write
+from tests.support.tables import assert_same_study, load, load_frame, write
 
 DEMO = files("fairfront") / "demo_data" / "adult.csv.gz"
 ADULT = {"label": "income", "protected": "sex"}

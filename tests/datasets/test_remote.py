@@ -10,7 +10,7 @@ from urllib.error import URLError
 import pytest
 
 from fairfront_train.errors import InputError
-from tests.datasets.tables import assert_same_study, load, load_frame, people, write
+from tests.support.tables import assert_same_study, load, load_frame, people, write
 
 
 @pytest.fixture

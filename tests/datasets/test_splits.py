@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from fairfront_train.datasets.dataset import UNKNOWN
-from fairfront_train.datasets.splits import DEV, TEST, TRAIN, carve
+from fairfront_train.datasets.splitting.splits import DEV, TEST, TRAIN, stratified_group_split
 from fairfront_train.errors import InputError
-from tests.datasets.tables import assert_same_study, cycle, load, load_frame, people, warning, write
+from tests.support.tables import assert_same_study, cycle, load, load_frame, people, warning, write
 
 SHARES = {DEV: 0.15, TEST: 0.15}
 PARTS = ["train"] * 80 + ["dev"] * 20 + ["test"] * 20
@@ -17,7 +17,7 @@ PARTS = ["train"] * 80 + ["dev"] * 20 + ["test"] * 20
 def test_every_cell_is_split_in_proportion(seed):
     random = np.random.default_rng(seed)
     cells = random.choice(12, 2000, p=random.dirichlet(np.full(12, 0.4)))
-    splits = carve(cells, None, SHARES, seed)
+    splits = stratified_group_split(cells, None, SHARES, seed)
     for cell in np.unique(cells):
         counts = np.bincount(splits[cells == cell], minlength=3)
         assert counts[TRAIN] > 0
@@ -29,7 +29,7 @@ def test_every_cell_is_split_in_proportion(seed):
 def test_a_person_stays_in_one_split(seed):
     random = np.random.default_rng(seed)
     persons = random.zipf(1.3, 3000) % 600
-    splits = carve(random.integers(2, size=3000) * 2 + persons % 2, persons, SHARES, seed)
+    splits = stratified_group_split(random.integers(2, size=3000) * 2 + persons % 2, persons, SHARES, seed)
     assert pd.Series(splits).groupby(persons).nunique().max() == 1
     assert np.abs(np.bincount(splits) / 3000 - [0.7, 0.15, 0.15]).max() < 0.07
 

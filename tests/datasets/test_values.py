@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairfront_train.datasets.quantities import Notation, read_dates, read_numbers
+from fairfront_train.datasets.cells.quantities import Notation, read_dates, read_numbers
+from fairfront_train.datasets.cells.table import from_frame
 from fairfront_train.datasets.spec import ReadOptions
-from fairfront_train.datasets.table import from_frame
 from fairfront_train.errors import InputError
-from tests.datasets.tables import cycle, load, load_frame, people, warning, write
+from tests.support.tables import cycle, load, load_frame, people, warning, write
 
 NAN = float("nan")
 

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairfront_train.datasets.annotations import read_annotations
 from fairfront_train.datasets.dataset import UNKNOWN
+from fairfront_train.datasets.labels.annotations import read_annotations
 from fairfront_train.datasets.memory import snapshot
-from fairfront_train.datasets.vectors import read_vectors
+from fairfront_train.datasets.readers.vectors import read_vectors
 from fairfront_train.errors import InputError
-from tests.datasets.tables import assert_same_study, cycle, load, load_frame, people, warning, write
+from tests.support.tables import assert_same_study, cycle, load, load_frame, people, warning, write
 
 MATRIX = np.random.default_rng(0).normal(size=(120, 6)).astype(np.float32)
 LABELS = {name: people()[name].to_numpy(str) for name in ("hired", "sex")}

@@ -1,5 +1,5 @@
 import os
 
-from tests.deploy.files import QUIET_RAY
+from tests.support.deploy_files import QUIET_RAY
 
 os.environ.update(QUIET_RAY)

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.deploy.files import ROOT, SECRET_NAME, check_node, parse, planted, program, read
+from tests.support.deploy_files import ROOT, SECRET_NAME, check_node, parse, planted, program, read
 
 SECRETS = {
     name: secrets.token_hex(16)

@@ -3,7 +3,7 @@ import tomllib
 
 import pytest
 
-from tests.deploy.files import (
+from tests.support.deploy_files import (
     NODE_SETTINGS,
     ROOT,
     SECRET_NAME,

@@ -6,7 +6,7 @@ from importlib.metadata import version
 import pytest
 import yaml
 
-from tests.deploy.files import SECRET_NAME, check_node, parse, planted, read
+from tests.support.deploy_files import SECRET_NAME, check_node, parse, planted, read
 
 MANIFESTS = pytest.mark.parametrize("name", ["kuberay/cluster.yaml", "kuberay/job.yaml"])
 

@@ -5,7 +5,7 @@ import pytest
 import yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
 
-from tests.deploy.files import SECRET_NAME, check_node, parse, planted, read
+from tests.support.deploy_files import SECRET_NAME, check_node, parse, planted, read
 
 
 def start_options(commands):

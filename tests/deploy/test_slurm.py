@@ -13,9 +13,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.deploy.files import QUIET_MLFLOW, QUIET_RAY, ROOT, parse, planted, program, read
+from tests.support.deploy_files import QUIET_MLFLOW, QUIET_RAY, ROOT, parse, planted, program, read
 
-STAND_IN = Path(__file__).with_name("stand_in.py")
+STAND_IN = Path(__file__).parents[1] / "support" / "stand_in.py"
 SPEC, OUT = "my study.yaml", "$(out) *"
 PATIENCE_SECONDS = 120
 

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from fairfront_train.audit import score_model
-from fairfront_train.audit.mlp import mlp
-from fairfront_train.audit.task import Task
-from tests.audit.made_up import planted, schema_of
+from fairfront_train.audit.attackers.mlp import mlp
+from fairfront_train.audit.problem import AttackProblem
+from tests.support.representations import planted, schema_of
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -26,7 +26,9 @@ def test_networks_follow_the_cpu(width, orthogonal):
     weights = np.stack([np.arange(900) % 3 != fold for fold in range(3)]) / 600
 
     def scores(device):
-        task = Task(part.h, part.split.groups, weights, np.arange(900), 2, np.random.default_rng(0), device)
+        task = AttackProblem(
+            part.h, part.split.groups, weights, np.arange(900), 2, np.random.default_rng(0), device
+        )
         # Few steps, since each ReLU that rounding tips sends the two runs further apart.
         predict = mlp(task, hidden=(16, 16, 16), steps=8, batch=64, orthogonal=orthogonal)
         return np.stack([predict(fit, part.h) for fit in range(3)])

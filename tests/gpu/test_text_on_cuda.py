@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from fairfront_train.encoders import transformer
-from fairfront_train.encoders.frozen import FrozenEncoder
-from fairfront_train.encoders.model_files import find_model
-from fairfront_train.network import Network
-from tests.text.made_up import SMALL, pretrained_from, save_tiny_model, token_dataset
-from tests.training.synthetic import finish, reloaded, start
+from fairfront_train.datasets.text import transformer
+from fairfront_train.datasets.text.frozen import FrozenEncoder
+from fairfront_train.datasets.text.model_files import find_model
+from fairfront_train.models.network import Network
+from tests.support.datasets import finish, reloaded, start
+from tests.support.text_models import SMALL, pretrained_from, save_tiny_model, token_dataset
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 

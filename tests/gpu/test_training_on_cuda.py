@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from fairfront_train.batches import load_rows
-from fairfront_train.network import Network
+from fairfront_train.models.network import Network
 from fairfront_train.settings import TrainSettings
-from fairfront_train.step import Pace, Stepper
-from tests.training.synthetic import ELAZAR, EVERYTHING, SMALL, finish, make_dataset, reloaded, start
+from fairfront_train.training.batches import load_rows
+from fairfront_train.training.step import ScheduleValues, Stepper
+from tests.support.datasets import ELAZAR, EVERYTHING, SMALL, finish, make_dataset, reloaded, start
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -80,7 +80,7 @@ def test_no_step_waits_for_the_host(normalization):
     batch, generator = load_rows(DATA.train, "none", torch.device("cuda")), torch.Generator("cuda")
     torch.cuda.set_sync_debug_mode("error")
     try:
-        losses = stepper.step(batch, Pace(0.01, 1.0, 1.0), generator)
+        losses = stepper.step(batch, ScheduleValues(0.01, 1.0, 1.0), generator)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert all(loss.isfinite() for loss in losses.values())

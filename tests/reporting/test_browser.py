@@ -6,8 +6,8 @@ import pytest
 from fairfront.reporting.comparison import Comparison
 from fairfront.reporting.display import percent, retrained_spread
 from fairfront.reporting.page import write_report
-from tests.reporting.browser import chromium, new_page, plotted, point_on_screen, watching
-from tests.reporting.synthetic import HOSTILE, synthetic_results
+from tests.support.browser import chromium, new_page, plotted, point_on_screen, watching
+from tests.support.results import HOSTILE, synthetic_results
 
 
 @pytest.fixture(scope="module")

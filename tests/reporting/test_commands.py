@@ -10,13 +10,14 @@ import pytest
 from optuna.distributions import IntDistribution
 from typer.testing import CliRunner
 
+from fairfront.api.reports import compare, report
 from fairfront.cli import build_app
-from fairfront.homes import home_of
-from fairfront.record import Header, Plan, Record, load
-from fairfront.reporting.api import compare, report
-from fairfront.tasks import Outcome
+from fairfront.core.tasks import Outcome
+from fairfront.store.backends import backend_of
+from fairfront.store.record import StudyRecord, load
+from fairfront.store.schema import StudyMetadata, TrialPlan
 from fairfront_train.errors import InputError
-from tests.reporting.synthetic import synthetic_results
+from tests.support.results import synthetic_results
 
 
 def store(results, folder):
@@ -29,9 +30,11 @@ def store(results, folder):
         "defaults": {"lambda_diff": 0.0, "lambda_mmd": 0.0, "eraser": "none", "layers": 2},
     }
     known = {name: getattr(results, name) for name in ("id", "data", "fingerprint", "versions")}
-    record = Record.create(home_of(folder), Header(spec=spec, folder=str(folder), **known, **unused))
+    record = StudyRecord.create(
+        backend_of(folder), StudyMetadata(spec=spec, folder=str(folder), **known, **unused)
+    )
     for trial in results.usable:
-        record.begin(Plan(trial.number, trial.params, trial.baseline), {"k": IntDistribution(0, 5)})
+        record.begin(TrialPlan(trial.number, trial.params, trial.baseline), {"k": IntDistribution(0, 5)})
         record.finish(trial.number, Outcome({"dev": asdict(trial.dev_scores)}, trial.curves))
     return folder
 

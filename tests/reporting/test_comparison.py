@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 from optuna._hypervolume import compute_hypervolume
 
-from fairfront.pareto import costs
+from fairfront.core.pareto import costs
 from fairfront.reporting.comparison import Comparison
 from fairfront_train.errors import InputError
-from tests.reporting.synthetic import synthetic_results
+from tests.support.results import synthetic_results
 
 FIRST = synthetic_results(12)
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 from scipy.stats import kruskal
 
+from fairfront.core.results import Trial
 from fairfront.reporting.effects import binned, importances, knob_medians, rank_effect
-from fairfront.results import Trial
 from fairfront_train.scores import Scores
 
 

@@ -8,7 +8,7 @@ from matplotlib.text import Text
 
 from fairfront.reporting.comparison import Comparison
 from fairfront.reporting.figures import comparison_figure, front_figure, save_figure, study_figures
-from tests.reporting.synthetic import HOSTILE, synthetic_results
+from tests.support.results import HOSTILE, synthetic_results
 
 
 def drawn_points(axes):

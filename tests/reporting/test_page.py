@@ -9,7 +9,7 @@ import pytest
 
 from fairfront.reporting.page import render_report, write_report
 from fairfront.reporting.payload import report_payload
-from tests.reporting.synthetic import synthetic_results
+from tests.support.results import synthetic_results
 
 
 def with_trials(results, change):

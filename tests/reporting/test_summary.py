@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
+from fairfront.core.results import NO_ADVERSARY, Trial
 from fairfront.reporting.summary import contrasts, summary_sentences
-from fairfront.results import NO_ADVERSARY, Trial
 from fairfront_train.scores import Scores
-from tests.reporting.synthetic import synthetic_results
+from tests.support.results import synthetic_results
 
 
 def scores(accuracy, gap, leakage, suite="full", **more):

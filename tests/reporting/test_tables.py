@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from fairfront.reporting import tables
-from fairfront.terminal import printable
-from tests.reporting.synthetic import HOSTILE, synthetic_results
+from fairfront.system.terminal import printable
+from tests.support.results import HOSTILE, synthetic_results
 
 SIGNS = [*"=+-@;,\"'\t\r\n \\`*_[](){}<>|~#!&$%^.:/1aé\x1b", "&amp;", "www.", "http://", "---"]
 awkward_text = st.lists(st.sampled_from(SIGNS), max_size=8).map("".join)

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from fairfront import studies
+from fairfront.execution import runner
+from fairfront.execution.worker import Worker
 from fairfront.reproduction import findings
 from fairfront.reproduction.budgets import BUDGETS
-from fairfront.schedule import Schedule
-from fairfront.work import Worker
-from fairfront_train import probe
+from fairfront.search.schedule import Schedule
 from fairfront_train.audit import suites
+from fairfront_train.training import probe
 
 TINY = {
     ("han2021", "small"): {
@@ -49,7 +49,7 @@ def tiny():
             save_figure(figure, path)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(studies, "drive", drive_here)
+        patch.setattr(runner, "drive", drive_here)
         for key, changes in TINY.items():
             patch.setitem(BUDGETS, key, replace(BUDGETS[key], **changes))
         patch.setattr(probe, "_PATIENCE", 1)

@@ -13,7 +13,7 @@ from fairfront_train.analyses.consistency import agreement, frequency_test
 from fairfront_train.analyses.rows import unseen_and_seen, within_train
 from fairfront_train.analyses.swap import with_embeddings_of
 from fairfront_train.datasets.dataset import UNKNOWN, Dataset, Schema, Split, Tokens
-from fairfront_train.network import Architecture, Network
+from fairfront_train.models.network import Architecture, Network
 from fairfront_train.settings import TrainSettings
 
 TOKENS = Tokens(columns=1, vocabulary=4)

@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 
 import fairfront
-from fairfront.record import load
+from fairfront.execution.worker import Worker
 from fairfront.reproduction.elazar_tables import has_published_figures
-from fairfront.spec import build_spec
-from fairfront.work import Worker
+from fairfront.spec.schema import build_spec
+from fairfront.store.record import load
 from fairfront_train.analyses.attackers import MlpAttacker
-from tests.text.made_up import save_tiny_model
+from tests.support.text_models import save_tiny_model
 
 HOSTILE = r"=1+1 | <b>\input{x} 100%"
 KEYS = {"label": "mood", "protected": "town", "text": "post", "seeds": 1, "quiet": True}

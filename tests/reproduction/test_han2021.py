@@ -9,12 +9,12 @@ from typer.testing import CliRunner
 
 import fairfront
 from fairfront.cli import build_app
-from fairfront.record import Record, load
+from fairfront.core.tasks import Outcome, task_key
+from fairfront.execution.worker import Worker
 from fairfront.reproduction import han2021
-from fairfront.tasks import Outcome, task_key
-from fairfront.work import Worker
-from fairfront_train.network import Network
-from tests.study import small
+from fairfront.store.record import StudyRecord, load
+from fairfront_train.models.network import Network
+from tests.support import small
 
 METHODS = [
     "Random",
@@ -79,7 +79,7 @@ def test_the_table_has_each_methods_test_figures_over_seeds_beside_the_papers(do
 
 def test_output_leakage_is_a_linear_svm_on_the_logits(done):
     _, out, tables = done
-    record, scores = Record.open(out), []
+    record, scores = StudyRecord.open(out), []
     dataset = small.worker_for(record).dataset
     for trial in runs(out, "no adversary"):
         network = Network.from_bytes(record.storage.load_model(trial.number))
@@ -129,7 +129,7 @@ def test_a_killed_and_moved_reproduction_resumes_and_takes_more_seeds(done, tmp_
 def test_a_failed_run_is_left_out_and_named_until_it_is_retried(done, tmp_path):
     out = shutil.copytree(done[1], tmp_path / "out")
     standard = runs(out, "no adversary")
-    Record.open(out).set_check(task_key("audit", standard[1].number), Outcome(failure="Out of memory."))
+    StudyRecord.open(out).set_check(task_key("audit", standard[1].number), Outcome(failure="Out of memory."))
     table = fairfront.reproduce("han2021", done[0], out=out, quiet=True)["table"].set_index("method")
     assert table.loc["Standard", "seeds"] == 1
     assert table.loc["Standard", "accuracy_mean"] == standard[0].test["accuracy"]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fairfront.search_space import build_space
+from fairfront.spec.space import build_space
 from fairfront_spaces.parameters import Choice, Range
 from fairfront_spaces.space import preset_names
 from fairfront_train.errors import InputError
@@ -31,17 +31,17 @@ def test_every_point_of_a_preset_is_valid_and_has_lambda_diff_only_with_an_ensem
 
 @pytest.mark.parametrize("space", ["core", "default", {"lr": [0.1, 0.2]}])
 def test_the_first_trials_are_the_four_baselines(space):
-    first = [(name, TrainSettings(**params)) for name, params in build_space(space).openings()[:4]]
+    first = [(name, TrainSettings(**params)) for name, params in build_space(space).initial_trials()[:4]]
     assert [name for name, _ in first] == ["no adversary", "single adversary", "ensemble", "diverse ensemble"]
     assert [(s.k, s.lambda_diff > 0) for _, s in first] == [(0, False), (1, False), (3, False), (3, True)]
 
 
 def test_a_fixed_value_binds_baselines_and_starts_but_leaves_each_baseline_its_method():
     space = build_space({"extends": "core", "width": 32, "k": 2, "starts": [{"width": 2, "lambda_adv": 99}]})
-    openings = [params for _, params in space.openings()]
-    assert {params["width"] for params in openings} == {32}
-    assert [params["k"] for params in openings] == [0, 1, 3, 3, 2]
-    assert openings[-1]["lambda_adv"] == space.parameters["lambda_adv"].domain.high
+    initial_trials = [params for _, params in space.initial_trials()]
+    assert {params["width"] for params in initial_trials} == {32}
+    assert [params["k"] for params in initial_trials] == [0, 1, 3, 3, 2]
+    assert initial_trials[-1]["lambda_adv"] == space.parameters["lambda_adv"].domain.high
 
 
 def test_whole_bounds_give_a_real_range_for_a_real_setting():

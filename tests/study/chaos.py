@@ -15,11 +15,11 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from fairfront.record import Record
+from fairfront.store.record import StudyRecord
 from fairfront.tracking.commands import free_port, serve
 from fairfront.tracking.target import QUIET_ENVIRONMENT, Target
-from tests.study import small
-from tests.study.processes import WORKER, Driver, fairfront, tasks_ended, wait_for
+from tests.support import small
+from tests.support.processes import WORKER, Driver, fairfront, tasks_ended, wait_for
 
 # The first three come first, so that the shortest run has one of each.
 FAULTS = [
@@ -123,7 +123,7 @@ class Chaos:
 
 def chaos(base, faults, seed, say=print):
     """Returns how many faults of each kind struck."""
-    from tests.tracking.checks import assert_mirrors_finished
+    from tests.support.mirror import assert_mirrors_finished
 
     rng = random.Random(seed)
     space = small.SPACE | {"min_epoch_steps": 60}
@@ -155,7 +155,7 @@ def chaos(base, faults, seed, say=print):
             say(f"{number}: {fault}, with {tasks_ended(spec.parent / 'out')} of {tasks} tasks ended")
         run.finish()
         assert small.substance(spec.parent / "out") == small.substance(quiet)
-        assert len(Record.open(spec.parent / "out").entries()) == keys["trials"]
+        assert len(StudyRecord.open(spec.parent / "out").trial_records()) == keys["trials"]
         assert_mirrors_finished(spec.parent / "out", server.address)
     return struck
 

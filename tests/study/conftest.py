@@ -6,8 +6,8 @@ from tempfile import TemporaryDirectory
 import pytest
 from filelock import FileLock
 
-from fairfront.execution.environment import ray_environment
-from tests.study import small
+from fairfront.execution.tune.environment import ray_environment
+from tests.support import small
 
 
 @pytest.fixture(scope="session")

@@ -5,8 +5,8 @@ import pytest
 
 import fairfront
 from fairfront import InputError
-from fairfront.record import load
-from tests.study import small
+from fairfront.store.record import load
+from tests.support import small
 
 ENSEMBLE = {"k": 2, "lambda_diff": 0.1, "lambda_mmd": 1.0, "normalization": "whiten", "reweight": "balance"}
 

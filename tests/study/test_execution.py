@@ -13,17 +13,18 @@ from multiprocessing import Pipe
 import numpy as np
 import pytest
 
-from fairfront import InputError, definition
-from fairfront.execution.processes import end_session
-from fairfront.execution.transfer import receive_large, send_large
-from fairfront.spec import validate
-from fairfront.study_data import StudyData
-from tests.study import small
-from tests.study.processes import PATIENCE
+from fairfront import InputError
+from fairfront.execution.study_data import StudyData
+from fairfront.execution.tune.transfer import receive_large, send_large
+from fairfront.spec.schema import validate
+from fairfront.store import definition
+from fairfront.system.processes import end_session
+from tests.support import small
+from tests.support.processes import PATIENCE
 
 
 def test_idle_workers_are_kept_and_their_death_costs_a_task_no_retry(ray_sandbox):
-    command = [sys.executable, "-m", "tests.study.scripted", ray_sandbox["RAY_TMPDIR"]]
+    command = [sys.executable, "-m", "tests.support.scripted", ray_sandbox["RAY_TMPDIR"]]
     options = {"stdout": subprocess.PIPE, "text": True, "start_new_session": True}
     with subprocess.Popen(command, env=ray_sandbox, **options) as process:
         try:

@@ -10,9 +10,9 @@ import pytest
 
 import fairfront
 from fairfront import InputError
-from fairfront.record import load
-from tests.study import small
-from tests.study.processes import fairfront as command
+from fairfront.store.record import load
+from tests.support import small
+from tests.support.processes import fairfront as command
 
 
 @pytest.fixture(scope="module")

@@ -6,11 +6,11 @@ import signal
 from pathlib import Path
 
 import fairfront
-from fairfront.record import Record
-from tests.study import small
-from tests.study.processes import WORKER, Driver, tasks_ended
-from tests.study.processes import fairfront as command
-from tests.tracking.checks import assert_mirrors_finished
+from fairfront.store.record import StudyRecord
+from tests.support import small
+from tests.support.mirror import assert_mirrors_finished
+from tests.support.processes import WORKER, Driver, tasks_ended
+from tests.support.processes import fairfront as command
 
 
 def test_interrupted_twice_then_moved_and_resumed_a_study_has_exactly_its_trials(tmp_path):
@@ -44,7 +44,7 @@ def test_a_killed_worker_and_lost_ray_files_change_nothing_and_respect_the_concu
     def reached(mark):
         nonlocal most_running
         if tasks_ended(folder):
-            running = [entry for entry in Record.open(folder).entries() if entry.outcome is None]
+            running = [entry for entry in StudyRecord.open(folder).trial_records() if entry.outcome is None]
             most_running = max(most_running, len(running))
         return tasks_ended(folder) >= mark
 
@@ -56,7 +56,7 @@ def test_a_killed_worker_and_lost_ray_files_change_nothing_and_respect_the_concu
             mark = tasks_ended(folder) + 1
             driver.wait_for(lambda mark=mark: reached(mark), "another trial")
         driver.wait_for(lambda: reached(8), "8 trials")
-        ray_files = Path(driver.processes("fairfront.execution.tuning")[0].cwd())
+        ray_files = Path(driver.processes("fairfront.execution.tune.process")[0].cwd())
         # Frozen first, so that nothing gets to tidy up.
         for stop in (signal.SIGSTOP, signal.SIGKILL):
             for process in driver.processes():

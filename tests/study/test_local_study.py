@@ -10,10 +10,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from fairfront_train.scores import METRICS
-from tests.study import small
-from tests.study.processes import FAIRFRONT, PATIENCE, as_json, fairfront
-from tests.tracking.checks import assert_mirrors_finished
+from fairfront_train.metrics import METRICS
+from tests.support import small
+from tests.support.mirror import assert_mirrors_finished
+from tests.support.processes import FAIRFRONT, PATIENCE, as_json, fairfront
 
 # With no route out, even a failing test reaches nobody.
 ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "isolated"]

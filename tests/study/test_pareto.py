@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fairfront import pareto
-from fairfront.pareto import Limit
+from fairfront.core import pareto
+from fairfront.core.pareto import Constraint
 
 NAMES = ["accuracy", "gap", "leakage"]
 GRID = 5
@@ -53,11 +53,20 @@ def test_a_sliver_of_accuracy_does_not_outweigh_six_points_of_leakage():
 
 
 def test_limits():
-    assert pareto.parse_limits("leakage ≤ 55% and accuracy>.8, gap<1e-1") == [
-        Limit("leakage", "<=", 0.55),
-        Limit("accuracy", ">", 0.8),
-        Limit("gap", "<", 0.1),
+    assert pareto.parse_constraints("leakage ≤ 55% and accuracy>.8, gap<1e-1") == [
+        Constraint("leakage", "<=", 0.55),
+        Constraint("accuracy", ">", 0.8),
+        Constraint("gap", "<", 0.1),
     ]
-    limit = Limit("gap", "<", 0.1)
-    assert [limit.holds(metrics) for metrics in ({"gap": 0.05}, {"gap": 0.1}, {})] == [True, False, False]
-    assert limit.shortfall({"gap": 0.05}) == 0 < limit.shortfall({"gap": 0.1}) < limit.shortfall({"gap": 0.3})
+    constraint = Constraint("gap", "<", 0.1)
+    assert [constraint.holds(metrics) for metrics in ({"gap": 0.05}, {"gap": 0.1}, {})] == [
+        True,
+        False,
+        False,
+    ]
+    assert (
+        constraint.violation({"gap": 0.05})
+        == 0
+        < constraint.violation({"gap": 0.1})
+        < constraint.violation({"gap": 0.3})
+    )

@@ -8,16 +8,17 @@ import pytest
 import torch
 from sklearn.linear_model import Ridge
 
-from fairfront import pruning
-from fairfront.pareto import parse_limits
-from fairfront.record import Record
-from fairfront.schedule import Schedule
-from fairfront.spec import validate
-from fairfront.storage import Storage
-from fairfront.tasks import Outcome, Rivals, Task
-from fairfront_train import glance, trial
+from fairfront.core.pareto import parse_constraints
+from fairfront.core.tasks import Outcome, PruningReference, Task
+from fairfront.search import pruning
+from fairfront.search.schedule import Schedule
+from fairfront.spec.schema import validate
+from fairfront.store.artifacts import ArtifactStore
+from fairfront.store.record import StudyRecord
+from fairfront_train import trial
 from fairfront_train.errors import InputError
-from tests.study import small
+from fairfront_train.training import intermediate
+from tests.support import small
 
 OBJECTIVES = ["accuracy", "leakage"]
 RUNGS = len(pruning.RUNGS)
@@ -28,7 +29,7 @@ def seen(accuracy, leakage):
 
 
 def rivals(*points):
-    return Rivals(objectives=OBJECTIVES, glances=[[point] * RUNGS for point in points])
+    return PruningReference(objectives=OBJECTIVES, glances=[[point] * RUNGS for point in points])
 
 
 def finished(point, one_class=False):
@@ -39,19 +40,19 @@ STRONG = [seen(0.9, 0.6), seen(0.92, 0.7)]
 
 
 def test_a_trial_beaten_in_every_objective_is_hopeless_and_one_that_may_win_on_leakage_is_not():
-    assert pruning.is_hopeless([seen(0.7, 0.8)], rivals(*STRONG))
-    assert not pruning.is_hopeless([seen(0.7, 0.8)], rivals())
-    assert not pruning.is_hopeless([seen(0.7, 0.605)], rivals(*STRONG))
+    assert pruning.should_prune([seen(0.7, 0.8)], rivals(*STRONG))
+    assert not pruning.should_prune([seen(0.7, 0.8)], rivals())
+    assert not pruning.should_prune([seen(0.7, 0.605)], rivals(*STRONG))
     for rung in range(1, RUNGS + 1):
-        assert not pruning.is_hopeless([seen(0.5, 0.59)] * rung, rivals(*STRONG))
-        assert not pruning.is_hopeless([seen(0.95, 0.99)] * rung, rivals(*STRONG))
+        assert not pruning.should_prune([seen(0.5, 0.59)] * rung, rivals(*STRONG))
+        assert not pruning.should_prune([seen(0.95, 0.99)] * rung, rivals(*STRONG))
 
 
 def test_a_trial_is_compared_with_its_rivals_at_the_same_rung():
     late = [[seen(0.5, 0.9), *[point] * (RUNGS - 1)] for point in STRONG]
-    slow = Rivals(objectives=OBJECTIVES, glances=late)
-    assert not pruning.is_hopeless([seen(0.7, 0.8)], slow)
-    assert pruning.is_hopeless([seen(0.7, 0.8)] * 2, slow)
+    slow = PruningReference(objectives=OBJECTIVES, glances=late)
+    assert not pruning.should_prune([seen(0.7, 0.8)], slow)
+    assert pruning.should_prune([seen(0.7, 0.8)] * 2, slow)
 
 
 def test_a_trial_that_could_not_stand_on_the_front_is_no_rival():
@@ -62,8 +63,8 @@ def test_a_trial_that_could_not_stand_on_the_front_is_no_rival():
         3: Outcome(pruned=True, glances=[seen(0.9, 0.5)]),
         4: finished(seen(0.85, 0.7)),
     }
-    assert pruning.choose_rivals(outcomes, OBJECTIVES, []) == [1, 4]
-    assert pruning.choose_rivals(outcomes, OBJECTIVES, parse_limits("accuracy>=0.8")) == [4]
+    assert pruning.choose_reference_trials(outcomes, OBJECTIVES, []) == [1, 4]
+    assert pruning.choose_reference_trials(outcomes, OBJECTIVES, parse_constraints("accuracy>=0.8")) == [4]
 
 
 @pytest.mark.parametrize("objectives", [OBJECTIVES, ["leakage"]])
@@ -74,14 +75,14 @@ def test_the_chosen_rivals_decide_as_all_earlier_trials_would(objectives):
         return [seen(*rng.uniform(0.5, 1, 2).round(2).tolist()) for _ in range(RUNGS)]
 
     outcomes = {number: replace(finished(seen(0.8, 0.6)), glances=curve()) for number in range(80)}
-    chosen = pruning.choose_rivals(outcomes, objectives, [])
+    chosen = pruning.choose_reference_trials(outcomes, objectives, [])
     few, every = (
-        Rivals(objectives=objectives, glances=[outcomes[n].glances for n in numbers])
+        PruningReference(objectives=objectives, glances=[outcomes[n].glances for n in numbers])
         for numbers in (chosen, outcomes)
     )
     trials = [curve()[: 1 + index % RUNGS] for index in range(200)]
-    verdicts = [pruning.is_hopeless(glances, few) for glances in trials]
-    assert verdicts == [pruning.is_hopeless(glances, every) for glances in trials]
+    verdicts = [pruning.should_prune(glances, few) for glances in trials]
+    assert verdicts == [pruning.should_prune(glances, every) for glances in trials]
     assert len(chosen) < 60
     assert set(verdicts) == {True, False}
 
@@ -97,7 +98,7 @@ def test_the_closed_form_equals_leaving_each_row_out():
         .predict(x[[row]])[0]
         for row in range(30)
     ]
-    fast = glance.left_out_predictions(*map(torch.tensor, (x, groups, counts)))
+    fast = intermediate.left_out_predictions(*map(torch.tensor, (x, groups, counts)))
     np.testing.assert_allclose(fast, plain, atol=1e-6)
 
 
@@ -105,9 +106,9 @@ def test_the_rough_attacker_finds_a_faint_bent_attribute_and_nothing_in_noise_or
     rng = np.random.default_rng(0)
     h = rng.normal(size=(2000, 4)).astype(np.float32)
     groups = (h[:, 0] * h[:, 1] > 0.3).astype(np.int64)
-    assert glance.rough_leakage(h * np.float32([1e-3, 1, 1, 1]), groups) > 0.85
-    assert glance.rough_leakage(h, rng.permutation(groups)) < 0.54
-    assert glance.rough_leakage(np.ones_like(h), groups) == 0.5
+    assert intermediate.rough_leakage(h * np.float32([1e-3, 1, 1, 1]), groups) > 0.85
+    assert intermediate.rough_leakage(h, rng.permutation(groups)) < 0.54
+    assert intermediate.rough_leakage(np.ones_like(h), groups) == 0.5
 
 
 def test_an_objective_that_no_rung_can_estimate_is_refused():
@@ -145,7 +146,7 @@ def pruned(tmp_path_factory):
 
 def test_a_pruned_trial_counts_but_has_no_scores_and_a_baseline_is_never_pruned(pruned):
     folder, _ = pruned
-    record = Record.open(folder)
+    record = StudyRecord.open(folder)
     results = record.results()
     assert [t.state for t in results.trials] == ["complete"] * 4 + ["pruned"]
     assert (results.trials[4].dev, len(results.trials[4].curves["dev_loss"])) == ({}, 2)
@@ -155,8 +156,8 @@ def test_a_pruned_trial_counts_but_has_no_scores_and_a_baseline_is_never_pruned(
 
 def test_a_glance_reads_the_tasks_metrics_exactly_and_leaves_training_as_it_was(pruned):
     folder, tasks = pruned
-    record = Record.open(folder)
-    outcome, model = record.entries()[1].outcome, record.storage.load_model(1)
+    record = StudyRecord.open(folder)
+    outcome, model = record.trial_records()[1].outcome, record.storage.load_model(1)
     assert outcome.glances[-1] == {
         name: outcome.scores["dev"]["metrics"][name] for name in KEYS["objectives"]
     }
@@ -169,13 +170,13 @@ def test_a_glance_reads_the_tasks_metrics_exactly_and_leaves_training_as_it_was(
 @pytest.mark.parametrize(("number", "checkpoints"), [(1, 3), (1, 4), (4, 1)])
 def test_a_task_killed_between_rungs_ends_as_if_it_had_not_been(pruned, number, checkpoints):
     folder, tasks = pruned
-    record = Record.open(folder)
+    record = StudyRecord.open(folder)
     worker, task = small.worker_for(record), Task(**json.loads(json.dumps(asdict(tasks[number]))))
-    with small.killed_at(Storage, "save_checkpoint", checkpoints, after=True):
+    with small.killed_at(ArtifactStore, "save_checkpoint", checkpoints, after=True):
         worker.perform(task)
     again = worker.perform(task)
     record.storage.remove_checkpoint(task.key)
-    assert replace(again, seconds=0) == replace(record.entries()[number].outcome, seconds=0)
+    assert replace(again, seconds=0) == replace(record.trial_records()[number].outcome, seconds=0)
 
 
 def test_a_task_taken_up_again_keeps_its_rivals_though_better_trials_have_finished_since(tmp_path):
@@ -185,12 +186,12 @@ def test_a_task_taken_up_again_keeps_its_rivals_though_better_trials_have_finish
     slow, quick = schedule.start_next(), schedule.start_next()
     schedule.finish(quick.key, finished(seen(0.9, 0.5) | {"balanced_accuracy": 0.9}))
     assert len(slow.rivals["glances"]) == 1
-    assert Schedule(Record.open(record.folder)).start_next() == slow
+    assert Schedule(StudyRecord.open(record.folder)).start_next() == slow
     assert schedule.start_next().rivals != slow.rivals
 
 
 def test_training_that_ends_early_passes_all_its_rungs(pruned):
-    record = Record.open(pruned[0])
+    record = StudyRecord.open(pruned[0])
     settings = trial.TrainSettings(k=0, lr=1e-9, epochs=50, patience=1, min_epoch_steps=1)
     rungs = trial.Rungs(pruning.rung_epochs(50), lambda _: False)
     _, curves = trial.train(

@@ -5,8 +5,8 @@ import sys
 import pytest
 
 import fairfront
-from tests.study import small
-from tests.study.processes import PATIENCE
+from tests.support import small
+from tests.support.processes import PATIENCE
 
 KEYS = small.keys(trials=2, objectives=["accuracy"], concurrency=1)
 

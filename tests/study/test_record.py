@@ -10,12 +10,14 @@ import optuna
 import pytest
 from rich.console import Console
 
-from fairfront import views
-from fairfront.progress import Progress
-from fairfront.record import Plan, Record
-from fairfront.tasks import Outcome, Task
-from fairfront_train.scores import METRICS, Scores
-from tests.study import small
+from fairfront.core.tasks import Outcome, Task
+from fairfront.reporting import json_output, terminal_tables
+from fairfront.reporting.progress import Progress
+from fairfront.store.record import StudyRecord
+from fairfront.store.schema import TrialPlan
+from fairfront_train.metrics import METRICS
+from fairfront_train.scores import Scores
+from tests.support import small
 
 PRUNED = Outcome(curves={"task_loss": [0.7, 0.6]}, pruned=True)
 
@@ -26,9 +28,9 @@ def scores(rng):
 
 
 def change(record, rng):
-    entries = record.entries()
-    running = [entry.plan for entry in entries if entry.outcome is None]
-    failed = [entry.plan for entry in entries[::2] if entry.outcome and entry.outcome.failure]
+    trial_records = record.trial_records()
+    running = [entry.plan for entry in trial_records if entry.outcome is None]
+    failed = [entry.plan for entry in trial_records[::2] if entry.outcome and entry.outcome.failure]
     kind = rng.choice(["begin", "begin", "finish", "finish", "retry", "check", "header"])
     if kind == "finish" and running:
         outcome = rng.choice([Outcome({"dev": scores(rng)}), Outcome(failure="Diverged"), PRUNED])
@@ -39,9 +41,11 @@ def change(record, rng):
         audit = rng.choice([None, Outcome({"dev": scores(rng), "test": scores(rng)})])
         record.set_check(Task("audit", front[0].number).key, audit)
     elif kind == "header":
-        record.set_header(replace(record.header, spec=record.header.spec | {"trials": rng.randrange(90)}))
+        record.set_metadata(
+            replace(record.metadata, spec=record.metadata.spec | {"trials": rng.randrange(90)})
+        )
     else:
-        record.begin(Plan(len(entries), {"k": rng.randrange(3)}), {})
+        record.begin(TrialPlan(len(trial_records), {"k": rng.randrange(3)}), {})
 
 
 @pytest.fixture
@@ -56,20 +60,20 @@ def away_from_utc(monkeypatch):
 @pytest.mark.usefixtures("away_from_utc")
 def test_readers_that_follow_a_study_agree_with_a_new_one_and_with_optuna(tmp_path):
     writer, rng = small.create(tmp_path), random.Random(0)
-    seldom = Record.open(writer.folder)
+    seldom = StudyRecord.open(writer.folder)
     for step in range(80):
         change(writer, rng)
-        assert writer.results() == Record.open(writer.folder).results()
+        assert writer.results() == StudyRecord.open(writer.folder).results()
         if step % 7 == 0:
             assert seldom.results() == writer.results()
 
     study = optuna.load_study(study_name="fairfront", storage=f"sqlite:///{writer.folder / 'study.db'}")
     latest = {trial.user_attrs["plan"]["number"]: trial for trial in study.trials}
-    assert len(study.trials) > len(latest) == len(seldom.entries())
-    assert study.user_attrs["header"] == asdict(seldom.header)
+    assert len(study.trials) > len(latest) == len(seldom.trial_records())
+    assert study.user_attrs["header"] == asdict(seldom.metadata)
     states = {"complete": "COMPLETE", "pruned": "PRUNED", "failed": "FAIL", "running": "RUNNING"}
     assert {trial.state for trial in seldom.results().trials} == set(states)
-    for entry, trial in zip(seldom.entries(), seldom.results().trials, strict=True):
+    for entry, trial in zip(seldom.trial_records(), seldom.results().trials, strict=True):
         stored = latest[trial.number]
         assert stored.state.name == states[trial.state]
         assert stored.user_attrs["plan"] == asdict(entry.plan)
@@ -79,9 +83,9 @@ def test_readers_that_follow_a_study_agree_with_a_new_one_and_with_optuna(tmp_pa
 
 def test_an_unchanged_record_is_not_worked_out_again_but_its_lock_is_seen(tmp_path):
     record = small.create(tmp_path)
-    record.begin(Plan(0, {}), {})
+    record.begin(TrialPlan(0, {}), {})
     assert record.results() is record.results()
-    with record.home.lock():
+    with record.backend.lock():
         assert record.results().state == "running"
     assert record.results().state == "interrupted"
 
@@ -92,18 +96,20 @@ def test_reading_a_study_imports_no_heavy_library(tmp_path):
     program += "; fairfront.front(sys.argv[1]); print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", program, folder], capture_output=True, text=True, check=True)
     heavy = {"mlflow", "optuna", "pandas", "pydantic", "ray", "scipy", "sqlalchemy", "torch"}
-    assert "fairfront.record" in done.stdout.split()
+    assert "fairfront.store.record" in done.stdout.split()
     assert not heavy & set(done.stdout.split())
 
 
 def test_a_pruned_trial_is_shown_as_that_and_not_as_a_failure(tmp_path, capsys):
     record = small.create(tmp_path)
-    record.begin(Plan(0, {"k": 1}), {})
+    record.begin(TrialPlan(0, {"k": 1}), {})
     record.finish(0, PRUNED)
     results = record.results()
-    assert views.trials_json(results)[0].items() >= {"state": "pruned", "dev": {}, "failure": None}.items()
-    assert "0 complete, 1 pruned, 0 failed" in views.status_text(results, remote=False)
-    Console(width=200).print(views.trials_table(results))
+    assert (
+        json_output.trials_json(results)[0].items() >= {"state": "pruned", "dev": {}, "failure": None}.items()
+    )
+    assert "0 complete, 1 pruned, 0 failed" in terminal_tables.status_text(results, remote=False)
+    Console(width=200).print(terminal_tables.trials_table(results))
     Progress().update(results, Task("search", 0), [])
     table, progress = capsys.readouterr()
     assert "pruned" in table and "stopped after 2 epochs" in table

@@ -8,14 +8,15 @@ import optuna
 import pytest
 
 import fairfront
-from fairfront import InputError, StudyError, definition
-from fairfront.record import Record
-from fairfront.schedule import Schedule
-from fairfront.storage import Storage
-from fairfront.tasks import Outcome
-from fairfront_train.loop import Trainer
-from tests.study import small
-from tests.study.small import killed_at, substance, work_through
+from fairfront import InputError, StudyError
+from fairfront.core.tasks import Outcome
+from fairfront.search.schedule import Schedule
+from fairfront.store import definition
+from fairfront.store.artifacts import ArtifactStore
+from fairfront.store.record import StudyRecord
+from fairfront_train.training.trainer import Trainer
+from tests.support import small
+from tests.support.small import killed_at, substance, work_through
 
 
 @pytest.fixture
@@ -30,17 +31,17 @@ def test_a_study_killed_at_every_kind_of_moment_ends_bit_for_bit_the_same(tmp_pa
     folder = small.create(tmp_path, trials=12, confirm_seeds=1).folder
     database = optuna.storages.RDBStorage
     moments = [
-        (Storage, "save_checkpoint", 2, False),
-        (Storage, "save_checkpoint", 7, True),
+        (ArtifactStore, "save_checkpoint", 2, False),
+        (ArtifactStore, "save_checkpoint", 7, True),
         (database, "_set_trial_param_without_commit", 2, True),
-        (Storage, "save_model", 1, False),
-        (Storage, "save_model", 1, True),
+        (ArtifactStore, "save_model", 1, False),
+        (ArtifactStore, "save_model", 1, True),
         (database, "set_trial_state_values", 1, False),
-        (Storage, "remove_checkpoint", 3, False),
+        (ArtifactStore, "remove_checkpoint", 3, False),
         (optuna.Trial, "suggest_float", 1, True),
-        (Record, "begin", 1, True),
-        (Record, "set_check", 2, False),
-        (Storage, "save_checkpoint", 2, True),
+        (StudyRecord, "begin", 1, True),
+        (StudyRecord, "set_check", 2, False),
+        (ArtifactStore, "save_checkpoint", 2, True),
     ]
     for owner, method, call, after in moments:
         with killed_at(owner, method, call, after):
@@ -48,15 +49,15 @@ def test_a_study_killed_at_every_kind_of_moment_ends_bit_for_bit_the_same(tmp_pa
         assert fairfront.status(folder)["state"] == "interrupted"
     work_through(folder)
     assert substance(folder) == substance(finished)
-    Schedule(Record.open(folder)).sweep()
+    Schedule(StudyRecord.open(folder)).sweep()
     assert not list((folder / "checkpoints").iterdir())
 
 
 def test_at_most_one_epoch_is_redone(tmp_path, epochs):
     folder = small.create(tmp_path, trials=1, space=small.SPACE | {"baselines": {}}).folder
-    with killed_at(Storage, "save_checkpoint", 3):
+    with killed_at(ArtifactStore, "save_checkpoint", 3):
         work_through(folder)
-    Schedule(Record.open(folder)).sweep()
+    Schedule(StudyRecord.open(folder)).sweep()
     work_through(folder, most=1)
     assert len(epochs) == small.SPACE["epochs"] + 1
 
@@ -74,9 +75,9 @@ def test_no_parameters_and_no_baseline_repeat_when_every_trial_has_a_new_driver(
 def test_added_trials_use_the_history(tmp_path, finished):
     def five_more(name, objectives):
         folder = shutil.copytree(finished, tmp_path / name)
-        record = Record.open(folder)
-        record.set_header(
-            replace(record.header, spec=record.header.spec | {"trials": 17, "objectives": objectives})
+        record = StudyRecord.open(folder)
+        record.set_metadata(
+            replace(record.metadata, spec=record.metadata.spec | {"trials": 17, "objectives": objectives})
         )
         tasks = work_through(folder, most=5)
         assert [(task.kind, task.number) for task in tasks] == [("search", n) for n in range(12, 17)]
@@ -102,13 +103,13 @@ def test_the_same_completion_delivered_twice_counts_once(tmp_path):
 )
 def test_a_damaged_checkpoint_is_named_and_changes_no_result(tmp_path, finished, damage):
     record = small.create(tmp_path, trials=1)
-    with killed_at(Storage, "save_checkpoint", 3):
+    with killed_at(ArtifactStore, "save_checkpoint", 3):
         work_through(record.folder)
     (checkpoint,) = (record.folder / "checkpoints").iterdir()
     checkpoint.write_bytes(damage(checkpoint.read_bytes()))
     outcome = small.worker_for(record).perform(Schedule(record).start_next())
     assert f"{checkpoint} is damaged" in outcome.warnings[0]
-    assert outcome.curves == Record.open(finished).entries()[0].outcome.curves
+    assert outcome.curves == StudyRecord.open(finished).trial_records()[0].outcome.curves
 
 
 def test_a_full_disk_stops_the_study_without_failing_the_trial(tmp_path, finished, monkeypatch):
@@ -149,7 +150,7 @@ def test_a_trial_past_its_time_limit_fails_with_that_reason(tmp_path):
 
 def test_a_second_driver_is_refused_with_the_holders_name(tmp_path):
     folder = small.create(tmp_path).folder
-    with Record.open(folder).home.lock():
+    with StudyRecord.open(folder).backend.lock():
         assert fairfront.status(folder)["state"] == "running"
         with pytest.raises(StudyError, match=r"already being run by \S+ on \S+, process \d+"):
             fairfront.resume(folder)
@@ -180,7 +181,7 @@ def test_a_total_below_the_trials_begun_is_refused(finished):
 
 def test_a_newer_format_is_refused_unharmed(tmp_path):
     record = small.create(tmp_path)
-    record.set_header(replace(record.header, format=2))
+    record.set_metadata(replace(record.metadata, format=2))
     stored = (record.folder / "study.db").read_bytes()
     for use in (fairfront.resume, fairfront.status, lambda _: fairfront.run(tmp_path / "study.yaml")):
         with pytest.raises(InputError, match="has format 2"):
@@ -191,7 +192,7 @@ def test_a_newer_format_is_refused_unharmed(tmp_path):
 def test_a_study_moved_with_its_data_finds_it(tmp_path):
     small.create(tmp_path / "here")
     moved = (tmp_path / "here").rename(tmp_path / "a {b} 100% c?d#e")
-    assert definition.stored_spec(Record.open(moved / "out"))["data"] == str(moved / "data.csv")
+    assert definition.stored_spec(StudyRecord.open(moved / "out"))["data"] == str(moved / "data.csv")
 
 
 def test_a_kill_while_the_record_is_made_leaves_no_half_study(tmp_path):

@@ -7,14 +7,14 @@ import numpy as np
 import optuna
 import pytest
 
-from fairfront import searcher as searcher_module
-from fairfront.lessons import FIT, USELESS, Lesson, most_telling
-from fairfront.pareto import parse_limits
-from fairfront.record import Entry, Plan
-from fairfront.samplers import SAMPLERS
-from fairfront.search_space import build_space
-from fairfront.searcher import Searcher
-from fairfront.tasks import Outcome
+from fairfront.core.pareto import parse_constraints
+from fairfront.core.tasks import Outcome
+from fairfront.search import searcher as searcher_module
+from fairfront.search.observations import FEASIBLE, USELESS, Observation, truncate_history
+from fairfront.search.samplers import SAMPLERS
+from fairfront.search.searcher import Searcher
+from fairfront.spec.space import build_space
+from fairfront.store.schema import TrialPlan, TrialRecord
 
 LEARNERS = ["tpe", "gp", "nsga2"]
 SPACE = {
@@ -26,8 +26,8 @@ SPACE = {
 }
 
 
-def searcher(sampler, seed=0, objectives=("leakage",), limits=(), space=SPACE):
-    return Searcher(build_space(space), list(objectives), list(limits), seed, 2, sampler)
+def searcher(sampler, seed=0, objectives=("leakage",), constraints=(), space=SPACE):
+    return Searcher(build_space(space), list(objectives), list(constraints), seed, 2, sampler)
 
 
 def scored(**metrics):
@@ -39,7 +39,7 @@ def played(answer, trials=40, by=None):
     history, by = [], by or searcher("random")
     for _ in range(trials):
         plan = by.plan(history)
-        history.append(Entry(plan, answer(plan.params)))
+        history.append(TrialRecord(plan, answer(plan.params)))
     return history
 
 
@@ -89,15 +89,17 @@ def test_a_sampler_follows_a_slope_only_as_far_as_a_barred_region(sampler, bar):
         balanced = 0.5 if bar == "no skill" and x > 0.5 else 0.8
         return scored(leakage=1 - x / 2, accuracy=accuracy, balanced_accuracy=balanced)
 
-    limits = parse_limits("accuracy>=0.7")
-    chosen = [params["lambda_adv"] for params in suggestions(sampler, played(answer), limits=limits)]
+    constraints = parse_constraints("accuracy>=0.7")
+    chosen = [
+        params["lambda_adv"] for params in suggestions(sampler, played(answer), constraints=constraints)
+    ]
     assert 0.3 < median(chosen) < 0.52
     assert sum(x > 0.55 for x in chosen) <= len(chosen) / 4
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_a_resumed_searcher_suggests_the_same_whatever_the_first_one_saw_before(sampler):
-    keys = {"objectives": ["gap", "leakage"], "limits": parse_limits("leakage<=0.7")}
+    keys = {"objectives": ["gap", "leakage"], "limits": parse_constraints("leakage<=0.7")}
     history = played(two_bowls, 16)
     running = [replace(entry, outcome=None) if entry.plan.number in (3, 15) else entry for entry in history]
     running[5] = replace(history[5], outcome=Outcome(failure="full"))
@@ -110,11 +112,11 @@ def test_the_gaussian_process_moves_away_from_a_running_trial():
     line = {"lambda_adv": {"low": 0.0, "high": 1.0}, "baselines": {}}
     keys = {"objectives": ["gap", "leakage"], "space": line}
     history = [
-        Entry(Plan(number, {"lambda_adv": x}), scored(gap=x / 2, leakage=1 - x / 2))
+        TrialRecord(TrialPlan(number, {"lambda_adv": x}), scored(gap=x / 2, leakage=1 - x / 2))
         for number, x in enumerate([*np.linspace(0, 0.2, 6).tolist(), *np.linspace(0.8, 1, 6).tolist()])
     ]
     first = searcher("gp", **keys).plan(history)
-    second = searcher("gp", **keys).plan([*history, Entry(first, None)])
+    second = searcher("gp", **keys).plan([*history, TrialRecord(first, None)])
     assert first.params["lambda_adv"] == pytest.approx(0.5, abs=0.05)
     assert 0.1 < abs(second.params["lambda_adv"] - 0.5) < 0.3
 
@@ -135,7 +137,7 @@ def test_showing_optuna_the_trials_equals_adding_them_to_a_plain_study(sampler, 
         study.add_trials(optuna.create_trial(**{name: getattr(t, name) for name in fields}) for t in trials)
         return study
 
-    keys = {"objectives": ["gap", "leakage"], "limits": parse_limits("leakage<=0.7")}
+    keys = {"objectives": ["gap", "leakage"], "limits": parse_constraints("leakage<=0.7")}
     history = played(two_bowls, 20)
     history[-2] = replace(history[-2], outcome=None)
     fast = searcher(sampler, **keys).plan(history)
@@ -144,13 +146,22 @@ def test_showing_optuna_the_trials_equals_adding_them_to_a_plain_study(sampler, 
 
 
 def test_of_a_long_history_the_best_the_running_and_the_latest_are_kept():
-    lessons = [Lesson({"k": i}, (0.5 + i / 1000, 0.5), {"unfit": FIT}) for i in range(100)]
-    lessons[1] = Lesson({"k": 1}, (0.0, 0.0), {"unfit": USELESS})
-    lessons[30] = Lesson({"k": 30})
-    lessons[40] = Lesson({"k": 40}, (0.9, 0.1), {"unfit": FIT})
-    assert [lesson.params["k"] for lesson in most_telling(lessons, 8)] == [0, 2, 3, 30, 40, 97, 98, 99]
+    observations = [Observation({"k": i}, (0.5 + i / 1000, 0.5), {"unfit": FEASIBLE}) for i in range(100)]
+    observations[1] = Observation({"k": 1}, (0.0, 0.0), {"unfit": USELESS})
+    observations[30] = Observation({"k": 30})
+    observations[40] = Observation({"k": 40}, (0.9, 0.1), {"unfit": FEASIBLE})
+    assert [observation.params["k"] for observation in truncate_history(observations, 8)] == [
+        0,
+        2,
+        3,
+        30,
+        40,
+        97,
+        98,
+        99,
+    ]
 
 
 def test_tpe_still_learns_from_a_history_longer_than_it_is_shown():
-    history = played(two_bowls, SAMPLERS["tpe"].most_lessons + 60)
+    history = played(two_bowls, SAMPLERS["tpe"].history_size + 60)
     assert fmean(map(bowl, suggestions("tpe", history))) < 0.2

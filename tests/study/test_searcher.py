@@ -5,12 +5,12 @@ from statistics import fmean
 
 import pytest
 
+from fairfront.core.tasks import Outcome
 from fairfront.errors import StudyError
-from fairfront.record import Record
 from fairfront.reporting.summary import summary_sentences
-from fairfront.schedule import Schedule
-from fairfront.tasks import Outcome
-from tests.study import small
+from fairfront.search.schedule import Schedule
+from fairfront.store.record import StudyRecord
+from tests.support import small
 
 LINE = {"lambda_adv": {"low": 0.0, "high": 1.0}, "baselines": {}}
 
@@ -121,7 +121,7 @@ def test_a_study_whose_first_trials_all_fail_stops_and_says_why(tmp_path):
     record = small.create(tmp_path, trials=50)
     with pytest.raises(StudyError, match="5 × ValueError: no good"):
         play(record, lambda _: Outcome(failure="ValueError: no good"))
-    assert len(record.entries()) == 5
+    assert len(record.trial_records()) == 5
 
 
 def test_retry_failed_reruns_just_the_failed_trials_under_their_own_numbers(tmp_path):
@@ -129,7 +129,7 @@ def test_retry_failed_reruns_just_the_failed_trials_under_their_own_numbers(tmp_
     play(record, lambda task: Outcome(failure="full") if task.number in (1, 5) else outcome())
     before = record.results().trials
     Schedule(record).retry_failed()
-    tasks = play(Record.open(record.folder), lambda _: outcome())
+    tasks = play(StudyRecord.open(record.folder), lambda _: outcome())
     after = record.results().trials
     assert [task.number for task in tasks if task.kind == "search"] == [1, 5]
     assert [(t.number, t.state, t.params) for t in after] == [

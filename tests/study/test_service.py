@@ -11,12 +11,12 @@ import pytest
 
 import fairfront
 from fairfront import InputError
-from fairfront.execution.nodes import Requirements
-from fairfront.record import load
-from fairfront.service import packages
-from fairfront.service.protocol import pack, results_from_json, unpack
-from fairfront.storage import Storage
-from tests.study import small
+from fairfront.execution.tune.nodes import Requirements
+from fairfront.remote import packages
+from fairfront.remote.protocol import pack, results_from_json, unpack
+from fairfront.store.artifacts import ArtifactStore
+from fairfront.store.record import load
+from tests.support import small
 
 
 @pytest.fixture
@@ -80,16 +80,16 @@ def test_a_dead_database_is_named_without_its_password(tmp_path, closed_port, mo
 
 
 def test_a_node_with_other_versions_or_other_storage_is_unfit(tmp_path):
-    requirements = Requirements.of_driver(Storage.at(tmp_path / "shared"))
+    requirements = Requirements.of_driver(ArtifactStore.at(tmp_path / "shared"))
     assert requirements.unmet() is None
     assert "instead of 1.0" in replace(requirements, versions={"torch": "1.0"}).unmet()
-    assert "does not see" in replace(requirements, storage=Storage.at(tmp_path / "private")).unmet()
+    assert "does not see" in replace(requirements, storage=ArtifactStore.at(tmp_path / "private")).unmet()
 
 
 def test_models_go_to_the_named_storage_under_the_studys_id(tmp_path):
     record = small.create(tmp_path, storage=str(tmp_path / "shared"))
     small.work_through(record.folder, most=1)
-    assert (tmp_path / "shared" / record.header.id / "models/trial-0").exists()
+    assert (tmp_path / "shared" / record.metadata.id / "models/trial-0").exists()
     assert not (record.folder / "models").exists()
     fairfront.export(record.folder, trial=0, out=tmp_path / "model")
     assert json.loads((tmp_path / "model/model.json").read_text())["trial"] == 0

@@ -5,12 +5,12 @@ import jsonschema
 import pytest
 import yaml
 
-from fairfront.credentials import redact
-from fairfront.definition import check_same_spec
-from fairfront.spec import build_spec, json_schema, validate
-from fairfront.spec_file import MOST_BYTES, parse_assignments
+from fairfront.spec.schema import build_spec, json_schema, validate
+from fairfront.spec.yaml_file import MOST_BYTES, parse_assignments
+from fairfront.store.definition import check_same_spec
+from fairfront.system.credentials import redact
 from fairfront_train.errors import InputError
-from tests.study import small
+from tests.support import small
 
 LEAST = "data: rows.csv\nlabel: hired\nprotected: sex\n"
 
@@ -127,7 +127,7 @@ def test_an_encoder_is_a_path_only_where_there_is_such_a_folder(tmp_path):
 
 def test_naming_the_default_encoder_leaves_a_study_the_same(tmp_path):
     record = SimpleNamespace(folder=tmp_path)
-    record.header = SimpleNamespace(spec=read(tmp_path, f"{LEAST}text: t\n").to_json())
+    record.metadata = SimpleNamespace(spec=read(tmp_path, f"{LEAST}text: t\n").to_json())
     check_same_spec(record, read(tmp_path, f"{LEAST}text: t\nencoder: lstm\n"))
     with pytest.raises(InputError, match="encoder: was lstm, is now owner/name"):
         check_same_spec(record, read(tmp_path, f"{LEAST}text: t\nencoder: owner/name\n"))

@@ -10,10 +10,11 @@ import pandas as pd
 import pytest
 
 import fairfront
-from fairfront import definition
-from fairfront.record import Record
-from fairfront.spec import validate
-from tests.study import small
+from fairfront.spec.data import load_study_data
+from fairfront.spec.schema import validate
+from fairfront.store import definition
+from fairfront.store.record import StudyRecord
+from tests.support import small
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -48,10 +49,10 @@ def test_a_stored_study_gives_its_front_its_report_and_its_model(stored):
 
 
 def test_a_stored_study_accepts_its_data_and_goes_on_from_its_checkpoint(stored):
-    record = Record.open(stored / "out")
+    record = StudyRecord.open(stored / "out")
     spec = validate(definition.stored_spec(record))
     definition.check_same_spec(record, spec)
-    definition.check_same_data(record, definition.load_study_data(spec))
+    definition.check_same_data(record, load_study_data(spec))
     assert record.storage.load_checkpoint("search-4-0")
     definition.update_spec(record, replace(spec, trials=6))
     small.work_through(record.folder, most=2)

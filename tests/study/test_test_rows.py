@@ -1,8 +1,8 @@
 import numpy as np
 
 import fairfront
-from fairfront.record import load
-from tests.study import small
+from fairfront.store.record import load
+from tests.support import small
 
 
 def test_changing_test_rows_changes_no_suggestion_no_stopping_and_no_selection(tmp_path, finished):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.text.made_up import save_tiny_model
+from tests.support.text_models import save_tiny_model
 
 
 @pytest.fixture(autouse=True)

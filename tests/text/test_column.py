@@ -9,11 +9,11 @@ import pytest
 from fairfront_train.audit import references, suites
 from fairfront_train.datasets.load import load_data
 from fairfront_train.datasets.spec import DataSpec
-from fairfront_train.encoders import model_files
+from fairfront_train.datasets.text import model_files
 from fairfront_train.errors import InputError
-from tests.datasets.tables import warning
-from tests.text.made_up import token_dataset
-from tests.text.reviews import KEYS, read, reviews
+from tests.support.reviews import KEYS, read, reviews
+from tests.support.tables import warning
+from tests.support.text_models import token_dataset
 
 
 def with_texts(**texts):

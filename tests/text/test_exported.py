@@ -6,11 +6,11 @@ import pytest
 
 import fairfront
 from fairfront.errors import StudyError
-from fairfront.exporting import model_files, write_files
-from fairfront.record import Record
+from fairfront.exporting.writer import model_files, write_files
+from fairfront.store.record import StudyRecord
 from fairfront_train.errors import InputError
-from tests.study import small
-from tests.text.reviews import KEYS, reviews
+from tests.support import small
+from tests.support.reviews import KEYS, reviews
 
 SPACE = {
     "lambda_adv": {"low": 0.01, "high": 0.1},
@@ -28,7 +28,7 @@ DEV = reviews().query("part == 'dev'")
 def study(folder, **keys):
     record = small.create(folder, reviews(), **KEYS, space=SPACE, **keys)
     small.work_through(record.folder, most=1)
-    record = Record.open(record.folder)
+    record = StudyRecord.open(record.folder)
     return record, record.results(), record.results().trials[0]
 
 

@@ -3,13 +3,13 @@ import pytest
 import torch
 from torch.nn import functional
 
-from fairfront_train.batches import Epochs, load_rows
-from fairfront_train.encoders import text
-from fairfront_train.encoders.recurrence import pack
-from fairfront_train.network import Network
+from fairfront_train.models.encoders import text
+from fairfront_train.models.encoders.recurrence import pack
+from fairfront_train.models.network import Network
 from fairfront_train.settings import TrainSettings
-from tests.text.made_up import SMALL, token_dataset
-from tests.training.synthetic import finish, reloaded, start
+from fairfront_train.training.batches import BatchSampler, load_rows
+from tests.support.datasets import finish, reloaded, start
+from tests.support.text_models import SMALL, token_dataset
 
 DATA, MIXED = token_dataset(), token_dataset(table_columns=3)
 NOISY = SMALL | {"input_dropout": 0.2, "dropout": 0.2, "normalization": "batch", "lambda_mmd": 0.5}
@@ -96,7 +96,7 @@ def test_a_stored_network_gives_each_row_its_own_result(changes):
 def test_batches_are_random_samples_whatever_the_lengths():
     data = token_dataset(2000)
     rows, settings = load_rows(data.train, "none", CPU), TrainSettings(min_epoch_steps=20)
-    batches = list(Epochs(rows, settings, data.text).batches(torch.Generator()))
+    batches = list(BatchSampler(rows, settings, data.text).batches(torch.Generator()))
     assert [len(batch.labels) for batch in batches] == [100] * 20
     means = torch.stack([(batch.features > 0).sum(1).float().mean() for batch in batches])
     assert means.std() < 1.5 * (rows.features > 0).sum(1).float().std() / 10

@@ -8,17 +8,17 @@ import pytest
 import safetensors.torch
 import torch
 
-from fairfront_train.encoders import frozen, transformer
-from fairfront_train.encoders.frozen import FrozenEncoder
-from fairfront_train.encoders.model_files import find_model
-from fairfront_train.encoders.tokens import PieceTokenizer
-from fairfront_train.encoders.vector_cache import VectorCache
+from fairfront_train.datasets.text import frozen, transformer
+from fairfront_train.datasets.text.frozen import FrozenEncoder
+from fairfront_train.datasets.text.model_files import find_model
+from fairfront_train.datasets.text.tokens import PieceTokenizer
+from fairfront_train.datasets.text.vector_cache import VectorCache
 from fairfront_train.errors import InputError
-from fairfront_train.network import Network
-from tests.datasets.tables import warning
-from tests.text.made_up import SMALL, pretrained_from, save_tiny_model, token_dataset
-from tests.text.reviews import read, reviews
-from tests.training.synthetic import finish, reloaded, start
+from fairfront_train.models.network import Network
+from tests.support.datasets import finish, reloaded, start
+from tests.support.reviews import read, reviews
+from tests.support.tables import warning
+from tests.support.text_models import SMALL, pretrained_from, save_tiny_model, token_dataset
 
 transformers = pytest.importorskip("transformers")
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fairfront_train.encoders.buckets import length_buckets
-from fairfront_train.encoders.tokens import split_at_spaces, split_tweet
+from fairfront_train.datasets.text.buckets import length_buckets
+from fairfront_train.datasets.text.tokens import split_at_spaces, split_tweet
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 
 from fairfront.tracking.commands import free_port, serve
 from fairfront.tracking.target import DATABASE, Target
-from tests.tracking.faulty_proxy import FaultyProxy
+from tests.support.faulty_proxy import FaultyProxy
 
 
 @pytest.fixture(autouse=True)

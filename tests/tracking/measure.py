@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fairfront.tracking.target import ARTIFACTS, QUIET_ENVIRONMENT
-from tests.reporting.synthetic import synthetic_results
+from tests.support.results import synthetic_results
 
 
 def measure(folder):

@@ -11,9 +11,9 @@ from mlflow.entities import ViewType
 
 from fairfront.tracking import background
 from fairfront.tracking.background import Mirror
-from tests.study.processes import children, has_ended, wait_for
-from tests.tracking.checks import assert_mirrors, runs_of
-from tests.tracking.studies import grow, new_study
+from tests.support.mirror import assert_mirrors, runs_of
+from tests.support.processes import children, has_ended, wait_for
+from tests.support.tracked_studies import grow, new_study
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def run_count(client, record):
     experiments = [
         experiment.experiment_id
         for experiment in client.search_experiments()
-        if record.header.id[:8] in experiment.name
+        if record.metadata.id[:8] in experiment.name
     ]
     return len(client.search_runs(experiments, "params.hidden != ''")) if experiments else 0
 

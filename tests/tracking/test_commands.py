@@ -13,14 +13,14 @@ from mlflow import MlflowClient
 from mlflow.entities import ViewType
 from playwright.sync_api import expect, sync_playwright
 
+from fairfront import sync, ui
 from fairfront.errors import StudyError
-from fairfront.record import load
-from fairfront.tracking import sync, ui
+from fairfront.store.record import load
 from fairfront_train.errors import InputError
-from tests.reporting.synthetic import HOSTILE
-from tests.study.processes import FAIRFRONT, has_ended, wait_for
-from tests.tracking.checks import assert_mirrors, experiment_of, runs_of, trial_runs
-from tests.tracking.studies import new_study
+from tests.support.mirror import assert_mirrors, experiment_of, runs_of, trial_runs
+from tests.support.processes import FAIRFRONT, has_ended, wait_for
+from tests.support.results import HOSTILE
+from tests.support.tracked_studies import new_study
 
 BROWSER_MILLISECONDS = 120_000
 

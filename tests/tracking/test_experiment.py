@@ -15,8 +15,8 @@ from fairfront.errors import StudyError
 from fairfront.tracking import experiment as experiment_module
 from fairfront.tracking.experiment import StudyExperiment
 from fairfront.tracking.local_store import open_local
-from tests.reporting.synthetic import HOSTILE, synthetic_results
-from tests.tracking.checks import assert_mirrors, experiment_of, history, runs_of, summary_run, trial_runs
+from tests.support.mirror import assert_mirrors, experiment_of, history, runs_of, summary_run, trial_runs
+from tests.support.results import HOSTILE, synthetic_results
 
 WRITES = ("create_", "log_", "set_", "delete_", "restore_")
 

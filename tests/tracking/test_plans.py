@@ -12,7 +12,7 @@ from fairfront.tracking import notes, views
 from fairfront.tracking.plans import safe_name
 from fairfront.tracking.target import Target, sqlite_uri
 from fairfront_train.errors import InputError
-from tests.reporting.synthetic import synthetic_results
+from tests.support.results import synthetic_results
 
 NAMES = st.text() | st.text("./ _<=a\n", max_size=4) | st.text("aé", min_size=300)
 

@@ -6,13 +6,13 @@ from sklearn.linear_model import LogisticRegression
 from torch.nn import functional
 from torch.testing import assert_close
 
-from fairfront_train.batches import adversary_weights, task_weights
 from fairfront_train.datasets.dataset import UNKNOWN
-from fairfront_train.erasers import fit_leace
-from fairfront_train.losses import difference_loss, draw_frequencies, mmd_loss
-from fairfront_train.normalization import fit_normalization, normalize_batch, round_to
-from fairfront_train.tensors import drop
-from tests.training import plain
+from fairfront_train.models.layers import drop
+from fairfront_train.models.normalization import fit_normalization, normalize_batch, round_to
+from fairfront_train.training.batches import adversary_weights, task_weights
+from fairfront_train.training.erasers import fit_leace
+from fairfront_train.training.losses import difference_loss, draw_frequencies, mmd_loss
+from tests.support import plain
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +30,7 @@ def test_the_gram_form_equals_the_loop_over_pairs(form, shape):
 
 
 def test_mmd_estimates_the_exact_kernel_distance(monkeypatch):
-    monkeypatch.setattr("fairfront_train.losses._FREQUENCIES", 4000)
+    monkeypatch.setattr("fairfront_train.training.losses._FREQUENCIES", 4000)
     groups = torch.arange(80) % 2
     h = torch.randn(80, 4) + groups[:, None]
     frequencies = draw_frequencies(4, torch.Generator().manual_seed(0), h.device)

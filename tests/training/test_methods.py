@@ -12,13 +12,13 @@ from sklearn.svm import LinearSVC
 from sklearn.utils.class_weight import compute_sample_weight
 from torch.testing import assert_close
 
-from fairfront.methods import method_name
-from fairfront.search_space import build_space
-from fairfront_train import nested
-from fairfront_train.erasers import fit_inlp
-from fairfront_train.network import Network
-from fairfront_train.probe import fit_probe
-from tests.training.synthetic import SMALL, finish, make_dataset, start
+from fairfront.core.methods import method_name
+from fairfront.spec.space import build_space
+from fairfront_train.models.network import Network
+from fairfront_train.training import nested
+from fairfront_train.training.erasers import fit_inlp
+from fairfront_train.training.probe import fit_probe
+from tests.support.datasets import SMALL, finish, make_dataset, start
 
 DATA = make_dataset(1000, unknown=0.1, dev_rows=2000)
 QUICK = SMALL | {"lr": 0.02, "lr_decay": "none", "keep": "last", "dropout": 0.0}
@@ -179,7 +179,7 @@ def test_tracking_the_attacker_adds_a_curve_and_changes_no_other():
 @pytest.mark.parametrize("preset", ["han2021", "elazar2018"])
 def test_each_baseline_of_a_paper_trains_and_is_named_for_its_method(preset):
     space = build_space(preset)
-    for name, params in space.openings():
+    for name, params in space.initial_trials():
         settings = space.defaults | params
         assert method_name(settings, {"text": "tweet"} if preset == "elazar2018" else {}) == name
         smaller = {"epochs": 1, "hidden": 8, "width": 8, "capacity": 8, "adversary_epochs": 2}

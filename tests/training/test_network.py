@@ -5,8 +5,8 @@ import pytest
 import safetensors.numpy
 
 from fairfront_train.errors import InputError
-from fairfront_train.network import Network
-from tests.training.synthetic import EVERYTHING, SMALL, finish, make_dataset, start
+from fairfront_train.models.network import Network
+from tests.support.datasets import EVERYTHING, SMALL, finish, make_dataset, start
 
 DATA = make_dataset(classes=3, groups=3)
 FEATURES = DATA.dev.features

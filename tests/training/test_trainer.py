@@ -9,10 +9,10 @@ import torch
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import balanced_accuracy_score, brier_score_loss
 
-from fairfront_train.batches import Epochs, load_rows
 from fairfront_train.errors import Diverged, InputError
 from fairfront_train.settings import TrainSettings
-from tests.training.synthetic import ELAZAR, EVERYTHING, SMALL, finish, make_dataset, reloaded, start
+from fairfront_train.training.batches import BatchSampler, load_rows
+from tests.support.datasets import ELAZAR, EVERYTHING, SMALL, finish, make_dataset, reloaded, start
 
 DATA = make_dataset(unknown=0.1)
 OVERFITS = SMALL | {"k": 0, "hidden": 64, "lr": 0.1, "epochs": 30, "patience": 2, "dropout": 0.0}
@@ -147,7 +147,7 @@ def test_values_that_overflow_raise_diverged(normalization):
 @pytest.mark.parametrize(("rows", "size", "least"), [(101, 100, 1), (400, 64, 20), (5, 2, 1), (30, 512, 7)])
 def test_an_epoch_sees_every_row_equally_often_in_even_batches(rows, size, least):
     train = load_rows(make_dataset(rows).train, "none", CPU)._replace(labels=torch.arange(rows))
-    epochs = Epochs(train, TrainSettings(batch_size=size, min_epoch_steps=least))
+    epochs = BatchSampler(train, TrainSettings(batch_size=size, min_epoch_steps=least))
     batches = [batch.labels for batch in epochs.batches(torch.Generator())]
     sizes = [len(batch) for batch in batches]
     assert len(batches) == epochs.steps >= least

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fairfront_train.bundle_files import DESCRIPTION, ENCODER, FORMAT, WEIGHTS
 from fairfront_train.datasets.preprocessor import Preprocessor
 from fairfront_train.errors import InputError
-from fairfront_train.network import Network
+from fairfront_train.models.network import Network
 
 
 class Model:

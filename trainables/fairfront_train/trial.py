@@ -9,11 +9,11 @@ import torch
 
 from fairfront_train.audit.scoring import Encoded, encode_for_fitting, score_model
 from fairfront_train.datasets.dataset import Dataset, Split
-from fairfront_train.glance import glance
-from fairfront_train.loop import Trainer
-from fairfront_train.network import Network
+from fairfront_train.models.network import Network
 from fairfront_train.scores import Scores, Suite
 from fairfront_train.settings import TrainSettings
+from fairfront_train.training.intermediate import intermediate_metrics
+from fairfront_train.training.trainer import Trainer
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Rungs:
     """The points of training at which a model is glanced at and may be stopped, and what was seen there."""
 
     epochs: Sequence[int]
-    is_hopeless: Callable[[list[dict[str, float]]], bool]
+    should_prune: Callable[[list[dict[str, float]]], bool]
     """From the glances so far."""
     glances: list[dict[str, float]] = field(default_factory=list)
     stopped: bool = False
@@ -34,11 +34,11 @@ class Rungs:
         if not due:
             return None
         network = trainer.network()
-        seen = glance(network, dataset)
+        seen = intermediate_metrics(network, dataset)
         for _ in due:
             if not self.stopped:
                 self.glances.append(seen)
-                self.stopped = self.is_hopeless(self.glances)
+                self.stopped = self.should_prune(self.glances)
         return network
 
 

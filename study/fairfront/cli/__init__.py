@@ -11,12 +11,12 @@ from types import FrameType
 
 import typer
 
-from fairfront.credentials import redact
 from fairfront.errors import StudyError
-from fairfront.terminal import printable
+from fairfront.system.credentials import redact
+from fairfront.system.terminal import printable
 from fairfront_train.errors import InputError
 
-_MODULES = ("data", "studies", "reproduction", "results", "reports", "tracking", "models", "audit", "service")
+_MODULES = ("data", "studies", "reproduction", "results", "reports", "tracking", "models", "audit", "remote")
 _BAD_INPUT = 2
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from fairfront.cli.options import GroupBy, Json, Seed, Split
-from fairfront.terminal import printable, stderr, stdout
+from fairfront.system.terminal import printable, stderr, stdout
 from fairfront_train.errors import InputError
 
 if TYPE_CHECKING:
-    from fairfront.vector_audit import Audit
+    from fairfront.api.audit import Audit
 
 
 def audit(
@@ -30,13 +30,13 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """Measure how well attackers recover a protected column from any vectors."""
-    from fairfront import vector_audit
-    from fairfront.spec_file import parse_assignments
+    from fairfront.api.audit import audit as audit_vectors
+    from fairfront.spec.yaml_file import parse_assignments
 
     settings = parse_assignments(assignments or [])
     if taken := settings.keys() & {"vectors", "data", "protected", "label", "split", "group_by", "seed"}:
         raise InputError(f"{min(taken)!r} has an option of its own, and cannot be given with --set.")
-    found = vector_audit.audit(
+    found = audit_vectors(
         vectors,
         data,
         protected=protected,

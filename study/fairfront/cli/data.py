@@ -23,7 +23,7 @@ from fairfront.cli.options import (
     Text,
     given,
 )
-from fairfront.terminal import printable, stderr, stdout
+from fairfront.system.terminal import printable, stderr, stdout
 
 
 def inspect(
@@ -42,15 +42,16 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show how the data is read. Trains nothing."""
-    from fairfront import inspection
+    from fairfront.api import data as api
+    from fairfront.reporting.data_summary import describe
 
     keys = _keys(assignments, label=label, protected=protected, split=split, group_by=group_by, seed=seed)
     keys |= given(text=text, encoder=encoder, fine_tune=fine_tune, derive=derive, skew=skew)
-    summary = inspection.inspect(keys.pop("data", data), **keys)
+    summary = api.inspect(keys.pop("data", data), **keys)
     if as_json:
         print(json.dumps(summary, indent=2))
     else:
-        stdout().print(inspection.describe(summary))
+        stdout().print(describe(summary))
 
 
 def init(
@@ -70,17 +71,17 @@ def init(
     force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
 ) -> None:
     """Write a commented study.yaml for the data."""
-    from fairfront import inspection
+    from fairfront.api import data as api
 
     keys = _keys(assignments, label=label, protected=protected, split=split, group_by=group_by, seed=seed)
     keys |= given(text=text, encoder=encoder, fine_tune=fine_tune, derive=derive, skew=skew)
-    path = inspection.init(keys.pop("data", data), out=keys.pop("out", out), force=force, **keys)
+    path = api.init(keys.pop("data", data), out=keys.pop("out", out), force=force, **keys)
     stdout().print(printable(path))
     stderr().print(printable(f"Read it over, then: fairfront run {shlex.quote(str(path))} --out DIR"))
 
 
 def _keys(assignments: list[str] | None, **flags: Any) -> dict[str, Any]:
-    from fairfront.spec_file import parse_assignments
+    from fairfront.spec.yaml_file import parse_assignments
 
     return parse_assignments(assignments) | given(**flags)
 

@@ -28,10 +28,10 @@ def export(
     address: options.Remote = None,
 ) -> None:
     """Write one model, by default the recommended one, with its preprocessing and a model card."""
-    from fairfront.choosing import export_trial
-    from fairfront.pareto import parse_limits
-    from fairfront.terminal import printable, stdout
-    from fairfront.views import points_table
+    from fairfront.api.export import export_trial
+    from fairfront.core.pareto import parse_constraints
+    from fairfront.reporting.terminal_tables import points_table
+    from fairfront.system.terminal import printable, stdout
 
     results, chosen = export_trial(folder, out=out, trial=trial, where=where, address=address)
     console = stdout()
@@ -40,10 +40,10 @@ def export(
         console.print("This model has not been scored on test rows, nor by the full suite of attackers.")
     for doubt in chosen.doubts:
         console.print(printable(doubt))
-    for limit in parse_limits(where) if where else []:
-        if limit.metric in chosen.test:
-            verdict = "meets" if limit.holds(chosen.test) else "does not meet"
-            console.print(f"On test it {verdict} {limit}, at {chosen.test[limit.metric]:.4f}.")
+    for constraint in parse_constraints(where) if where else []:
+        if constraint.metric in chosen.test:
+            verdict = "meets" if constraint.holds(chosen.test) else "does not meet"
+            console.print(f"On test it {verdict} {constraint}, at {chosen.test[constraint.metric]:.4f}.")
     console.print(f"Exported trial {chosen.number} to {printable(out)}")
 
 
@@ -53,8 +53,8 @@ def predict(
     out: Annotated[Path, Option(metavar="FILE.csv", help="The file to write.")],
 ) -> None:
     """Write a prediction and each class's probability for every row."""
-    from fairfront import models
-    from fairfront.terminal import printable
+    from fairfront.api import models
+    from fairfront.system.terminal import printable
 
     print(f"Wrote {len(models.predict(model, data, out=out)):,} predictions to {printable(out)}")
 
@@ -65,8 +65,8 @@ def encode(
     out: Annotated[Path, Option(metavar="FILE.npy", help="The file to write.")],
 ) -> None:
     """Write the representation of every row."""
-    from fairfront import models
-    from fairfront.terminal import printable
+    from fairfront.api import models
+    from fairfront.system.terminal import printable
 
     rows, width = models.encode(model, data, out=out).shape
     print(f"Wrote {rows:,} vectors of width {width:,} to {printable(out)}")

@@ -8,7 +8,7 @@ from rich.table import Column, Table
 from typer import Argument, Option
 
 from fairfront.cli.options import Folder, Json
-from fairfront.terminal import printable, stderr, stdout
+from fairfront.system.terminal import printable, stderr, stdout
 
 
 def report(
@@ -22,9 +22,9 @@ def report(
     ] = None,
 ) -> None:
     """Write the study's report, one HTML file that works offline, and print its path."""
-    from fairfront.reporting import api
+    from fairfront.api import reports
 
-    print(printable(api.report(folder, out=out, paper=paper)))
+    print(printable(reports.report(folder, out=out, paper=paper)))
     if paper is not None:
         stderr().print(printable(f"Figures and tables are in {paper}"))
 
@@ -39,9 +39,9 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Compare the fronts and hypervolumes of several studies."""
-    from fairfront.reporting import api
+    from fairfront.api import reports
 
-    comparison = api.compare(*folders, out=out)
+    comparison = reports.compare(*folders, out=out)
     for warning in comparison.warnings:
         stderr().print(printable(f"Warning: {warning}"))
     if as_json:

@@ -39,9 +39,9 @@ def reproduce(
     assignments: options.Assignments = None,
 ) -> None:
     """Run a paper's experiments and write its tables and figures. Repeating the command resumes it."""
-    from fairfront.reproduction import api
-    from fairfront.spec_file import parse_assignments
-    from fairfront.terminal import printable, stdout
+    from fairfront.reproduction import runner
+    from fairfront.spec.yaml_file import parse_assignments
+    from fairfront.system.terminal import printable, stdout
 
     flags = options.given(
         label=label,
@@ -58,7 +58,7 @@ def reproduce(
         gpus_per_trial=gpus_per_trial,
         address=address,
     )
-    findings = api.start(paper, data, parse_assignments(assignments) | flags, seeds=seeds, budget=budget)
+    findings = runner.start(paper, data, parse_assignments(assignments) | flags, seeds=seeds, budget=budget)
     console, told = stdout(), set()
     for table in (table for table in findings.tables.values() if table.in_summary):
         console.print(printable(table.title), style="bold")

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from fairfront.cli import options
-from fairfront.terminal import stdout
+from fairfront.system.terminal import stdout
 
 if TYPE_CHECKING:
-    from fairfront.results import Results
+    from fairfront.core.results import Results
 
 View = Callable[["Results"], Any]
 Csv = Annotated[bool, Option("--csv", help="Print CSV that is safe in a spreadsheet.")]
@@ -18,26 +18,32 @@ Csv = Annotated[bool, Option("--csv", help="Print CSV that is safe in a spreadsh
 
 def status(folder: options.Folder, as_json: options.Json = False, address: options.Remote = None) -> None:
     """Show whether a study is running, interrupted or finished."""
-    from fairfront import queries, views
+    from fairfront.api import queries
+    from fairfront.reporting import json_output, terminal_tables
 
     results = queries.results_of(folder, address)
-    print(_json(views.status_json(results)) if as_json else views.status_text(results, remote=bool(address)))
+    print(
+        _json(json_output.status_json(results))
+        if as_json
+        else terminal_tables.status_text(results, remote=bool(address))
+    )
 
 
 def trials(
     folder: options.Folder, as_json: options.Json = False, as_csv: Csv = False, address: options.Remote = None
 ) -> None:
     """List every search trial."""
-    from fairfront import queries, views
+    from fairfront.api import queries
+    from fairfront.reporting import json_output, terminal_tables
     from fairfront.reporting.tables import trials_frame
 
     _show(
         queries.results_of(folder, address),
         as_json,
         as_csv,
-        views.trials_json,
+        json_output.trials_json,
         trials_frame,
-        views.trials_table,
+        terminal_tables.trials_table,
     )
 
 
@@ -45,11 +51,17 @@ def front(
     folder: options.Folder, as_json: options.Json = False, as_csv: Csv = False, address: options.Remote = None
 ) -> None:
     """Show the Pareto front beside the no-adversary baseline."""
-    from fairfront import queries, views
+    from fairfront.api import queries
+    from fairfront.reporting import json_output, terminal_tables
     from fairfront.reporting.tables import front_frame
 
     _show(
-        queries.results_of(folder, address), as_json, as_csv, views.front_json, front_frame, views.front_table
+        queries.results_of(folder, address),
+        as_json,
+        as_csv,
+        json_output.front_json,
+        front_frame,
+        terminal_tables.front_table,
     )
 
 

@@ -17,7 +17,7 @@ def demo(
     trials: options.Trials = None,
 ) -> None:
     """Run a study of income and sex on the UCI Adult data."""
-    from fairfront import studies
+    from fairfront.api import studies
 
     _conclude(studies.demo(out, **options.given(trials=trials)).folder)
 
@@ -49,8 +49,8 @@ def run(
     assignments: options.Assignments = None,
 ) -> None:
     """Search, audit the front and report. Repeating the command resumes the study."""
-    from fairfront import studies
-    from fairfront.spec_file import parse_assignments
+    from fairfront.execution.runner import run_spec
+    from fairfront.spec.yaml_file import parse_assignments
 
     flags = options.given(
         label=label,
@@ -74,7 +74,7 @@ def run(
         gpus_per_trial=gpus_per_trial,
         address=address,
     )
-    _conclude(studies.run_spec(data, parse_assignments(assignments) | flags).folder)
+    _conclude(Path(run_spec(data, parse_assignments(assignments) | flags).folder))
 
 
 def resume(
@@ -87,8 +87,8 @@ def resume(
     assignments: options.Assignments = None,
 ) -> None:
     """Finish an interrupted study, or add trials to it."""
-    from fairfront import studies
-    from fairfront.spec_file import parse_assignments
+    from fairfront.api import studies
+    from fairfront.spec.yaml_file import parse_assignments
 
     flags = options.given(
         trials=trials, concurrency=concurrency, gpus_per_trial=gpus_per_trial, address=address
@@ -98,10 +98,10 @@ def resume(
 
 
 def _conclude(folder: Path) -> None:
-    from fairfront.record import load
     from fairfront.reporting.summary import summary_sentences
-    from fairfront.terminal import printable, stdout
-    from fairfront.views import command, front_table
+    from fairfront.reporting.terminal_tables import command, front_table
+    from fairfront.store.record import load
+    from fairfront.system.terminal import printable, stdout
 
     results, console = load(folder), stdout()
     console.print(front_table(results), soft_wrap=False)

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from fairfront.errors import StudyError
-from fairfront.terminal import printable, stderr, stdout
+from fairfront.system.terminal import printable, stderr, stdout
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The study's folder.")]
 
@@ -21,7 +21,7 @@ def ui(
     port: Annotated[int | None, typer.Option(help="The port. Default: 5000 if free, else any.")] = None,
 ) -> None:
     """Open the study's Pareto charts in MLflow, served on this machine only."""
-    from fairfront import tracking
+    from fairfront.api import tracking
     from fairfront.tracking.commands import LOG, study_target
 
     with tracking.ui(folder, port=port, on_change=_progress()) as link:
@@ -39,7 +39,7 @@ def sync(
     ] = None,
 ) -> None:
     """Bring the study's MLflow mirror up to date, or copy the study to another MLflow server."""
-    from fairfront import tracking
+    from fairfront.api import tracking
 
     stdout().print(printable(tracking.sync(folder, tracking_uri, on_change=_progress())))
 

@@ -1,1 +1,1 @@
-"""Runs tasks on Ray Tune, from a child process that keeps Ray out of the caller's."""
+"""Runs a study: the driver hands jobs to an executor, whose workers carry them out."""

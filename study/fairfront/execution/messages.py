@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-from fairfront.storage import Storage
-from fairfront.tasks import Outcome
+from fairfront.core.tasks import Outcome
+from fairfront.store.artifacts import ArtifactStore
 from fairfront_train.datasets.dataset import Dataset
 
 
 @dataclass(frozen=True)
 class Setup:
     dataset: Dataset
-    storage: Storage
+    storage: ArtifactStore
     address: str | None
     cpus_per_trial: int
     gpus_per_trial: float | None
@@ -18,7 +18,7 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Room:
+class Capacity:
     """How many tasks Ray can take at once."""
 
     tasks: int
@@ -44,10 +44,10 @@ class Notice:
 
 
 @dataclass(frozen=True)
-class Halt:
+class Fatal:
     """Nothing more can run, for the reason in the error."""
 
     error: Exception
 
 
-Event = Room | Done | Lost | Notice | Halt
+Event = Capacity | Done | Lost | Notice | Fatal

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from fairfront import pareto
+from fairfront.core import pareto
+from fairfront.core.results import Results
 from fairfront.reporting.display import STYLES, Split, axis_pairs, headline_metrics, listed, percent
 from fairfront.reporting.files import render_page
 from fairfront.reporting.payload import chart_scores
-from fairfront.results import Results
 from fairfront_train.errors import InputError
 
 _MOST_PARTS = 5

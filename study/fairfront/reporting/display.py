@@ -5,8 +5,9 @@ from itertools import combinations
 from statistics import fmean, stdev
 from typing import Literal, NamedTuple
 
-from fairfront.results import Trial
-from fairfront_train.scores import HIGHER_IS_BETTER, Scores
+from fairfront.core.results import Trial
+from fairfront_train.metrics import HIGHER_IS_BETTER
+from fairfront_train.scores import Scores
 
 Split = Literal["dev", "test"]
 

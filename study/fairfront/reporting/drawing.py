@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from fairfront import pareto
+from fairfront.core import pareto
+from fairfront.core.results import NO_ADVERSARY, Results, Trial
 from fairfront.reporting.display import (
     REFERENCE_NAMES,
     Split,
@@ -18,9 +19,8 @@ from fairfront.reporting.display import (
     title,
 )
 from fairfront.reporting.labels import place_labels
-from fairfront.results import NO_ADVERSARY, Results, Trial
-from fairfront.terminal import printable
-from fairfront_train.scores import HIGHER_IS_BETTER
+from fairfront.system.terminal import printable
+from fairfront_train.metrics import HIGHER_IS_BETTER
 
 Pair = tuple[str, str]
 

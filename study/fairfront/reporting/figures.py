@@ -8,6 +8,7 @@ import matplotlib.style
 import numpy as np
 from matplotlib.figure import Figure
 
+from fairfront.core.results import Results, Trial
 from fairfront.reporting.comparison import Comparison
 from fairfront.reporting.display import (
     STYLES,
@@ -31,8 +32,7 @@ from fairfront.reporting.drawing import (
     trial_points,
     underlay,
 )
-from fairfront.results import Results, Trial
-from fairfront.storage import write_atomically
+from fairfront.system.files import write_atomically
 
 _LEAST_SLACK = 2.0
 # Applied over matplotlib's defaults, since a user's own settings may send text through TeX.

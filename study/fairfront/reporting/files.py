@@ -10,9 +10,9 @@ import jinja2
 from markupsafe import Markup
 
 from fairfront.reporting import display
-from fairfront.storage import write_atomically
-from fairfront.terminal import printable
-from fairfront_train.scores import HIGHER_IS_BETTER
+from fairfront.system.files import write_atomically
+from fairfront.system.terminal import printable
+from fairfront_train.metrics import HIGHER_IS_BETTER
 
 
 def render_page(template: str, payload: dict[str, Any], **context: Any) -> str:

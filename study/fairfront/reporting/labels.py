@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from fairfront.terminal import printable
+from fairfront.system.terminal import printable
 
 _FONT_SIZE = 8
 _DISTANCES = (11, 22, 38, 58)

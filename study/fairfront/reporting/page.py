@@ -7,13 +7,13 @@ from hashlib import sha256
 from pathlib import Path
 from statistics import median
 
+from fairfront.core.results import Results
 from fairfront.reporting.display import counted, headline_metrics
 from fairfront.reporting.effects import FEWEST_TRIALS, importances
 from fairfront.reporting.files import render_page, write_text
 from fairfront.reporting.payload import command, report_payload, short_failure
 from fairfront.reporting.summary import contrasts, summary_paragraphs
 from fairfront.reporting.tables import shown_trials
-from fairfront.results import Results
 
 _FEWEST_TRIALS_FOR_TREND = 16
 _STILL_RISING = 0.05

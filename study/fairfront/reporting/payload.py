@@ -4,11 +4,12 @@ import math
 import shlex
 from typing import Any
 
+from fairfront.core.results import Results, Trial
 from fairfront.reporting.display import axis_pairs, headline_metrics, method_styles, percent, retrained_spread
 from fairfront.reporting.effects import KNOBS, knob_medians, setting_of
 from fairfront.reporting.files import script_json
-from fairfront.results import Results, Trial
-from fairfront_train.scores import HIGHER_IS_BETTER, Scores
+from fairfront_train.metrics import HIGHER_IS_BETTER
+from fairfront_train.scores import Scores
 
 # plotly.js takes 4.8 MB of the report's 8.
 _PAYLOAD_BYTES = 2_600_000

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from fairfront import pareto
+from fairfront.core import pareto
+from fairfront.core.results import Results, Trial
 from fairfront.reporting.display import (
     METRIC_NAMES,
     Split,
@@ -14,7 +15,6 @@ from fairfront.reporting.display import (
     retrained_spread,
     scores_on,
 )
-from fairfront.results import Results, Trial
 from fairfront_train.scores import Scores
 
 Verdict = Literal["better", "worse", "within the intervals", "unconfirmed"]
@@ -121,10 +121,10 @@ def _failures(results: Results) -> list[str]:
 
 def _why_no_model(results: Results) -> str:
     if results.usable:
-        closest = min(results.usable, key=lambda t: sum(c.shortfall(t.dev) for c in results.constraints))
-        limits = listed([str(limit) for limit in results.constraints])
+        closest = min(results.usable, key=lambda t: sum(c.violation(t.dev) for c in results.constraints))
+        wanted = listed([str(constraint) for constraint in results.constraints])
         return (
-            f"No trial meets {limits} on dev rows, so none is recommended; trial {closest.number} is closest."
+            f"No trial meets {wanted} on dev rows, so none is recommended; trial {closest.number} is closest."
         )
     if any(trial.state == "complete" for trial in results.trials):
         return "Every complete trial predicts the same class for all rows, so none is recommended."

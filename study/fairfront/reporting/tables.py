@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from fairfront.core.results import Results, Trial
 from fairfront.reporting.display import (
     METRIC_NAMES,
     Split,
@@ -12,9 +13,8 @@ from fairfront.reporting.display import (
     retrained_spread,
     scores_on,
 )
-from fairfront.results import Results, Trial
-from fairfront.terminal import printable
-from fairfront_train.scores import METRICS
+from fairfront.system.terminal import printable
+from fairfront_train.metrics import METRICS
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from fairfront.reproduction.manifest import BudgetName, Manifest, Paper
-from fairfront.search_space import build_space
+from fairfront.spec.space import build_space
 from fairfront_spaces.space import Params
 
 SKEW = 0.8
@@ -82,7 +82,7 @@ def budget_of(manifest: Manifest) -> Budget:
 def baselines_of(manifest: Manifest) -> dict[str, Params]:
     """Every setting of each of the preset's baselines, under the budget."""
     settings = budget_of(manifest).settings
-    return {name: params | settings for name, params in build_space(manifest.paper).openings() if name}
+    return {name: params | settings for name, params in build_space(manifest.paper).initial_trials() if name}
 
 
 def budget_note(manifest: Manifest) -> str:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from scipy import stats
 
 from fairfront.reporting.display import percent
-from fairfront.reproduction.tables import Table
+from fairfront.reproduction.tables import ResultTable
 
 Verdict = Literal["held", "did not hold", "cannot tell"]
 Sample = Sequence[float]
@@ -68,8 +68,8 @@ def steadier(claim: str, first: Sample, second: Sample) -> Claim:
     return judged._replace(evidence="× {:.2f} ({:.2f} to {:.2f})".format(*interval)) if interval else judged
 
 
-def claims_table(claims: list[Claim]) -> Table:
-    return Table(
+def claims_table(claims: list[Claim]) -> ResultTable:
+    return ResultTable(
         "The paper's claims",
         {"claim": "Claim", "evidence": "Difference (95% interval)", "verdict": "Verdict"},
         [dict(claim._asdict()) for claim in claims],

@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from fairfront.core.results import NO_ADVERSARY
 from fairfront.reproduction import elazar_analyses, elazar_tables
 from fairfront.reproduction.budgets import SKEW, baselines_of, budget_of
 from fairfront.reproduction.elazar_analyses import CONSISTENCY_SEEDS, attacked
 from fairfront.reproduction.elazar_tables import CURVE_SEEDS, SINGLE, UNOPPOSED, Measurements, ensemble_name
 from fairfront.reproduction.experiments import Laboratory, over_seeds
 from fairfront.reproduction.findings import Findings
-from fairfront.results import NO_ADVERSARY
 from fairfront_spaces.space import Params
 
 BALANCED = 0.5

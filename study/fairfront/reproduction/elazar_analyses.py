@@ -7,17 +7,17 @@ from functools import partial
 
 import numpy as np
 
+from fairfront.core.results import Trial
 from fairfront.reproduction.experiments import Experiment
 from fairfront.reproduction.findings import Runs
-from fairfront.results import Trial
 from fairfront_train.analyses.attackers import MlpAttacker, recovered
 from fairfront_train.analyses.consistency import Agreement, FrequencyTest, agreement, frequency_test
 from fairfront_train.analyses.rows import attacked_splits, unseen_and_seen, within_train
 from fairfront_train.analyses.swap import with_embeddings_of
-from fairfront_train.datasets.annotations import read_with_roles
 from fairfront_train.datasets.dataset import Dataset, Split
-from fairfront_train.datasets.text_features import Texts
-from fairfront_train.encoders.tokens import SPLITTERS
+from fairfront_train.datasets.labels.annotations import read_with_roles
+from fairfront_train.datasets.text.features import Texts
+from fairfront_train.datasets.text.tokens import SPLITTERS
 
 CONSISTENCY_SEEDS = 10
 

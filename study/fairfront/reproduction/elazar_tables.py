@@ -5,6 +5,7 @@ from statistics import fmean
 
 from scipy import stats
 
+from fairfront.core.results import NO_ADVERSARY, near_chance
 from fairfront.reporting.display import percent
 from fairfront.reproduction import published
 from fairfront.reproduction.budgets import budget_of
@@ -32,10 +33,9 @@ from fairfront.reproduction.findings import (
     reading_note,
 )
 from fairfront.reproduction.manifest import Manifest
-from fairfront.reproduction.tables import Cell, Measured, Table
-from fairfront.results import NO_ADVERSARY, near_chance
-from fairfront.spec import StudySpec
-from fairfront_train.datasets.corpora import PAN16_ATTRIBUTES, recognise
+from fairfront.reproduction.tables import Cell, Measured, ResultTable
+from fairfront.spec.schema import StudySpec
+from fairfront_train.datasets.corpora.layouts import PAN16_ATTRIBUTES, recognise
 
 SINGLE = "single adversary"
 UNOPPOSED = "λ 0 (control)"
@@ -104,10 +104,10 @@ class _Writer:
         self._reading = reading_note(manifest, self._study, "test", published=bool(self._published))
         self._reading += " They are for sentiment and race." * bool(self._published)
 
-    def methods(self) -> Table:
+    def methods(self) -> ResultTable:
         measured, metrics = self._measured, {"accuracy": "Task", **_CONTEST}
         named = measured.methods | {f"skewed: {name}": runs for name, runs in measured.skewed_methods.items()}
-        return Table(
+        return ResultTable(
             "Adversaries' capacity, weight and number",
             {"method": "Method", **metrics},
             [
@@ -125,19 +125,19 @@ class _Writer:
             ],
         )
 
-    def direct(self) -> Table:
+    def direct(self) -> ResultTable:
         targets = [
             (self._schema.label, NO_ADVERSARY, self._measured.methods[NO_ADVERSARY]),
             (next(iter(self._schema.attributes)), "attribute", self._attribute_runs),
         ]
-        return Table(
+        return ResultTable(
             "Upper bounds: training directly for one target",
             {"target": "Target", "accuracy": "Accuracy"},
             [{"target": name, **self._cells(row, runs, ["accuracy"])} for name, row, runs in targets],
             [self._reading, *failure_notes([self._measured.attribute])],
         )
 
-    def leakage(self) -> Table:
+    def leakage(self) -> ResultTable:
         measured = self._measured
         encoders = [
             ("LSTM, balanced", NO_ADVERSARY, measured.balanced, measured.methods[NO_ADVERSARY]),
@@ -150,7 +150,7 @@ class _Writer:
             notes += failure_notes([measured.pretrained])
         else:
             notes.append("No pretrained encoder was measured. To add one, run again with --encoder NAME.")
-        return Table(
+        return ResultTable(
             "Leakage with no adversary",
             {"encoder": "Encoder", "train_rows": "Train rows", **_TASK_AND_LEAKAGE},
             [
@@ -169,9 +169,9 @@ class _Writer:
         epochs = range(max(map(len, curves), default=0))
         return {epoch + 1: [curve[epoch] for curve in curves if epoch < len(curve)] for epoch in epochs}
 
-    def curves(self) -> Table:
+    def curves(self) -> ResultTable:
         lines = {metric: self.curve(metric) for metric in _CURVES}
-        return Table(
+        return ResultTable(
             "Training against a single adversary",
             {"epoch": "Epoch", **{metric: name.capitalize() for metric, name in _CURVES.items()}},
             [
@@ -185,7 +185,7 @@ class _Writer:
             in_summary=False,
         )
 
-    def swap(self) -> Table:
+    def swap(self) -> ResultTable:
         runs = self._measured.methods | self._measured.swaps
         parts = {
             NO_ADVERSARY: ("leaky", "leaky"),
@@ -193,7 +193,7 @@ class _Writer:
             "guarded RNN": ("leaky", "guarded"),
             self._guarded: ("guarded", "guarded"),
         }
-        return Table(
+        return ResultTable(
             "Embeddings against RNN",
             {"embeddings": "Embeddings", "rnn": "RNN", **_TASK_AND_LEAKAGE},
             [
@@ -208,7 +208,7 @@ class _Writer:
             ],
         )
 
-    def other_rows(self) -> Table:
+    def other_rows(self) -> ResultTable:
         sizes = {"fitted_rows": self._study.rows["train"], "scored_rows": self._study.rows["test"]}
         usual = [run | sizes for run in self._measured.methods[SINGLE]]
         runs = {SINGLE: usual, **self._measured.other_rows}
@@ -218,7 +218,7 @@ class _Writer:
             "seen": ("as many train rows", "test"),
             "within-train": ("90% of train", "the other 10%"),
         }
-        return Table(
+        return ResultTable(
             "The attacker on unseen data, and the overfitting check",
             {"fitted_on": "Fitted on", "fitted_rows": "Rows", "scored_on": "Scored on", **_CONTEST},
             [
@@ -234,10 +234,10 @@ class _Writer:
             ],
         )
 
-    def consistency(self) -> Table:
+    def consistency(self) -> ResultTable:
         title, columns = "Examples that leak under many seeds", {"measure": "Measure", "value": "Value"}
         if (found := self._measured.consistency) is None:
-            return Table(title, columns, [], ["Not measured, since one of its ten trainings failed."])
+            return ResultTable(title, columns, [], ["Not measured, since one of its ten trainings failed."])
         values: dict[str, Cell] = {
             "Test rows": len(found.test),
             "Right under at least 9 of 10 seeds": len(found.rows.right),
@@ -262,9 +262,9 @@ class _Writer:
             }
         else:
             notes.append("The word-frequency test needs words that only one of the two sets holds.")
-        return Table(title, columns, [{"measure": k, "value": v} for k, v in values.items()], notes)
+        return ResultTable(title, columns, [{"measure": k, "value": v} for k, v in values.items()], notes)
 
-    def examples(self) -> Table:
+    def examples(self) -> ResultTable:
         rows: list[dict[str, Cell]] = []
         if found := self._measured.consistency:
             rows = [
@@ -275,7 +275,7 @@ class _Writer:
                 }
                 for row in sorted(found.rows.right, key=lambda row: -found.rows.votes[row])
             ]
-        return Table(
+        return ResultTable(
             "Test rows whose group at least 9 of 10 attackers recover",
             {"group": "Group", "seeds_right": "Seeds", "text": "Text"},
             rows,

@@ -11,20 +11,23 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from fairfront import definition, studies
+from fairfront.core.results import Trial
 from fairfront.errors import StudyError
-from fairfront.homes import home_of
-from fairfront.progress import Progress
-from fairfront.record import Record
+from fairfront.execution.runner import run_spec
+from fairfront.reporting.progress import Progress
+from fairfront.reporting.terminal_tables import command
 from fairfront.reproduction.manifest import Manifest
-from fairfront.results import Trial
-from fairfront.spec import StudySpec
-from fairfront.storage import Damaged, write_atomically
-from fairfront.views import command
+from fairfront.spec.data import load_study_data
+from fairfront.spec.schema import StudySpec
+from fairfront.store import definition
+from fairfront.store.artifacts import Damaged
+from fairfront.store.backends import backend_of
+from fairfront.store.record import StudyRecord
+from fairfront.system.files import write_atomically
 from fairfront_spaces.space import Params
 from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.errors import InputError
-from fairfront_train.network import Network
+from fairfront_train.models.network import Network
 
 Found = TypeVar("Found")
 _ANALYSES = "analyses"
@@ -46,14 +49,14 @@ class Experiment:
     def __init__(self, spec: StudySpec, seeds: int, progress: Progress) -> None:
         self.spec = spec
         self._seeds, self._progress = seeds, progress
-        self._record = Record.open(str(spec.out))
+        self._record = StudyRecord.open(str(spec.out))
         self.results = self._record.results()
         self._by_name = {trial.baseline: trial for trial in self.results.trials}
         self.device = "cuda" if spec.gpus_per_trial != 0 and torch.cuda.is_available() else "cpu"
 
     @cached_property
     def dataset(self) -> Dataset:
-        loaded = definition.load_study_data(self.spec)
+        loaded = load_study_data(self.spec)
         definition.check_same_data(self._record, loaded)
         return loaded.dataset
 
@@ -120,12 +123,12 @@ class Laboratory:
         if part:
             spec = replace(spec, out=str(self.folder / part), name=f"{spec.name} {part}")
         folder, progress = Path(str(spec.out)), Progress(quiet=self.quiet)
-        record = Record.find(home_of(folder))
+        record = StudyRecord.find(backend_of(folder))
         space = {"baselines": dict(baselines)} if record is None else _grown(record, spec, baselines)
         spec = replace(spec, space=space, trials=len(space["baselines"]))
         if record is None or self.retry_failed or record.results().state != "finished":
             progress.say(f"Running the study in {folder}: {spec.trials} trials")
-            studies.run_spec(None, asdict(spec), quiet=self.quiet, retry_failed=self.retry_failed)
+            run_spec(None, asdict(spec), quiet=self.quiet, retry_failed=self.retry_failed)
         experiment = Experiment(spec, self.manifest.seeds, progress)
         if experiment.results.state != "finished":
             raise StudyError(
@@ -134,24 +137,26 @@ class Laboratory:
         return experiment
 
 
-def check_same_study(record: Record, spec: StudySpec) -> None:
+def check_same_study(record: StudyRecord, spec: StudySpec) -> None:
     """The baselines aside, which a reproduction adds to."""
-    definition.check_same_spec(record, replace(spec, space=record.header.spec["space"]))
+    definition.check_same_spec(record, replace(spec, space=record.metadata.spec["space"]))
 
 
-def _grown(record: Record, spec: StudySpec, baselines: Mapping[str, Params]) -> dict[str, Any]:
+def _grown(record: StudyRecord, spec: StudySpec, baselines: Mapping[str, Params]) -> dict[str, Any]:
     """The study's space, with the new baselines stored after its own, whose trial numbers so stay."""
     check_same_study(record, spec)
-    with record.home.lock():
-        header = record.header
-        known = header.space["baselines"]
-        if len(record.entries()) > len(known) or any(known.get(n, p) != p for n, p in baselines.items()):
+    with record.backend.lock():
+        metadata = record.metadata
+        known = metadata.space["baselines"]
+        if len(record.trial_records()) > len(known) or any(
+            known.get(n, p) != p for n, p in baselines.items()
+        ):
             raise InputError(
                 f"The study in {record.folder} holds other trials than this fairfront would run for the "
                 "paper. Start again with another --out."
             )
         space = {"baselines": known | dict(baselines)}
-        if space != header.space:
-            keys = header.spec | {"space": space, "trials": len(space["baselines"])}
-            record.set_header(replace(header, space=space, spec=keys))
+        if space != metadata.space:
+            keys = metadata.spec | {"space": space, "trials": len(space["baselines"])}
+            record.set_metadata(replace(metadata, space=space, spec=keys))
     return space

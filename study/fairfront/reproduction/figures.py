@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from fairfront.reporting.display import STYLES
 from fairfront.reporting.drawing import MUTED
 from fairfront.reporting.figures import STYLE
-from fairfront.terminal import printable
+from fairfront.system.terminal import printable
 
 Line = Mapping[float, Sequence[float]]
 """For each x, the fraction under each seed."""

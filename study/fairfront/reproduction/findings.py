@@ -13,7 +13,7 @@ from fairfront.reporting.tables import markdown_text
 from fairfront.reproduction.budgets import budget_note
 from fairfront.reproduction.experiments import Experiment
 from fairfront.reproduction.manifest import Manifest
-from fairfront.reproduction.tables import Cell, Measured, Published, Table
+from fairfront.reproduction.tables import Cell, Measured, Published, ResultTable
 
 MAIN = "table"
 SUMMARY = "summary.md"
@@ -26,7 +26,7 @@ Runs = list[dict[str, float]]
 @dataclass(frozen=True)
 class Findings:
     title: str
-    tables: dict[str, Table]
+    tables: dict[str, ResultTable]
     figures: dict[str, Figure]
 
     def write(self, folder: Path) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from statistics import fmean
 from typing import cast
 
+from fairfront.core.results import NO_ADVERSARY, Trial
 from fairfront.errors import StudyError
 from fairfront.reporting.display import counted
 from fairfront.reproduction import claims, published
@@ -21,11 +22,10 @@ from fairfront.reproduction.findings import (
     failure_notes,
     reading_note,
 )
-from fairfront.reproduction.tables import Table
-from fairfront.results import NO_ADVERSARY, Trial
+from fairfront.reproduction.tables import ResultTable
 from fairfront_spaces.space import Params
 from fairfront_train.analyses.attackers import linear_output_leakage
-from fairfront_train.datasets.corpora import recognise
+from fairfront_train.datasets.corpora.layouts import recognise
 
 Sweep = dict[float, Runs]
 Grid = dict[int, dict[float, Params]]
@@ -73,7 +73,7 @@ def run(lab: Laboratory) -> Findings:
 
     is_theirs = recognise(lab.spec.data) == "han2021"
     figures = published.HAN if is_theirs else {}
-    table = Table(
+    table = ResultTable(
         "Table 1: accuracy, gaps and leakage",
         {"method": "Method", **_METRICS},
         [
@@ -164,7 +164,7 @@ def _tested(study: Experiment, trial: Trial) -> dict[str, float]:
 
 def _sweep_table(
     symbol: str, setting: str, sweeps: Mapping[int, Sweep], groups: list[str], notes: list[str]
-) -> Table:
+) -> ResultTable:
     metrics = {"accuracy": "Accuracy", **{f"accuracy:{g}": f"Accuracy, {g}" for g in groups}, **_GAPS}
     columns = {"k": "k", setting: symbol} if len(sweeps) > 1 else {setting: symbol}
     metrics |= {"leakage_linear": "Leakage@h", "leakage": "Strongest quick@h"}
@@ -173,7 +173,7 @@ def _sweep_table(
         for k, sweep in sweeps.items()
         for value, runs in sweep.items()
     ]
-    return Table(f"Sensitivity to {symbol}", columns | metrics, rows, notes)
+    return ResultTable(f"Sensitivity to {symbol}", columns | metrics, rows, notes)
 
 
 def _panels(sweeps: Mapping[int, Sweep], groups: list[str]) -> dict[str, tuple[Panel, Panel]]:

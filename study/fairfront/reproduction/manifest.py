@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal, Self
 
-from fairfront.storage import write_atomically
+from fairfront.system.files import write_atomically
 from fairfront_train.errors import InputError
 
 Paper = Literal["han2021", "elazar2018"]

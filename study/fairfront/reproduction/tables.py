@@ -13,7 +13,7 @@ import rich.table
 from fairfront.reporting.display import Spread
 from fairfront.reporting.files import write_text
 from fairfront.reporting.tables import latex_text, markdown_text, to_csv
-from fairfront.terminal import printable
+from fairfront.system.terminal import printable
 
 _BLANK = "–"
 _LONGEST_UNWRAPPED = 45
@@ -50,7 +50,7 @@ Cell = Measured | str | int | float | None
 
 
 @dataclass(frozen=True)
-class Table:
+class ResultTable:
     title: str
     columns: dict[str, str]
     """Each column's name in CSV, and its heading."""

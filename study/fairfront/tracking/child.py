@@ -29,7 +29,7 @@ _FRUITLESS_TRIES = 3
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SyncResult:
     experiment: str | None = None
     error: str | None = None
     changes: int = 0
@@ -95,13 +95,13 @@ class Child:
         self._closed = False
         self._guard = threading.Lock()
 
-    def sync(self, request: Request, on_change: Callable[[], None] = lambda: None) -> Outcome:
+    def sync(self, request: Request, on_change: Callable[[], None] = lambda: None) -> SyncResult:
         try:
             return self._converse(self._running(), request, on_change)
         except (OSError, psutil.Error) as error:
-            return Outcome(error=f"Its process could not run: {error}")
+            return SyncResult(error=f"Its process could not run: {error}")
 
-    def sync_persistently(self, request: Request, on_change: Callable[[], None] = lambda: None) -> Outcome:
+    def sync_persistently(self, request: Request, on_change: Callable[[], None] = lambda: None) -> SyncResult:
         """Tries again for as long as that gets somewhere."""
         fruitless = 0
         while True:
@@ -136,7 +136,7 @@ class Child:
 
     def _converse(
         self, process: subprocess.Popen[bytes], request: Request, on_change: Callable[[], None]
-    ) -> Outcome:
+    ) -> SyncResult:
         assert process.stdin and process.stdout
         process.stdin.write(f"{request}\n".encode())
         watch, replies = _Watch(process.pid), select.poll()
@@ -148,14 +148,14 @@ class Child:
                 continue
             if not (received := process.stdout.read(1 << 16)):
                 kill(process)
-                return Outcome(error="Its process ended unexpectedly", changes=changes)
+                return SyncResult(error="Its process ended unexpectedly", changes=changes)
             *lines, pending = (pending + received).split(b"\n")
             watch.note_activity()
             for reply in map(json.loads, lines):
                 if "step" not in reply:
-                    return Outcome(**reply, changes=changes)
+                    return SyncResult(**reply, changes=changes)
                 if (step := reply["step"]) == "changed":
                     changes += 1
                     on_change()
         kill(process)
-        return Outcome(error=f"No answer for {self.patience:.0f} seconds", changes=changes, stalled=True)
+        return SyncResult(error=f"No answer for {self.patience:.0f} seconds", changes=changes, stalled=True)

@@ -20,40 +20,6 @@ _USUAL_PORT = 5000
 _LONGEST_START = 180
 
 
-def sync(
-    folder: str | os.PathLike[str],
-    tracking_uri: str | None = None,
-    *,
-    on_change: Callable[[], None] = lambda: None,
-) -> str:
-    """Brings a study's MLflow mirror up to date, or copies the study to the MLflow at `tracking_uri`.
-
-    Returns the link to its Pareto charts on a server, and otherwise where the database is.
-    `on_change` is called for each run or set of files written.
-    """
-    target = study_target(folder, tracking_uri)
-    path = _sync(target, on_change)
-    return f"{target.server}/{path}" if target.server else str(target)
-
-
-@contextmanager
-def ui(
-    folder: str | os.PathLike[str], *, port: int | None = None, on_change: Callable[[], None] = lambda: None
-) -> Iterator[str]:
-    """A context that gives the link to a study's Pareto charts in MLflow.
-
-    Unless the study is tracked on a server, MLflow is served on loopback until the context ends.
-    """
-    target = study_target(folder)
-    if target.server:
-        yield f"{target.server}/{_sync(target, on_change)}"
-        return
-    free_port(port)
-    path = _sync(target, on_change)
-    with serve(target, free_port(port)) as address:
-        yield f"{address}/{path}"
-
-
 @contextmanager
 def serve(target: Target, port: int) -> Iterator[str]:
     """MLflow's server over the target's database, on loopback. Gives its address."""
@@ -76,14 +42,14 @@ def serve(target: Target, port: int) -> Iterator[str]:
 
 
 def study_target(folder: str | os.PathLike[str], tracking_uri: str | None = None) -> Target:
-    from fairfront.record import Record
+    from fairfront.store.record import StudyRecord
 
-    record = Record.open(Path(folder))
-    saved_uri = record.header.spec.get("tracking_uri")
+    record = StudyRecord.open(Path(folder))
+    saved_uri = record.metadata.spec.get("tracking_uri")
     return Target.resolve(record.folder, tracking_uri or saved_uri)
 
 
-def _sync(target: Target, on_change: Callable[[], None]) -> str:
+def sync_target(target: Target, on_change: Callable[[], None]) -> str:
     """Returns the path of the charts."""
     from fairfront.tracking.views import view_path
 

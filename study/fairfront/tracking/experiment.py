@@ -12,15 +12,15 @@ import yaml
 from mlflow import MlflowClient
 from mlflow.entities import Experiment, ViewType
 
-from fairfront.credentials import redact
+from fairfront.core.results import Results, Trial
 from fairfront.errors import StudyError
 from fairfront.reporting.page import render_report
 from fairfront.reporting.tables import front_frame, to_csv
-from fairfront.results import Results, Trial
-from fairfront.terminal import printable
+from fairfront.system.credentials import redact
+from fairfront.system.terminal import printable
 from fairfront.tracking import notes, plans, views
 from fairfront.tracking.child import Step
-from fairfront.tracking.plans import Plan, Role
+from fairfront.tracking.plans import Role, RunPlan
 from fairfront.tracking.runs import Runs
 
 logger = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ class StudyExperiment:
         self._write_model, self._progress = write_model, progress
         self._writer = ""
         self._runs: Runs | None = None
-        self._plans: dict[int, tuple[tuple[Trial, Role, bool], Plan]] = {}
+        self._plans: dict[int, tuple[tuple[Trial, Role, bool], RunPlan]] = {}
 
     def sync(
         self,
@@ -102,7 +102,7 @@ class StudyExperiment:
         tags = {_STUDY_TAG: study, "mlflow.experimentKind": "custom_model_development"}
         return client.get_experiment(client.create_experiment(name, artifacts, tags))
 
-    def _trial_plans(self, results: Results) -> list[Plan]:
+    def _trial_plans(self, results: Results) -> list[RunPlan]:
         roles, front = plans.roles(results), {trial.number for trial in results.front}
         known, self._plans = self._plans, {}
         for trial in results.trials:
@@ -114,7 +114,7 @@ class StudyExperiment:
                 )
         return [plan for _, plan in self._plans.values()]
 
-    def _attach_files(self, runs: Runs, results: Results, trial_plans: list[Plan]) -> None:
+    def _attach_files(self, runs: Runs, results: Results, trial_plans: list[RunPlan]) -> None:
         version = plans.digest(
             [(plan.data_digest, plan.tags) for plan in trial_plans],
             results.state,

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from textwrap import shorten
 
-from fairfront.credentials import redact
+from fairfront.core.results import Results, Trial
 from fairfront.reporting.display import percent
 from fairfront.reporting.summary import summary_sentences
 from fairfront.reporting.tables import front_markdown, markdown_text, shown_trials
-from fairfront.results import Results, Trial
+from fairfront.system.credentials import redact
 from fairfront_train.scores import Scores
 
 # MLflow allows a tag 8,000 characters.

@@ -11,8 +11,8 @@ from functools import cached_property
 from statistics import fmean
 from typing import Literal, NamedTuple
 
-from fairfront.credentials import redact
-from fairfront.results import Results, Trial
+from fairfront.core.results import Results, Trial
+from fairfront.system.credentials import redact
 from fairfront.tracking import notes
 from fairfront_train.scores import Scores
 
@@ -43,7 +43,7 @@ class Point(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
     """One run. MLflow cannot change a logged value, so a score that is revised moves to a later step."""
 
     key: str
@@ -97,7 +97,7 @@ def roles(results: Results) -> dict[int, Role]:
     return found
 
 
-def trial_plan(trial: Trial, role: Role, on_front: bool) -> Plan:
+def trial_plan(trial: Trial, role: Role, on_front: bool) -> RunPlan:
     tags = {
         "fairfront.trial": str(trial.number),
         "pareto": _flag(on_front),
@@ -114,7 +114,7 @@ def trial_plan(trial: Trial, role: Role, on_front: bool) -> Plan:
         NOTE_TAG: notes.trial_note(trial),
     }
     method = "baseline: " + trial.baseline if trial.baseline else trial.method
-    return Plan(
+    return RunPlan(
         key=str(trial.number),
         name=safe_value(f"trial {trial.number} · {method}")[:_LONGEST_NAME],
         status=_STATUS[trial.state],
@@ -132,7 +132,7 @@ def trial_plan(trial: Trial, role: Role, on_front: bool) -> Plan:
     )
 
 
-def summary_plan(results: Results, note: str) -> Plan:
+def summary_plan(results: Results, note: str) -> RunPlan:
     """Later trials revise the hypervolume at earlier ones, so the curve waits until the study has stopped."""
     started = _milliseconds(results.trials[0].started if results.trials else time.time())
     tags = {
@@ -143,7 +143,7 @@ def summary_plan(results: Results, note: str) -> Plan:
         **{f"version.{safe_name(package)}": value for package, value in results.versions.items()},
     }
     volumes = results.hypervolume_by_trial if results.state != "running" else {}
-    return Plan(
+    return RunPlan(
         key=SUMMARY,
         name="summary",
         status="FINISHED",

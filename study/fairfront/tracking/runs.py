@@ -13,7 +13,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
 from fairfront.tracking.child import Step
-from fairfront.tracking.plans import Plan
+from fairfront.tracking.plans import RunPlan
 
 _KEY_TAG = "fairfront.key"
 _CURVES_TAG = "fairfront.digest.curves"
@@ -48,10 +48,10 @@ class Stored:
         active = info.lifecycle_stage == "active"
         return cls(info.run_id, info.status, info.start_time, active, dict(data.tags), data.params, latest)
 
-    def holds(self, plan: Plan) -> bool:
+    def holds(self, plan: RunPlan) -> bool:
         return self.tags.get(_DATA_TAG) == plan.data_digest
 
-    def can_become(self, plan: Plan) -> bool:
+    def can_become(self, plan: RunPlan) -> bool:
         """Whether adding to the run is enough: MLflow can neither change nor remove what is logged."""
         if self.holds(plan):
             return True
@@ -79,7 +79,7 @@ class Runs:
     def id(self, key: str) -> str:
         return self._stored[key][0].id
 
-    def put(self, plan: Plan) -> None:
+    def put(self, plan: RunPlan) -> None:
         """Leaves exactly one active run for the plan."""
         run = self._choose(plan) or self._create(plan)
         self._stored[plan.key] = [run]
@@ -130,7 +130,7 @@ class Runs:
             if not (token := page.token):
                 return
 
-    def _choose(self, plan: Plan) -> Stored | None:
+    def _choose(self, plan: RunPlan) -> Stored | None:
         """The best of the runs that claim the plan's key. Two writers choose alike; the rest are deleted."""
         found = self._stored[plan.key]
         fitting = [run for run in found if run.can_become(plan)]
@@ -143,7 +143,7 @@ class Runs:
             best.active = True
         return best
 
-    def _create(self, plan: Plan) -> Stored:
+    def _create(self, plan: RunPlan) -> Stored:
         tags = {_KEY_TAG: plan.key, **plan.tags, "mlflow.source.name": "fairfront"}
         if plan.curves:
             tags[_CURVES_TAG] = plan.curves_digest
@@ -159,7 +159,7 @@ class Runs:
             self.client.set_terminated(run.id, "KILLED")
         self.client.delete_run(run.id)
 
-    def _log_data(self, run: Stored, plan: Plan, tags: dict[str, str]) -> None:
+    def _log_data(self, run: Stored, plan: RunPlan, tags: dict[str, str]) -> None:
         if plan.curves and _CURVES_TAG not in run.tags:
             self._log(run, [], {}, {_CURVES_TAG: plan.curves_digest})
         metrics = [Metric(key, value, run.started, step) for key, step, value in plan.scores + plan.curves]
@@ -178,5 +178,5 @@ class Runs:
         run.tags |= tags
 
 
-def _latest(plan: Plan) -> dict[str, tuple[int, float]]:
+def _latest(plan: RunPlan) -> dict[str, tuple[int, float]]:
     return {key: (step, value) for key, step, value in plan.curves + plan.scores}

@@ -4,8 +4,8 @@ import os
 import signal
 import sys
 
-from fairfront.importing import lasting_objects
-from fairfront.lifeline import watch_parent
+from fairfront.system.imports import lasting_objects
+from fairfront.system.lifeline import watch_parent
 
 
 def main() -> None:

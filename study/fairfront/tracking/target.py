@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
-from fairfront.credentials import redact, without_password
+from fairfront.system.credentials import redact, without_password
 from fairfront_train.errors import InputError
 
 DATABASE = "mlflow.db"

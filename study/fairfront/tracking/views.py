@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from fairfront.tracking.plans import CHART_TAG, Plan
+from fairfront.tracking.plans import CHART_TAG, RunPlan
 
 _FRONT = "pareto"
 _CLASSIC_LAYOUT = "workflowType=machine_learning"
@@ -20,7 +20,7 @@ def run_path(experiment: str, run: str, artifact: str | None = None) -> str:
     return f"#/experiments/{experiment}/runs/{page}?{_CLASSIC_LAYOUT}"
 
 
-def view_tags(objectives: Sequence[str], plans: Iterable[Plan]) -> dict[str, str]:
+def view_tags(objectives: Sequence[str], plans: Iterable[RunPlan]) -> dict[str, str]:
     """The experiment tags that hold the views."""
     charted = [plan for plan in plans if plan.tags[CHART_TAG] == "true"]
     prefixes = {point.key.rpartition("/")[0] for plan in charted for point in plan.scores + plan.curves[:1]}

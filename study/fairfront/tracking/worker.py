@@ -19,9 +19,9 @@ from typing import Any, TextIO
 
 from filelock import FileLock, Timeout
 
-from fairfront.credentials import redact
-from fairfront.importing import lasting_objects
-from fairfront.lifeline import watch_parent
+from fairfront.system.credentials import redact
+from fairfront.system.imports import lasting_objects
+from fairfront.system.lifeline import watch_parent
 from fairfront.tracking.child import Step
 from fairfront.tracking.plans import digest
 from fairfront.tracking.target import ARTIFACTS, sqlite_file
@@ -31,14 +31,14 @@ logger = logging.getLogger("fairfront.tracking")
 _LONGEST_LOCK_WAIT = 900
 
 
-class Worker:
+class MirrorWorker:
     def __init__(self, folder: Path, uri: str, replies: TextIO) -> None:
-        from fairfront.exporting import model_files, write_files
-        from fairfront.record import Record
+        from fairfront.exporting.writer import model_files, write_files
+        from fairfront.store.record import StudyRecord
         from fairfront.tracking.experiment import StudyExperiment
 
         self._folder, self._uri, self._replies = folder, uri, replies
-        self._record = cache(partial(Record.open, folder))
+        self._record = cache(partial(StudyRecord.open, folder))
         self._experiment = StudyExperiment(
             lambda results, trial, out: write_files(
                 model_files(self._record(), results, trial, whole=False), out
@@ -150,7 +150,7 @@ def main() -> None:
     sys.stdout = sys.stderr = _RedactedStream(sys.stderr)
     logging.basicConfig(format="%(asctime)s %(name)s: %(message)s")
     with lasting_objects():
-        worker = Worker(Path(sys.argv[1]), os.environ.pop("MLFLOW_TRACKING_URI"), replies)
+        worker = MirrorWorker(Path(sys.argv[1]), os.environ.pop("MLFLOW_TRACKING_URI"), replies)
     while True:
         worker.serve(requests.get())
 

@@ -10,8 +10,8 @@ from sklearn.svm import LinearSVC
 from fairfront_train import trial
 from fairfront_train.analyses.rows import attacked_splits
 from fairfront_train.datasets.dataset import Dataset
-from fairfront_train.network import Network
-from fairfront_train.probe import fit_probe
+from fairfront_train.models.network import Network
+from fairfront_train.training.probe import fit_probe
 
 Codes = NDArray[np.int64]
 

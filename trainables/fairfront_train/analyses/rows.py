@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairfront_train.datasets.dataset import UNKNOWN, Dataset, Split
-from fairfront_train.datasets.splits import TEST, carve
+from fairfront_train.datasets.splitting.splits import TEST, stratified_group_split
 
 _HELD_OUT_OF_TRAIN = 0.1
 _DEV_KEPT_FOR_EPOCHS = 0.25
@@ -45,7 +45,7 @@ def _sample(split: Split, count: int, seed: int) -> Split:
 def _divided(split: Split, share: float, seed: int) -> tuple[Split, Split]:
     """The second part has this share of each label × group cell. A person stays on one side."""
     cells = (split.groups + 1) * (split.labels.max() + 1) + split.labels
-    second = carve(cells, split.persons, {TEST: share}, seed) == TEST
+    second = stratified_group_split(cells, split.persons, {TEST: share}, seed) == TEST
     return _subset(split, ~second), _subset(split, second)
 
 

@@ -2,8 +2,8 @@
 
 import copy
 
-from fairfront_train.encoders.text import LstmEncoder
-from fairfront_train.network import Network
+from fairfront_train.models.encoders.text import LstmEncoder
+from fairfront_train.models.network import Network
 
 
 def with_embeddings_of(network: Network, donor: Network) -> Network:

@@ -5,10 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairfront_train.audit.linear import logistic
-from fairfront_train.audit.sampling import Rows, balance, cell_counts, deal_folds, mixes_differ, stream
+from fairfront_train.audit.attackers.linear import logistic
+from fairfront_train.audit.problem import AttackProblem, Codes, Fitter, Floats, Predictor
+from fairfront_train.audit.sampling import (
+    AttackRows,
+    balance,
+    cell_counts,
+    mixes_differ,
+    stratified_group_folds,
+    stream,
+)
 from fairfront_train.audit.suites import Attacker
-from fairfront_train.audit.task import Codes, Fitter, Floats, Predictor, Task
 from fairfront_train.audit.views import View, Views
 from fairfront_train.errors import InputError
 from fairfront_train.scores import Suite
@@ -31,7 +38,7 @@ class Guesses:
 class _Seen:
     """Rows to fit on, with each view of them and of the scored splits computed once."""
 
-    def __init__(self, rows: Rows, scored: dict[str, Rows]) -> None:
+    def __init__(self, rows: AttackRows, scored: dict[str, AttackRows]) -> None:
         self.rows = rows
         self._views = Views(rows.x)
         self._scored = scored
@@ -52,7 +59,7 @@ class Attack:
     What it finds for a split depends on `train` and the splits before that one, never on those after.
     """
 
-    def __init__(self, splits: dict[str, Rows], *, group_count: int, seed: int, device: str) -> None:
+    def __init__(self, splits: dict[str, AttackRows], *, group_count: int, seed: int, device: str) -> None:
         """Every split but `train`, which may be absent, is scored."""
         train, scored = splits.get("train"), {name: rows for name, rows in splits.items() if name != "train"}
         for name, rows in splits.items():
@@ -69,7 +76,9 @@ class Attack:
         self._unseen: dict[str, _Seen] = {}
         for split, rows in scored.items():
             strata = rows.groups * (rows.labels.max() + 1) + rows.labels
-            self._folds[split] = deal_folds(strata, rows.persons, self._fold_count, stream(seed, split))
+            self._folds[split] = stratified_group_folds(
+                strata, rows.persons, self._fold_count, stream(seed, split)
+            )
             earlier = [scored[name] for name in self._unseen]
             self._unseen[split] = _Seen(_joined([*earlier, rows]), {split: rows})
 
@@ -139,7 +148,7 @@ class Attack:
         return stacks
 
     def _cross_fit(
-        self, fitter: Fitter, name: str, split: str, x: Floats, pool: Rows, within_label: bool
+        self, fitter: Fitter, name: str, split: str, x: Floats, pool: AttackRows, within_label: bool
     ) -> Floats:
         """The split's rows stand last in the pool. Those before them join every fit."""
         rows, folds = self.scored[split], self._folds[split]
@@ -155,11 +164,13 @@ class Attack:
         parts = [predict(fold, x[-len(rows) :][folds == fold]) for fold in range(len(weights))]
         return np.concatenate(parts, axis=1)[:, np.argsort(np.argsort(folds, kind="stable"))]
 
-    def _fit(self, fitter: Fitter, name: str, x: Floats, rows: Rows, weights: Floats) -> Predictor:
+    def _fit(self, fitter: Fitter, name: str, x: Floats, rows: AttackRows, weights: Floats) -> Predictor:
         rng = stream(self._seed, name)
-        return fitter(Task(x, rows.groups, weights, rows.persons, self.group_count, rng, self._device))
+        return fitter(
+            AttackProblem(x, rows.groups, weights, rows.persons, self.group_count, rng, self._device)
+        )
 
-    def _mix(self, fitted: Rows, scored: Rows, current: Floats | None) -> Floats:
+    def _mix(self, fitted: AttackRows, scored: AttackRows, current: Floats | None) -> Floats:
         """The cell counts to weight by. The scored rows' own are used only where nothing else fits them."""
         shape = (self.group_count, int(max(fitted.labels.max(), scored.labels.max())) + 1)
         wanted = cell_counts(scored.groups, scored.labels, shape)
@@ -176,8 +187,8 @@ class Attack:
         return np.hstack([x, (labels[:, None] == np.arange(label_count)) * np.float32(3)])
 
 
-def _joined(parts: list[Rows]) -> Rows:
+def _joined(parts: list[AttackRows]) -> AttackRows:
     if len(parts) == 1:
         return parts[0]
     fields = ("x", "groups", "labels", "persons", "positions")
-    return Rows(*(np.concatenate([getattr(part, field) for part in parts]) for field in fields))
+    return AttackRows(*(np.concatenate([getattr(part, field) for part in parts]) for field in fields))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csc_array
 
-from fairfront_train.audit.task import Codes, Floats
+from fairfront_train.audit.problem import Codes, Floats
 
 _MOST_DRAWS = 500
 _LEAST_DRAWS = 200

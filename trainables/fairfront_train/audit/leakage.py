@@ -7,8 +7,8 @@ import numpy as np
 
 from fairfront_train.audit.attack import Attack, Guesses
 from fairfront_train.audit.bootstrap import UNMEASURED, Estimate, no_resampling, strongest
+from fairfront_train.audit.problem import Codes, Floats
 from fairfront_train.audit.suites import LINEAR_SVC, Attacker
-from fairfront_train.audit.task import Codes, Floats
 from fairfront_train.scores import Suite
 
 LEAST_CELL = 30

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from fairfront_train.audit.bootstrap import UNMEASURED, Estimate, percentile, ratio, totals, within
-from fairfront_train.audit.task import Codes, Floats
+from fairfront_train.audit.problem import Codes, Floats
 from fairfront_train.datasets.dataset import UNKNOWN, Schema
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from fairfront_train.audit import suites
 from fairfront_train.audit.attack import Attack
 from fairfront_train.audit.leakage import leakage_alone
-from fairfront_train.audit.sampling import Rows, balance, cell_counts, deal_folds, stream
+from fairfront_train.audit.sampling import AttackRows, balance, cell_counts, stratified_group_folds, stream
 from fairfront_train.datasets.dataset import Dataset, Tokens
 
 _SHUFFLED_WIDTH = 4
@@ -19,7 +19,7 @@ def reference_lines(dataset: Dataset, *, seed: int, device: str) -> dict[str, di
     """`scores.REFERENCES` for `dev` and, if the dataset has it, `test`."""
     splits = {"train": dataset.attack or dataset.train, "dev": dataset.dev, "test": dataset.test}
     rows = {
-        name: Rows.known(split.features, split.groups, split.labels, split.persons, seed)
+        name: AttackRows.known(split.features, split.groups, split.labels, split.persons, seed)
         for name, split in splits.items()
         if split is not None
     }
@@ -32,7 +32,7 @@ def reference_lines(dataset: Dataset, *, seed: int, device: str) -> dict[str, di
 
 
 def baselines(
-    rows: dict[str, Rows], group_count: int, class_count: int | None, *, seed: int, device: str
+    rows: dict[str, AttackRows], group_count: int, class_count: int | None, *, seed: int, device: str
 ) -> dict[str, dict[str, float]]:
     """Chance, a shuffled attribute and, given classes, the label alone, for each split but `train`."""
     shuffled = {name: _shuffled(part, seed, name) for name, part in rows.items()}
@@ -48,23 +48,25 @@ def baselines(
     }
 
 
-def _with_bags(rows: dict[str, Rows], tokens: Tokens, cells: tuple[int, int], seed: int) -> dict[str, Rows]:
+def _with_bags(
+    rows: dict[str, AttackRows], tokens: Tokens, cells: tuple[int, int], seed: int
+) -> dict[str, AttackRows]:
     """Token ids are names, and as numbers would tell an attacker next to nothing."""
-    from fairfront_train.encoders.bags import Bags
+    from fairfront_train.audit.bags import Bags
 
     train, dev, first = rows["train"], rows["dev"], rows["train"].x.shape[1] - tokens.columns
     weights = balance(train.groups, train.labels, cell_counts(dev.groups, dev.labels, cells), False)
     bags = Bags(train.x[:, first:], train.groups, weights, (cells[0], tokens.vocabulary), seed)
-    folds = deal_folds(train.groups, train.persons, _TOKEN_FOLDS, stream(seed, "tokens"))
+    folds = stratified_group_folds(train.groups, train.persons, _TOKEN_FOLDS, stream(seed, "tokens"))
 
-    def inputs(part: Rows) -> np.ndarray:
+    def inputs(part: AttackRows) -> np.ndarray:
         words = bags.of_fitted(folds) if part is train else bags.of_new(part.x[:, first:])
         return np.hstack([part.x[:, :first], words])
 
     return {name: replace(part, x=inputs(part)) for name, part in rows.items()}
 
 
-def _shuffled(rows: Rows, seed: int, split: str) -> Rows:
+def _shuffled(rows: AttackRows, seed: int, split: str) -> AttackRows:
     """The groups dealt out anew. With nothing to find, a narrow sketch of the vectors is enough."""
     rng = stream(seed, "shuffle", split)
     _, first, person = np.unique(rows.persons, return_index=True, return_inverse=True)
@@ -75,7 +77,11 @@ def _shuffled(rows: Rows, seed: int, split: str) -> Rows:
 
 
 def _strongest(
-    rows: dict[str, Rows], attackers: Sequence[suites.Attacker], group_count: int, seed: int, device: str
+    rows: dict[str, AttackRows],
+    attackers: Sequence[suites.Attacker],
+    group_count: int,
+    seed: int,
+    device: str,
 ) -> dict[str, float]:
     attack = Attack(rows, group_count=group_count, seed=seed, device=device)
     return {name: found.estimate().value for name, found in leakage_alone(attack, attackers, "full").items()}

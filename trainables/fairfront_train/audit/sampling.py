@@ -7,7 +7,7 @@ from zlib import crc32
 import numpy as np
 from scipy.special import chdtrc
 
-from fairfront_train.audit.task import Codes, Floats
+from fairfront_train.audit.problem import Codes, Floats
 from fairfront_train.datasets.dataset import UNKNOWN
 
 MOST_ROWS = 100_000
@@ -24,7 +24,7 @@ def stream(seed: int, *names: str) -> np.random.Generator:
 
 
 @dataclass(frozen=True)
-class Rows:
+class AttackRows:
     """Rows whose group is known."""
 
     x: Floats
@@ -61,7 +61,7 @@ def _rank_within(codes: Codes) -> Codes:
     return ranks
 
 
-def deal_folds(strata: Codes, persons: Codes, count: int, rng: np.random.Generator) -> Codes:
+def stratified_group_folds(strata: Codes, persons: Codes, count: int, rng: np.random.Generator) -> Codes:
     """A fold for each row. A person has one fold, and each stratum's persons are spread evenly."""
     _, first, person = np.unique(persons, return_index=True, return_inverse=True)
     order = rng.permutation(len(first))

@@ -16,11 +16,12 @@ from fairfront_train.audit.leakage import (
     leakage_within_label,
 )
 from fairfront_train.audit.metrics import Confusion, by_group, gaps, task_metrics
-from fairfront_train.audit.sampling import Rows, attacked_rows, stream
-from fairfront_train.audit.task import Codes, Floats
+from fairfront_train.audit.problem import Codes, Floats
+from fairfront_train.audit.sampling import AttackRows, attacked_rows, stream
 from fairfront_train.datasets.dataset import UNKNOWN, Schema, Split
 from fairfront_train.errors import Diverged
-from fairfront_train.scores import METRICS, Scores, Suite
+from fairfront_train.metrics import METRICS
+from fairfront_train.scores import Scores, Suite
 
 _ENCODED_VALUES = 2**22
 
@@ -76,7 +77,7 @@ def score_model(
         for name, encoded in models.items():
             split = encoded.split
             groups = split.groups if column is None else split.attributes[:, column]
-            splits[name] = Rows.known(vectors(encoded), groups, split.labels, split.persons, seed)
+            splits[name] = AttackRows.known(vectors(encoded), groups, split.labels, split.persons, seed)
         names = schema.groups if column is None else list(schema.attributes.values())[column]
         return Attack(splits, group_count=len(names), seed=seed, device=device)
 

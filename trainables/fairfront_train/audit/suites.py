@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from fairfront_train.audit.kernels import neighbours, rbf
-from fairfront_train.audit.linear import linear_svc, logistic
-from fairfront_train.audit.mlp import mlp
-from fairfront_train.audit.task import Fitter
-from fairfront_train.audit.trees import trees
+from fairfront_train.audit.attackers.kernels import neighbours, rbf
+from fairfront_train.audit.attackers.linear import linear_svc, logistic
+from fairfront_train.audit.attackers.mlp import mlp
+from fairfront_train.audit.attackers.trees import trees
+from fairfront_train.audit.problem import Fitter
 from fairfront_train.audit.views import View
 
 Source = Literal["train", "unseen"]

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from fairfront_train.audit.task import Floats, blocks
+from fairfront_train.audit.problem import Floats, blocks
 
 View = Literal["raw", "whitened"]
 

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairfront_train.datasets.assignment import Assignment
+from fairfront_train.datasets.cells.values import fold
 from fairfront_train.datasets.dataset import UNKNOWN, Dataset
-from fairfront_train.datasets.features import Categorical, Rows
-from fairfront_train.datasets.kinds import Column, Inputs
-from fairfront_train.datasets.splits import DEV, NAMES, TEST, TRAIN
-from fairfront_train.datasets.text_features import Texts
-from fairfront_train.datasets.values import fold
+from fairfront_train.datasets.splitting.assignment import Assignment
+from fairfront_train.datasets.splitting.splits import DEV, NAMES, TEST, TRAIN
+from fairfront_train.datasets.tabular.features import Categorical, Rows
+from fairfront_train.datasets.tabular.kinds import Column, Inputs
+from fairfront_train.datasets.text.features import Texts
 
 SMALL_CELL = 30
 """A recall from fewer rows has a 95% interval up to ±18 points wide."""
@@ -24,7 +24,7 @@ _BINS = 64
 _MOST_LISTED = 8
 
 
-def obstacle(assignment: Assignment, inputs: Inputs) -> str | None:
+def blocking_error(assignment: Assignment, inputs: Inputs) -> str | None:
     """Why no study can run on data that was read well."""
     if not inputs.columns and inputs.text is None:
         reasons = _listed([f"{name!r}: {reason}" for name, reason in inputs.left_out.items()])

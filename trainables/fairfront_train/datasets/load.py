@@ -10,18 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairfront_train.datasets import checks, limits
-from fairfront_train.datasets.annotations import Roles, among, read_with_roles
-from fairfront_train.datasets.assignment import Assignment
+from fairfront_train.datasets.cells.table import SECOND_HEADER, Table
+from fairfront_train.datasets.cells.values import Names, fold, value_key
 from fairfront_train.datasets.dataset import UNKNOWN, Dataset, Split
-from fairfront_train.datasets.kinds import Column, Inputs, choose_inputs
+from fairfront_train.datasets.labels.annotations import Roles, among, read_with_roles
+from fairfront_train.datasets.labels.rows import assign_rows
+from fairfront_train.datasets.labels.targets import python_values
 from fairfront_train.datasets.preprocessor import Preprocessor
-from fairfront_train.datasets.rows import assign_rows
 from fairfront_train.datasets.spec import DataSpec
-from fairfront_train.datasets.splits import DEV, NAMES, TEST, TRAIN
-from fairfront_train.datasets.table import SECOND_HEADER, Table
-from fairfront_train.datasets.targets import python_values
-from fairfront_train.datasets.text_column import TextColumn, check_text_keys, read_text_column
-from fairfront_train.datasets.values import Names, fold, value_key
+from fairfront_train.datasets.splitting.assignment import Assignment
+from fairfront_train.datasets.splitting.splits import DEV, NAMES, TEST, TRAIN
+from fairfront_train.datasets.tabular.kinds import Column, Inputs, choose_inputs
+from fairfront_train.datasets.text.column import TextColumn, check_text_keys, read_text_column
 from fairfront_train.errors import InputError
 
 
@@ -37,13 +37,13 @@ class LoadedData:
 
 def load_data(spec: DataSpec, *, seed: int, quiet: bool = False) -> LoadedData:
     """Read, split and preprocess the data, or refuse it if no study could run on it."""
-    loaded = understand(spec.data, spec, seed=seed, quiet=quiet)
+    loaded = prepare(spec.data, spec, seed=seed, quiet=quiet)
     if obstacle := loaded.summary["obstacle"]:
         raise InputError(f"{' + '.join(loaded.summary['read'])}: {obstacle}")
     return loaded
 
 
-def understand(
+def prepare(
     data: Any, spec: DataSpec, *, seed: int, encode_text: bool = True, quiet: bool = False
 ) -> LoadedData:
     """As `load_data`, but data too small to train on is described, with the `obstacle` in its summary.
@@ -55,7 +55,7 @@ def understand(
     assignment = assign_rows(table, roles, spec, seed)
     kept = assignment.kept
     inputs = choose_inputs(table, roles, spec, assignment.rows(TRAIN), kept)
-    obstacle = checks.obstacle(assignment, inputs)
+    obstacle = checks.blocking_error(assignment, inputs)
     columns, text = list(inputs.columns), None
     if inputs.text is not None:
         others = [rows for rows in (assignment.attack_rows, assignment.spare_rows) if rows is not None]

@@ -10,8 +10,8 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from fairfront_train.datasets.table import VECTORS, as_text, from_frame
-from fairfront_train.datasets.vectors import as_matrix
+from fairfront_train.datasets.cells.table import VECTORS, as_text, from_frame
+from fairfront_train.datasets.readers.vectors import as_matrix
 from fairfront_train.errors import InputError
 
 

@@ -12,16 +12,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairfront_train.datasets import files, limits
-from fairfront_train.datasets.features import Categorical, Feature, Numeric, Rows, Vectors
-from fairfront_train.datasets.quantities import table_notation
+from fairfront_train.datasets import limits
+from fairfront_train.datasets.cells.quantities import table_notation
+from fairfront_train.datasets.cells.table import Request, Table, from_frame, from_matrix, numbered
+from fairfront_train.datasets.cells.values import name_key, quoted
+from fairfront_train.datasets.readers import files
+from fairfront_train.datasets.readers.vectors import as_matrix
 from fairfront_train.datasets.reading import read_table
 from fairfront_train.datasets.spec import ReadOptions, Value
-from fairfront_train.datasets.table import Request, Table, from_frame, from_matrix, numbered
-from fairfront_train.datasets.text_features import Embedded, Pieces, TextFeature, Words
-from fairfront_train.datasets.values import name_key, quoted
-from fairfront_train.datasets.vectors import as_matrix
-from fairfront_train.encoders.model_files import ModelFiles, require_transformers
+from fairfront_train.datasets.tabular.features import Categorical, Feature, Numeric, Rows, Vectors
+from fairfront_train.datasets.text.features import Embedded, Pieces, TextFeature, Words
+from fairfront_train.datasets.text.model_files import ModelFiles, require_transformers
 from fairfront_train.errors import InputError, suggest
 
 _VERSION = 1

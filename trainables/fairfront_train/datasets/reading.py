@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairfront_train.datasets import cell_files, corpora, files, remote
-from fairfront_train.datasets.splits import NAMES, split_code
-from fairfront_train.datasets.table import Request, Table, as_text, from_frame, is_unnamed
-from fairfront_train.datasets.twitteraae import read_twitteraae
-from fairfront_train.datasets.vectors import read_arrays
+from fairfront_train.datasets.cells.table import Request, Table, as_text, from_frame, is_unnamed
+from fairfront_train.datasets.corpora import cell_files, layouts
+from fairfront_train.datasets.corpora.twitteraae import read_twitteraae
+from fairfront_train.datasets.readers import files, remote
+from fairfront_train.datasets.readers.vectors import read_arrays
+from fairfront_train.datasets.splitting.splits import NAMES, split_code
 from fairfront_train.errors import InputError
 
 _PARQUET = (".parquet", ".pq", ".parq")
@@ -56,7 +57,7 @@ def _read_one(data: Any, request: Request) -> Table:
 
 
 def _read_corpus(path: Path, request: Request) -> Table | None:
-    match corpora.recognise(path):
+    match layouts.recognise(path):
         case "elazar2018":
             return cell_files.read_token_folder(path, request.wanted)
         case "han2021":
@@ -68,7 +69,7 @@ def _read_corpus(path: Path, request: Request) -> Table | None:
 
 def _read_file(path: Path, request: Request) -> Table:
     # These need Arrow, which a model that is given DataFrames does without.
-    from fairfront_train.datasets import delimited, formats
+    from fairfront_train.datasets.readers import delimited, formats
 
     source = path.name
     if path.suffix.lower() in _PARQUET:

@@ -1,0 +1,191 @@
+"""The full suite of attackers on anybody's vectors, with no study."""
+
+import os
+from dataclasses import dataclass
+from typing import Any, get_type_hints
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import TypeAdapter, ValidationError
+
+from fairfront_train.audit import suites
+from fairfront_train.audit.attack import Attack
+from fairfront_train.audit.bootstrap import resampling
+from fairfront_train.audit.leakage import LEAST_CELL, leakage, leakage_alone, leakage_within_label
+from fairfront_train.audit.references import baselines
+from fairfront_train.audit.sampling import AttackRows, stream
+from fairfront_train.datasets.dataset import UNKNOWN
+from fairfront_train.datasets.labels.annotations import Annotations, read_annotations
+from fairfront_train.datasets.readers.vectors import as_matrix, read_vectors
+from fairfront_train.datasets.spec import DataSpec, ReadOptions
+from fairfront_train.datasets.splitting.splits import NAMES
+from fairfront_train.errors import InputError, suggest
+
+_LEAST_ROWS = 10
+_LARGEST_VALUE = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True)
+class Audit:
+    """What attackers recover from some vectors. Every field is plain JSON, and every score a fraction."""
+
+    leakage: float
+    """The balanced accuracy of the strongest attacker: a lower bound on what the vectors reveal."""
+    interval: list[float]
+    """The 95% bootstrap interval of `leakage`."""
+    attackers: dict[str, float]
+    leakage_linear: float
+    leakage_within_label: float | None
+    """None without a label, as is `leakage_label`."""
+    leakage_chance: float
+    leakage_shuffled: float
+    leakage_label: float | None
+    by_attribute: dict[str, dict[str, float]]
+    """With several protected columns: each one's own `leakage` and `leakage_chance`."""
+    scored_on: str
+    """`test`, `dev`, or `all` when there is no split."""
+    groups: dict[str, int]
+    """The number of scored rows in each group."""
+    warnings: list[str]
+
+
+def audit(
+    vectors: str | os.PathLike[str] | ArrayLike,
+    data: Any,
+    *,
+    protected: str | list[str],
+    label: str | None = None,
+    split: str | None = None,
+    group_by: str | None = None,
+    seed: int = 0,
+    **settings: Any,
+) -> Audit:
+    """Measure how well the protected column of `data` can be recovered from `vectors`.
+
+    `vectors` is an array or a NumPy file, and `data` a DataFrame or a file, with the same rows in the same
+    order. With `split` the test rows are scored, or failing those the dev rows; without it all rows are, by
+    cross-fitting. `settings` are the keys of study.yaml that say how a file is read, `cut` and `merge`.
+    """
+    x = _matrix(vectors)
+    notes = read_annotations(
+        data, protected=protected, label=label, split=split, group_by=group_by, **_checked(settings)
+    )
+    if len(x) != len(notes.groups):
+        raise InputError(
+            f"There are {len(x):,} vectors and {len(notes.groups):,} rows of data. "
+            "They must be the same rows in the same order."
+        )
+    parts = _parts(notes)
+    scored = list(parts)[-1]
+    # A missing label is one more label.
+    labels = np.zeros(len(x), np.int64) if notes.labels is None else notes.labels % (len(notes.classes) + 1)
+
+    def rows_of(groups: NDArray[np.int64]) -> dict[str, AttackRows]:
+        return {
+            name: AttackRows.known(x, np.where(members, groups, UNKNOWN), labels, notes.persons, seed)
+            for name, members in parts.items()
+        }
+
+    rows, group_count = rows_of(notes.groups), len(notes.group_names)
+    sizes = np.bincount(rows[scored].groups, minlength=group_count).tolist()
+    groups = {name: size for name, size in zip(notes.group_names, sizes, strict=True) if size}
+    if sum(size >= _LEAST_ROWS for size in sizes) < 2:
+        raise InputError(
+            f"An audit needs two groups with {_LEAST_ROWS} scored rows or more each, and found {groups}."
+        )
+    rows_scored = rows[scored]
+    weights = resampling(rows_scored.persons, stream(seed, "bootstrap"))
+    attack = Attack(rows, group_count=group_count, seed=seed, device="cpu")
+    guesses = attack.run(suites.REPRESENTATION, "full")
+    found = leakage(guesses[scored], rows_scored.groups, weights)
+    within_label = None
+    if label:
+        informed = attack.run(suites.WITHIN_LABEL, "full", within_label=True, advice=guesses)[scored]
+        within_label = leakage_within_label(informed, rows_scored.groups, rows_scored.labels, weights).value
+    lines = baselines(rows, group_count, labels.max() + 1 if label else None, seed=seed, device="cpu")[scored]
+
+    by_attribute = {}
+    for column, (name, values) in enumerate(notes.attribute_names.items()):
+        if len(notes.attribute_names) > 1:
+            own = Attack(
+                rows_of(notes.attributes[:, column]), group_count=len(values), seed=seed, device="cpu"
+            )
+            alone = leakage_alone(own, suites.REPRESENTATION, "full")[scored]
+            by_attribute[name] = {"leakage": alone.estimate().value, "leakage_chance": alone.chance}
+
+    estimate, attackers = found.estimate(), found.by_attacker()
+    return Audit(
+        leakage=estimate.value,
+        interval=estimate.interval,
+        attackers=attackers,
+        leakage_linear=found.linear().value,
+        leakage_within_label=within_label,
+        leakage_chance=lines["leakage_chance"],
+        leakage_shuffled=lines["leakage_shuffled"],
+        leakage_label=lines.get("leakage_label"),
+        by_attribute=by_attribute,
+        scored_on=scored,
+        groups=groups,
+        warnings=[*notes.warnings, *_warnings(notes, groups)],
+    )
+
+
+def _matrix(vectors: Any) -> NDArray[Any]:
+    if isinstance(vectors, str | os.PathLike):
+        x = read_vectors(os.fspath(vectors))
+    else:
+        try:
+            array = np.asarray(vectors)
+        except (ValueError, TypeError, RuntimeError) as error:
+            raise InputError(f"`vectors` cannot be read as a matrix of numbers: {error}") from error
+        x = as_matrix(array, "`vectors`")
+    x = x.astype(np.float32 if np.can_cast(x.dtype, np.float32) else np.float64, copy=False)
+    if len(bad := np.flatnonzero(~((x.max(1) <= _LARGEST_VALUE) & (x.min(1) >= -_LARGEST_VALUE)))):
+        raise InputError(
+            f"{len(bad):,} of the vectors hold NaN or a value past {_LARGEST_VALUE:.1e}, the first at index "
+            f"{bad[0]:,}. Remove those rows from both the vectors and the data."
+        )
+    return x
+
+
+def _checked(settings: dict[str, Any]) -> dict[str, Any]:
+    types, checked = get_type_hints(DataSpec), {}
+    allowed = [*get_type_hints(ReadOptions), "cut", "merge"]
+    for key, value in settings.items():
+        if key not in allowed:
+            raise InputError(f"An audit has no setting {key!r}. {suggest(key, allowed)}")
+        try:
+            checked[key] = TypeAdapter(types[key]).validate_python(value)
+        except ValidationError as error:
+            raise InputError(f"`{key}` cannot be {value!r}: {error.errors()[0]['msg']}.") from error
+    return checked
+
+
+def _parts(notes: Annotations) -> dict[str, NDArray[np.bool_]]:
+    """Which rows each split holds. The last split is the one to score."""
+    if notes.splits is None:
+        return {"all": np.ones(len(notes.groups), bool)}
+    parts = {name: members for code, name in enumerate(NAMES) if (members := notes.splits == code).any()}
+    if not parts.keys() - {"train"}:
+        raise InputError("`split` marks no dev or test rows. Leave it out to score all rows.")
+    if notes.persons is not None:
+        splits_of = np.bincount(np.concatenate([np.unique(notes.persons[part]) for part in parts.values()]))
+        if shared := np.count_nonzero(splits_of > 1):
+            raise InputError(
+                f"{shared:,} persons of `group_by` have rows in more than one split, so attackers would be "
+                "scored on people they were fitted on. Leave out `split`, or give each person one split."
+            )
+    return parts
+
+
+def _warnings(notes: Annotations, groups: dict[str, int]) -> list[str]:
+    warnings = []
+    for codes, what in ((notes.groups, "protected value"), (notes.splits, "split")):
+        if codes is not None and (missing := np.count_nonzero(codes == UNKNOWN)):
+            warnings.append(f"{missing:,} rows have no {what}, and are left out.")
+    if small := [f"{name!r} ({size})" for name, size in groups.items() if size < LEAST_CELL]:
+        warnings.append(
+            f"Groups with under {LEAST_CELL} scored rows make the figures unstable: {', '.join(small)}. "
+            "`merge` can join them to others."
+        )
+    return warnings

@@ -1,0 +1,90 @@
+"""The `export` command: chooses a model, makes sure that it has been audited, and writes it out."""
+
+from pathlib import Path
+from typing import Any
+
+from fairfront.core import confirmation
+from fairfront.core.pareto import Constraint, parse_constraints
+from fairfront.core.results import Results, Trial
+from fairfront.core.tasks import Task
+from fairfront.exporting import selection
+from fairfront.exporting.writer import check_destination, model_files, write_files
+from fairfront.remote.client import RemoteStudy
+from fairfront.reporting.json_output import point_json
+from fairfront.reporting.progress import Progress
+from fairfront.search.schedule import Schedule
+from fairfront.spec.data import load_study_data
+from fairfront.spec.schema import validate
+from fairfront.store import definition
+from fairfront.store.record import StudyRecord
+from fairfront.system.files import Folder
+from fairfront_train.errors import InputError
+
+
+def export(
+    folder: Folder,
+    *,
+    out: Folder,
+    trial: int | None = None,
+    where: str | None = None,
+    address: str | None = None,
+) -> dict[str, Any]:
+    """Exports the given trial, the most accurate that meets `where` on dev, or else the recommended one.
+
+    Returns the trial as `front` lists it.
+    """
+    results, chosen = export_trial(folder, out=out, trial=trial, where=where, address=address)
+    return point_json(chosen, results)
+
+
+def export_trial(
+    folder: Folder, *, out: Folder, trial: int | None, where: str | None, address: str | None
+) -> tuple[Results, Trial]:
+    if trial is not None and where is not None:
+        raise InputError("Give --trial or --where, not both.")
+    check_destination(Path(out))
+    if address is None:
+        return export_from(StudyRecord.open(Path(folder)), out=Path(out), trial=trial, where=where)
+    results, number, files = RemoteStudy.find(folder, address).export(trial, where)
+    write_files(files, Path(out))
+    return results, results.trials[number]
+
+
+def export_from(
+    record: StudyRecord, *, out: Path, trial: int | None, where: str | None
+) -> tuple[Results, Trial]:
+    results, chosen = _choose_audited(record, trial, None if where is None else parse_constraints(where))
+    write_files(model_files(record, results, chosen), out)
+    return results, chosen
+
+
+def _choose_audited(
+    record: StudyRecord, number: int | None, constraints: list[Constraint] | None
+) -> tuple[Results, Trial]:
+    """A model off the front has met only the quick suite, and the full one may rule it out."""
+    results, done, worker = record.results(), record.checks(), None
+    while True:
+        if number is not None:
+            chosen = selection.by_number(results, number)
+        else:
+            chosen = (
+                selection.most_accurate(results, constraints)
+                if constraints
+                else selection.recommended(results)
+            )
+        audit = Task("audit", chosen.number)
+        if audit.key in done:
+            return results, chosen
+        if worker is None:
+            from fairfront.execution.worker import Worker
+
+            try:
+                loaded = load_study_data(validate(definition.stored_spec(record)))
+                definition.check_same_data(record, loaded)
+            except InputError as error:
+                Progress().warn(f"Trial {chosen.number} has no full audit, and cannot get one now. {error}")
+                return results, chosen
+            worker = Worker(loaded.dataset, record.storage, "cpu")
+        Progress().say(f"Trial {chosen.number} has no full audit yet. Running it now.")
+        done[audit.key] = worker.perform(Schedule(record).filled_in(audit))
+        results = confirmation.applied(results, done)

@@ -1,0 +1,68 @@
+"""The program of a job on the cluster's head: runs a study, or answers one question about it."""
+
+import base64
+import hashlib
+import os
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from fairfront.cli import exit_statuses
+from fairfront.errors import StudyError
+from fairfront.remote.protocol import ANSWER, pack, unpack
+from fairfront.reporting.terminal_tables import front_table
+from fairfront.store.backends import DATABASE_VARIABLE, backend_for
+from fairfront.store.record import StudyRecord
+from fairfront.system.credentials import redact
+from fairfront.system.terminal import stderr, stdout
+from fairfront_train.errors import InputError
+
+
+def _folder(name: str, database: str | None) -> Path:
+    identity = hashlib.sha256(repr((name, database)).encode()).hexdigest()[:16]
+    return Path.home() / ".fairfront" / identity
+
+
+def _run(name: str, database: str | None, keys: dict[str, Any], retry_failed: bool) -> None:
+    from fairfront.execution.runner import run_spec
+
+    folder = _folder(name, database)
+    if not (database or os.environ.get(DATABASE_VARIABLE)):
+        stderr().print(f"Warning: with no `database`, the record is in {folder} and is lost with this head.")
+    place = {"out": str(folder), "address": os.environ["RAY_ADDRESS"]}
+    run_spec(None, keys | place, retry_failed=retry_failed)
+    stdout().print(front_table(StudyRecord.open(folder).results()), soft_wrap=False)
+
+
+def _answer(name: str, database: str | None, export: dict[str, Any] | None) -> dict[str, Any]:
+    record = StudyRecord.find(backend_for(_folder(name, database), database, name))
+    if record is None:
+        raise InputError(f"The cluster has no study named {name!r}. If it was just submitted, see its logs.")
+    if export is None:
+        return {"results": asdict(record.results())}
+    from fairfront.api.export import export_from
+
+    with TemporaryDirectory() as out:
+        results, chosen = export_from(record, out=Path(out), **export)
+        paths = {path.relative_to(out).as_posix(): path for path in Path(out).rglob("*") if path.is_file()}
+        files = {name: base64.b64encode(path.read_bytes()).decode() for name, path in paths.items()}
+    return {"results": asdict(results), "number": chosen.number, "files": files}
+
+
+def main() -> None:
+    action, request = sys.argv[1], unpack(sys.argv[2])
+    with exit_statuses():
+        if action == "run":
+            _run(**request)
+            return
+        try:
+            answer = _answer(**request)
+        except (InputError, StudyError) as error:
+            answer = {"error": redact(str(error)), "bad_input": isinstance(error, InputError)}
+        print(f"\n{ANSWER}{pack(answer)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Results, tasks and Pareto fronts as plain values. Nothing here reads or writes."""

@@ -1,0 +1,92 @@
+"""What follows the search: full audits of the front, fresh seeds for the finalists, and their verdicts."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from statistics import fmean
+
+from fairfront.core.pareto import cost
+from fairfront.core.results import Results, Trial, near_chance
+from fairfront.core.tasks import Outcome, Task, task_key
+from fairfront_train.scores import Scores
+
+# A smaller difference is no reason for doubt, however narrow the interval.
+_LEAST_DIFFERENCE = 0.01
+
+
+def pending(results: Results, done: Mapping[str, Outcome]) -> list[Task]:
+    """The checks that are due now. The choice rests on dev scores alone."""
+    if not any(trial.state == "complete" for trial in results.trials):
+        return []
+    baselines = [results.baseline] if results.baseline else []
+    if results.spec.get("audit") == "baselines":
+        baselines = [trial for trial in results.trials if trial.baseline and trial.state == "complete"]
+    # A full audit can push a point off the front and bring another on, which is then due in its turn.
+    audits = [Task("audit", trial.number) for trial in [*baselines, *results.front]]
+    retrainings = []
+    if all(task.key in done for task in audits):
+        seeds = range(results.spec["confirm_seeds"])
+        retrainings = [Task("retrain", t.number, repeat) for t in finalists(results) for repeat in seeds]
+    due = {task.key: task for task in [Task("references"), *audits, *retrainings] if task.key not in done}
+    return list(due.values())
+
+
+def finalists(results: Results) -> list[Trial]:
+    """The no-adversary baseline, the recommended point and the best point for each objective."""
+    chosen = [results.baseline, results.recommended]
+    for name in results.objectives:
+        chosen.append(min(results.front, key=lambda trial: cost(name, trial.dev[name]), default=None))
+    return list({trial.number: trial for trial in chosen if trial}.values())
+
+
+def applied(results: Results, done: Mapping[str, Outcome]) -> Results:
+    """The search's results with the finished checks worked in."""
+    references = done.get(task_key("references"), Outcome()).scores
+    return replace(
+        results, references=references, trials=[_checked(t, results, done) for t in results.trials]
+    )
+
+
+def _checked(trial: Trial, results: Results, done: Mapping[str, Outcome]) -> Trial:
+    if (audit := done.get(task_key("audit", trial.number))) is None:
+        return trial
+    if audit.failure is not None:
+        return replace(trial, doubts=[f"Its full audit failed: {audit.failure}"])
+    keys = [task_key("retrain", trial.number, repeat) for repeat in range(results.spec["confirm_seeds"])]
+    retrainings = [done[key] for key in keys if key in done]
+    trial = replace(
+        trial,
+        dev_scores=Scores(**audit.scores["dev"]),
+        test_scores=Scores(**audit.scores["test"]),
+        retrained=[run.scores["test"]["metrics"] for run in retrainings if run.failure is None],
+    )
+    failures = [f"Training with a fresh seed failed: {run.failure}" for run in retrainings if run.failure]
+    return replace(trial, doubts=[*doubts(trial, results), *dict.fromkeys(failures)])
+
+
+def doubts(trial: Trial, results: Results) -> list[str]:
+    """The ways in which a point's dev figures flatter it, beyond what sampling explains."""
+    if trial.test_scores is None:
+        return []
+    found = ["It predicts one class for every test row."] if trial.test_scores.one_class else []
+    if near_chance(trial.dev, results.classes):
+        found.append(
+            f"It has hardly learnt the task: its balanced accuracy is {trial.dev['balanced_accuracy']:.1%}."
+        )
+    for constraint in results.constraints:
+        if constraint.holds(trial.dev) and not constraint.holds(trial.test):
+            found.append(
+                f"It breaks {constraint} on test, at {trial.test.get(constraint.metric, math.nan):.1%}."
+            )
+    for name in results.objectives:
+        dev, test = trial.dev[name], trial.test[name]
+        low, high = trial.test_scores.intervals[name]
+        margin = (high - low) / 2
+        # Dev is a sample too, so the difference of the two varies √2 times as much as either.
+        if cost(name, test) - cost(name, dev) > max(math.sqrt(2) * margin, _LEAST_DIFFERENCE):
+            found.append(f"Its {name} is {test:.1%} on test, against {dev:.1%} on dev.")
+        if trial.retrained:
+            mean = fmean(run[name] for run in trial.retrained)
+            if cost(name, mean) - cost(name, test) > max(margin, _LEAST_DIFFERENCE):
+                found.append(f"With fresh seeds its {name} averages {mean:.1%} on test, not {test:.1%}.")
+    return found

@@ -1,0 +1,113 @@
+"""Objectives, limits, dominance, the recommended point and hypervolume."""
+
+import operator
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import moocore
+import numpy as np
+from numpy.typing import NDArray
+
+from fairfront_train.errors import InputError, suggest
+from fairfront_train.metrics import HIGHER_IS_BETTER, METRICS
+
+Metrics = Mapping[str, float]
+
+_LEAST_SPAN = 0.1
+_COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
+_CONSTRAINT = re.compile(r"\s*(\w+)\s*(<=|>=|<|>)\s*((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(%?)\s*")
+
+
+def check_metric(name: str) -> str:
+    if name not in METRICS:
+        raise InputError(f"There is no metric {name!r}. {suggest(name, METRICS)}")
+    return name
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """A bound on one metric, such as `leakage<=0.55`."""
+
+    metric: str
+    comparison: str
+    bound: float
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        match = _CONSTRAINT.fullmatch(text.replace("≤", "<=").replace("≥", ">="))
+        if not match:
+            raise InputError(f"Cannot read the limit {text!r}. Write it like accuracy>=0.83 or leakage<=55%.")
+        metric, comparison, number, percent = match.groups()
+        bound = float(number) / (100 if percent else 1)
+        if bound > 1:
+            raise InputError(
+                f"Metrics are fractions between 0 and 1, unlike {text!r}. Did you mean {number}%?"
+            )
+        return cls(check_metric(metric), comparison, bound)
+
+    def holds(self, metrics: Metrics) -> bool:
+        return self.metric in metrics and _COMPARISONS[self.comparison](metrics[self.metric], self.bound)
+
+    def violation(self, metrics: Metrics) -> float:
+        """How far the metrics are from meeting the limit: 0 when they do, 1 when the metric is absent."""
+        if self.holds(metrics):
+            return 0.0
+        if self.metric not in metrics:
+            return 1.0
+        return max(abs(metrics[self.metric] - self.bound), 1e-12)
+
+    def __str__(self) -> str:
+        return f"{self.metric}{self.comparison}{self.bound:g}"
+
+
+def parse_constraints(text: str) -> list[Constraint]:
+    """Limits joined by commas or `and`."""
+    return [Constraint.parse(part) for part in re.split(r",|&+|\band\b", text)]
+
+
+def cost(metric: str, value: float) -> float:
+    """The distance of a value from the metric's best possible one."""
+    return 1 - value if metric in HIGHER_IS_BETTER else value
+
+
+def costs(points: Sequence[Metrics], objectives: Sequence[str]) -> NDArray[np.float64]:
+    rows = [[cost(name, point[name]) for name in objectives] for point in points]
+    return np.array(rows, dtype=np.float64).reshape(len(points), len(objectives))
+
+
+def non_dominated(points: Sequence[Metrics], objectives: Sequence[str]) -> list[int]:
+    """The indexes of the points that no other beats. Equal points all stay."""
+    if not points:
+        return []
+    matrix = costs(points, objectives)
+    kept = (
+        matrix[:, 0] == matrix.min()
+        if len(objectives) == 1
+        else moocore.is_nondominated(matrix, keep_weakly=True)
+    )
+    return np.flatnonzero(kept).tolist()
+
+
+def nearest_to_ideal(points: Sequence[Metrics], objectives: Sequence[str]) -> int:
+    """The index of the point nearest to the best of each objective, each scaled by its range."""
+    matrix = costs(points, objectives)
+    # Stretching a narrow range would give a difference within the noise the weight of a large one.
+    span = np.maximum(np.ptp(matrix, axis=0), _LEAST_SPAN)
+    scaled = (matrix - matrix.min(axis=0)) / span
+    return int(np.linalg.norm(scaled, axis=1).argmin())
+
+
+def hypervolume(points: Sequence[Metrics], objectives: Sequence[str]) -> float:
+    """The share of the unit cube that the points dominate. The fixed corner makes studies comparable."""
+    if not points:
+        return 0.0
+    matrix = costs(points, objectives)
+    if len(objectives) == 1:
+        return float(1 - matrix.min())
+    return float(moocore.hypervolume(matrix, ref=np.ones(len(objectives))))
+
+
+def directions(objectives: list[str]) -> list[Literal["minimize", "maximize"]]:
+    return ["maximize" if name in HIGHER_IS_BETTER else "minimize" for name in objectives]

@@ -1,0 +1,149 @@
+"""A study's record as plain values, and what follows from it: the front and the recommended model."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from fairfront.core import pareto
+from fairfront.core.pareto import Constraint
+from fairfront_train.scores import Scores
+
+TrialState = Literal["complete", "pruned", "failed", "running"]
+StudyState = Literal["running", "interrupted", "finished"]
+
+NO_ADVERSARY = "no adversary"
+"""The name of the baseline that every result is compared with."""
+
+# The share of the way from chance to a perfect balanced accuracy.
+_LEAST_SKILL = 0.05
+
+
+def near_chance(metrics: pareto.Metrics, classes: int) -> bool:
+    """Such a model is fair for want of any skill, and a common class hides that in its accuracy."""
+    return metrics["balanced_accuracy"] - 1 / classes < _LEAST_SKILL * (1 - 1 / classes)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One search trial."""
+
+    number: int
+    state: TrialState
+    params: dict[str, Any]
+    """The training settings that the search chose or the spec fixed."""
+    method: str
+    """Such as `no adversary`, `diverse ensemble` or `INLP`: see `method_name`."""
+    baseline: str | None = None
+    """The name of the baseline that this trial is, if any."""
+    dev_scores: Scores | None = None
+    """From the full suite once the trial has been on the final front, otherwise from the quick one."""
+    test_scores: Scores | None = None
+    """From the full suite, once the search has ended, for the front and the no-adversary baseline."""
+    curves: dict[str, list[float]] = field(default_factory=dict)
+    """A value for each epoch."""
+    retrained: list[dict[str, float]] = field(default_factory=list)
+    """For a finalist: the test metrics of the same settings under each fresh seed."""
+    doubts: list[str] = field(default_factory=list)
+    """Why the point does not hold up on test rows or under fresh seeds, as sentences."""
+    failure: str | None = None
+    started: float = 0.0
+    """Seconds since the Unix epoch."""
+    seconds: float = 0.0
+    attempt: int = 0
+    """How many times `resume --retry-failed` has rerun this trial."""
+
+    @property
+    def dev(self) -> dict[str, float]:
+        return self.dev_scores.metrics if self.dev_scores else {}
+
+    @property
+    def test(self) -> dict[str, float]:
+        return self.test_scores.metrics if self.test_scores else {}
+
+    @property
+    def one_class(self) -> bool:
+        return self.dev_scores is not None and self.dev_scores.one_class
+
+
+@dataclass(frozen=True)
+class Results:
+    """A snapshot of a study."""
+
+    id: str
+    """Unique to the study, and kept when its folder moves."""
+    name: str
+    folder: str
+    state: StudyState
+    spec: dict[str, Any]
+    """The spec as JSON, with no password."""
+    objectives: list[str]
+    constraints: list[Constraint]
+    trials_wanted: int
+    data: dict[str, Any]
+    """What `fairfront inspect --json` shows."""
+    fingerprint: dict[str, str]
+    """A digest of each part of the data. Equal fingerprints mean the same rows in the same splits."""
+    versions: dict[str, str]
+    trials: list[Trial]
+    references: dict[str, dict[str, float]] = field(default_factory=dict)
+    """The reference lines for leakage on `dev` and, once the search has ended, on `test`."""
+
+    @property
+    def classes(self) -> int:
+        return len(self.data["counts"])
+
+    @cached_property
+    def commonest_share(self) -> float:
+        """The accuracy of always predicting the commonest class."""
+        sizes = [sum(groups.values()) for groups in self.data["counts"].values()]
+        return float(max(sizes) / sum(sizes))
+
+    @cached_property
+    def usable(self) -> list[Trial]:
+        """The complete trials that predict more than one class."""
+        return [trial for trial in self.trials if trial.state == "complete" and not trial.one_class]
+
+    @cached_property
+    def eligible(self) -> list[Trial]:
+        """The usable trials that meet the constraints on dev."""
+        return [
+            trial
+            for trial in self.usable
+            if all(constraint.holds(trial.dev) for constraint in self.constraints)
+        ]
+
+    @cached_property
+    def front(self) -> list[Trial]:
+        """The eligible trials that no other beats on dev, best on the first objective first."""
+        kept = pareto.non_dominated([trial.dev for trial in self.eligible], self.objectives)
+        first = self.objectives[0]
+        return sorted(
+            (self.eligible[i] for i in kept), key=lambda trial: pareto.cost(first, trial.dev[first])
+        )
+
+    @cached_property
+    def recommended(self) -> Trial | None:
+        points = [trial for trial in self.front if not near_chance(trial.dev, self.classes)] or self.front
+        if not points:
+            return None
+        return points[pareto.nearest_to_ideal([trial.dev for trial in points], self.objectives)]
+
+    @cached_property
+    def baseline(self) -> Trial | None:
+        """The no-adversary baseline, if it is complete."""
+        return next((t for t in self.trials if t.baseline == NO_ADVERSARY and t.state == "complete"), None)
+
+    @cached_property
+    def hypervolume_by_trial(self) -> dict[int, float]:
+        """The dev hypervolume of the eligible trials up to each finished trial."""
+        eligible = {trial.number for trial in self.eligible}
+        best: list[dict[str, float]] = []
+        volume, volumes = 0.0, {}
+        for trial in self.trials:
+            if trial.number in eligible:
+                best.append(trial.dev)
+                best = [best[i] for i in pareto.non_dominated(best, self.objectives)]
+                volume = pareto.hypervolume(best, self.objectives)
+            if trial.state != "running":
+                volumes[trial.number] = volume
+        return volumes

@@ -1,0 +1,64 @@
+"""The units of work that a driver hands to workers, and what comes back."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypedDict
+
+TaskKind = Literal["search", "audit", "retrain", "references"]
+
+
+def task_key(kind: TaskKind, number: int = 0, repeat: int = 0) -> str:
+    """Names a task in the record and its checkpoint in storage."""
+    return f"{kind}-{number}-{repeat}"
+
+
+class PruningReference(TypedDict):
+    """What a trial needs to tell whether it is hopeless, so that a worker has nothing to ask."""
+
+    objectives: list[str]
+    glances: list[list[dict[str, float]]]
+    """For each rival, its rough scores at each rung. With no rival, the trial only notes its own."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """One of: train and score on dev (`search`); the full suite on a stored model (`audit`); train again
+    with a fresh seed and audit that (`retrain`); the data's reference lines (`references`)."""
+
+    kind: TaskKind
+    number: int = 0
+    repeat: int = 0
+    """Which attempt at a search trial, or which fresh seed."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    seed: int = 0
+    rivals: PruningReference | None = None
+    """For a search trial of a study that prunes."""
+
+    @property
+    def key(self) -> str:
+        return task_key(self.kind, self.number, self.repeat)
+
+    def __str__(self) -> str:
+        return {
+            "search": f"trial {self.number}",
+            "audit": f"audit of trial {self.number}",
+            "retrain": f"fresh seed {self.repeat + 1} of trial {self.number}",
+            "references": "reference lines",
+        }[self.kind]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a task ended, as plain JSON."""
+
+    scores: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By split: the fields of `Scores`, or the reference lines."""
+    curves: dict[str, list[float]] = field(default_factory=dict)
+    seconds: float = 0.0
+    failure: str | None = None
+    blameless: bool = False
+    """Whether the failure came from the machines, and so says nothing about the settings."""
+    warnings: list[str] = field(default_factory=list)
+    pruned: bool = False
+    """Whether the trial was stopped early as hopeless. It then has curves and no scores."""
+    glances: list[dict[str, float]] = field(default_factory=list)
+    """With `prune`: the trial's rough scores at each rung that it reached."""

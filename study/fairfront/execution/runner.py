@@ -1,0 +1,138 @@
+"""Starts a study, or goes on with a stored one."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from fairfront.core.results import Results
+from fairfront.errors import StudyError
+from fairfront.execution.driver import REPORT, drive
+from fairfront.execution.study_data import StudyData
+from fairfront.execution.tune.environment import JOB_CONFIG
+from fairfront.reporting.data_summary import describe
+from fairfront.reporting.progress import Progress
+from fairfront.reporting.terminal_tables import command
+from fairfront.spec.schema import StudySpec, build_spec, map_paths
+from fairfront.store import definition
+from fairfront.store.backends import backend_for, backend_of
+from fairfront.store.record import StudyRecord
+from fairfront.system.files import write_atomically
+from fairfront.system.versions import differences, package_versions
+from fairfront_train.errors import InputError, suggest
+
+_LOPSIDED = 0.85
+_SNAPSHOT = "given-data"
+_OUR_NAMES = ("checkpoints", "models", "mlflow.db", REPORT)
+
+
+def run_spec(
+    source: str | None, keys: Mapping[str, Any], *, quiet: bool = False, retry_failed: bool = False
+) -> Results:
+    return run_study(build_spec(source, keys), quiet, retry_failed=retry_failed)
+
+
+def resume_study(
+    folder: Path, keys: dict[str, Any], *, trials: int | None, quiet: bool, retry_failed: bool
+) -> Results:
+    """`keys` change where the study runs or finds its data."""
+    record = StudyRecord.open(folder)
+    stored = definition.stored_spec(record)
+    for key in keys:
+        if key not in stored:
+            raise InputError(f"There is no spec key {key!r}. {suggest(key, definition.CHANGEABLE)}")
+    given = {key: value for key, value in (keys | {"trials": trials}).items() if value is not None}
+    # None clears a stored setting, such as an address or a time limit.
+    kept = {key: value for key, value in stored.items() if key not in keys}
+    spec = build_spec(None, kept | given | {"out": record.folder})
+    definition.check_same_spec(record, spec)
+    with record.backend.lock(), _resumable(record):
+        if spec.trials < (begun := len(record.trial_records())):
+            raise InputError(f"The study has already begun {begun} trials. --trials is the new total.")
+        data = StudyData(spec, quiet=quiet)
+        definition.check_same_data(record, data.loaded)
+        _continue(record, spec, data, quiet, retry_failed=retry_failed)
+    return record.results()
+
+
+def run_study(
+    spec: StudySpec, quiet: bool, *, staging: Path | None = None, retry_failed: bool = False
+) -> Results:
+    if spec.out is None:
+        raise InputError("Name a folder for the study with --out DIR, or `out` in study.yaml.")
+    folder = Path(spec.out)
+    _check_folder(folder)
+    data = StudyData(spec, quiet=quiet)
+    folder.mkdir(parents=True, exist_ok=True)
+    backend = backend_for(folder, spec.database, spec.name)
+    with backend.lock():
+        if record := StudyRecord.find(backend):
+            definition.check_same_spec(record, spec)
+            definition.check_same_data(record, data.loaded)
+            spec = replace(
+                _kept_in(folder, spec, staging), trials=max(spec.trials, len(record.trial_records()))
+            )
+        else:
+            spec = _kept_in(folder, spec, staging)
+            record = StudyRecord.create(backend, definition.new_metadata(spec, data.loaded, backend))
+        with _resumable(record):
+            _continue(record, spec, data, quiet, retry_failed=retry_failed)
+    return record.results()
+
+
+def _continue(
+    record: StudyRecord, spec: StudySpec, data: StudyData, quiet: bool, *, retry_failed: bool
+) -> None:
+    definition.update_spec(record, spec)
+    with Progress(quiet=quiet) as progress:
+        progress.say(describe(data.loaded.summary))
+        if "accuracy" in spec.objectives and (share := record.results().commonest_share) > _LOPSIDED:
+            progress.warn(
+                f"Always predicting the commonest class is {share:.0%} accurate, with no gap and no leakage. "
+                "Consider `objectives: [balanced_accuracy, gap, leakage]`."
+            )
+        if changes := differences(record.metadata.versions, package_versions()):
+            progress.warn(f"New trials may differ slightly from old ones, since they run on {changes}.")
+        drive(record, spec, partial(data.hand_over, record, spec), progress, retry_failed=retry_failed)
+
+
+@contextmanager
+def _resumable(record: StudyRecord) -> Iterator[None]:
+    """Says how to go on, whatever stops the study."""
+    # A job's copy of the data goes when the job does.
+    resume_command = "submit the job again" if JOB_CONFIG in os.environ else command("resume", record.folder)
+    try:
+        yield
+    except (StudyError, OSError) as error:
+        raise StudyError(f"{error}\nNothing recorded is lost. To go on: {resume_command}") from error
+    except Exception:
+        raise
+    except BaseException:
+        Progress().say(f"Interrupted. To go on: {resume_command}")
+        raise
+
+
+def _check_folder(folder: Path) -> None:
+    if any(path.exists() and not path.is_dir() for path in (folder, *folder.parents)):
+        raise InputError(f"{folder} cannot be a folder: a file is in the way. Choose another --out.")
+    clashes = [name for name in _OUR_NAMES if (folder / name).exists()]
+    if clashes and not backend_of(folder).exists():
+        raise InputError(
+            f"{folder} holds no study, and its {clashes[0]} would be overwritten. Choose another --out."
+        )
+
+
+def _kept_in(folder: Path, spec: StudySpec, staging: Path | None) -> StudySpec:
+    """Copies data that came from memory into the study, so that `fairfront resume` can read it."""
+    if staging is None:
+        return spec
+
+    def kept(path: str) -> str:
+        copy = folder / _SNAPSHOT / Path(path).name
+        write_atomically(copy, Path(path).read_bytes())
+        return str(copy)
+
+    return replace(spec, **map_paths({"data": spec.data}, kept))

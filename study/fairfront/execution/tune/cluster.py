@@ -1,0 +1,96 @@
+"""Starts a private Ray or joins a cluster, and counts how many trials fit."""
+
+import socket
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import ray
+
+from fairfront.execution.messages import Setup
+from fairfront.execution.tune.nodes import Requirements, autoscales, check_nodes
+from fairfront.execution.tune.ray_internals import start_local_ray
+from fairfront_train.errors import InputError
+
+_CONNECT_SECONDS = 5
+# Workers that were started together with the head may still be on their way.
+_GRACE_SECONDS = 10
+
+
+class Cluster:
+    def __init__(self, setup: Setup, scratch: Path) -> None:
+        self._is_local = setup.address is None
+        if setup.address is None:
+            start_local_ray(scratch)
+        else:
+            _join(setup.address)
+        self._cpus, self._gpus_asked = setup.cpus_per_trial, setup.gpus_per_trial
+        self._gpus = self._default_gpus()
+
+    @property
+    def resources_per_trial(self) -> dict[str, float]:
+        return {"CPU": self._cpus, "GPU": self._gpus}
+
+    def check(self, requirements: Requirements, notify: Callable[[str], None]) -> None:
+        """Refuses a study that this cluster can never run."""
+        deadline = time.monotonic() + _GRACE_SECONDS
+        if not self._fitting_nodes() and not self._is_local and autoscales():
+            advice = " For GPU nodes, set `gpus_per_trial`." if self._gpus_asked is None else ""
+            notify(f"No node has {self._request()} yet. Waiting for the autoscaler to add one.{advice}")
+            return
+        while not self._fitting_nodes():
+            if self._is_local or time.monotonic() > deadline:
+                raise InputError(self._shortage())
+            time.sleep(0.5)
+            self._gpus = self._default_gpus()
+        if not self._is_local:
+            check_nodes(self._fitting_nodes(), requirements)
+
+    def room(self) -> int:
+        # One task more than fits is what tells an autoscaler to add a node.
+        return sum(map(self._fit, ray.nodes())) + (not self._is_local)
+
+    def _default_gpus(self) -> float:
+        found = ray.cluster_resources().get("GPU", 0) > 0
+        return float(found) if self._gpus_asked is None else self._gpus_asked
+
+    def _fitting_nodes(self) -> list[dict[str, Any]]:
+        return [node for node in ray.nodes() if self._fit(node)]
+
+    def _fit(self, node: dict[str, Any]) -> int:
+        resources = node["Resources"] if node["Alive"] else {}
+        fit = int(resources.get("CPU", 0) // self._cpus)
+        if self._gpus:
+            # A trial's share never spans two cards.
+            fit = min(fit, int(resources.get("GPU", 0)) * int(1 / self._gpus + 1e-9))
+        return fit
+
+    def _request(self) -> str:
+        return f"{self._cpus} CPUs and {self._gpus:g} GPUs"
+
+    def _shortage(self) -> str:
+        sizes = {
+            (n["Resources"].get("CPU", 0), n["Resources"].get("GPU", 0)) for n in ray.nodes() if n["Alive"]
+        }
+        found = ", or ".join(f"{cpus:g} and {gpus:g}" for cpus, gpus in sorted(sizes))
+        where = "this machine has" if self._is_local else "the cluster does not autoscale, and its nodes have"
+        return (
+            f"A trial asks for {self._request()}, but {where} {found}. "
+            "Lower `cpus_per_trial` or `gpus_per_trial`, or add a node."
+        )
+
+
+def _join(address: str) -> None:
+    host, _, port = address.rpartition(":")
+    if address != "auto" and ("/" in address or not port.isdigit()):
+        raise InputError(
+            f"Write the Ray address as HOST:PORT or auto, not {address}. For a URL, use `fairfront submit`."
+        )
+    try:
+        if address != "auto":
+            # Ray itself retries a dead address for minutes.
+            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+        ray.init(address=address)
+    except (OSError, OverflowError, RuntimeError, ray.exceptions.RayError) as error:
+        raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from None

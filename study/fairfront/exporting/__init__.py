@@ -1,0 +1,1 @@
+"""Chooses one model of a study, writes it out and describes it."""

@@ -1,0 +1,101 @@
+"""The README of an exported model."""
+
+from typing import Any
+
+from fairfront.core.results import Results, Trial
+from fairfront.reporting.display import percent, retrained_spread
+from fairfront.reporting.tables import markdown_text
+from fairfront_train.metrics import METRICS
+
+
+def model_card(results: Results, trial: Trial) -> str:
+    data = results.data
+    protected = data["protected"] if isinstance(data["protected"], list) else [data["protected"]]
+    positive = f" The positive class is {markdown_text(data['positive'])}." if data.get("positive") else ""
+    lines = [
+        f"# {markdown_text(results.name)}, trial {trial.number}",
+        "",
+        f"Predicts {markdown_text(data['label'])}, and was audited for "
+        f"{' × '.join(map(markdown_text, protected))}.{positive} Method: {trial.method}. "
+        f"Trained with fairfront {results.versions['fairfront']}.",
+        "",
+        "```python",
+        "import fairfront",
+        "",
+        'model = fairfront.load_model("THIS_FOLDER")',
+        "model.predict(rows), model.predict_proba(rows), model.transform(rows)",
+        "```",
+        "",
+        "## Scores",
+        "",
+        *_scores(trial),
+        "",
+        *_by_group(trial),
+        "",
+        "## Limits",
+        "",
+        *(f"- {markdown_text(caveat)}" for caveat in _caveats(results, trial)),
+        "",
+        "## Data and settings",
+        "",
+        "Rows: " + ", ".join(f"{count:,} {split}" for split, count in data["splits"].items()) + ".",
+        "",
+        *_text(data.get("text")),
+        "| Setting | Value |",
+        "|---|---|",
+        *(f"| `{name}` | {markdown_text(str(value))} |" for name, value in trial.params.items()),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _text(text: dict[str, Any] | None) -> list[str]:
+    if not text:
+        return []
+    if text["encoder"] == "lstm":
+        reader = "an LSTM. The vocabulary in model.json lists every token that two or more train rows hold"
+    else:
+        state = "fine-tuned" if text["fine_tune"] else "frozen"
+        reader = f"{markdown_text(text['encoder'])}, {state}. That model's own licence applies too"
+    sentence = (
+        f"The first {text['max_tokens']:,} tokens of {markdown_text(text['column'])} are read by {reader}."
+    )
+    if text["derive"]:
+        signs = "Mentions" if text["derive"] == "mention" else "The emoji and emoticons of sentiment"
+        sentence += f" {signs} gave the label, and are removed from every text first."
+    return [sentence, ""]
+
+
+def _scores(trial: Trial) -> list[str]:
+    intervals = trial.test_scores.intervals if trial.test_scores else {}
+    rows = ["| Metric, % | Dev | Test | 95% interval | Test, fresh seeds |", "|---|---:|---:|---:|---:|"]
+    for name in (name for name in METRICS if name in trial.dev):
+        test = percent(trial.test[name]) if name in trial.test else ""
+        interval = " to ".join(map(percent, intervals.get(name, [])))
+        spread = retrained_spread(trial, name) or ""
+        rows.append(f"| `{name}` | {percent(trial.dev[name])} | {test} | {interval} | {spread} |")
+    return rows
+
+
+def _by_group(trial: Trial) -> list[str]:
+    scores = trial.test_scores or trial.dev_scores
+    rows = [f"| Group | {'Test' if trial.test_scores else 'Dev'} rows | Accuracy, % |", "|---|---:|---:|"]
+    for group, figures in (scores.by_group if scores else {}).items():
+        rows.append(f"| {markdown_text(group)} | {figures['rows']:,.0f} | {percent(figures['accuracy'])} |")
+    return rows
+
+
+def _caveats(results: Results, trial: Trial) -> list[str]:
+    caveats = list(trial.doubts)
+    if trial.one_class:
+        caveats.append("This model predicts one class for every dev row.")
+    if trial.test_scores is None:
+        caveats.append("It has not been scored on test rows, nor by the full suite of attackers.")
+    if chance := results.references.get("test", {}).get("leakage_chance"):
+        caveats.append(f"A leakage of {percent(chance)}% is chance.")
+    return [
+        *caveats,
+        "Leakage is the score of the strongest attacker tried, so it is a lower bound.",
+        "The model was chosen on dev rows, so dev figures flatter it. Quote the test figures.",
+        "The figures hold for rows like the study's, and only for the attribute that was audited.",
+        *results.data.get("warnings", []),
+    ]

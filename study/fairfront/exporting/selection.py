@@ -1,0 +1,49 @@
+"""Picks one model of a study, on dev scores alone."""
+
+from fairfront.core.pareto import Constraint
+from fairfront.core.results import Results, Trial
+from fairfront_train.errors import InputError
+from fairfront_train.metrics import HIGHER_IS_BETTER
+
+
+def by_number(results: Results, number: int) -> Trial:
+    if not 0 <= number < len(results.trials):
+        raise InputError(f"The study has no trial {number}: it has {len(results.trials)}, counted from 0.")
+    trial = results.trials[number]
+    if trial.state == "pruned":
+        raise InputError(f"Trial {number} has no model: it was stopped early, as it lagged behind the front.")
+    if trial.state != "complete":
+        raise InputError(f"Trial {number} has no model: it is {trial.state}. {trial.failure or ''}".strip())
+    return trial
+
+
+def most_accurate(results: Results, constraints: list[Constraint]) -> Trial:
+    """The most accurate model that meets the limits and the study's constraints."""
+    meeting = [
+        trial for trial in results.eligible if all(constraint.holds(trial.dev) for constraint in constraints)
+    ]
+    if not meeting:
+        raise InputError(_none_meets(results, [*results.constraints, *constraints]))
+    measure = next((name for name in results.objectives if name in HIGHER_IS_BETTER), "accuracy")
+    on_front = {trial.number for trial in results.front}
+    return max(meeting, key=lambda trial: (trial.dev[measure], trial.number in on_front))
+
+
+def recommended(results: Results) -> Trial:
+    if results.recommended is None:
+        raise InputError(_none_meets(results, results.constraints))
+    return results.recommended
+
+
+def _none_meets(results: Results, constraints: list[Constraint]) -> str:
+    if not results.usable:
+        return "The study has no complete trial that predicts more than one class."
+    nearest = min(
+        results.usable, key=lambda trial: sum(constraint.violation(trial.dev) for constraint in constraints)
+    )
+    names = dict.fromkeys(["accuracy", *(constraint.metric for constraint in constraints)])
+    figures = ", ".join(f"{name} {nearest.dev[name]:.4f}" for name in names if name in nearest.dev)
+    return (
+        f"No model meets {' and '.join(map(str, constraints))} on dev. "
+        f"The nearest is trial {nearest.number}, with {figures}."
+    )

@@ -1,0 +1,100 @@
+"""A client for Ray's Jobs REST API.
+
+Ray's own client waits on a dead address for ever, and lets RAY_ADDRESS overrule the address that it is
+given, which would send a user's data to another cluster.
+"""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+
+import requests
+
+from fairfront.errors import StudyError
+from fairfront.system.credentials import without_password
+from fairfront_train.errors import InputError
+
+ACTIVE = ("PENDING", "RUNNING")
+_CONNECT_SECONDS = 5
+_ANSWER_SECONDS = 120
+
+
+class Jobs:
+    def __init__(self, address: str) -> None:
+        self._url = (address if "://" in address else f"http://{address}").rstrip("/")
+        self.address = without_password(self._url)
+        self._session = requests.Session()
+        if token := _token():
+            self._session.headers["Authorization"] = f"Bearer {token}"
+        self._check()
+
+    def upload(self, archive: bytes) -> str:
+        """Stores a zip file on the cluster, and returns its URI for a runtime environment."""
+        name = f"_ray_pkg_{hashlib.sha256(archive).hexdigest()[:32]}.zip"
+        self._call("PUT", f"/api/packages/gcs/{name}", data=archive)
+        return f"gcs://{name}"
+
+    def submit(self, entrypoint: str, runtime_env: dict[str, Any], metadata: dict[str, str]) -> str:
+        job = {"entrypoint": entrypoint, "runtime_env": runtime_env, "metadata": metadata}
+        return str(self._call("POST", "/api/jobs/", json=job).json()["submission_id"])
+
+    def all(self) -> list[dict[str, Any]]:
+        """Oldest first."""
+        return sorted(self._call("GET", "/api/jobs/").json(), key=lambda job: job.get("start_time") or 0)
+
+    def info(self, job: str) -> dict[str, Any]:
+        return dict(self._call("GET", f"/api/jobs/{job}").json())
+
+    def logs(self, job: str) -> str:
+        return str(self._call("GET", f"/api/jobs/{job}/logs").json()["logs"])
+
+    def stop(self, job: str) -> None:
+        self._call("POST", f"/api/jobs/{job}/stop")
+
+    def delete(self, job: str) -> None:
+        self._call("DELETE", f"/api/jobs/{job}")
+
+    def _check(self) -> None:
+        advice = "Give the address of the cluster's dashboard, such as http://HEAD:8265."
+        try:
+            is_ray = "ray_version" in self._call("GET", "/api/version", patience=_CONNECT_SECONDS).json()
+        except StudyError as error:
+            raise InputError(f"{error} {advice}") from None
+        except requests.JSONDecodeError:
+            is_ray = False
+        if not is_ray:
+            raise InputError(f"The server at {self.address} is not Ray. {advice}")
+
+    def _call(
+        self, method: str, path: str, patience: float = _ANSWER_SECONDS, **body: Any
+    ) -> requests.Response:
+        try:
+            response = self._session.request(
+                method, self._url + path, timeout=(_CONNECT_SECONDS, patience), **body
+            )
+        except requests.RequestException as error:
+            raise StudyError(f"No answer from {self.address} ({type(error).__name__}).") from None
+        if response.status_code in (401, 403):
+            problem = "refused the token" if "Authorization" in self._session.headers else "needs a token"
+            raise InputError(f"The cluster at {self.address} {problem}. Set RAY_AUTH_TOKEN to the cluster's.")
+        if not response.ok:
+            reason = response.text.strip().rpartition("\n")[2][:300]
+            raise StudyError(f"{self.address} answered {response.status_code}: {reason}")
+        return response
+
+
+def _token() -> str:
+    """From the places that Ray reads, in its order. The home folder's counts only when asked for."""
+    token, path = os.environ.get("RAY_AUTH_TOKEN", ""), os.environ.get("RAY_AUTH_TOKEN_PATH")
+    if (
+        not path
+        and os.environ.get("RAY_AUTH_MODE") == "token"
+        and Path("~/.ray/auth_token").expanduser().exists()
+    ):
+        path = "~/.ray/auth_token"
+    if not token and path:
+        token = Path(path).expanduser().read_text()
+    if not (token.strip().isascii() and token.strip().isprintable()):
+        raise InputError("The Ray token holds characters that no token has.")
+    return token.strip()

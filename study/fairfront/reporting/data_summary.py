@@ -1,0 +1,124 @@
+"""What `inspect` found, as lines for a person."""
+
+import textwrap
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rich.cells import cell_len
+
+from fairfront.system.terminal import printable
+
+_WIDTH = 100
+_MOST_NAMES = 40
+_MOST_COUNT_ROWS = 30
+_MOST_COUNT_COLUMNS = 8
+
+
+def describe(summary: Mapping[str, Any]) -> str:
+    """A summary as lines for a person, safe to print."""
+    lines = []
+    for heading, text in facts(summary):
+        lines += wrapped(text, f"{heading:<13}")
+    lines += ["", *count_table(summary)]
+    notes = [("Warning: ", warning) for warning in summary["warnings"]]
+    notes += [("Cannot run: ", summary["obstacle"])] if summary["obstacle"] else []
+    lines += [""] * bool(notes)
+    for heading, text in notes:
+        # Not wrapped, so that a setting in it can be copied.
+        lines.append(heading + one_line(text))
+    return "\n".join(lines)
+
+
+def one_line(text: object) -> str:
+    return printable(text).replace("\n", "\\n")
+
+
+def wrapped(text: str, heading: str) -> list[str]:
+    indent = " " * len(heading)
+    return textwrap.wrap(
+        one_line(text),
+        _WIDTH,
+        initial_indent=heading,
+        subsequent_indent=indent,
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
+
+
+def facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    for source, form in summary["read"].items():
+        details = [form["format"]] + [f"{key} {form[key]!r}" for key in ("sheet", "separator") if key in form]
+        details += [form["encoding"]] if "encoding" in form else []
+        details += [f"header on line {form['header']}"] if form.get("header", 0) > 1 else []
+        yield "Data", f"{source} ({', '.join(details)})"
+    dropped = ", ".join(f"{count:,} ({reason})" for reason, count in summary["dropped"].items())
+    yield "Rows", f"{summary['rows']:,} kept, {f'dropped {dropped}' if dropped else 'none dropped'}"
+    sizes = ", ".join(f"{name} {count:,}" for name, count in summary["splits"].items())
+    how = f"{' and '.join(summary['carved'])} drawn by label and group" if summary["carved"] else "as given"
+    persons = f", each {summary['group_by']} in one split" if summary["group_by"] else ""
+    yield "Splits", f"{sizes} ({how}{persons})"
+    if protocol := summary.get("protocol"):
+        yield "Train", _train_cells(protocol)
+        if protocol["attack_rows"]:
+            yield "Attackers", f"learn from {protocol['attack_rows']:,} balanced rows"
+    positive = summary["positive"]
+    classes = f"{len(summary['counts'])} classes" if positive is None else f"positive class: {positive}"
+    yield "Label", f"{summary['label']} ({classes})"
+    yield "Protected", " & ".join(summary["protected"])
+    for kind in ("numeric", "categorical", "text"):
+        if names := [name for name, found in summary["features"].items() if found == kind]:
+            yield kind.capitalize(), _some(names)
+    if text := summary.get("text"):
+        yield "Encoder", _encoder(text)
+    if summary["left_out"]:
+        yield "Left out", _some([f"{name} ({reason})" for name, reason in summary["left_out"].items()])
+    yield "Inputs", f"{summary['inputs']:,}"
+
+
+def _train_cells(protocol: Mapping[str, Any]) -> str:
+    cells = [
+        f"{label} × {group} {count:,}"
+        for label, row in protocol["train"].items()
+        for group, count in row.items()
+    ]
+    how = "a sample" if protocol["skew"] is None else f"skew {protocol['skew']:g}"
+    is_whole = protocol["skew"] is None and protocol["attack_rows"]
+    return _some(cells) + ("" if is_whole else f" ({how}; at most {protocol['most_train_rows']:,} rows)")
+
+
+def _encoder(text: Mapping[str, Any]) -> str:
+    training = (
+        "from scratch" if text["encoder"] == "lstm" else "fine-tuned" if text["fine_tune"] else "frozen"
+    )
+    return (
+        f"{text['encoder']} ({training}) reads up to {text['max_tokens']:,} tokens of {text['column']}, "
+        f"with a vocabulary of {text['vocabulary']:,}"
+    )
+
+
+def _some(names: list[str]) -> str:
+    more = f", and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + more
+
+
+def count_table(summary: Mapping[str, Any]) -> list[str]:
+    counts, no_group = summary["counts"], summary["no_group"]
+    groups = list(next(iter(counts.values())))
+    grid = [["", *counts], *([group, *(f"{row[group]:,}" for row in counts.values())] for group in groups)]
+    if no_group:
+        grid.append(["(no group)", *(f"{no_group.get(label, 0):,}" for label in counts)])
+    if len(counts) > len(groups):
+        grid = [list(row) for row in zip(*grid, strict=True)]
+    shown = [
+        [one_line(cell) for cell in row[: _MOST_COUNT_COLUMNS + 1]] for row in grid[: _MOST_COUNT_ROWS + 1]
+    ]
+    widths = [max(map(cell_len, column)) for column in zip(*shown, strict=True)]
+    lines = []
+    for first, *numbers in shown:
+        padded = [
+            " " * (width - cell_len(cell)) + cell for cell, width in zip(numbers, widths[1:], strict=True)
+        ]
+        lines.append("  ".join([first + " " * (widths[0] - cell_len(first)), *padded]))
+    if len(shown) < len(grid) or len(shown[0]) < len(grid[0]):
+        lines.append("... `fairfront inspect --json` has every count.")
+    return lines

@@ -1,0 +1,42 @@
+"""Which trials are hopeless, by their Pareto rank among earlier trials at the same point of training."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from fairfront.core.pareto import Constraint, Metrics, costs, non_dominated
+from fairfront.core.tasks import Outcome, PruningReference
+
+RUNGS = (0.5, 1.0)
+"""The shares of its epochs after which a trial is judged. Stopping at the last saves the audit."""
+# A rung's scores are rough, and the order of close trials still changes after it.
+_MARGIN = 0.01
+
+
+def rung_epochs(epochs: int) -> list[int]:
+    return [math.ceil(round(share * epochs, 6)) for share in RUNGS]
+
+
+def choose_reference_trials(
+    outcomes: Mapping[int, Outcome], objectives: list[str], constraints: list[Constraint]
+) -> list[int]:
+    """Of the trials that could stand on the front, those of the first Pareto rank at some rung."""
+    numbers = [number for number, outcome in outcomes.items() if _is_eligible(outcome, constraints)]
+    chosen: set[int] = set()
+    for rung in range(len(RUNGS)):
+        best = non_dominated([outcomes[number].glances[rung] for number in numbers], objectives)
+        chosen.update(numbers[index] for index in best)
+    return sorted(chosen)
+
+
+def should_prune(glances: Sequence[Metrics], rivals: PruningReference) -> bool:
+    """Whether, at its latest rung, one rival is clearly better in every objective at once."""
+    others = costs([rival[len(glances) - 1] for rival in rivals["glances"]], rivals["objectives"])
+    hoped_for = costs([glances[-1]], rivals["objectives"]) - _MARGIN
+    return bool((others < hoped_for).all(1).any())
+
+
+def _is_eligible(outcome: Outcome, constraints: list[Constraint]) -> bool:
+    if not (outcome.scores and outcome.glances):
+        return False
+    dev = outcome.scores["dev"]
+    return not dev["one_class"] and all(constraint.holds(dev["metrics"]) for constraint in constraints)

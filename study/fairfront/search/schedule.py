@@ -1,0 +1,139 @@
+"""Decides from the record what to run next, and records how it ended. Knows nothing of Ray."""
+
+import math
+import time
+from collections import Counter
+from dataclasses import replace
+
+from fairfront.core import confirmation
+from fairfront.core.tasks import Outcome, PruningReference, Task, task_key
+from fairfront.errors import StudyError
+from fairfront.search import pruning
+from fairfront.search.searcher import Searcher, derived_seed
+from fairfront.spec.space import build_space
+from fairfront.store.record import StudyRecord
+from fairfront.store.schema import TrialPlan, TrialRecord
+
+FAILURES_BEFORE_GIVING_UP = 5
+
+
+class Schedule:
+    def __init__(self, record: StudyRecord) -> None:
+        metadata = record.metadata
+        self._record = record
+        self._spec = metadata.spec
+        self._constraints = metadata.parsed_constraints
+        space = build_space(metadata.space, metadata.defaults)
+        self._defaults = space.defaults
+        self._searcher = Searcher(
+            space,
+            metadata.spec["objectives"],
+            self._constraints,
+            metadata.spec["seed"],
+            len(metadata.schema["classes"]),
+            metadata.spec.get("sampler", "tpe"),
+        )
+        self._deadline = math.inf
+        self._losses: Counter[str] = Counter()
+        self._failures = 0
+        self.in_flight: dict[str, Task] = {}
+
+    def retry_failed(self) -> None:
+        for entry in self._record.trial_records():
+            if entry.outcome and entry.outcome.failure is not None:
+                self._begin(replace(entry.plan, attempt=entry.plan.attempt + 1))
+        for key, outcome in self._record.checks().items():
+            if outcome.failure is not None:
+                self._record.set_check(key, None)
+
+    def sweep(self) -> None:
+        """Removes the checkpoints that no unfinished task needs."""
+        running = [_search_key(entry.plan) for entry in self._record.trial_records() if entry.outcome is None]
+        due = confirmation.pending(self._record.results(), self._record.checks())
+        self._record.storage.sweep(keep={*running, *(task.key for task in due)})
+
+    def start_next(self) -> Task | None:
+        """A task to start now. With none, and none in flight, there is nothing left to do."""
+        if task := self._next():
+            self.in_flight[task.key] = task
+        return task
+
+    def finish(self, key: str, outcome: Outcome) -> None:
+        if (task := self.in_flight.pop(key, None)) is None:
+            return
+        if task.kind == "search":
+            self._record.finish(task.number, outcome)
+            self._failures += outcome.failure is not None
+        else:
+            self._record.set_check(key, outcome)
+        self._record.storage.remove_checkpoint(key)
+        if outcome.failure is not None and self._failures >= FAILURES_BEFORE_GIVING_UP:
+            self.give_up_if_all_failed()
+
+    def lose(self, key: str, reason: str) -> Outcome | None:
+        """Takes back a task whose worker died. Returns its failure once it has been retried enough."""
+        self._losses[key] += 1
+        if self._losses[key] > self._spec["max_retries"]:
+            return Outcome(failure=f"Its worker died {self._losses[key]} times: {reason}", blameless=True)
+        self.in_flight.pop(key, None)
+        return None
+
+    def give_up_if_all_failed(self) -> None:
+        outcomes = [entry.outcome for entry in self._record.trial_records() if entry.outcome]
+        if outcomes and all(outcome.failure is not None for outcome in outcomes):
+            reasons = Counter(outcome.failure for outcome in outcomes).most_common(FAILURES_BEFORE_GIVING_UP)
+            listed = "".join(f"\n  {count} × {reason}" for reason, count in reasons)
+            raise StudyError(f"Every trial so far has failed, so the study has stopped:{listed}")
+
+    def filled_in(self, check: Task) -> Task:
+        """The check with its settings and seed filled in."""
+        # An audit shares its trial's seed, so that the full suite repeats the quick one and adds to it.
+        purpose = "train" if check.kind == "audit" else check.kind
+        seed = derived_seed(self._spec["seed"], purpose, check.number, check.repeat)
+        params = self._record.trial_records()[check.number].plan.params
+        return replace(check, settings=self._defaults | params, seed=seed)
+
+    def _next(self) -> Task | None:
+        trial_records = self._record.trial_records()
+        running = [entry.plan for entry in trial_records if entry.outcome is None]
+        for plan in running:
+            if _search_key(plan) not in self.in_flight:
+                return self._search_task(plan, trial_records)
+        if len(trial_records) < self._spec["trials"] and time.monotonic() < self._deadline:
+            # The clock starts with the first new trial, so that every run gets somewhere.
+            self._deadline = min(self._deadline, time.monotonic() + (self._spec["time_limit"] or math.inf))
+            plan = self._with_rivals(self._searcher.plan(trial_records), trial_records)
+            self._begin(plan)
+            return self._search_task(plan, trial_records)
+        for check in confirmation.pending(self._record.results(), self._record.checks()):
+            # The front is not known while trials run, but the reference lines can fill an idle worker.
+            if check.key not in self.in_flight and (not running or check.key == task_key("references")):
+                return self.filled_in(check)
+        return None
+
+    def _begin(self, plan: TrialPlan) -> None:
+        self._record.begin(plan, self._searcher.distributions(plan.params))
+
+    def _with_rivals(self, plan: TrialPlan, trial_records: list[TrialRecord]) -> TrialPlan:
+        """They are stored with the plan, so that a retried task is judged as its first attempt was."""
+        if plan.baseline or not self._spec.get("prune"):
+            return plan
+        outcomes = {entry.plan.number: entry.outcome for entry in trial_records if entry.outcome}
+        return replace(
+            plan,
+            rivals=pruning.choose_reference_trials(outcomes, self._spec["objectives"], self._constraints),
+        )
+
+    def _search_task(self, plan: TrialPlan, trial_records: list[TrialRecord]) -> Task:
+        seed = derived_seed(self._spec["seed"], "train", plan.number)
+        glances = [outcome.glances for number in plan.rivals if (outcome := trial_records[number].outcome)]
+        rivals = (
+            PruningReference(objectives=self._spec["objectives"], glances=glances)
+            if self._spec.get("prune")
+            else None
+        )
+        return Task("search", plan.number, plan.attempt, self._defaults | plan.params, seed, rivals)
+
+
+def _search_key(plan: TrialPlan) -> str:
+    return task_key("search", plan.number, plan.attempt)

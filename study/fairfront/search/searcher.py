@@ -1,0 +1,168 @@
+"""Optuna's suggestions. Each is a function of the seed, the trial's number and the history alone."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.samplers import BaseSampler, RandomSampler
+
+from fairfront.core.pareto import Constraint
+from fairfront.core.results import near_chance
+from fairfront.core.tasks import Outcome
+from fairfront.search.observations import (
+    FEASIBLE,
+    PRUNED,
+    USELESS,
+    Observation,
+    as_trials,
+    finished_observation,
+    truncate_history,
+)
+from fairfront.search.samplers import SAMPLERS, STARTUP_TRIALS, study_of
+from fairfront.store.record import quiet_optuna
+from fairfront.store.schema import TrialPlan, TrialRecord
+from fairfront_spaces.parameters import Choice, Fixed, Range, Value
+from fairfront_spaces.space import Params, Space
+
+_TRIES_FOR_NEW_PARAMS = 20
+_SEED_PURPOSES = ("suggest", "train", "retrain", "references", "dormant")
+
+
+def derived_seed(seed: int, purpose: str, number: int = 0, repeat: int = 0) -> int:
+    """Independent streams, so that no choice depends on how many were made before it."""
+    sequence = np.random.SeedSequence(seed, spawn_key=(_SEED_PURPOSES.index(purpose), number, repeat))
+    return int(sequence.generate_state(1)[0] >> 1)
+
+
+class Searcher:
+    def __init__(
+        self,
+        space: Space,
+        objectives: list[str],
+        constraints: list[Constraint],
+        seed: int,
+        classes: int,
+        sampler: str = "tpe",
+    ) -> None:
+        self._space = space
+        self._objectives = objectives
+        self._constraints = constraints
+        self._seed = seed
+        self._classes = classes
+        self._sampler = SAMPLERS[sampler]
+        self._distributions = {
+            name: _distribution(parameter.domain)
+            for name, parameter in space.parameters.items()
+            if not isinstance(parameter.domain, Fixed)
+        }
+        self._known: dict[int, tuple[object, Observation | None]] = {}
+
+    def plan(self, history: Sequence[TrialRecord]) -> TrialPlan:
+        """The trial that follows the history."""
+        number, initial_trials = len(history), self._space.initial_trials()
+        if number < len(initial_trials):
+            baseline, params = initial_trials[number]
+            return TrialPlan(number, params, baseline)
+        tried = [entry.plan.params for entry in history]
+        with quiet_optuna():
+            observations = self._observations(history)
+            tries = (
+                self._sampler.tries
+                if sum(observation.finished for observation in observations) >= STARTUP_TRIALS
+                else 0
+            )
+            for repeat in range(_TRIES_FOR_NEW_PARAMS):
+                seed = derived_seed(self._seed, "suggest", number, repeat)
+                # In a small discrete space a sampler keeps returning to its best point.
+                if repeat < tries:
+                    trial = self._ask(self._sampler.build(seed), observations)
+                else:
+                    trial = self._ask(RandomSampler(seed))
+                params = self._space.sample(partial(_suggest, trial))
+                if params not in tried:
+                    break
+        return TrialPlan(number, params)
+
+    def distributions(self, params: Params) -> dict[str, BaseDistribution]:
+        """Optuna's description of the searched parameters whose values lie within the space."""
+        return {
+            name: distribution
+            for name, distribution in self._distributions.items()
+            if name in params and self._space.parameters[name].domain.nearest(params[name]) == params[name]
+        }
+
+    def _ask(self, sampler: BaseSampler, observations: Sequence[Observation] = ()) -> optuna.Trial:
+        objectives = len(self._objectives)
+        return study_of(as_trials(observations, self._distributions, objectives), sampler, objectives).ask()
+
+    def _observations(self, history: Sequence[TrialRecord]) -> list[Observation]:
+        if not self._sampler.history_size:
+            return []
+        # On a task that nothing has learnt yet, a model near chance is all there is to go by.
+        needs_skill = any(self._has_skill(entry.outcome) for entry in history)
+        observations = []
+        for entry in history:
+            number, source = entry.plan.number, (entry.plan.params, entry.outcome, needs_skill)
+            if number not in self._known or self._known[number][0] != source:
+                self._known[number] = source, self._observation(entry, needs_skill)
+            if observation := self._known[number][1]:
+                observations.append(observation)
+        return truncate_history(observations, self._sampler.history_size)
+
+    def _has_skill(self, outcome: Outcome | None) -> bool:
+        if outcome is None or not outcome.scores:
+            return False
+        return not near_chance(outcome.scores["dev"]["metrics"], self._classes)
+
+    def _observation(self, entry: TrialRecord, needs_skill: bool) -> Observation | None:
+        """A trial that failed, was pruned or has no skill counts as infeasible."""
+        outcome = entry.outcome
+        params = self._space.nearest(entry.plan.params)
+        defaults = self._space.defaults
+        if defaults | params != defaults | entry.plan.params or (outcome and outcome.blameless):
+            # A baseline outside the space, or a lost machine, says nothing about any point within it.
+            return None
+        searched = {name: params[name] for name in self.distributions(params)}
+        if self._sampler.flat:
+            searched = self._with_dormant(searched, entry.plan.number)
+        if outcome is None:
+            return Observation(searched)
+        if outcome.pruned:
+            metrics, infeasibility = outcome.glances[-1], PRUNED
+        elif outcome.failure is not None:
+            metrics, infeasibility = {}, USELESS
+        else:
+            useless = outcome.scores["dev"]["one_class"] or (needs_skill and not self._has_skill(outcome))
+            metrics, infeasibility = outcome.scores["dev"]["metrics"], USELESS if useless else FEASIBLE
+        return finished_observation(searched, metrics, infeasibility, self._objectives, self._constraints)
+
+    def _with_dormant(self, searched: Params, number: int) -> Params:
+        """With a random value for each setting whose condition fails, as any would have done the same."""
+        if len(searched) == len(self._distributions):
+            return searched
+        trial = self._ask(RandomSampler(derived_seed(self._seed, "dormant", number)))
+        domains = {name: parameter.domain for name, parameter in self._space.parameters.items()}
+        return {
+            name: searched[name] if name in searched else _suggest(trial, name, domain)
+            for name, domain in domains.items()
+            if not isinstance(domain, Fixed)
+        }
+
+
+def _suggest(trial: optuna.Trial, name: str, domain: Range | Choice) -> Value:
+    if isinstance(domain, Choice):
+        return trial.suggest_categorical(name, domain.choices)
+    if domain.integer:
+        step = int(domain.step or 1)
+        return trial.suggest_int(name, int(domain.low), int(domain.high), step=step, log=domain.log)
+    return trial.suggest_float(name, domain.low, domain.high, step=domain.step, log=domain.log)
+
+
+def _distribution(domain: Range | Choice) -> BaseDistribution:
+    if isinstance(domain, Choice):
+        return CategoricalDistribution(domain.choices)
+    if domain.integer:
+        return IntDistribution(int(domain.low), int(domain.high), log=domain.log, step=int(domain.step or 1))
+    return FloatDistribution(domain.low, domain.high, log=domain.log, step=domain.step)

@@ -1,0 +1,1 @@
+"""What a user asks for: study.yaml, its schema and its search space."""

@@ -1,0 +1,235 @@
+"""The definition of a study, validated before anything starts."""
+
+import ast
+import dataclasses
+import inspect
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+
+from fairfront.core.pareto import Constraint, check_metric, parse_constraints
+from fairfront.spec.space import build_space
+from fairfront.spec.yaml_file import read_spec_file
+from fairfront.system.credentials import without_password
+from fairfront_train.datasets.corpora.layouts import with_corpus_defaults
+from fairfront_train.datasets.spec import REMOTE_PREFIXES, DataSpec
+from fairfront_train.errors import InputError, suggest
+from fairfront_train.metrics import ADVERSARY_METRICS, UNGLANCED
+
+MOST_TRIALS = 100_000
+ON_CLUSTER = "cluster:"
+"""Marks a path in a submitted spec as one on the cluster's head."""
+PATH_KEYS = ("data", "table", "out")
+_NUMBER_KEYS = (
+    "trials",
+    "seed",
+    "confirm_seeds",
+    "concurrency",
+    "cpus_per_trial",
+    "max_retries",
+    "skew",
+    "train_rows",
+    "max_tokens",
+)
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def _seconds(value: Any) -> Any:
+    match = re.fullmatch(r"\s*(\d+\.?\d*)\s*([smhd]?)\s*", value) if isinstance(value, str) else None
+    return float(match[1]) * _SECONDS[match[2]] if match else value
+
+
+def _listed(value: Any) -> Any:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+Duration = Annotated[float, Field(gt=0), BeforeValidator(_seconds, json_schema_input_type=float | str)]
+Names = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudySpec(DataSpec):
+    """A fairfront study."""
+
+    __pydantic_config__ = ConfigDict(
+        extra="forbid", use_attribute_docstrings=True, coerce_numbers_to_str=True, allow_inf_nan=False
+    )
+
+    out: str | None = None
+    """The study's folder."""
+    name: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    """The study's name in reports and MLflow. By default, the folder's."""
+    space: str | dict[str, Any] = "default"
+    """A preset (`default`, `core`, `elazar2018`, `han2021`), or the range or value of each setting."""
+    objectives: Names = field(default_factory=lambda: ["accuracy", "gap", "leakage"])
+    """The metrics that span the front."""
+    constraints: Names = field(default_factory=list)
+    """Limits such as `accuracy>=0.83`, which steer the search and which every front point meets on dev."""
+    trials: Annotated[int, Field(ge=1, le=MOST_TRIALS)] = 60
+    """The number of search trials, baselines included."""
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """Decides the split, the suggestions and each trial's training."""
+    sampler: Literal["tpe", "gp", "nsga2", "random"] = "tpe"
+    """The Optuna sampler that suggests trials."""
+    prune: bool = False
+    """Stop a trial early when earlier ones were better in every objective at the same point of training."""
+    audit: Literal["front", "baselines"] = "front"
+    """With `baselines`, every named baseline gets the full audit and test scores, as the front does."""
+    confirm_seeds: Annotated[int, Field(ge=0, le=100)] = 3
+    """How many times each finalist is retrained with a fresh seed."""
+    address: str | None = None
+    """A Ray cluster to run on, as HOST:PORT or `auto`. By default, a private Ray on this machine."""
+    concurrency: Annotated[int, Field(ge=1)] | None = None
+    """The most trials at once. By default, as many as fit."""
+    cpus_per_trial: Annotated[int, Field(ge=1)] = 1
+    """The cores, and so the threads, of each trial."""
+    gpus_per_trial: Annotated[float, Field(ge=0, le=1)] | None = None
+    """A fraction lets trials share a card. By default 1 where there are GPUs, otherwise 0."""
+    max_retries: Annotated[int, Field(ge=0)] = 3
+    """How often a trial whose worker died is taken up again before it is recorded as failed."""
+    trial_time_limit: Duration | None = None
+    """A trial that has trained for longer fails. Seconds, or a time such as `10m` or `2h`."""
+    time_limit: Duration | None = None
+    """After this long, a run or resume starts no new search trial and audits the front it has."""
+    database: str | None = None
+    """A postgresql:// address for the record. By default FAIRFRONT_DATABASE, or else the study's folder."""
+    storage: str | None = None
+    """An s3:// address or shared folder for models. By default FAIRFRONT_STORAGE, or else the study's."""
+    tracking_uri: str | None = None
+    """An MLflow server. By default MLFLOW_TRACKING_URI, or else `mlflow.db` in the study's folder."""
+
+    @property
+    def parsed_constraints(self) -> list[Constraint]:
+        return [constraint for text in self.constraints for constraint in parse_constraints(text)]
+
+    def to_json(self) -> dict[str, Any]:
+        """The spec as it is saved and shown: with no password."""
+        keys = _adapter().dump_python(self, mode="json")
+        return keys | {key: without_password(keys[key]) for key in ("tracking_uri", "address") if keys[key]}
+
+
+@cache
+def _adapter() -> TypeAdapter[StudySpec]:
+    return TypeAdapter(StudySpec)
+
+
+def json_schema() -> dict[str, Any]:
+    """The JSON Schema of study.yaml, for editors."""
+    schema = _adapter().json_schema()
+    # Pydantic reads the docstrings of a class's own fields, but not those of a plain dataclass's bases.
+    for base in StudySpec.__mro__[1:-1]:
+        body = ast.parse(inspect.getsource(base)).body[0].body  # type: ignore[attr-defined]
+        for declared, below in pairwise(body):
+            if isinstance(declared, ast.AnnAssign) and isinstance(below, ast.Expr):
+                schema["properties"][ast.unparse(declared.target)]["description"] = ast.literal_eval(
+                    below.value
+                )
+    return schema
+
+
+def is_spec_file(source: object) -> bool:
+    return isinstance(source, str | Path) and Path(source).suffix.lower() in (".yaml", ".yml")
+
+
+def build_spec(source: str | Path | None, overrides: Mapping[str, Any]) -> StudySpec:
+    """The spec of a study.yaml or a data file, with the overrides that are not None on top."""
+    keys: dict[str, Any] = {}
+    if source is not None and is_spec_file(source):
+        keys = _anchored(read_spec_file(Path(source)), Path(source).parent)
+    elif source is not None:
+        overrides = {"data": source, **overrides}
+    given = {key: value for key, value in overrides.items() if value is not None}
+    spec = validate(with_corpus_defaults(keys | _anchored(given, Path.cwd())))
+    build_space(spec.space)
+    return spec
+
+
+def validate(keys: Mapping[str, Any]) -> StudySpec:
+    known = [entry.name for entry in dataclasses.fields(StudySpec)]
+    for key in keys:
+        if key not in known:
+            raise InputError(f"There is no spec key {key!r}. {suggest(key, known)}")
+        if isinstance(keys[key], bool) and key in _NUMBER_KEYS:
+            raise InputError(f"`{key}` must be a number, not {str(keys[key]).lower()}.")
+    try:
+        spec = _adapter().validate_python(keys)
+    except ValidationError as error:
+        raise InputError(_explain(error)) from None
+    if not spec.objectives or len(set(spec.objectives)) < len(spec.objectives):
+        raise InputError("`objectives` must name at least one metric, and each only once.")
+    for metric in [*spec.objectives, *(constraint.metric for constraint in spec.parsed_constraints)]:
+        if check_metric(metric) in ADVERSARY_METRICS and metric in spec.objectives:
+            raise InputError(f"{metric} cannot be an objective: a model with no adversary has none.")
+    if spec.prune and (unseen := [name for name in spec.objectives if name in UNGLANCED]):
+        raise InputError(
+            f"{unseen[0]} is not known until a trial's audit, so no trial could be pruned by it. "
+            "Set `prune: false`, or make it a constraint."
+        )
+    if spec.database and spec.database != without_password(spec.database):
+        raise InputError(
+            "A spec is saved, so `database` must hold no password. Set PGPASSWORD or use ~/.pgpass."
+        )
+    check_storage(spec.storage)
+    return spec
+
+
+def check_storage(storage: str | None) -> str | None:
+    if storage and not (storage.startswith("/") or re.fullmatch(r"s3://[\w.-]+(/[^?@]*)?", storage)):
+        raise InputError(
+            "`storage` is s3://BUCKET/PREFIX, with keys in the AWS_* variables, or an absolute path."
+        )
+    return storage
+
+
+def map_paths(keys: Mapping[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
+    """The keys with each local path changed."""
+
+    def changed(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {part: changed(path) for part, path in value.items()}
+        if isinstance(value, os.PathLike) or (isinstance(value, str) and not _is_remote(value)):
+            return change(os.fspath(value))
+        return value
+
+    return {key: changed(value) if key in PATH_KEYS else value for key, value in keys.items()}
+
+
+def _anchored(keys: Mapping[str, Any], base: Path) -> dict[str, Any]:
+    """The keys with their paths made absolute. An `encoder` is a path only if there is such a folder."""
+    absolute = _absolute_from(base)
+    anchored, encoder = map_paths(keys, absolute), keys.get("encoder")
+    if isinstance(encoder, str | os.PathLike) and encoder not in ("", "lstm"):
+        folder = absolute(os.fspath(encoder))
+        anchored["encoder"] = folder if os.path.isdir(folder) else os.fspath(encoder)
+    return anchored
+
+
+def _is_remote(source: str) -> bool:
+    return source.startswith(REMOTE_PREFIXES) or "://" in source
+
+
+def _absolute_from(base: Path) -> Callable[[str], str]:
+    return lambda path: (
+        path if path.startswith(ON_CLUSTER) else os.path.abspath(base / os.path.expanduser(path))
+    )
+
+
+def _explain(error: ValidationError) -> str:
+    lines: dict[str, str] = {}
+    for problem in error.errors():
+        key = str(problem["loc"][0]) if problem["loc"] else ""
+        if problem["type"] == "missing":
+            line = f"`{key}` is missing. Give it in study.yaml or on the command line."
+        elif problem["type"] == "value_error":
+            line = str(problem["ctx"]["error"])
+        else:
+            line = f"`{key}`: {problem['msg']}, not {repr(problem['input'])[:200]}."
+        lines.setdefault(key, line)
+    return "\n".join(lines.values())

@@ -1,0 +1,57 @@
+"""Joins a search space, which is only data, to the training settings that it ranges over."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import cache
+from typing import Any, get_args, get_type_hints
+
+from pydantic import TypeAdapter, ValidationError
+
+from fairfront.core.results import NO_ADVERSARY
+from fairfront_spaces.parameters import SpaceError
+from fairfront_spaces.space import Params, Space
+from fairfront_train.errors import InputError
+from fairfront_train.settings import TrainSettings
+
+
+def build_space(space: str | Mapping[str, Any], defaults: Params | None = None) -> Space:
+    """The space, checked against the settings' types and ranges. A stored study gives its own defaults."""
+    hints = get_type_hints(TrainSettings)
+    integers = [name for name, hint in hints.items() if hint is int or int in get_args(hint)]
+    try:
+        built = Space.parse(space, asdict(TrainSettings()) | (defaults or {}), integers)
+        middle = built.nearest({})
+        for name, parameter in built.parameters.items():
+            for value in parameter.domain.extremes():
+                _check_type(name, value)
+                TrainSettings(**built.defaults | middle | {name: value})  # type: ignore[arg-type]
+            if parameter.when and parameter.when.comparison in ("==", "!="):
+                _check_constant(parameter.when.setting, parameter.when.value, integers)
+        for baseline, params in built.initial_trials():
+            if baseline == NO_ADVERSARY and params.get("k") != 0:
+                raise SpaceError(f"The baseline {NO_ADVERSARY!r} must have `k: 0`.")
+            for name, value in params.items():
+                _check_type(name, value)
+            TrainSettings(**built.defaults | params)  # type: ignore[arg-type]
+    except (SpaceError, InputError) as error:
+        raise InputError(f"In the search space: {error}") from None
+    return built
+
+
+@cache
+def _adapter(setting: str) -> TypeAdapter[Any]:
+    return TypeAdapter(get_type_hints(TrainSettings)[setting])
+
+
+def _check_type(setting: str, value: object) -> None:
+    try:
+        _adapter(setting).validate_python(value, strict=True)
+    except ValidationError as error:
+        raise SpaceError(f"{setting}: {error.errors()[0]['msg']}, not {value!r}.") from None
+
+
+def _check_constant(setting: str, value: object, integers: list[str]) -> None:
+    """A misspelt constant would silently switch its parameter off for good."""
+    is_whole = setting in integers and isinstance(value, float) and value.is_integer()
+    if not is_whole:
+        _check_type(setting, value)

@@ -1,0 +1,117 @@
+"""Where a study keeps its checkpoints and models. A file is either whole or absent."""
+
+import hashlib
+import os
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from fairfront.errors import StudyError
+from fairfront.store.s3 import Bucket
+from fairfront.system.files import write_atomically
+from fairfront_train.files import PARTIAL
+
+STORAGE_VARIABLE = "FAIRFRONT_STORAGE"
+_DIGEST_BYTES = hashlib.sha256().digest_size
+_PROBE = "probe"
+
+
+class Damaged(ValueError):
+    """A stored file is missing or is not what was written."""
+
+
+@dataclass(frozen=True)
+class _Folder:
+    path: Path
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def write(self, name: str, data: bytes) -> None:
+        write_atomically(self.path / name, data)
+
+    def read(self, name: str) -> bytes:
+        return (self.path / name).read_bytes()
+
+    def remove(self, name: str) -> None:
+        (self.path / name).unlink()
+
+    def names(self, folder: str) -> list[str]:
+        return [path.name for path in (self.path / folder).glob("*") if path.is_file()]
+
+
+@dataclass(frozen=True)
+class ArtifactStore:
+    root: _Folder | Bucket
+
+    @classmethod
+    def at(cls, place: str | Path) -> Self:
+        is_bucket = isinstance(place, str) and place.startswith("s3://")
+        return cls(Bucket(str(place).removeprefix("s3://")) if is_bucket else _Folder(Path(place)))
+
+    def save_model(self, number: int, weights: bytes) -> None:
+        self._write(f"models/trial-{number}", weights)
+
+    def load_model(self, number: int) -> bytes:
+        name = f"models/trial-{number}"
+        if (weights := self._read(name)) is None:
+            raise Damaged(f"{self.root}/{name} is missing.")
+        return weights
+
+    def save_checkpoint(self, key: str, state: bytes) -> None:
+        self._write(f"checkpoints/{key}", state)
+
+    def load_checkpoint(self, key: str) -> bytes | None:
+        return self._read(f"checkpoints/{key}")
+
+    def remove_checkpoint(self, key: str) -> None:
+        self._remove(f"checkpoints/{key}")
+
+    def leave_probe(self) -> bytes:
+        """Stores a value by which a worker can tell that it sees the same storage."""
+        self.save_checkpoint(_PROBE, probe := os.urandom(16))
+        return probe
+
+    def check_probe(self, probe: bytes) -> None:
+        if self.load_checkpoint(_PROBE) != probe:
+            raise StudyError(
+                f"It does not see the study's files in {self.root}. Set `storage` to an s3:// address or to "
+                "a folder that every node shares."
+            )
+
+    def sweep(self, keep: Collection[str]) -> None:
+        """Removes what killed writers left, and every checkpoint but the given ones."""
+        with self._errors("list", "checkpoints"):
+            stale = [f"checkpoints/{name}" for name in self.root.names("checkpoints") if name not in keep]
+            stale += [f"models/{name}" for name in self.root.names("models") if name.endswith(PARTIAL)]
+        for name in stale:
+            self._remove(name)
+
+    def _write(self, name: str, data: bytes) -> None:
+        with self._errors("write", name):
+            # Neither torch nor safetensors notices a changed byte inside a tensor.
+            self.root.write(name, hashlib.sha256(data).digest() + data)
+
+    def _read(self, name: str) -> bytes | None:
+        with self._errors("read", name):
+            try:
+                stored = self.root.read(name)
+            except FileNotFoundError:
+                return None
+        digest, data = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+        if hashlib.sha256(data).digest() != digest:
+            raise Damaged(f"{self.root}/{name} is damaged.")
+        return data
+
+    def _remove(self, name: str) -> None:
+        with self._errors("remove", name), suppress(FileNotFoundError):
+            self.root.remove(name)
+
+    @contextmanager
+    def _errors(self, verb: str, name: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StudyError(f"Cannot {verb} {self.root}/{name}: {error.strerror or error}.") from error

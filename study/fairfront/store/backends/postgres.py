@@ -1,0 +1,152 @@
+"""A record on a PostgreSQL server, under the study's name. The folder holds only a pointer to it."""
+
+import hashlib
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy
+from optuna.storages import RDBStorage
+from sqlalchemy import Connection, Engine, NullPool, text
+
+from fairfront.errors import StudyError
+from fairfront.store.backends import pointer
+from fairfront.store.backends.base import Backend, this_process
+from fairfront.system.credentials import without_password
+from fairfront_train.errors import InputError
+
+_DIALECT = "postgresql+psycopg://"
+_CONNECT_SECONDS = 5
+# A machine that vanishes closes no connection. With these, either end notices within 10 s.
+_KEEPALIVE = {"keepalives_idle": 4, "keepalives_interval": 2, "keepalives_count": 3}
+_LOCK_PATIENCE_SECONDS = 12
+_HOLDER = text(
+    "SELECT application_name FROM pg_locks LEFT JOIN pg_stat_activity USING (pid) "
+    "WHERE locktype = 'advisory' AND granted AND objsubid = 1 "
+    "AND database = (SELECT oid FROM pg_database WHERE datname = current_database()) "
+    "AND (classid::bigint << 32 | objid::bigint) = :key"
+)
+
+
+class PostgresBackend(Backend):
+    outlives_folder = True
+
+    def __init__(self, folder: Path, url: str, name: str) -> None:
+        if not url.startswith(("postgresql://", "postgres://", _DIALECT)):
+            raise InputError(
+                f"A database is written postgresql://USER@HOST/NAME, not {without_password(url)}."
+            )
+        self.folder = folder
+        self.study_name = f"fairfront/{name}"
+        self._name = name
+        self._url = url
+        self._lock_connection: Connection | None = None
+
+    def __str__(self) -> str:
+        return f"{without_password(self._url)} (named {self._name!r})"
+
+    def exists(self) -> bool:
+        return pointer.exists(self.folder)
+
+    def has_tables(self) -> bool:
+        with self.errors():
+            return sqlalchemy.inspect(self._engine).has_table("version_info")
+
+    def rows(self, statement: str, **values: Any) -> list[Any]:
+        with self.errors(), self._reading_engine.connect() as connection:
+            return list(connection.execute(text(statement), values))
+
+    def connect(self) -> RDBStorage:
+        return self._storage(create=False)
+
+    @contextmanager
+    def creating(self) -> Iterator[RDBStorage]:
+        # Two studies may be the first on a new server.
+        with self._engine.connect() as connection:
+            connection.execute(text("SELECT pg_advisory_lock(:key)"), {"key": _key("fairfront tables")})
+            tables = sqlalchemy.inspect(connection).get_table_names()
+            if "alembic_version" in tables and "version_info" not in tables:
+                raise InputError(
+                    f"{self} holds another program's tables. Optuna needs a database of its own."
+                )
+            storage = self._storage(create=True)
+        yield storage
+        storage.engine.dispose()
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        with self.errors():
+            connection = self._engine.connect()
+        try:
+            with self.errors():
+                self._acquire(connection)
+            pointer.write(self.folder, self._url, self._name)
+            self._lock_connection = connection
+            yield
+        finally:
+            self._lock_connection = None
+            # Dropping the connection frees the lock, and works when the server is gone too.
+            connection.invalidate()
+
+    def is_locked(self) -> bool:
+        if self._lock_connection is not None:
+            return True
+        with self.errors(), self._engine.connect() as connection:
+            return connection.execute(_HOLDER, {"key": _key(self.study_name)}).first() is not None
+
+    def confirm_lock(self) -> None:
+        if self._lock_connection is not None:
+            with self.errors():
+                self._lock_connection.execute(text("SELECT 1"))
+
+    def _acquire(self, connection: Connection) -> None:
+        settings = {f"tcp_{name}": value for name, value in _KEEPALIVE.items()}
+        for name, value in (
+            settings | {"tcp_user_timeout": 10_000, "application_name": this_process()}
+        ).items():
+            connection.execute(
+                text("SELECT set_config(:name, :value, false)"), {"name": name, "value": str(value)}
+            )
+        key, deadline = {"key": _key(self.study_name)}, time.monotonic() + _LOCK_PATIENCE_SECONDS
+        while not connection.scalar(text("SELECT pg_try_advisory_lock(:key)"), key):
+            if time.monotonic() > deadline:
+                holder = connection.scalar(_HOLDER, key) or "another process"
+                raise StudyError(f"The study in {self} is already being run by {holder}.")
+            time.sleep(0.2)
+
+    @cached_property
+    def _engine(self) -> Engine:
+        return self._new_engine(poolclass=NullPool)
+
+    @cached_property
+    def _reading_engine(self) -> Engine:
+        """Keeps its connection, since a driver reads several times for each trial."""
+        return self._new_engine(pool_pre_ping=True)
+
+    def _new_engine(self, **pool: Any) -> Engine:
+        try:
+            return sqlalchemy.create_engine(
+                _DIALECT, creator=self._connection, isolation_level="AUTOCOMMIT", **pool
+            )
+        except ImportError:
+            raise InputError(
+                "A study on PostgreSQL needs psycopg: install fairfront's `postgres` extra."
+            ) from None
+
+    def _storage(self, *, create: bool) -> RDBStorage:
+        options = {"creator": self._connection, "pool_pre_ping": True}
+        return RDBStorage(_DIALECT, options, skip_table_creation=not create)
+
+    def _connection(self) -> Any:
+        import psycopg
+
+        # libpq reads the address itself, so that it reaches neither Optuna's messages nor its templates.
+        options: dict[str, Any] = {"connect_timeout": _CONNECT_SECONDS, **_KEEPALIVE}
+        return psycopg.connect(self._url.replace(_DIALECT, "postgresql://", 1), **options)
+
+
+def _key(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8]) >> 1

@@ -1,0 +1,110 @@
+"""Starts a study's record from a spec, and checks that a later run still means the same study."""
+
+import os
+import uuid
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from fairfront.spec.schema import PATH_KEYS, StudySpec, check_storage, map_paths, validate
+from fairfront.spec.space import build_space
+from fairfront.store.artifacts import STORAGE_VARIABLE
+from fairfront.store.backends import Backend
+from fairfront.store.record import StudyRecord
+from fairfront.store.schema import StudyMetadata
+from fairfront.system.versions import package_versions
+from fairfront_spaces.space import expand
+from fairfront_train.datasets.load import LoadedData
+from fairfront_train.errors import InputError
+
+CHANGEABLE = (
+    *PATH_KEYS,
+    "name",
+    "trials",
+    "confirm_seeds",
+    "address",
+    "concurrency",
+    "cpus_per_trial",
+    "gpus_per_trial",
+    "max_retries",
+    "trial_time_limit",
+    "time_limit",
+    "tracking_uri",
+)
+"""The keys that say where the study runs and for how long, and not what it measures."""
+
+
+def new_metadata(spec: StudySpec, loaded: LoadedData, backend: Backend) -> StudyMetadata:
+    identity, folder = uuid.uuid4().hex, backend.folder
+    storage = spec.storage or check_storage(os.environ.get(STORAGE_VARIABLE))
+    if backend.outlives_folder and not storage:
+        raise InputError(
+            "A study with a `database` needs `storage` too: an s3:// address or a shared folder."
+        )
+    return StudyMetadata(
+        id=identity,
+        storage=f"{storage.rstrip('/')}/{identity}" if storage else None,
+        spec=spec.to_json() | {"name": spec.name or folder.name},
+        folder=str(folder),
+        space=expand(spec.space),
+        defaults=build_space(spec.space).defaults,
+        data=loaded.summary,
+        fingerprint=loaded.fingerprint,
+        schema=asdict(loaded.dataset.schema),
+        preprocessor=loaded.preprocessor.to_json(),
+        versions=package_versions(),
+    )
+
+
+def stored_spec(record: StudyRecord) -> dict[str, Any]:
+    """The study's spec, with its paths followed to where the data is now."""
+    metadata = record.metadata
+
+    def followed(path: str) -> str:
+        alongside = os.path.normpath(record.folder / os.path.relpath(path, metadata.folder))
+        is_inside = Path(path).is_relative_to(metadata.folder)
+        return alongside if os.path.exists(alongside) and (is_inside or not os.path.exists(path)) else path
+
+    return map_paths(metadata.spec, followed) | {"out": str(record.folder)}
+
+
+def check_same_spec(record: StudyRecord, spec: StudySpec) -> None:
+    # Validated again, so that a key added by a later release has its default on both sides.
+    stored, given = validate(record.metadata.spec).to_json(), spec.to_json()
+    for keys in (stored, given):
+        keys["encoder"] = keys["encoder"] or (keys["text"] and "lstm")
+    changed = [key for key in given if key not in CHANGEABLE and _plain(stored[key]) != _plain(given[key])]
+    if changed:
+        raise InputError(_refusal(record, "another spec", changed, stored, given))
+
+
+def check_same_data(record: StudyRecord, loaded: LoadedData) -> None:
+    stored, given = record.metadata.fingerprint, loaded.fingerprint
+    if changed := [part for part in stored | given if stored.get(part) != given.get(part)]:
+        raise InputError(_refusal(record, "other data", changed, stored, given))
+
+
+def update_spec(record: StudyRecord, spec: StudySpec) -> None:
+    metadata = record.metadata
+    keys = spec.to_json() | {"name": spec.name or metadata.spec["name"]}
+    if (updated := replace(metadata, spec=keys, folder=str(record.folder))) != metadata:
+        record.set_metadata(updated)
+
+
+def _plain(value: Any) -> Any:
+    return value[0] if isinstance(value, list) and len(value) == 1 else value
+
+
+def _refusal(
+    record: StudyRecord, what: str, keys: list[str], stored: dict[str, Any], given: dict[str, Any]
+) -> str:
+    lines = [
+        f"  {key}: was {stored.get(key, 'absent')}, is now {given.get(key, 'absent')}" for key in keys[:20]
+    ]
+    return "\n".join(
+        [
+            f"The study in {record.folder} began with {what}, so its trials would not be comparable:",
+            *lines,
+            "Undo the change, or start a new study with another --out.",
+        ]
+    )

@@ -1,0 +1,222 @@
+"""The only record of a study, kept in Optuna's storage. Each change to it is one transaction."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from fairfront.core import confirmation
+from fairfront.core.methods import method_name
+from fairfront.core.pareto import directions
+from fairfront.core.results import Results, StudyState, Trial
+from fairfront.core.tasks import Outcome
+from fairfront.errors import StudyError
+from fairfront.store.artifacts import ArtifactStore
+from fairfront.store.backends import Backend, backend_of
+from fairfront.store.optuna_reader import Reader
+from fairfront.store.schema import FORMAT, StudyMetadata, TrialPlan, TrialRecord
+from fairfront_train.errors import InputError
+from fairfront_train.scores import Scores
+
+# Only writing needs Optuna, which is slow to import.
+if TYPE_CHECKING:
+    from optuna.distributions import BaseDistribution
+
+    from fairfront.store.optuna_writer import Writer
+
+_HEADER = "header"
+_CHECK = "check:"
+
+
+class StudyRecord:
+    """Every read asks the storage. What has not changed comes back as the same objects: do not alter them."""
+
+    def __init__(self, backend: Backend, reader: Reader) -> None:
+        self.backend = backend
+        self.folder = backend.folder
+        self._reader = reader
+        self._trial_records: dict[int, TrialRecord] = {}
+        self._running_ids: dict[int, int] = {}
+        self._trials: dict[int, Trial] = {}
+        self._known: tuple[StudyMetadata, dict[str, Outcome], Results] | None = None
+
+    @classmethod
+    def open(cls, folder: str | Path) -> Self:
+        folder = Path(folder).expanduser().absolute()
+        if (record := cls.find(backend_of(folder))) is None:
+            raise InputError(f"There is no study in {folder}. `fairfront run ... --out DIR` starts one.")
+        return record
+
+    @classmethod
+    def find(cls, backend: Backend) -> Self | None:
+        """None if the study has not been made, or its making was cut short."""
+        reader = Reader.find(backend)
+        return cls(backend, reader) if reader and _HEADER in reader.attributes(_HEADER) else None
+
+    @classmethod
+    def create(cls, backend: Backend, metadata: StudyMetadata) -> Self:
+        """The caller holds the lock, and has found no record."""
+        from fairfront.store.optuna_writer import create_study
+
+        goals = metadata.spec["objectives"]
+        with quiet_optuna():
+            create_study(backend, dict(zip(goals, directions(goals), strict=True)), header=asdict(metadata))
+        if (record := cls.find(backend)) is None:
+            raise StudyError(f"The record in {backend} was removed as it was being made.")
+        return record
+
+    @property
+    def metadata(self) -> StudyMetadata:
+        stored = self._reader.attributes(_HEADER)[_HEADER]
+        if stored["format"] > FORMAT:
+            raise InputError(
+                f"The study in {self.folder} has format {stored['format']}, and this fairfront reads up to "
+                f"format {FORMAT}. Upgrade fairfront. The study has not been changed."
+            )
+        return StudyMetadata(**stored)
+
+    @cached_property
+    def storage(self) -> ArtifactStore:
+        return ArtifactStore.at(self.metadata.storage or self.folder)
+
+    def trial_records(self) -> list[TrialRecord]:
+        for stored in self._reader.changed_trials():
+            if "plan" not in stored.attributes:
+                continue
+            plan = TrialPlan(**stored.attributes["plan"])
+            outcome = stored.attributes.get("outcome") if stored.finished else None
+            # Optuna never reopens a finished trial, so a retry is a later Optuna trial with the same number.
+            self._trial_records[plan.number] = TrialRecord(
+                plan, outcome and Outcome(**outcome), stored.started
+            )
+            if stored.finished:
+                self._running_ids.pop(plan.number, None)
+            else:
+                self._running_ids[plan.number] = stored.id
+            self._trials.pop(plan.number, None)
+            self._known = None
+        return [self._trial_records[number] for number in sorted(self._trial_records)]
+
+    def checks(self) -> dict[str, Outcome]:
+        """The finished audits, retrainings and reference lines, by task key."""
+        stored = self._reader.attributes(_CHECK)
+        return {key.removeprefix(_CHECK): Outcome(**value) for key, value in stored.items() if value}
+
+    def results(self) -> Results:
+        metadata, done, trial_records = self.metadata, self.checks(), self.trial_records()
+        if self._known is None or self._known[:2] != (metadata, done):
+            self._known = metadata, done, self._derive(metadata, done, trial_records)
+        results = self._known[2]
+        if results.state != "finished" and results.state != (state := self._unfinished_state()):
+            results = replace(results, state=state)
+            self._known = metadata, done, results
+        return results
+
+    def set_metadata(self, metadata: StudyMetadata) -> None:
+        self._writer.set_attribute(_HEADER, asdict(metadata))
+
+    def begin(self, plan: TrialPlan, distributions: dict[str, "BaseDistribution"]) -> None:
+        """Stores a trial with all its parameters at once."""
+        self._writer.begin_trial(plan.params, distributions, plan=asdict(plan))
+
+    def finish(self, number: int, outcome: Outcome) -> None:
+        """Ends a running trial. A second completion of the same trial changes nothing."""
+        self.trial_records()
+        if (trial := self._running_ids.get(number)) is None:
+            return
+        if outcome.pruned or outcome.failure is not None:
+            self._writer.end_trial(
+                trial, "PRUNED" if outcome.pruned else "FAIL", None, outcome=asdict(outcome)
+            )
+        else:
+            values = [outcome.scores["dev"]["metrics"][name] for name in self.metadata.spec["objectives"]]
+            self._writer.end_trial(trial, "COMPLETE", values, outcome=asdict(outcome))
+
+    def set_check(self, key: str, outcome: Outcome | None) -> None:
+        """Stores how an audit or retraining ended. None makes it due again."""
+        self._writer.set_attribute(_CHECK + key, outcome and asdict(outcome))
+
+    @cached_property
+    def _writer(self) -> "Writer":
+        from fairfront.store.optuna_writer import Writer
+
+        return Writer(self.backend, self._reader.study)
+
+    def _unfinished_state(self) -> StudyState:
+        return "running" if self.backend.is_locked() else "interrupted"
+
+    def _derive(
+        self, metadata: StudyMetadata, done: dict[str, Outcome], trial_records: list[TrialRecord]
+    ) -> Results:
+        for entry in trial_records:
+            if entry.plan.number not in self._trials:
+                self._trials[entry.plan.number] = _trial(entry, metadata)
+        spec = metadata.spec
+        results = Results(
+            id=metadata.id,
+            name=spec["name"],
+            folder=str(self.folder),
+            state=self._unfinished_state(),
+            spec=spec,
+            objectives=spec["objectives"],
+            constraints=metadata.parsed_constraints,
+            trials_wanted=spec["trials"],
+            data=metadata.data,
+            fingerprint=metadata.fingerprint,
+            versions=metadata.versions,
+            trials=[self._trials[entry.plan.number] for entry in trial_records],
+        )
+        results = confirmation.applied(results, done)
+        searched = sum(trial.state != "running" for trial in results.trials) >= results.trials_wanted
+        return (
+            replace(results, state="finished")
+            if searched and not confirmation.pending(results, done)
+            else results
+        )
+
+
+def load(folder: str | Path) -> Results:
+    """The study in a folder as it stands now. Works while the study runs."""
+    return StudyRecord.open(folder).results()
+
+
+@contextmanager
+def quiet_optuna() -> Iterator[None]:
+    """Without changing Optuna's verbosity for the rest of the caller's program."""
+    import optuna
+
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+            yield
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+def _trial(entry: TrialRecord, metadata: StudyMetadata) -> Trial:
+    plan, outcome = entry.plan, entry.outcome
+    trial = Trial(
+        number=plan.number,
+        state="running",
+        params=plan.params,
+        method=method_name(metadata.defaults | plan.params, metadata.spec),
+        baseline=plan.baseline,
+        started=entry.started,
+        attempt=plan.attempt,
+    )
+    if outcome is None:
+        return trial
+    if outcome.pruned:
+        return replace(trial, state="pruned", curves=outcome.curves, seconds=outcome.seconds)
+    return replace(
+        trial,
+        state="complete" if outcome.failure is None else "failed",
+        dev_scores=Scores(**outcome.scores["dev"]) if outcome.failure is None else None,
+        curves=outcome.curves,
+        failure=outcome.failure,
+        seconds=outcome.seconds,
+    )

@@ -1,0 +1,57 @@
+"""What a study's record holds."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from fairfront.core.pareto import Constraint, parse_constraints
+from fairfront.core.tasks import Outcome
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class StudyMetadata:
+    """What a study is. Stored as JSON, so a new field needs a default."""
+
+    id: str
+    spec: dict[str, Any]
+    folder: str
+    """The folder that the study was in when its spec was stored."""
+    space: dict[str, Any]
+    """The search space with its preset written out."""
+    defaults: dict[str, Any]
+    """The default of each training setting when the study began."""
+    data: dict[str, Any]
+    fingerprint: dict[str, str]
+    schema: dict[str, Any]
+    preprocessor: dict[str, Any]
+    versions: dict[str, str]
+    storage: str | None = None
+    """Where the checkpoints and models are, when not in the study's folder."""
+    format: int = FORMAT
+
+    @property
+    def parsed_constraints(self) -> list[Constraint]:
+        return [constraint for text in self.spec["constraints"] for constraint in parse_constraints(text)]
+
+
+@dataclass(frozen=True)
+class TrialPlan:
+    """What a search trial is to run."""
+
+    number: int
+    params: dict[str, Any]
+    baseline: str | None = None
+    attempt: int = 0
+    rivals: list[int] = field(default_factory=list)
+    """The finished trials that it is compared with at the rungs, if it may be pruned."""
+
+
+@dataclass(frozen=True)
+class TrialRecord:
+    """The latest attempt at a search trial."""
+
+    plan: TrialPlan
+    outcome: Outcome | None
+    started: float = 0.0
+    """Seconds since the Unix epoch."""

@@ -1,0 +1,1 @@
+"""What fairfront needs of the machine: files, child processes, the terminal and credentials."""

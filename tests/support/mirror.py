@@ -1,0 +1,67 @@
+"""What it means for a mirror to agree with a record, read back through MLflow's own client."""
+
+from mlflow import MlflowClient
+from mlflow.entities import ViewType
+
+from fairfront.store.record import load
+
+STATUS = {"complete": "FINISHED", "failed": "FAILED", "pruned": "KILLED"}
+
+
+def experiment_of(client, results):
+    (experiment,) = client.search_experiments(filter_string=f"tags.`fairfront.study` = '{results.id}'")
+    return experiment
+
+
+def runs_of(client, results, view=ViewType.ACTIVE_ONLY):
+    return client.search_runs([experiment_of(client, results).experiment_id], run_view_type=view)
+
+
+def trial_runs(client, results):
+    runs = [run for run in runs_of(client, results) if "fairfront.trial" in run.data.tags]
+    by_number = {int(run.data.tags["fairfront.trial"]): run for run in runs}
+    assert len(by_number) == len(runs), "a trial has two runs"
+    return by_number
+
+
+def summary_run(client, results):
+    (summary,) = [run for run in runs_of(client, results) if "fairfront.trial" not in run.data.tags]
+    return summary
+
+
+def history(client, run, key):
+    return sorted((point.step, point.value) for point in client.get_metric_history(run.info.run_id, key))
+
+
+def spelt(value):
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def assert_mirrors(client, results):
+    runs = trial_runs(client, results)
+    finished = [trial for trial in results.trials if trial.state != "running"]
+    assert sorted(runs) == [trial.number for trial in finished]
+    front = {trial.number for trial in results.front}
+    for trial in finished:
+        run = runs[trial.number]
+        metrics, tags = run.data.metrics, run.data.tags
+        assert run.info.status == STATUS[trial.state]
+        assert tags["pareto"] == ("true" if trial.number in front else "false")
+        assert (tags["method"], tags.get("failure")) == (trial.method, trial.failure)
+        assert run.data.params == {name: spelt(value) for name, value in trial.params.items()}
+        assert {key: value for key, value in metrics.items() if "/" not in key} == trial.dev
+        test = {key[5:]: value for key, value in metrics.items() if key.rpartition("/")[0] == "test"}
+        assert test == trial.test
+        assert {key[6:] for key in metrics if key.startswith("epoch/")} == set(trial.curves)
+        for name, values in trial.curves.items():
+            assert history(client, run, f"epoch/{name}") == list(enumerate(values, 1))
+    assert summary_run(client, results).info.status == "FINISHED"
+    assert not [run for run in runs_of(client, results, ViewType.ALL) if run.info.status == "RUNNING"]
+
+
+def assert_mirrors_finished(folder, uri=None):
+    """Every trial that the study in the folder asked for is in its mirror. Returns the runs."""
+    results, client = load(folder), MlflowClient(uri or f"sqlite:///{folder / 'mlflow.db'}")
+    assert_mirrors(client, results)
+    assert sorted(trial_runs(client, results)) == list(range(results.trials_wanted))
+    return runs_of(client, results)

@@ -1,0 +1,76 @@
+"""Token ids and a tiny Hugging Face model. These need neither pandas nor the hub."""
+
+import json
+
+import numpy as np
+import torch
+
+from fairfront_train.datasets.dataset import Dataset, Pretrained, Schema, Split, Tokens
+
+VOCABULARY, COLUMNS = 40, 12
+GLAD, SAD = ["great", "lovely", "fine"], ["awful", "dull", "poor"]
+FILLERS = ["the", "day", "was", "film", "a", "very", "it", "and", "so", "meal"]
+WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *GLAD, *SAD, *FILLERS, "colour", "color"]
+SMALL = {
+    "embedding": 6,
+    "hidden": 8,
+    "width": 4,
+    "capacity": 8,
+    "epochs": 2,
+    "min_epoch_steps": 1,
+    "lr": 0.02,
+}
+
+
+def token_split(rng, rows, table_columns):
+    """Token 2 or 3 tells the label, and token 4 or 5 the group. Some texts are empty."""
+    labels, groups = rng.integers(2, size=(2, rows))
+    lengths = rng.integers(2, COLUMNS + 1, rows) * (rng.random(rows) > 0.03)
+    ids = rng.integers(6, VOCABULARY + 1, (rows, COLUMNS))
+    place = rng.integers(lengths.clip(2))
+    ids[np.arange(rows), place], ids[np.arange(rows), (place + 1) % lengths.clip(2)] = 2 + labels, 4 + groups
+    ids *= np.arange(COLUMNS) < lengths[:, None]
+    features = np.hstack([rng.normal(size=(rows, table_columns)), ids]).astype(np.float32)
+    features.flags.writeable = False
+    return Split(features, labels, groups, groups[:, None], None, np.arange(rows))
+
+
+def token_dataset(rows=200, *, table_columns=0, pretrained=None):
+    rng = np.random.default_rng(0)
+    train, dev = (token_split(rng, count, table_columns) for count in (rows, 100))
+    schema = Schema("y", ["0", "1"], 1, {"g": ["a", "b"]}, ["a", "b"])
+    return Dataset(schema, train, dev, None, text=Tokens(COLUMNS, VOCABULARY, pretrained))
+
+
+def save_tiny_model(folder, *, pooling=None, normalize=False, seed=0):
+    from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
+    from transformers import BertConfig, BertModel
+
+    sizes = {"hidden_size": 16, "intermediate_size": 24, "num_attention_heads": 2, "num_hidden_layers": 1}
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        model = BertModel(BertConfig(vocab_size=VOCABULARY, max_position_embeddings=32, **sizes))
+    model.save_pretrained(folder)
+    tokenizer = Tokenizer(
+        models.WordPiece({word: code for code, word in enumerate(WORDS)}, unk_token="[UNK]")
+    )
+    tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.Lowercase(), pre_tokenizers.Whitespace()
+    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    tokenizer.enable_padding(length=30)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    if pooling:
+        steps = {"Transformer": "", "Pooling": "1_Pooling"} | ({"Normalize": "2"} if normalize else {})
+        modules = [{"type": f"sentence_transformers.models.{k}", "path": path} for k, path in steps.items()]
+        (folder / "modules.json").write_text(json.dumps(modules))
+        (folder / "1_Pooling").mkdir()
+        (folder / "1_Pooling" / "config.json").write_text(json.dumps(pooling))
+    return folder
+
+
+def pretrained_from(folder):
+    from fairfront_train.datasets.text.model_files import find_model
+    from fairfront_train.datasets.text.transformer import load_transformer
+
+    files = find_model(str(folder))
+    weights = {name: tensor.numpy().copy() for name, tensor in load_transformer(files).state_dict().items()}
+    return Pretrained(files.config, files.pooling, files.width, weights)

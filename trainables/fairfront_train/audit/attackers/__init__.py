@@ -1,0 +1,1 @@
+"""The kinds of attacker. `audit.suites` says which of them each suite runs."""

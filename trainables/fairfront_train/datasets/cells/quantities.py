@@ -1,0 +1,247 @@
+"""Numbers and dates, however they are written. Where a spelling has two readings, nothing is guessed."""
+
+import re
+import unicodedata
+import warnings
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairfront_train.datasets.cells.table import Table
+from fairfront_train.datasets.cells.values import distinct, is_missing, is_number, quoted, spell, value_key
+from fairfront_train.datasets.spec import ReadOptions
+from fairfront_train.errors import InputError
+
+_SAMPLE = 200
+_DRESSED = re.compile(
+    r"(?P<sign>[-+(]?) ?(?P<before>[$€£¥₹]?) ?(?P<inner>-?)(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)"
+    r"(?P<exponent>[eE][+-]?\d+)?(?P<after> ?[%$€£¥₹]| [^\W\d_]{1,12}|)(?P<end>[-)]?)",
+    re.ASCII,
+)
+_WITH_MARK = {
+    mark: re.compile(
+        rf"(\d*|[1-9]\d{{0,2}}([{other}' ]\d{{3}})+|[1-9]\d?([{other}]\d\d)+[{other}]\d{{3}})"
+        rf"({re.escape(mark)}\d*)?"
+    )
+    for mark, other in (".,", ",.")
+}
+_TIME = r"(?:[T ,]+\d{1,2}:\d\d.{0,30})?"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_YEAR_LAST = re.compile(rf"(\d{{1,2}})([/.-])(\d{{1,2}})\2(?:\d{{4}}|\d\d){_TIME}")
+_PLAIN_DATE = re.compile(
+    rf"(?:\d{{4}}([/.-])\d{{1,2}}\1\d{{1,2}}|\d{{1,2}}[ -]{_MONTH}[ ,-]+(?:\d{{4}}|\d\d)"
+    rf"|{_MONTH} \d{{1,2}},? \d{{4}}|{_MONTH}[ -]\d{{4}}|(?:19|20)\d\d-(?:0[1-9]|1[0-2])){_TIME}",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How to read what a column's own cells leave open."""
+
+    decimal: str | None = None
+    day_first: bool | None = None
+
+
+@dataclass(frozen=True)
+class Quantities:
+    values: NDArray[np.float64]
+    """NaN where a cell is missing or unreadable. Dates are days since 1970."""
+    unreadable: NDArray[np.bool_]
+    notation: Notation
+    doubt: InputError | None = None
+    """To be raised if the column is used: some cells had two readings."""
+
+
+def table_notation(table: Table) -> Notation:
+    """The notation that the table's first rows agree on, as far as they show one."""
+    marks, orders = set(), set()
+    rows = min(_SAMPLE, max(5, 20_000 // max(1, len(table.columns))))
+    for cells in table.columns.values():
+        if cells.dtype.kind in "OU":
+            texts = [text for text in map(spell, cells.iloc[:rows].tolist()) if not is_missing(text)]
+            readings = [_readings(text)[0] for text in texts]
+            if all(readings):
+                marks |= {next(iter(reading)) for reading in readings if len(reading) == 1}
+            orders |= _day_orders(texts)
+    if not marks and all(form.get("separator", ",") == "," for form in table.form.values()):
+        marks = {"."}
+    return Notation(marks.pop() if len(marks) == 1 else None, orders.pop() if len(orders) == 1 else None)
+
+
+def looks_like(cells: pd.Series) -> str | None:
+    """`number` or `date` if at least half of some cells spread over the column are; otherwise None."""
+    if cells.dtype.kind in "fium":
+        return "number"
+    if cells.dtype.kind == "M":
+        return "date"
+    texts: list[str] = []
+    for sample in (cells.iloc[:: max(1, len(cells) // 40)], cells):
+        texts = texts or [text for text in map(spell, sample.tolist()) if not is_missing(text)][:_SAMPLE]
+    if 2 * sum(bool(_readings(text)[0]) for text in texts) >= len(texts) > 0:
+        return "number"
+    return "date" if 2 * sum(map(_is_date, texts)) >= len(texts) > 0 else None
+
+
+def read_numbers(table: Table, name: str, options: ReadOptions, notation: Notation) -> Quantities:
+    cells = table.columns[name]
+    mark = options.decimal or notation.decimal
+    values = _plain_numbers(cells, mark)
+    if values is not None:
+        result = Quantities(values, np.zeros(len(cells), dtype=bool), replace(notation, decimal=mark or "."))
+    else:
+        result = _written_numbers(table, name, options, notation)
+    if declared := [float(key) for key in map(value_key, options.missing) if is_number(key)]:
+        result = replace(result, values=np.where(np.isin(result.values, declared), np.nan, result.values))
+    return result
+
+
+def _plain_numbers(cells: pd.Series, mark: str | None) -> NDArray[np.float64] | None:
+    """The quick way, for columns that need no interpreting."""
+    if cells.dtype.kind == "m":
+        return (cells.dt.total_seconds() / 86400).to_numpy(np.float64, na_value=np.nan)
+    if cells.dtype.kind in "fiub":
+        return cells.to_numpy(np.float64, na_value=np.nan)
+    if isinstance(cells.dtype, pd.ArrowDtype):
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        texts = pa.array(cells.array)
+        with suppress(ValueError, NotImplementedError):
+            if mark == "." or not pc.any(pc.match_substring(texts, ".")).as_py():
+                numbers = pc.if_else(pc.equal(texts, ""), None, texts).cast(pa.float64())
+                return numbers.to_numpy(zero_copy_only=False)
+    return None
+
+
+def _present(texts: list[str], missing: Iterable[object]) -> dict[int, str]:
+    declared = set(map(value_key, missing))
+    return {
+        index: text
+        for index, text in enumerate(texts)
+        if (text[:1].isdigit() or not is_missing(text)) and not (declared and value_key(text) in declared)
+    }
+
+
+def _written_numbers(table: Table, name: str, options: ReadOptions, notation: Notation) -> Quantities:
+    codes, texts = distinct(table.columns[name])
+    parsed = {index: _readings(text) for index, text in _present(texts, options.missing).items()}
+    shown = {next(iter(readings)) for readings, _ in parsed.values() if len(readings) == 1}
+    mark: str | None = options.decimal
+    if mark is None:
+        mark = next(iter(shown)) if len(shown) == 1 else None if shown else notation.decimal
+    some_whole = any(texts[index].lstrip("-").isdigit() for index in parsed)
+
+    def in_doubt(text: str) -> bool:
+        # Where every cell is like 1.250, both readings give the same inputs; beside 900 they do not.
+        return "," in text or bool(shown) or some_whole
+
+    # 5 kg beside 5 lb is not one quantity.
+    one_unit = len({unit for readings, unit in parsed.values() if readings and unit}) <= 1
+    values, unreadable, doubt = np.full(len(texts), np.nan), np.zeros(len(texts), dtype=bool), None
+    for index, (readings, unit) in parsed.items():
+        if not readings or (unit and not one_unit):
+            unreadable[index] = True
+            continue
+        values[index] = readings.get(mark or ".", next(iter(readings.values())))
+        if mark is None and doubt is None and len(set(readings.values())) > 1 and in_doubt(texts[index]):
+            doubt = InputError(
+                f"{table.where(int(np.argmax(codes == index)))}: {quoted(texts[index])} in {name!r} may be "
+                f'{readings["."]:g} or {readings[","]:g}. Set `decimal: "."` or `decimal: ","`.'
+            )
+    return Quantities(values[codes], unreadable[codes], replace(notation, decimal=mark or "."), doubt)
+
+
+def _readings(text: str) -> tuple[dict[str, float], str]:
+    """The number that a cell is under each decimal mark that fits it, and its unit."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("’", "'").replace("∞", "inf")
+    if text.lower().lstrip("+-") in ("inf", "infinity") and text[1] not in "+-":
+        return dict.fromkeys(".,", float(text)), ""
+    match = _DRESSED.fullmatch(text) if len(text) < 400 else None
+    if not match or (match["sign"] == "(") != (match["end"] == ")"):
+        return {}, ""
+    sign = "-" if match["sign"] in ("-", "(") or match["inner"] or match["end"] else ""
+    readings = {}
+    for mark, pattern in _WITH_MARK.items():
+        if pattern.fullmatch(match["digits"]):
+            whole, _, fraction = match["digits"].partition(mark)
+            digits = whole if whole.isdigit() else re.sub(r"\D", "", whole)
+            readings[mark] = float(f"{sign}{digits or 0}.{fraction}{match['exponent'] or ''}")
+    return readings, (match["before"] + match["after"]).strip()
+
+
+def _is_date(text: str) -> bool:
+    return bool(_PLAIN_DATE.fullmatch(text) or _YEAR_LAST.fullmatch(text))
+
+
+def _day_orders(texts: Iterable[str]) -> set[bool]:
+    """True if some date must have its day first, False if some must have its month first."""
+    orders = set()
+    for match in filter(None, map(_YEAR_LAST.fullmatch, texts)):
+        if (int(match[1]) > 12) != (int(match[3]) > 12):
+            orders.add(int(match[1]) > 12)
+    return orders
+
+
+def read_dates(table: Table, name: str, options: ReadOptions, notation: Notation) -> Quantities:
+    cells = table.columns[name]
+    if cells.dtype.kind == "M":
+        return Quantities(_days(cells), np.zeros(len(cells), dtype=bool), notation)
+    codes, texts = distinct(cells)
+    present = _present(texts, options.missing)
+    shown = _day_orders(present.values())
+    day_first = options.day_first
+    if day_first is None:
+        day_first = next(iter(shown)) if len(shown) == 1 else None if shown else notation.day_first
+    written, doubt = [""] * len(texts), None
+    for index, text in present.items():
+        if match := _YEAR_LAST.fullmatch(text):
+            if day_first is None and doubt is None and int(match[1]) != int(match[3]):
+                doubt = InputError(
+                    f"{table.where(int(np.argmax(codes == index)))}: {quoted(text)} in {name!r} may have the "
+                    "day or the month first. Set `day_first: true` or `day_first: false`."
+                )
+            day, month = (match[1], match[3]) if day_first else (match[3], match[1])
+            if int(month) <= 12:
+                written[index] = f"{month}/{day}/{text[match.end(3) + 1 :]}"
+        elif _is_date(text):
+            written[index] = text
+    values = _parsed_days(pd.Series(written, dtype=object))
+    unreadable = np.isnan(values) & np.isin(np.arange(len(texts)), list(present))
+    return Quantities(values[codes], unreadable[codes], replace(notation, day_first=day_first), doubt)
+
+
+def _parsed_days(texts: pd.Series) -> NDArray[np.float64]:
+    values = np.full(len(texts), np.nan)
+    # Each format is far quicker than the last, which takes the cells one by one.
+    for form in ("ISO8601", "%m/%d/%Y", "%m/%d/%Y %H:%M", "%m/%d/%Y %H:%M:%S", "mixed"):
+        left = np.isnan(values) & (texts != "").to_numpy()
+        if left.any():
+            with warnings.catch_warnings(action="ignore"):
+                values[left] = _days(pd.to_datetime(texts[left], format=form, errors="coerce", utc=True))
+    return values
+
+
+def _days(moments: pd.Series) -> NDArray[np.float64]:
+    instants = pd.to_datetime(moments, utc=True).dt.tz_localize(None).to_numpy("datetime64[ms]")
+    return np.where(np.isnat(instants), np.nan, instants.astype(np.int64) / 86_400_000)
+
+
+def refuse_unreadable(
+    table: Table, name: str, quantities: Quantities, rows: NDArray[np.int64], fix: str
+) -> None:
+    """Raise if any of these rows could not be read, or could be read in two ways."""
+    if len(bad := rows[quantities.unreadable[rows]]):
+        text = quoted(spell(table.columns[name].iloc[bad[0]]))
+        others = f", nor are {len(bad) - 1:,} more" if len(bad) > 1 else ""
+        raise InputError(
+            f"{table.where(int(bad[0]))}: {text} in {name!r} is no number or date like the rest of the "
+            f"column{others}. {fix.replace('VALUE', text)}"
+        )
+    if quantities.doubt:
+        raise quantities.doubt

@@ -1,0 +1,129 @@
+"""When two cells are the same value, and when a cell is no value."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairfront_train.datasets.dataset import UNKNOWN
+
+_ALWAYS_MISSING = frozenset(
+    ["", "?", "NaN", "nan", "<NA>", "NaT", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
+)
+MISSING_AMONG_NUMBERS = frozenset(
+    ["na", "n/a", "n.a", "nan", "null", "none", "nil", "missing", "-", "--", "–", "—", ".", "\\n"]
+)
+"""Keys that stand for a gap in a column of numbers. Among names they may be names: Namibia, no treatment."""
+
+_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?|[+-]?\d+,\d{1,2}", re.ASCII)
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\u00ad"))
+
+
+def spell(value: object) -> str:
+    """A cell as text, without padding; empty where the cell is null."""
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, bytes):
+        return value.decode(errors="replace").strip()
+    return "" if value is None or value is pd.NA or value is pd.NaT else str(value)
+
+
+def fold(text: str) -> str:
+    """The text without differences of letter case, width and spacing."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_INVISIBLE)
+    return " ".join(text.casefold().split())
+
+
+def value_key(value: object) -> str:
+    """Equal for all spellings of a value: `Male`, `male ` and `MALE.`; `1` and `1.0`."""
+    key = fold(spell(value))
+    if len(key) > 1 and key[-1] == "." and key[-2] != ".":
+        key = key[:-1]
+    if not _PLAIN_NUMBER.fullmatch(key):
+        return key
+    # Decimal keeps the long identifiers apart that a float would join.
+    digits = format(Decimal(key.replace(",", ".")), "f")
+    digits = digits.rstrip("0").rstrip(".") if "." in digits else digits
+    return "0" if digits == "-0" else digits
+
+
+def name_key(name: str) -> str:
+    """Equal for all spellings of a column's name: `hours_per_week` and `Hours per week `."""
+    return re.sub(r"[ _-]+", "", fold(name))
+
+
+def is_number(key: str) -> bool:
+    return _PLAIN_NUMBER.fullmatch(key) is not None
+
+
+def is_missing(text: str) -> bool:
+    """Whether a cell in a column of numbers or dates is missing."""
+    return text in _ALWAYS_MISSING or value_key(text) in MISSING_AMONG_NUMBERS
+
+
+def distinct(cells: pd.Series) -> tuple[NDArray[np.int64], list[str]]:
+    """Each row's index into the column's different spellings."""
+    codes, values = pd.factorize(cells)
+    # tolist() would widen a float32, and spell 0.1 as 0.10000000149.
+    spellings = [
+        spell(value) for value in (values.to_numpy() if cells.dtype.kind == "f" else values.tolist())
+    ]
+    if (codes < 0).any():
+        codes = np.where(codes < 0, len(spellings), codes)
+        spellings.append("")
+    return codes.astype(np.int64, copy=False), spellings
+
+
+@dataclass(frozen=True)
+class Names:
+    """A column read as names."""
+
+    codes: NDArray[np.int64]
+    """Each row's index into `keys`, or UNKNOWN."""
+    keys: list[str]
+    """The different values, numbers first and in order, so that codes do not depend on the order of rows."""
+    spelled: NDArray[np.int64]
+    """Each row's index into `spellings`."""
+    spellings: list[str]
+
+    def counts(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+        return np.bincount(self.codes[rows] + 1, minlength=len(self.keys) + 1)[1:]
+
+    def usual_spellings(self, rows: NDArray[np.int64]) -> list[str]:
+        """Each key as these rows most often write it; as any row does where they lack it."""
+        uses = np.bincount(self.spelled[rows], minlength=len(self.spellings))
+        code_of = np.full(len(self.spellings), UNKNOWN)
+        code_of[self.spelled] = self.codes
+        ranked = sorted(zip(-uses, map(len, self.spellings), self.spellings, code_of, strict=True))
+        usual = {code: spelling for _, _, spelling, code in reversed(ranked)}
+        return [usual.get(code, key) for code, key in enumerate(self.keys)]
+
+
+def read_names(cells: pd.Series, missing: Iterable[object] = ()) -> Names:
+    spelled, spellings = distinct(cells)
+    keys = ["" if spelling in _ALWAYS_MISSING else value_key(spelling) for spelling in spellings]
+    present = set(keys) - {"", *map(value_key, missing)}
+    ordered = sorted(present, key=lambda key: (0, float(key), key) if is_number(key) else (1, 0.0, key))
+    return Names(positions(keys, ordered)[spelled], ordered, spelled, spellings)
+
+
+def positions(keys: list[str], among: list[str]) -> NDArray[np.int64]:
+    """Where each key stands in `among`, or UNKNOWN."""
+    index = {key: position for position, key in enumerate(among)}
+    return np.array([index.get(key, UNKNOWN) for key in keys], dtype=np.int64)
+
+
+def recode(codes: NDArray[np.int64], new: NDArray[np.int64]) -> NDArray[np.int64]:
+    """`new[codes]`, where UNKNOWN stays UNKNOWN."""
+    return np.append(new, UNKNOWN)[codes]
+
+
+def quoted(text: str, longest: int = 40) -> str:
+    """A cell or a name, short enough for a message."""
+    return repr(text if len(text) <= longest else text[:longest] + "…")

@@ -1,0 +1,1 @@
+"""The papers' corpora, and the tasks that they derive from tweets."""

@@ -1,0 +1,1 @@
+"""Reads the label, the protected attribute, the split and the person of each row."""

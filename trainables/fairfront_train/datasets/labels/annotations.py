@@ -1,0 +1,131 @@
+"""The columns that say something about a row without being inputs: label, groups, split and person."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairfront_train.datasets.cells.table import Request, Table
+from fairfront_train.datasets.cells.values import Names, name_key, recode
+from fairfront_train.datasets.corpora.derivation import derive_task
+from fairfront_train.datasets.dataset import UNKNOWN
+from fairfront_train.datasets.labels.targets import check_discrete, intersect, read_target
+from fairfront_train.datasets.reading import read_table
+from fairfront_train.datasets.spec import DataSpec
+from fairfront_train.datasets.splitting.splits import read_persons, read_split_column
+from fairfront_train.errors import InputError
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns that are never inputs, in the table's spelling."""
+
+    label: str | None
+    protected: list[str]
+    split: str | None
+    group_by: str | None
+
+    @classmethod
+    def find(cls, table: Table, spec: DataSpec) -> Self:
+        def find(name: str | None, setting: str) -> str | None:
+            return table.find_role(name, setting) if name else None
+
+        roles = cls(
+            find(spec.label, "label"),
+            [table.find_role(name, "protected") for name in spec.protected_columns],
+            find(spec.split, "split"),
+            find(spec.group_by, "group_by"),
+        )
+        if not roles.protected:
+            raise InputError("`protected` must name at least one column.")
+        seen: dict[str, str] = {}
+        for column, setting in roles.pairs():
+            if column in seen:
+                raise InputError(f"{column!r} is named twice, by `{seen[column]}` and by `{setting}`.")
+            seen[column] = setting
+        for setting, columns in (("cut", spec.cut), ("merge", spec.merge)):
+            for name in columns:
+                if table.find_role(name, setting) not in (roles.label, *roles.protected):
+                    raise InputError(
+                        f"`{setting}` is for the label and protected columns; {name!r} is neither."
+                    )
+        if roles.split and table.parts is not None:
+            raise InputError("`data` comes in splits already, so `split` cannot be given too.")
+        return roles
+
+    def pairs(self) -> list[tuple[str, str]]:
+        """Each column with the setting that names it."""
+        named = [(self.label, "label"), *((column, "protected") for column in self.protected)]
+        named += [(self.split, "split"), (self.group_by, "group_by")]
+        return [(column, setting) for column, setting in named if column]
+
+
+def read_with_roles(data: Any, spec: DataSpec) -> tuple[Table, Roles]:
+    named = (spec.label, *spec.protected_columns, spec.split, spec.group_by, spec.text)
+    wanted = [name for name in named if name and name_key(name) != spec.derive]
+    table = read_table(data, Request(spec.read_options, wanted, derive=spec.derive), spec.table)
+    if spec.derive:
+        derive_task(table, spec)
+    return table, Roles.find(table, spec)
+
+
+def among(names: Names, rows: NDArray[np.int64]) -> tuple[NDArray[np.int64], list[str]]:
+    """Every row's index into the values that these rows hold (or UNKNOWN), and those as they spell them."""
+    held = names.counts(rows) > 0
+    spellings = [name for name, kept in zip(names.usual_spellings(rows), held, strict=True) if kept]
+    return recode(names.codes, np.where(held, np.cumsum(held) - 1, UNKNOWN)), spellings
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """Codes for every row of a table, UNKNOWN where a value is missing."""
+
+    groups: NDArray[np.int64]
+    group_names: list[str]
+    """Of the intersection of the protected columns."""
+    attributes: NDArray[np.int64]
+    """Rows × protected columns."""
+    attribute_names: dict[str, list[str]]
+    labels: NDArray[np.int64] | None
+    classes: list[str]
+    splits: NDArray[np.int64] | None
+    """TRAIN, DEV or TEST."""
+    persons: NDArray[np.int64] | None
+    warnings: list[str]
+
+
+def read_annotations(
+    data: Any,
+    *,
+    protected: str | list[str],
+    label: str | None = None,
+    split: str | None = None,
+    group_by: str | None = None,
+    **settings: Any,
+) -> Annotations:
+    """Read a path or a DataFrame, dropping no row. `settings` are other keys of `DataSpec`."""
+    spec = DataSpec(
+        data="", label=label or "", protected=protected, split=split, group_by=group_by, **settings
+    )
+    if spec.select:
+        raise InputError("`select` would drop rows, and these must match their vectors row for row.")
+    table, roles = read_with_roles(data, spec)
+    rows = np.arange(len(table))
+
+    def read(column: str) -> tuple[NDArray[np.int64], list[str]]:
+        names = read_target(table, column, spec)
+        check_discrete(table, column, names, rows, spec, is_label=column == roles.label)
+        return among(names, rows)
+
+    columns = {column: read(column) for column in roles.protected}
+    attributes = np.stack([codes for codes, _ in columns.values()], axis=1)
+    attribute_names = {column: names for column, (_, names) in columns.items()}
+    groups, group_names = intersect(attributes, list(attribute_names.values()))
+    labels, classes = read(roles.label) if roles.label else (None, [])
+    return Annotations(
+        *(groups, group_names, attributes, attribute_names, labels, classes),
+        splits=read_split_column(table, roles.split) if roles.split else table.parts,
+        persons=read_persons(table, roles.group_by) if roles.group_by else None,
+        warnings=table.warnings,
+    )

@@ -1,0 +1,171 @@
+"""Which rows a study keeps, and the class, group and split of each."""
+
+from collections import Counter
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairfront_train.datasets.cells.table import Table
+from fairfront_train.datasets.cells.values import Names, quoted, recode, spell
+from fairfront_train.datasets.dataset import UNKNOWN, Schema
+from fairfront_train.datasets.labels.annotations import Roles, among
+from fairfront_train.datasets.labels.targets import (
+    by_column,
+    check_discrete,
+    choose_positive,
+    code_of,
+    intersect,
+    read_target,
+)
+from fairfront_train.datasets.spec import DataSpec
+from fairfront_train.datasets.splitting.assignment import Assignment
+from fairfront_train.datasets.splitting.protocols import follow_protocol
+from fairfront_train.datasets.splitting.splits import (
+    DEV,
+    NAMES,
+    TEST,
+    TRAIN,
+    read_persons,
+    read_split_column,
+    stratified_group_split,
+)
+from fairfront_train.errors import InputError
+
+
+def assign_rows(table: Table, roles: Roles, spec: DataSpec, seed: int) -> Assignment:
+    if roles.label is None:
+        raise InputError("`label` must name the column to predict.")
+    targets = {column: read_target(table, column, spec) for column in (roles.label, *roles.protected)}
+    splits, dropped = _given_splits(table, roles, spec, targets)
+    pool = np.flatnonzero(splits == TRAIN)
+    for column, names in targets.items():
+        check_discrete(table, column, names, pool, spec, is_label=column == roles.label)
+    persons = read_persons(table, roles.group_by) if roles.group_by else None
+    if persons is not None:
+        persons = _separate_persons(table, persons, splits, str(roles.group_by))
+
+    shares = {split: share for split, share in _shares(spec).items() if not (splits == split).any()}
+    if shares:
+        cells = np.zeros(len(pool), dtype=np.int64)
+        for names in targets.values():
+            cells = np.unique(cells * (len(names.keys) + 1) + names.codes[pool] + 1, return_inverse=True)[1]
+        splits[pool] = stratified_group_split(cells, None if persons is None else persons[pool], shares, seed)
+
+    # From here on only train rows decide, so that nothing the search sees depends on the others.
+    train, kept = np.flatnonzero(splits == TRAIN), splits != UNKNOWN
+    labels, classes = among(targets[roles.label], train)
+    _check_classes(table, roles.label, targets[roles.label], classes, kept & (labels == UNKNOWN))
+    columns = {column: among(targets[column], train) for column in roles.protected}
+    attributes = np.stack([np.where(kept, codes, UNKNOWN) for codes, _ in columns.values()], axis=1)
+    attribute_names = {column: names for column, (_, names) in columns.items()}
+    groups, group_names = _groups_in_train(attributes, list(attribute_names.values()), train)
+    stated = np.logical_and.reduce([targets[column].codes != UNKNOWN for column in roles.protected])
+    _check_groups(table, roles, group_names, int((kept & stated & (groups == UNKNOWN)).sum()))
+
+    positive = choose_positive(classes, roles.label, spec.positive)
+    schema = Schema(roles.label, classes, positive, attribute_names, group_names)
+    carved = [NAMES[split] for split in shares]
+    assignment = Assignment(schema, splits, labels, groups, attributes, persons, dropped, carved)
+    return follow_protocol(assignment, table, spec, seed)
+
+
+def _shares(spec: DataSpec) -> dict[int, float]:
+    dev, test = spec.dev_fraction, spec.test_fraction
+    if not (dev > 0 and test > 0 and dev + test < 1):
+        raise InputError(
+            f"`dev_fraction` and `test_fraction` must be above 0 and add up to less than 1, not {dev} and "
+            f"{test}."
+        )
+    return {DEV: dev, TEST: test}
+
+
+def _given_splits(
+    table: Table, roles: Roles, spec: DataSpec, targets: dict[str, Names]
+) -> tuple[NDArray[np.int64], dict[str, int]]:
+    """Each row's split as the data gives it (train, if it gives none), and how many are dropped and why."""
+    splits = np.full(len(table), TRAIN) if table.parts is None else table.parts.copy()
+    dropped = Counter(table.skipped)
+
+    def drop(rows: NDArray[np.bool_], reason: str) -> None:
+        dropped[reason] += int((rows & (splits != UNKNOWN)).sum())
+        splits[rows] = UNKNOWN
+
+    for reason, rows in table.unusable.items():
+        drop(rows, reason)
+    drop(targets[str(roles.label)].codes == UNKNOWN, "no label")
+    for column, values in by_column(table, "select", spec.select).items():
+        names = targets.get(column) or read_target(table, column, spec)
+        chosen = [code_of(names, value, column, "select") for value in values]
+        drop(~np.isin(names.codes, chosen), f"{column} not selected")
+    if roles.split:
+        given = read_split_column(table, roles.split)
+        drop(given == UNKNOWN, "no split")
+        splits = np.where(splits == UNKNOWN, UNKNOWN, given)
+    if not (splits == TRAIN).any():
+        reasons = ", ".join(f"{reason}: {count:,}" for reason, count in (+dropped).items())
+        raise InputError(
+            f"{table.source} has no rows to train on{f' (dropped for {reasons})' * bool(reasons)}."
+        )
+    return splits, dict(+dropped)
+
+
+def _separate_persons(
+    table: Table, persons: NDArray[np.int64], splits: NDArray[np.int64], column: str
+) -> NDArray[np.int64]:
+    """Refuse a person in two splits. Then number them split by split, so test rows shift no other's code."""
+    kept = np.flatnonzero(splits != UNKNOWN)
+    earliest = np.full(persons.max() + 1, TEST)
+    np.minimum.at(earliest, persons[kept], splits[kept])
+    if len(crossing := kept[splits[kept] != earliest[persons[kept]]]):
+        row = int(crossing[0])
+        raise InputError(
+            f"{table.where(row)}: {column!r} {quoted(spell(table.columns[column].iloc[row]))} is in both "
+            f"{NAMES[earliest[persons[row]]]} and {NAMES[splits[row]]}; "
+            f"{len(np.unique(persons[crossing])):,} in all cross the given splits. Let fairfront split the "
+            "rows, or remove `group_by`."
+        )
+    codes = np.full(len(persons), UNKNOWN)
+    codes[kept] = np.unique(splits[kept] * len(earliest) + persons[kept], return_inverse=True)[1]
+    return codes
+
+
+def _check_classes(
+    table: Table, label: str, names: Names, classes: list[str], unseen: NDArray[np.bool_]
+) -> None:
+    if unseen.any():
+        # Dropping these rows would flatter the accuracy.
+        row = int(np.argmax(unseen))
+        raise InputError(
+            f"{table.where(row)}: the class {quoted(names.spellings[names.spelled[row]])} of {label!r} is in "
+            f"no train row (train has {', '.join(map(quoted, classes[:10]))}). Join it to one of them with "
+            "`merge`, or leave its rows out with `select`."
+        )
+    if len(classes) < 2:
+        raise InputError(
+            f"{table.source}: the label {label!r} has one class, {quoted(classes[0])}. A study needs two or "
+            "more."
+        )
+
+
+def _groups_in_train(
+    attributes: NDArray[np.int64], names: list[list[str]], train: NDArray[np.int64]
+) -> tuple[NDArray[np.int64], list[str]]:
+    groups, group_names = intersect(attributes, names)
+    held = np.isin(np.arange(len(group_names)), groups[train])
+    kept_names = [name for name, kept in zip(group_names, held, strict=True) if kept]
+    return recode(groups, np.where(held, np.cumsum(held) - 1, UNKNOWN)), kept_names
+
+
+def _check_groups(table: Table, roles: Roles, groups: list[str], unseen: int) -> None:
+    protected = " & ".join(map(repr, roles.protected))
+    if len(groups) < 2:
+        found = f"one group, {quoted(groups[0])}," if groups else "no value"
+        raise InputError(
+            f"{table.source}: the protected {protected} has {found} in the train rows. "
+            "A study needs two groups or more."
+        )
+    if unseen:
+        table.warnings.append(
+            f"{unseen:,} dev or test rows are in groups of {protected} that no train row is in. They count "
+            "for accuracy, but NOT for gaps or leakage. To include them, join groups with `merge`."
+        )

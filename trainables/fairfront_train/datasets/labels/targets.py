@@ -1,0 +1,206 @@
+"""The label and the protected columns as classes and groups."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairfront_train.datasets import limits
+from fairfront_train.datasets.cells.quantities import (
+    looks_like,
+    read_numbers,
+    refuse_unreadable,
+    table_notation,
+)
+from fairfront_train.datasets.cells.table import Table
+from fairfront_train.datasets.cells.values import (
+    MISSING_AMONG_NUMBERS,
+    Names,
+    is_number,
+    positions,
+    quoted,
+    read_names,
+    recode,
+    spell,
+    value_key,
+)
+from fairfront_train.datasets.dataset import UNKNOWN
+from fairfront_train.datasets.spec import DataSpec, Value
+from fairfront_train.errors import InputError, suggest
+
+_MOST_CODES = 10
+_MOST_FRACTIONS = 5
+_NOT_AVAILABLE = {"na", "n/a", "n.a", "null", "\\n"}
+_PLACE = re.compile(r"countr|nation|region|continent", re.IGNORECASE)
+_AFFIRMATIVE = re.compile(r"yes|y|true|t|pos|positive|pass|passed|good|high|approved|accepted|granted|hired")
+_NEGATED = re.compile(r"(no|not|non)([ _-].*)?")
+
+
+def by_column(table: Table, setting: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    """A setting that is keyed by column, in the table's spelling of the names."""
+    return {table.find_role(name, setting): value for name, value in values.items()}
+
+
+def read_target(table: Table, column: str, spec: DataSpec) -> Names:
+    """A column as names, after the user's `cut` and `merge`."""
+    if (thresholds := by_column(table, "cut", spec.cut).get(column)) is not None:
+        names = _cut(table, column, spec, thresholds)
+    else:
+        names = read_names(table.columns[column], spec.missing)
+        if column not in map(table.lookup, spec.categorical) and (gaps := _gap_words(column, names)):
+            written = [name for name in names.spellings if value_key(name) in gaps]
+            table.warnings.append(
+                f"{', '.join(map(quoted, sorted(set(written))[:5]))} in {column!r} is taken as missing. "
+                f"If it is a name, set `categorical: [{column}]`."
+            )
+            names = read_names(table.columns[column], [*spec.missing, *gaps])
+    merges = by_column(table, "merge", spec.merge).get(column)
+    return _merged(names, column, merges) if merges else names
+
+
+def _gap_words(column: str, names: Names) -> set[str]:
+    """The words that stand for a gap here: NA beside f and m, but not beside US and DE."""
+    words = MISSING_AMONG_NUMBERS.intersection(names.keys)
+    others = set(names.keys) - words
+    if len(others) < 2:
+        return set()
+    if all(is_number(key) or key in ("true", "false") for key in others):
+        return set(words)
+    lengths = {len(key) for key in others - {"yes", "no"} if key.isalpha()}
+    is_place = 2 in lengths or (_PLACE.search(column) is not None and lengths != {3})
+    return _NOT_AVAILABLE & words - ({"na"} if is_place else set())
+
+
+def _cut(table: Table, column: str, spec: DataSpec, thresholds: float | list[float]) -> Names:
+    edges = sorted(set(thresholds if isinstance(thresholds, list) else [thresholds]))
+    if not edges or not np.isfinite(edges).all():
+        raise InputError(f"`cut` needs finite thresholds for {column!r}, such as [25, 60].")
+    numbers = read_numbers(table, column, spec, table_notation(table))
+    if column not in [table.lookup(name) for name in spec.numeric]:
+        fix = "`cut` needs numbers. Mend the cell, or declare it with `missing: [VALUE]`."
+        refuse_unreadable(table, column, numbers, np.arange(len(table)), fix)
+    texts = [value_key(edge) for edge in edges]
+    ranges = [f"<{texts[0]}", *(f"{low} to <{high}" for low, high in pairwise(texts)), f">={texts[-1]}"]
+    codes = np.where(np.isnan(numbers.values), UNKNOWN, np.searchsorted(edges, numbers.values, side="right"))
+    return Names(codes, ranges, np.where(codes < 0, len(ranges), codes), [*ranges, ""])
+
+
+def code_of(names: Names, value: Value, column: str, setting: str) -> int:
+    if value_key(value) not in names.keys:
+        advice = suggest(spell(value), names.usual_spellings(np.arange(len(names.codes))))
+        raise InputError(f"`{setting}` names {spell(value)!r}, which {column!r} does not hold. {advice}")
+    return names.keys.index(value_key(value))
+
+
+def _merged(names: Names, column: str, merges: dict[Value, list[Value]]) -> Names:
+    renamed: dict[int, str] = {}
+    for new, members in merges.items():
+        for member in members:
+            if renamed.setdefault(code_of(names, member, column, "merge"), spell(new)) != spell(new):
+                raise InputError(f"`merge` puts {spell(member)!r} of {column!r} under two names.")
+    new_keys = [value_key(renamed[code]) if code in renamed else key for code, key in enumerate(names.keys)]
+    keys = list(dict.fromkeys(new_keys))
+    if all(map(is_number, keys)):
+        keys.sort(key=float)
+    spellings = list(names.spellings)
+    for spelled, code in zip(*np.unique(np.stack([names.spelled, names.codes]), axis=1), strict=True):
+        spellings[spelled] = renamed.get(code, spellings[spelled])
+    return replace(
+        names, codes=recode(names.codes, positions(new_keys, keys)), keys=keys, spellings=spellings
+    )
+
+
+def check_discrete(
+    table: Table, column: str, names: Names, rows: NDArray[np.int64], spec: DataSpec, is_label: bool
+) -> None:
+    """Refuse a measurement, or more names than a study can tell apart, and warn of what may be a slip."""
+    what, limit = ("classes", limits.MAX_CLASSES) if is_label else ("groups", limits.MAX_GROUPS)
+    keys = [names.keys[code] for code in np.flatnonzero(names.counts(rows))]
+    settled = column in {*table.nominal, *map(table.lookup, [*spec.categorical, *spec.cut])}
+    if (
+        not settled
+        and len(keys) > _MOST_FRACTIONS
+        and looks_like(table.columns[column].iloc[rows]) == "number"
+    ):
+        values = read_numbers(table, column, spec, table_notation(table)).values[rows]
+        values = values[np.isfinite(values)]
+        levels = np.unique(values)
+        if len(levels) > _MOST_FRACTIONS:
+            cut = f"`cut: {{{column}: [{np.median(values):g}]}}`"
+            whole = bool((levels == levels.round()).all())
+            numbered = whole and levels[0] in (0, 1) and levels[-1] - levels[0] + 1 == len(levels)
+            if not whole or (len(keys) > _MOST_CODES and not (numbered and is_label)):
+                raise InputError(
+                    f"{table.source}: {column!r} looks continuous ({len(keys):,} values from {levels[0]:g} "
+                    f"to {levels[-1]:g}). Cut it into {what} at thresholds of your choice, as in {cut}; or, "
+                    f"if the numbers are codes, set `categorical: [{column}]`."
+                )
+            table.warnings.append(
+                f"The {len(keys)} numbers in {column!r} are taken as {what} without an order. If they are a "
+                f"scale, cut it, as in {cut}."
+            )
+    if len(keys) > limit:
+        raise InputError(
+            f"{table.source}: {column!r} has {len(keys):,} {what}, and the limit is {limit:,}. "
+            "Join some with `merge`, or keep some with `select`."
+        )
+    for code, spelling in enumerate(names.usual_spellings(rows)):
+        if not settled and names.keys[code] in MISSING_AMONG_NUMBERS and names.keys[code] in keys:
+            table.warnings.append(
+                f"{quoted(spelling)} is taken as one of the {what} of {column!r}. If it means that the value "
+                f"is missing, set `missing: [{quoted(spelling)}]`."
+            )
+
+
+def intersect(attributes: NDArray[np.int64], names: list[list[str]]) -> tuple[NDArray[np.int64], list[str]]:
+    """The groups that the protected columns form together. A row lacking any of them has none."""
+    known = (attributes != UNKNOWN).all(axis=1)
+    groups = np.full(len(attributes), UNKNOWN)
+    codes = np.zeros(int(known.sum()), dtype=np.int64)
+    for column, own in zip(attributes[known].T, names, strict=True):
+        _, first, codes = np.unique(codes * len(own) + column, return_index=True, return_inverse=True)
+    if len(first) > limits.MAX_GROUPS:
+        raise InputError(
+            f"The protected columns form {len(first):,} groups together, and the limit is "
+            f"{limits.MAX_GROUPS}. Name fewer columns, or join groups with `merge`."
+        )
+    groups[known] = codes
+    members = attributes[known][first]
+    return groups, [" & ".join(own[code] for own, code in zip(names, row, strict=True)) for row in members]
+
+
+def choose_positive(classes: list[str], label: str, named: Value | None) -> int | None:
+    """The class that the user names; else the one that says yes; else the later in order."""
+    keys = [value_key(name) for name in classes]
+    if named is not None:
+        if len(classes) != 2:
+            raise InputError(
+                f"`positive` is for a label with two classes, and {label!r} has {len(classes)}. "
+                "Remove it, or join classes with `merge`."
+            )
+        if value_key(named) not in keys:
+            raise InputError(
+                f"`positive` names {spell(named)!r}, which is no class of {label!r}. "
+                f"{suggest(spell(named), classes)}"
+            )
+        return keys.index(value_key(named))
+    if len(classes) != 2:
+        return None
+    first, second = (bool(_AFFIRMATIVE.fullmatch(key)) - bool(_NEGATED.fullmatch(key)) for key in keys)
+    return 0 if first > second else 1
+
+
+def python_values(classes: list[str], is_text: bool) -> list[Value]:
+    """The classes as a DataFrame of the user's data would hold them."""
+    if not is_text:
+        if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in classes):
+            return [int(name) for name in classes]
+        if all(re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?", name) for name in classes):
+            return [float(name) for name in classes]
+        if {name.lower() for name in classes} == {"true", "false"}:
+            return [name.lower() == "true" for name in classes]
+    return list(classes)

@@ -1,0 +1,1 @@
+"""Assigns rows to train, dev and test."""

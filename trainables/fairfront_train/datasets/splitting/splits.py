@@ -1,0 +1,76 @@
+"""Which rows train, which steer the search, and which are kept for the final scores."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairfront_train.datasets.cells.table import Table
+from fairfront_train.datasets.cells.values import quoted, read_names, recode, value_key
+from fairfront_train.datasets.dataset import UNKNOWN
+from fairfront_train.errors import InputError
+
+TRAIN, DEV, TEST = 0, 1, 2
+NAMES = ("train", "dev", "test")
+_SPELLINGS = {
+    **dict.fromkeys(["train", "training", "trn"], TRAIN),
+    **dict.fromkeys(["dev", "development", "val", "valid", "validation", "validate"], DEV),
+    **dict.fromkeys(["test", "testing", "tst", "holdout"], TEST),
+}
+
+
+def split_code(name: str) -> int | None:
+    return _SPELLINGS.get(value_key(name))
+
+
+def read_split_column(table: Table, column: str) -> NDArray[np.int64]:
+    """Each row's split, or UNKNOWN where the cell is missing."""
+    names = read_names(table.columns[column])
+    for code, key in enumerate(names.keys):
+        if key not in _SPELLINGS:
+            row = int(np.argmax(names.codes == code))
+            raise InputError(
+                f"{table.where(row)}: {column!r} (`split`) holds "
+                f"{quoted(names.spellings[names.spelled[row]])}. A split is train, dev (or validation) or "
+                "test."
+            )
+    return recode(names.codes, np.array([_SPELLINGS[key] for key in names.keys], dtype=np.int64))
+
+
+def read_persons(table: Table, column: str) -> NDArray[np.int64]:
+    """A code for each person. A row that names nobody is a person of its own."""
+    names = read_names(table.columns[column])
+    nobody = names.codes == UNKNOWN
+    return np.where(nobody, len(names.keys) + np.cumsum(nobody) - 1, names.codes)
+
+
+def stratified_group_split(
+    cells: NDArray[np.int64], persons: NDArray[np.int64] | None, shares: dict[int, float], seed: int
+) -> NDArray[np.int64]:
+    """Each row's split: every cell gives these shares to the held-out splits, and the rest to train.
+
+    A person moves as one, and belongs to the rarest cell among their rows, which is the hardest to fill.
+    """
+    _, cell, cell_sizes = np.unique(cells, return_inverse=True, return_counts=True)
+    unit = np.arange(len(cells)) if persons is None else np.unique(persons, return_inverse=True)[1]
+    sizes = np.bincount(unit)
+    stratum = np.full(len(sizes), len(cell_sizes))
+    np.minimum.at(stratum, unit, np.argsort(np.argsort(cell_sizes, kind="stable"))[cell])
+
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    order = order[np.argsort(stratum[order], kind="stable")]
+    assigned = np.full(len(sizes), TRAIN)
+    owed = dict.fromkeys(shares, 0.0)
+    for units in np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1):
+        total = sizes[units].sum()
+        if len(units) > len(shares):
+            # Someone who outweighs a held-out split would make up all of it.
+            units = units[np.argsort(sizes[units] > total * min(shares.values()), kind="stable")]
+        for position, (split, share) in enumerate(shares.items()):
+            # Rounding errors carry over, so that many small cells still add up to the share.
+            owed[split] += share * total
+            later = len(shares) - position - 1
+            count = int(np.searchsorted(np.cumsum(sizes[units]) - sizes[units] / 2, owed[split]))
+            count = min(max(count, 1), len(units) - 1 - later) if len(units) > later + 1 else 0
+            assigned[units[:count]] = split
+            owed[split] = max(owed[split] - sizes[units[:count]].sum(), -1.0)
+            units = units[count:]
+    return assigned[unit]

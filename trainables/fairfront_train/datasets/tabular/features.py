@@ -1,0 +1,201 @@
+"""How each kind of column becomes inputs. Each is fitted on train rows, and is plain JSON once fitted."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairfront_train.datasets import limits
+from fairfront_train.datasets.cells.quantities import Notation, read_dates, read_numbers, refuse_unreadable
+from fairfront_train.datasets.cells.table import Table
+from fairfront_train.datasets.cells.values import Names, positions, read_names
+from fairfront_train.datasets.spec import ReadOptions
+from fairfront_train.errors import InputError
+
+_LARGEST_INPUT = 10.0
+"""In standard deviations. One wild cell must not swamp a batch."""
+_HEAVY_TAIL = 20.0
+"""In typical distances from the median."""
+_ROWS_PER_BLOCK = 2048
+
+Rows = NDArray[np.int64]
+
+
+class Feature(Protocol):
+    kind: ClassVar[str]
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def width(self) -> int: ...
+
+    def read(self, table: Table, column: str, options: ReadOptions, notation: Notation) -> Any:
+        """The values of a column of new rows, in the form that `encode` takes."""
+
+    def encode(self, values: Any, rows: Rows, out: NDArray[np.float32]) -> None:
+        """Write the inputs of these rows into `out`, which holds zeros."""
+
+
+@dataclass(frozen=True)
+class Numeric:
+    """A number or a date, standardised; with a second input that marks gaps, if train has any."""
+
+    kind: ClassVar[str] = "numeric"
+    name: str
+    dates: bool
+    lenient: bool
+    """Whether an unreadable cell is missing rather than an error."""
+    decimal: str | None
+    day_first: bool | None
+    lowest: float
+    highest: float
+    """Infinities count as these."""
+    median: float
+    spread: float
+    heavy_tailed: bool
+    """Whether the tails are drawn in by asinh, which leaves the bulk as it is."""
+    mean: float
+    deviation: float
+    marks_missing: bool
+
+    @classmethod
+    def fit(
+        cls, name: str, train: NDArray[np.float64], notation: Notation, dates: bool, lenient: bool
+    ) -> Self:
+        finite = train[np.isfinite(train)]
+        finite = np.clip(finite, -1e300, 1e300) if len(finite) else np.zeros(1)
+        lowest, highest, median = float(finite.min()), float(finite.max()), float(np.median(finite))
+        distances = np.abs(finite[finite != median] - median)
+        spread = float(np.median(distances)) if len(distances) else 1.0
+        heavy = max(highest - median, median - lowest) > _HEAVY_TAIL * spread
+        scaled = _scaled(train, lowest, highest, median, spread, heavy)
+        return cls(
+            *(name, dates, lenient, notation.decimal, notation.day_first),
+            *(lowest, highest, median, spread, heavy),
+            mean=float(scaled.mean()),
+            deviation=float(scaled.std()) or 1.0,
+            marks_missing=bool(np.isnan(train).any()),
+        )
+
+    @property
+    def width(self) -> int:
+        return 1 + self.marks_missing
+
+    def read(
+        self, table: Table, column: str, options: ReadOptions, notation: Notation
+    ) -> NDArray[np.float64]:
+        day_first = self.day_first if notation.day_first is None else notation.day_first
+        notation = Notation(notation.decimal or self.decimal, day_first)
+        quantities = (read_dates if self.dates else read_numbers)(table, column, options, notation)
+        # Slips are one thing; a column full of words is the wrong column.
+        slips = self.lenient and (quantities.unreadable.sum() < 10 or not np.isnan(quantities.values).all())
+        rows = np.arange(0 if slips else len(table))
+        refuse_unreadable(table, column, quantities, rows, "Mend the cell, or leave it empty.")
+        return quantities.values
+
+    def encode(self, values: NDArray[np.float64], rows: Rows, out: NDArray[np.float32]) -> None:
+        values = values[rows]
+        scaled = _scaled(values, self.lowest, self.highest, self.median, self.spread, self.heavy_tailed)
+        out[:, 0] = np.clip((scaled - self.mean) / self.deviation, -_LARGEST_INPUT, _LARGEST_INPUT)
+        if self.marks_missing:
+            out[:, 1] = np.isnan(values)
+
+
+def _scaled(
+    values: NDArray[np.float64], lowest: float, highest: float, median: float, spread: float, heavy: bool
+) -> NDArray[np.float64]:
+    with np.errstate(over="ignore"):
+        centred = (np.nan_to_num(values, nan=median, neginf=lowest, posinf=highest) - median) / spread
+    centred = np.clip(centred, -1e100, 1e100)
+    return np.arcsinh(centred) if heavy else centred
+
+
+@dataclass(frozen=True)
+class Categorical:
+    """An input for each common category. Rare and unseen ones share one, if train has rare ones."""
+
+    kind: ClassVar[str] = "categorical"
+    name: str
+    categories: list[str]
+    """As keys; the empty one stands for a missing value."""
+    pools_rare: bool
+
+    @classmethod
+    def fit(cls, name: str, names: Names, train: Rows) -> Self:
+        counts = names.counts(train)
+        common = np.argsort(-counts, kind="stable")[: limits.MAX_CATEGORIES]
+        # A value that one row alone holds teaches nothing, and would put that row's data in the saved model.
+        common = np.sort(common[counts[common] > 1])
+        gaps = [""] if counts.sum() < len(train) else []
+        return cls(
+            name, gaps + [names.keys[code] for code in common], bool(counts[common].sum() < counts.sum())
+        )
+
+    @property
+    def width(self) -> int:
+        return len(self.categories) + self.pools_rare
+
+    def read(self, table: Table, column: str, options: ReadOptions, notation: Notation) -> Names:
+        return read_names(table.columns[column], options.missing)
+
+    def slots(self, values: Names, rows: Rows) -> NDArray[np.int64]:
+        """Each row's category; one past the last for the others."""
+        slots = positions([*values.keys, ""], self.categories)[values.codes[rows]]
+        return np.where(slots < 0, len(self.categories), slots)
+
+    def encode(self, values: Names, rows: Rows, out: NDArray[np.float32]) -> None:
+        slots = self.slots(values, rows)
+        known = np.flatnonzero(slots < self.width)
+        out[known, slots[known]] = 1
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """A matrix, standardised column by column. Constant columns and cells that are not finite become 0."""
+
+    kind: ClassVar[str] = "numeric"
+    name: str
+    means: list[float]
+    scales: list[float]
+
+    @classmethod
+    def fit(cls, name: str, matrix: NDArray[Any], train: Rows, dead_below: float = 1e-10) -> Self:
+        # Sums are taken from a rough centre, or a large mean would cancel a small variance.
+        start = np.ma.masked_invalid(matrix[train[:64]].astype(np.float64))
+        centre = np.ma.median(start, axis=0).filled(0.0)
+        count, total, squares = np.zeros((3, matrix.shape[1]))
+        for first in range(0, len(train), _ROWS_PER_BLOCK):
+            block = matrix[train[first : first + _ROWS_PER_BLOCK]] - centre
+            finite = np.abs(block) < 1e150
+            block[~finite] = 0
+            count += finite.sum(axis=0)
+            total += block.sum(axis=0)
+            squares += np.einsum("ij,ij->j", block, block)
+        shift = total / np.maximum(count, 1)
+        deviation = np.sqrt(np.maximum(squares / np.maximum(count, 1) - shift**2, 0))
+        # Real embeddings have dead columns that hold only rounding noise, some 1e-30 in size.
+        alive = deviation > dead_below * np.quantile(deviation, 0.75)
+        scales = np.divide(1, deviation, out=np.zeros_like(deviation), where=alive)
+        return cls(name, (centre + shift).tolist(), scales.tolist())
+
+    @property
+    def width(self) -> int:
+        return len(self.means)
+
+    def read(self, table: Table, column: str, options: ReadOptions, notation: Notation) -> NDArray[Any]:
+        if (width := table.matrices[column].shape[1]) != self.width:
+            raise InputError(
+                f"{table.source} has vectors of width {width}, and the model takes {self.width}."
+            )
+        return table.matrices[column]
+
+    def encode(self, values: NDArray[Any], rows: Rows, out: NDArray[np.float32]) -> None:
+        means, scales = np.array(self.means), np.array(self.scales)
+        for first in range(0, len(rows), _ROWS_PER_BLOCK):
+            block = values[rows[first : first + _ROWS_PER_BLOCK]] - means
+            block[~np.isfinite(block)] = 0
+            block *= scales
+            out[first : first + len(block)] = np.clip(block, -_LARGEST_INPUT, _LARGEST_INPUT, out=block)

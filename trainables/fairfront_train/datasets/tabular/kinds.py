@@ -1,0 +1,252 @@
+"""Which columns are inputs, and of what kind. Only train rows decide."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairfront_train.datasets import limits
+from fairfront_train.datasets.cells.quantities import (
+    Quantities,
+    looks_like,
+    read_dates,
+    read_numbers,
+    refuse_unreadable,
+    table_notation,
+)
+from fairfront_train.datasets.cells.table import Table, is_unnamed
+from fairfront_train.datasets.cells.values import Names, name_key, read_names
+from fairfront_train.datasets.labels.annotations import Roles
+from fairfront_train.datasets.spec import DataSpec
+from fairfront_train.datasets.splitting.splits import split_code
+from fairfront_train.datasets.tabular.features import Categorical, Feature, Numeric, Rows, Vectors
+from fairfront_train.errors import InputError
+
+IDENTIFIER = "identifier"
+FREE_TEXT = "free text"
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|index|idx|key)$|^id[\W_]|^(row|no|nr)\.?$)|[a-z](Id|ID)$")
+_SERIAL_NAME = re.compile(r"((?<![abiou])(?<!ac|al|ip|gr)id|number|code)$", re.IGNORECASE)
+"""`hmid` and `case_number`, but not `paid` or `bid`."""
+_FEWEST_TO_JUDGE = 30
+"""With fewer rows than this, any column may be without repeats."""
+_STRAY_SHARE = 0.05
+"""Up to this share of words among numbers are slips; more make the column one of names."""
+
+
+@dataclass(frozen=True)
+class Column:
+    """A fitted feature with the values of all rows."""
+
+    feature: Feature
+    values: Any
+
+
+@dataclass
+class Inputs:
+    columns: list[Column] = field(default_factory=list)
+    """In the order of their names, so that the order in the file does not change the study."""
+    kinds: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    texts: dict[str, Names] = field(default_factory=dict)
+    """The columns of free text that are left out."""
+    text: str | None = None
+    """The column that `text` names."""
+
+
+def choose_inputs(table: Table, roles: Roles, spec: DataSpec, train: Rows, kept: Rows) -> Inputs:
+    """The `text` column is only named here. Reading it may take long, and so comes after every check."""
+    chooser = _Chooser(table, roles, spec, train, kept)
+    for name in table.names:
+        if name == chooser.inputs.text:
+            chooser.inputs.kinds[name] = "text"
+        elif name not in chooser.roles:
+            chooser.consider(name)
+    chooser.inputs.columns.sort(key=lambda column: name_key(column.feature.name))
+    return chooser.inputs
+
+
+class _Chooser:
+    def __init__(self, table: Table, roles: Roles, spec: DataSpec, train: Rows, kept: Rows) -> None:
+        self.table, self.spec, self.train, self.kept = table, spec, train, kept
+        self.roles = dict(roles.pairs())
+        self.notation = table_notation(table)
+        self.inputs = Inputs()
+        self.features, self.drop, self.categorical, self.numeric = (
+            {table.find(name, setting) for name in getattr(spec, setting) or ()}
+            for setting in ("features", "drop", "categorical", "numeric")
+        )
+        for name in sorted(self.features & set(self.roles)):
+            raise InputError(
+                f"`features` names {name!r}, which is the `{self.roles[name]}` and never an input."
+            )
+        for name in sorted(self.categorical & self.numeric):
+            raise InputError(f"{name!r} cannot be both `categorical` and `numeric`.")
+        if spec.text is not None:
+            self.inputs.text = self._text_column(spec.text)
+        matrices = [name for name in table.matrices if name not in self.drop]
+        if table.beside_vectors and len(matrices) > 1 and spec.features is None:
+            # One of them may be the label, one-hot.
+            raise InputError(
+                f"{table.source} holds several matrices ({', '.join(map(repr, matrices))}). "
+                f"Name the inputs: `features: [{matrices[0]}]`."
+            )
+
+    def consider(self, name: str) -> None:
+        outcome = self._excluded(name) or self._fit(name)
+        if isinstance(outcome, str):
+            self.inputs.left_out[name] = outcome
+        else:
+            self.inputs.columns.append(outcome)
+            self.inputs.kinds[name] = outcome.feature.kind
+
+    def _text_column(self, given: str) -> str:
+        name = self.table.find_role(given, "text")
+        lists = {"drop": self.drop, "categorical": self.categorical, "numeric": self.numeric}
+        if other := self.roles.get(name) or next((key for key in lists if name in lists[key]), None):
+            raise InputError(f"{name!r} is named twice, by `{other}` and by `text`.")
+        return name
+
+    def _warn(self, text: str) -> None:
+        self.table.warnings.append(text)
+
+    def _excluded(self, name: str) -> str | None:
+        if name in self.drop:
+            return "named in `drop`"
+        if self.table.repeats.get(name) in self.roles:
+            return f"a copy of {self.table.repeats[name]}"
+        if self.spec.features is not None:
+            return None if name in self.features else "not in `features`"
+        if self.table.beside_vectors and name in self.table.columns:
+            return "beside the vectors, and not in `features`"
+        return None
+
+    def _fit(self, name: str) -> Column | str:
+        if name in self.table.matrices:
+            matrix = self.table.matrices[name]
+            if gaps := int((~np.isfinite(matrix).all(axis=1))[self.kept].sum()):
+                self._warn(f"{gaps:,} rows of {name!r} hold NaN or infinity; those cells count as the mean.")
+            vectors = Vectors.fit(name, matrix, self.train)
+            return Column(vectors, matrix) if any(vectors.scales) else "constant"
+        nominal = name in self.categorical or (name in self.table.nominal and name not in self.numeric)
+        form = None if nominal else looks_like(self.table.columns[name].iloc[self.train])
+        if form or name in self.numeric:
+            read = read_dates if form == "date" else read_numbers
+            quantities = read(self.table, name, self.spec, self.notation)
+            if name in self.numeric or self._mostly_readable(name, quantities):
+                return self._fit_numeric(name, quantities, dates=form == "date")
+        return self._fit_names(name)
+
+    def _insisted_on(self, name: str) -> bool:
+        return name in self.features or name in self.categorical or name in self.numeric
+
+    def _mostly_readable(self, name: str, quantities: Quantities) -> bool:
+        strays, values = int(quantities.unreadable[self.train].sum()), quantities.values[self.train]
+        if not strays:
+            return True
+        numbers = values[~np.isnan(values)]
+        # 0, 1, 2, "3+" is a fine set of categories.
+        if strays <= max(1, _STRAY_SHARE * len(numbers)) and len(np.unique(numbers)) > 10:
+            return True
+        if len(numbers):
+            self._warn(
+                f"{name!r} mixes numbers and words, and is not read as numbers. To take the words as "
+                f"missing, set `numeric: [{name}]`."
+            )
+        return False
+
+    def _fit_numeric(self, name: str, quantities: Quantities, dates: bool) -> Column | str:
+        values = quantities.values[self.train]
+        present = values[~np.isnan(values)]
+        levels = np.unique(present)
+        if not dates and not self._insisted_on(name) and _counts_rows(name, present, levels):
+            return self._identifier(name, repeats=len(levels) < 0.9 * len(present))
+        strays = self.kept[quantities.unreadable[self.kept]]
+        tolerated = name in self.numeric or len(strays) <= max(1, 2 * _STRAY_SHARE * len(self.kept))
+        fix = f"Mend them, or set `numeric: [{name}]` to take them as missing, or `categorical: [{name}]`."
+        refuse_unreadable(self.table, name, quantities, strays[:0] if tolerated else strays, fix)
+        if len(strays) and name not in self.numeric:
+            self._warn(
+                f"{name!r} holds {'dates' if dates else 'numbers'}, but {len(strays):,} of its cells do not "
+                f"(the first: {self.table.where(int(strays[0]))}). They count as missing. To read the column "
+                f"as names, set `categorical: [{name}]`."
+            )
+        lenient = name in self.numeric or bool(quantities.unreadable.any())
+        if len(levels) + (len(present) < len(values)) < 2:
+            return "constant" if len(levels) else "empty"
+        if infinite := int(np.isinf(quantities.values[self.kept]).sum()):
+            self._warn(f"{name!r} has {infinite:,} infinite values; they count as its extremes in train.")
+        return Column(Numeric.fit(name, values, quantities.notation, dates, lenient), quantities.values)
+
+    def _fit_names(self, name: str) -> Column | str:
+        names = read_names(self.table.columns[name], self.spec.missing)
+        counts = names.counts(self.train)
+        held = [names.keys[code] for code in np.flatnonzero(counts)]
+        rows = int(counts.sum())
+        if name not in self.categorical and _is_prose(held, rows):
+            self.inputs.kinds[name], self.inputs.texts[name] = "text", names
+            advice = "" if self.inputs.text else f" To learn from it, set `text: {name}`."
+            self._warn(f"{name!r} is free text, and is left out.{advice}")
+            return FREE_TEXT
+        if not self._insisted_on(name):
+            if _names_rows(name, len(held), rows):
+                return self._identifier(name, repeats=len(held) < 0.9 * rows)
+            if len(held) > 1 and all(split_code(key) is not None for key in held):
+                self._warn(
+                    f"{name!r} seems to name splits, and is left out. To use them, set `split: {name}`."
+                )
+                return "names splits"
+        if len(held) + (rows < len(self.train)) < 2:
+            return "constant" if held else "empty"
+        if len(held) > limits.MAX_CATEGORIES:
+            self._warn(
+                f"{name!r} has {len(held):,} categories. At most the {limits.MAX_CATEGORIES} most common get "
+                "an input each, and the others share one."
+            )
+        return Column(Categorical.fit(name, names, self.train), names)
+
+    def _identifier(self, name: str, repeats: bool) -> str:
+        if not is_unnamed(name):
+            advice = f" Its values repeat: if it names people, set `group_by: {name}`." if repeats else ""
+            self._warn(
+                f"{name!r} looks like an identifier, and is left out unless `features` names it.{advice}"
+            )
+        return IDENTIFIER
+
+
+def _named_as_identifier(name: str, different: int, rows: int) -> bool:
+    """A `region_id` with a few values is a category; a `patient_id` is not, though patients return."""
+    if is_unnamed(name) and different > rows / 3:
+        return True
+    return bool(_ID_NAME.search(name)) and (different == rows > 2 or different > max(20, rows / 20))
+
+
+def _counts_rows(name: str, values: NDArray[np.float64], levels: NDArray[np.float64]) -> bool:
+    if len(levels) < 2 or not np.isfinite(levels).all() or (levels != levels.round()).any():
+        return False
+    if len(levels) == len(values) >= _FEWEST_TO_JUDGE:
+        # Measurements this close together would repeat.
+        crowded = len(values) ** 2 > 40 * (levels[-1] - levels[0])
+        if crowded or _SERIAL_NAME.search(name):
+            return True
+    if re.search(r"(?i)[\W_]index$", name):  # Of prices or body mass.
+        return False
+    return _named_as_identifier(name, len(levels), len(values))
+
+
+def _names_rows(name: str, different: int, rows: int) -> bool:
+    return _named_as_identifier(name, different, rows) or (
+        rows >= _FEWEST_TO_JUDGE and different > 0.95 * rows
+    )
+
+
+def _is_prose(values: list[str], rows: int) -> bool:
+    if not values:
+        return False
+    sample = values[:: max(1, len(values) // 500)]
+    # Chinese, Japanese and Thai put no spaces between words.
+    words = np.mean(
+        [len(text.split()) + len(re.findall("[\u0e00-\u0e7f\u3040-\u9fff]", text)) / 2 for text in sample]
+    )
+    return bool(words >= 4 and (len(values) > rows / 2 or len(values) > limits.MAX_CATEGORIES))

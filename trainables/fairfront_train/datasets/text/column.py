@@ -1,0 +1,183 @@
+"""A study's `text` column: read, tokenised, checked and described. Only train rows decide anything."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairfront_train.datasets import limits
+from fairfront_train.datasets.cells.table import Table
+from fairfront_train.datasets.dataset import Pretrained, Tokens
+from fairfront_train.datasets.spec import DataSpec
+from fairfront_train.datasets.tabular.features import Rows
+from fairfront_train.datasets.text.features import (
+    UNKNOWN_TOKEN,
+    Coded,
+    Embedded,
+    Pieces,
+    TextFeature,
+    Texts,
+    Words,
+    check_size,
+    cut_warning,
+)
+from fairfront_train.datasets.text.frozen import FrozenEncoder
+from fairfront_train.datasets.text.model_files import find_model
+from fairfront_train.errors import InputError
+
+LSTM = "lstm"
+MAX_TOKENS = 8192
+_MANY_UNKNOWN = 0.3
+_KNOWN_MODULES = {"Transformer", "Pooling", "Normalize"}
+
+
+@dataclass(frozen=True)
+class TextColumn:
+    feature: TextFeature
+    values: Coded
+    texts: Texts
+    summary: dict[str, Any]
+    tokens: Tokens | None
+    """None where the inputs are vectors."""
+
+    def fingerprint(self, rows: Rows) -> str:
+        digest = hashlib.sha256()
+        for code in self.texts.codes[rows]:
+            digest.update(self.texts.texts[code].encode() + b"\xff")
+        return digest.hexdigest()[:12]
+
+    @property
+    def encoder_fingerprint(self) -> str:
+        """Of what turns the texts into inputs, wherever it is kept."""
+        feature = self.feature
+        basis = feature.files.digests if isinstance(feature, Pieces) else getattr(feature, "vocabulary", None)
+        return hashlib.sha256(json.dumps(basis).encode()).hexdigest()[:12]
+
+
+def check_text_keys(spec: DataSpec) -> None:
+    if spec.text is None and (spec.encoder is not None or spec.fine_tune):
+        key = "fine_tune" if spec.encoder is None else "encoder"
+        raise InputError(f"`{key}` is for text. Name the column that holds it with `text`.")
+    if spec.fine_tune and _is_lstm(spec):
+        raise InputError(
+            "`fine_tune` needs a Hugging Face model as `encoder`, such as "
+            "sentence-transformers/all-MiniLM-L6-v2. The LSTM is always trained."
+        )
+    if not 1 <= spec.max_tokens <= MAX_TOKENS:
+        raise InputError(f"`max_tokens` must be from 1 to {MAX_TOKENS:,}, not {spec.max_tokens:,}.")
+
+
+def read_text_column(
+    table: Table, name: str, spec: DataSpec, *, train: Rows, kept: Rows, used: Rows, encode: bool, quiet: bool
+) -> TextColumn:
+    """`used` has the rows beyond `kept` that need inputs too. Without `encode`, frozen vectors are zeros."""
+    texts = Texts.read(table.columns[name], spec.missing, used)
+    if not any(texts.texts[code] for code in texts.codes[train]):
+        raise InputError(f"{table.source}: {name!r} (`text`) is empty in every train row.")
+    check_size(len(used), spec.max_tokens)
+
+    feature: Words | Pieces
+    if _is_lstm(spec):
+        feature = Words.fit(name, texts, train, spec)
+        size, unknown = len(feature.vocabulary) + UNKNOWN_TOKEN, UNKNOWN_TOKEN
+        if not feature.vocabulary:
+            raise InputError(
+                f"No token of {name!r} (`text`) is in two train rows, so an LSTM can learn nothing from it. "
+                "Is it the right column? A Hugging Face model as `encoder` needs fewer rows."
+            )
+    else:
+        feature = _pieces(table, name, spec)
+        size, unknown = feature.tokenizer.size, feature.tokenizer.unknown or -1
+    ids, cut = feature.token_ids(texts.texts)
+    summary = {
+        "column": name,
+        "encoder": LSTM if _is_lstm(spec) else spec.encoder,
+        "fine_tune": spec.fine_tune,
+        "derive": spec.derive,
+        "max_tokens": feature.max_tokens,
+        "vocabulary": size,
+        **_counts(texts, ids, cut, unknown, kept),
+    }
+    table.warnings += _warnings(feature, summary, len(kept))
+
+    values = Coded(texts.codes, ids)
+    if isinstance(feature, Words):
+        return TextColumn(feature, values, texts, summary, Tokens(feature.max_tokens, size))
+    if spec.fine_tune:
+        pretrained = _pretrained(feature) if encode else None
+        return TextColumn(feature, values, texts, summary, Tokens(feature.max_tokens, size, pretrained))
+    values = Coded(texts.codes, _frozen_vectors(table, feature, ids, encode, quiet))
+    return TextColumn(Embedded.fit(feature, values, train), values, texts, summary, None)
+
+
+def _is_lstm(spec: DataSpec) -> bool:
+    return spec.encoder is None or spec.encoder.casefold() == LSTM
+
+
+def _pieces(table: Table, name: str, spec: DataSpec) -> Pieces:
+    files = find_model(str(spec.encoder))
+    if skipped := sorted(set(files.modules) - _KNOWN_MODULES):
+        table.warnings.append(
+            f"The encoder's vectors are taken after its pooling, without its {' and '.join(skipped)} step."
+        )
+    pieces = Pieces.of(name, files, spec)
+    if pieces.tokenizer.size > files.config.get("vocab_size", pieces.tokenizer.size):
+        raise InputError(
+            f"The tokenizer of {files.name!r} has {pieces.tokenizer.size:,} tokens, and its model only "
+            f"{files.config['vocab_size']:,}. Save a model with its own tokenizer."
+        )
+    return pieces
+
+
+def _frozen_vectors(table: Table, pieces: Pieces, ids: NDArray[np.int32], encode: bool, quiet: bool) -> Any:
+    shape = len(ids), pieces.files.width
+    limits.check_memory(f"A table of {shape[0]:,} texts × {shape[1]:,} inputs", 16 * shape[0] * shape[1])
+    if not encode:
+        return np.broadcast_to(np.float32(0), shape)
+    encoder = FrozenEncoder(pieces.files)
+    vectors, trouble = encoder.cached_vectors(ids, quiet=quiet)
+    encoder.release()
+    table.warnings += [trouble] if trouble else []
+    return vectors
+
+
+def _pretrained(pieces: Pieces) -> Pretrained:
+    from fairfront_train.datasets.text.transformer import load_transformer
+
+    files = pieces.files
+    weights = {name: tensor.numpy().copy() for name, tensor in load_transformer(files).state_dict().items()}
+    return Pretrained(files.config, files.pooling, files.width, weights)
+
+
+def _counts(
+    texts: Texts, ids: NDArray[np.int32], cut: NDArray[np.bool_], unknown: int, kept: Rows
+) -> dict[str, Any]:
+    rows = np.bincount(texts.codes[kept], minlength=len(ids))
+    return {
+        "empty": int(rows[texts.texts.index("")]) if "" in texts.texts else 0,
+        "cut": int(rows @ cut),
+        "unknown_tokens": round(float(rows @ (ids == unknown).sum(1) / max(rows @ (ids > 0).sum(1), 1)), 4),
+    }
+
+
+def _warnings(feature: TextFeature, summary: dict[str, Any], rows: int) -> list[str]:
+    warnings = []
+    if empty := summary["empty"]:
+        warnings.append(
+            f"{empty:,} of the {rows:,} texts in {feature.name!r} are empty. Their rows are kept."
+        )
+    if summary["cut"]:
+        at_limit = isinstance(feature, Pieces) and feature.max_tokens == feature.files.most_tokens
+        advice = "The encoder takes no more." if at_limit else "To read more of them, raise `max_tokens`."
+        warnings.append(f"{cut_warning(feature, summary['cut'], rows)} {advice}")
+    if (share := summary["unknown_tokens"]) > _MANY_UNKNOWN:
+        advice = (
+            "Choose an encoder that was made for this language."
+            if isinstance(feature, Pieces)
+            else "The LSTM knows the tokens of two or more train rows. Try a Hugging Face model."
+        )
+        warnings.append(f"{share:.0%} of the tokens in {feature.name!r} are unknown to the encoder. {advice}")
+    return warnings

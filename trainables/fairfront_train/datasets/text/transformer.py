@@ -1,0 +1,137 @@
+"""A Hugging Face model as a map from token ids to one vector for each text."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from fairfront_train.datasets.text.buckets import length_buckets
+from fairfront_train.datasets.text.model_files import ModelFiles, require_transformers
+from fairfront_train.errors import InputError
+
+_BUCKET_TOKENS = {"cpu": 2048, "cuda": 16_384}
+_KEPT_ACTIVATIONS = {"cpu": 2 * 2**30, "cuda": 8 * 2**30}
+"""In bytes. A batch that needs more is computed a second time for its gradient, bucket by bucket."""
+_BYTES_PER_UNIT = 80
+"""What one unit of one layer keeps of one token for the gradient, roughly."""
+_NAMES_CODE = ("auto_map", "attn_implementation", "experts_implementation", "quantization", "_weights")
+"""Settings with these in their names can make transformers fetch code, or open another file."""
+
+
+def load_transformer(files: ModelFiles) -> nn.Module:
+    with _quietly(), torch.random.fork_rng(devices=[]):
+        config, loader = _configured(files.config)
+        try:
+            model, report = loader.from_pretrained(
+                files.folder,
+                config=config,
+                dtype=torch.float32,
+                local_files_only=True,
+                use_safetensors=True,
+                trust_remote_code=False,
+                output_loading_info=True,
+            )
+        except Exception as error:  # Each model and file format has its own.
+            cause = str(error).partition("\n")[0]
+            raise InputError(f"Cannot load the encoder {files.name!r}: {cause}") from error
+    model = _without_pooler(model)
+    # transformers would fill these with random numbers.
+    if missing := sorted(set(report["missing_keys"]) & set(model.state_dict())):
+        raise InputError(
+            f"The encoder {files.name!r} lacks {len(missing)} of the weights of a {config.model_type} model, "
+            f"such as {missing[0]}. A model that needs code of its own cannot be used."
+        )
+    return model
+
+
+def blank_transformer(config: dict[str, Any]) -> nn.Module:
+    """With weights yet to be loaded."""
+    require_transformers()
+    from transformers.initialization import no_init_weights
+
+    # Never on `meta`: some buffers are computed here, and are not stored.
+    with _quietly(), torch.device("cpu"), torch.random.fork_rng(devices=[]), no_init_weights():
+        configured, loader = _configured(config)
+        return _without_pooler(loader.from_config(configured, dtype=torch.float32, trust_remote_code=False))
+
+
+def text_vectors(model: Any, ids: Tensor, pooling: Sequence[str]) -> Tensor:
+    """A vector for each row of ids. One with no token at all gets zeros."""
+    if not len(ids):
+        return text_vectors(model, ids.new_zeros(1, 1), pooling)[:0]
+    lengths = (ids > 0).sum(1).cpu().numpy()
+    device = "cuda" if ids.is_cuda else "cpu"
+    units = model.config.hidden_size * model.config.num_hidden_layers
+    too_large = int(lengths.sum()) * units * _BYTES_PER_UNIT > _KEPT_ACTIVATIONS[device]
+    recompute = too_large and torch.is_grad_enabled()
+
+    def vectors(bucket: Tensor) -> Tensor:
+        present = bucket > 0
+        attended = present.clone()
+        attended[:, 0] = True
+        padding = model.config.pad_token_id or 0
+        states = model(input_ids=torch.where(present, bucket - 1, padding), attention_mask=attended.long())[0]
+        return torch.cat([_pool(states, attended, mode) for mode in pooling], 1) * present[:, :1]
+
+    parts, order = [], []
+    for rows in length_buckets(lengths, _BUCKET_TOKENS[device]):
+        order.append(torch.from_numpy(rows).to(ids.device))
+        bucket = ids[order[-1], : max(lengths[rows[0]], 1)].long()
+        parts.append(checkpoint(vectors, bucket, use_reentrant=False) if recompute else vectors(bucket))
+    return torch.cat(parts).index_select(0, torch.cat(order).argsort())
+
+
+def _pool(states: Tensor, present: Tensor, mode: str) -> Tensor:
+    if mode == "cls":
+        return states[:, 0]
+    if mode == "lasttoken":
+        return states[torch.arange(len(states), device=states.device), present.sum(1) - 1]
+    if mode == "max":
+        return states.masked_fill(~present[..., None], -torch.inf).amax(1)
+    weights = (present * present.cumsum(1) if mode == "weightedmean" else present)[..., None]
+    total = weights.sum(1)
+    return (states * weights).sum(1) / (total.sqrt() if mode == "mean_sqrt_len_tokens" else total)
+
+
+def _configured(stated: dict[str, Any]) -> tuple[Any, Any]:
+    import transformers
+
+    settings = {key: value for key, value in stated.items() if not any(part in key for part in _NAMES_CODE)}
+    if (kind := settings.pop("model_type", None)) not in transformers.CONFIG_MAPPING:
+        raise InputError(
+            f"The encoder's model type is {kind!r}, which transformers {transformers.__version__} does not "
+            "have, and a model's own code is never run. Upgrade transformers, or choose another encoder."
+        )
+    config = transformers.AutoConfig.for_model(kind, **settings)
+    config.use_cache, config.pad_token_id = False, getattr(config, "pad_token_id", None)
+    has_decoder = type(config)().is_encoder_decoder
+    return config, transformers.AutoModelForTextEncoding if has_decoder else transformers.AutoModel
+
+
+def _without_pooler(model: Any) -> nn.Module:
+    """BERT's head for its next-sentence task is never read. Dropout stays off, in training too."""
+    if isinstance(getattr(model, "pooler", None), nn.Module) and _tolerates_no_pooler(model):
+        model.pooler = None
+    return model.eval()
+
+
+def _tolerates_no_pooler(model: Any) -> bool:
+    return "add_pooling_layer" in type(model).__init__.__code__.co_varnames
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()

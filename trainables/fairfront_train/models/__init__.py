@@ -1,0 +1,1 @@
+"""The network: an encoder, a head and the adversaries."""

@@ -1,0 +1,1 @@
+"""Trains one network against its adversaries and penalties."""

@@ -1,0 +1,86 @@
+"""Elazar and Goldberg's attacker: a network of their adversary's form, fitted on a frozen, raw h."""
+
+import copy
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from fairfront_train.models.adversaries import Adversaries, AdversaryConfig
+from fairfront_train.models.layers import shared_tensor
+from fairfront_train.training.batches import adversary_weights
+from fairfront_train.training.losses import weighted_cross_entropy
+from fairfront_train.training.optimizers import AdamW
+
+_DROPOUT = 0.2
+_BATCH_ROWS = 256
+_LEAST_EPOCH_STEPS = 20
+_LR = 3e-3
+_PATIENCE = 10
+_CHUNK_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class Probe:
+    network: Adversaries
+    held_accuracy: float
+    """Balanced, on the rows that chose the epoch, and so a little high."""
+
+    def predict(self, h: NDArray[np.float32]) -> NDArray[np.int64]:
+        device = self.network.weights[0].device
+        return _guess(self.network, shared_tensor(np.asarray(h, np.float32), device)).cpu().numpy()
+
+
+def fit_probe(
+    h: NDArray[np.float32],
+    groups: NDArray[np.int64],
+    held_h: NDArray[np.float32],
+    held_groups: NDArray[np.int64],
+    *,
+    group_count: int,
+    seed: int,
+    device: str,
+    hidden: int = 300,
+    epochs: int = 100,
+) -> Probe:
+    """The epoch with the best balanced accuracy on the held rows. Rows of unknown group have no weight."""
+    place = torch.device(device)
+    x, targets, weights = _on_device(h, groups, place)
+    held_x, held_targets, held_weights = _on_device(held_h, held_groups, place)
+    order, noise = torch.Generator().manual_seed(seed), torch.Generator(place).manual_seed(seed + 1)
+    shape = AdversaryConfig(
+        k=1, hidden=[hidden], activation="tanh", groups=group_count, label_inputs=0, dropout=_DROPOUT
+    )
+    network = Adversaries(x.shape[1], shape, order).to(place)
+    optimizer = AdamW(network.parameters(), weight_decay=0.0)
+    batches = math.ceil(len(x) / _BATCH_ROWS)
+
+    best, best_epoch = Probe(network, -1.0), 0
+    for epoch in range(epochs):
+        for _ in range(math.ceil(_LEAST_EPOCH_STEPS / batches)):
+            for rows in torch.randperm(len(x), generator=order).to(place).tensor_split(batches):
+                logits, _ = network(x[rows], None, noise)
+                loss = weighted_cross_entropy(logits, targets[rows], weights[rows])
+                optimizer.update(list(torch.autograd.grad(loss, optimizer.parameters)), _LR)
+        accuracy = ((_guess(network, held_x) == held_targets) * held_weights).mean().item()
+        if accuracy > best.held_accuracy:
+            best, best_epoch = Probe(copy.deepcopy(network), accuracy), epoch
+        elif epoch - best_epoch >= _PATIENCE:
+            break
+    return best
+
+
+def _on_device(
+    h: NDArray[np.float32], groups: NDArray[np.int64], device: torch.device
+) -> tuple[Tensor, Tensor, Tensor]:
+    weights = adversary_weights(groups, np.ones(len(groups))).astype(np.float32)
+    x = shared_tensor(np.asarray(h, np.float32), device)
+    return x, shared_tensor(groups.clip(0), device), shared_tensor(weights, device)
+
+
+@torch.no_grad()
+def _guess(network: Adversaries, h: Tensor) -> Tensor:
+    return torch.cat([network(chunk, None)[0][0].argmax(0) for chunk in h.split(_CHUNK_ROWS)])
