@@ -13,15 +13,18 @@ from scipy.special import softmax
 from sklearn import metrics as outside
 
 from fairfront_train.audit.bootstrap import no_resampling, resampling, strongest
-from fairfront_train.audit.metrics import Confusion, by_group, gaps, task_metrics
+from fairfront_train.audit.evidence import Predictions
 from fairfront_train.datasets.dataset import UNKNOWN
+from fairfront_train.errors import Diverged
+from fairfront_train.metrics import LOSS, RATIO, Estimate, Metric
 from tests.support.representations import schema_of
 
 
 def measure(labels, logits, groups, schema, weights=None):
     weights = no_resampling(len(labels)) if weights is None else weights
-    confusion = Confusion(labels, logits, groups, len(schema.groups), weights)
-    return task_metrics(confusion, labels, logits, weights) | gaps(confusion, schema.positive)
+    return Predictions(
+        labels, logits, groups, len(schema.groups), weights, positive=schema.positive
+    ).estimates()
 
 
 def values(*arguments):
@@ -91,8 +94,8 @@ def test_a_class_seen_in_one_group_does_not_dilute_the_gap():
 
 def test_the_table_of_groups_leaves_out_what_has_no_rows():
     labels, guesses, groups = np.array([[0, 1, 1, 0], [0, 0, 1, 0], [0, 0, 1, UNKNOWN]])
-    confusion = Confusion(labels, np.eye(2)[guesses], groups, 3, no_resampling(4))
-    assert by_group(confusion, schema_of(3)) == {
+    predictions = Predictions(labels, np.eye(2)[guesses], groups, 3, no_resampling(4))
+    assert predictions.by_group(schema_of(3)) == {
         "g0": {"rows": 2, "accuracy": 0.5, "recall:c0": 1, "recall:c1": 0, "rate:c0": 1, "rate:c1": 0},
         "g1": {"rows": 1, "accuracy": 1, "recall:c1": 1, "rate:c0": 0, "rate:c1": 1},
     }
@@ -129,3 +132,22 @@ def test_the_interval_of_the_best_of_many_allows_for_luck():
         plain_lows.append(np.quantile(draws.max(0), 0.025))
     assert np.mean(np.array(lows) > 0.5) <= 0.05
     assert np.mean(np.array(plain_lows) > 0.5) > 0.5
+
+
+def test_decisions_can_differ_from_the_likeliest_class():
+    labels, logits, groups = draw(0)
+    chances = softmax(logits, axis=1)[:, 1]
+    decisions = (chances > 0.8).astype(np.int64)
+    found = Predictions(labels, logits, groups, 2, no_resampling(400), decisions=decisions).estimates()
+    assert found["accuracy"].value == pytest.approx(outside.accuracy_score(labels, decisions))
+    parity = demographic_parity_difference(labels, decisions, sensitive_features=groups)
+    assert found["dp_gap"].value == pytest.approx(parity)
+    assert found["auc"].value == pytest.approx(outside.roc_auc_score(labels, chances))
+
+
+def test_an_undefined_metric_takes_its_worst_value_or_fails_the_trial():
+    predictions = Predictions(*draw(0), 2, no_resampling(400))
+    ratio = Metric("ratio", "ratio", "maximize", RATIO, lambda _: np.array([np.nan]))
+    assert predictions.estimate(ratio) == Estimate(0, [0, 1])
+    with pytest.raises(Diverged, match="ratio is not finite"):
+        predictions.estimate(replace(ratio, unit=LOSS))

@@ -8,7 +8,7 @@ import torch
 from fairfront_train.audit import sampling, scoring
 from fairfront_train.datasets.dataset import UNKNOWN
 from fairfront_train.errors import Diverged, InputError
-from fairfront_train.metrics import ADVERSARY_METRICS, BINARY_METRICS, METRICS
+from fairfront_train.metrics import METRICS
 from tests.support.representations import encoded, planted, schema_of, score
 
 
@@ -32,7 +32,7 @@ def full(splits):
 
 def test_every_metric_is_a_plain_fraction_inside_its_interval(full):
     for found in full.values():
-        assert tuple(found.metrics) == tuple(found.intervals) == METRICS
+        assert tuple(found.metrics) == tuple(found.intervals) == tuple(METRICS)
         for name, value in found.metrics.items():
             assert type(value) is float
             assert 0 <= found.intervals[name][0] <= value <= found.intervals[name][1] <= 1
@@ -70,7 +70,7 @@ def test_metrics_that_do_not_apply_are_absent():
     train, dev = planted(leaky, (300, 200), classes=4)
     dev = replace(dev, adversary_predictions=None, logits=dev.logits * 0)
     found = score(train, dev, schema=schema_of(classes=4))["dev"]
-    assert set(METRICS) - set(found.metrics) == {*ADVERSARY_METRICS, *BINARY_METRICS}
+    assert set(METRICS) - set(found.metrics) == {"adversary_accuracy", "leakage_hidden", "tpr_gap", "tnr_gap"}
     assert found.one_class
 
 
@@ -80,7 +80,12 @@ def test_rows_of_unknown_group_count_for_the_task_alone(splits):
     unknown = (dev.split.groups == UNKNOWN)[:, None]
     changed = replace(dev, h=np.where(unknown, 9, dev.h), logits=np.where(unknown, -dev.logits, dev.logits))
     before, after = (score(train, part)["dev"].metrics for part in (dev, changed))
-    assert {name for name in METRICS if before[name] != after[name]} == set(METRICS[:4])
+    assert {name for name in METRICS if before[name] != after[name]} == {
+        "accuracy",
+        "balanced_accuracy",
+        "macro_f1",
+        "auc",
+    }
 
 
 @pytest.mark.parametrize("persons", [None, np.arange(600) // 3])

@@ -9,6 +9,8 @@ from fairfront.reporting.page import write_report
 from tests.support.browser import chromium, new_page, plotted, point_on_screen, watching
 from tests.support.results import HOSTILE, synthetic_results
 
+pytestmark = pytest.mark.browser
+
 
 @pytest.fixture(scope="module")
 def browser():
@@ -73,21 +75,21 @@ def test_a_reader_finds_the_front_and_chooses_a_model(show):
         assert fits_the_screen(page)
 
 
-def test_limits_choose_on_dev_and_say_when_test_disagrees(show):
+def test_constraints_choose_on_dev_and_say_when_test_disagrees(show):
     results = synthetic_results(12)
     next(t for t in results.usable if t not in results.front and not t.baseline).dev["accuracy"] = 0.5
     trial = next(t for t in results.front if t.test["leakage"] > t.dev["leakage"] + 0.001)
     with show(results) as page:
         assert "beyond the axes: 1;" in page.inner_text("#outside")
         for bound in (trial.dev["leakage"] + 1e-7, trial.dev["leakage"] - 1e-7, 0.99):
-            page.fill("#limit-leakage", f"{100 * bound:.8f}")
+            page.fill("#constraint-leakage", f"{100 * bound:.8f}")
             meeting = [t for t in results.eligible if t.dev["leakage"] <= bound]
             best = max(meeting, key=lambda t: t.dev["accuracy"])
             assert heading(page).startswith(f"Trial {best.number}:")
             assert ("misses them" in page.inner_text("#best")) == (best.test["leakage"] > bound)
             assert plotted(page, "#dev-chart", "solid") == [t.number for t in meeting if t in results.front]
-        page.fill("#limit-leakage", "1")
-        assert page.inner_text("#best") == "No model meets these limits on dev rows."
+        page.fill("#constraint-leakage", "1")
+        assert page.inner_text("#best") == "No model meets these constraints on dev rows."
 
 
 def test_hostile_names_stay_text_and_a_phone_can_tap_a_point(show, browser):
@@ -149,7 +151,7 @@ def test_a_running_report_refreshes_where_the_reader_left_it(show, laptop, tmp_p
         assert page.locator("#test-chart").count() == 0
         page.uncheck("#live")
         page.click("#pairs >> text=Accuracy vs gap")
-        page.fill("#limit-gap", "50")
+        page.fill("#constraint-gap", "50")
         page.select_option("#trial-picker", "1")
         page.evaluate("Plotly.relayout('dev-chart', {'xaxis.range': [5, 15]}) && null")
         page.evaluate("scrollBy(0, document.getElementById('models').getBoundingClientRect().top + 30)")
@@ -161,7 +163,7 @@ def test_a_running_report_refreshes_where_the_reader_left_it(show, laptop, tmp_p
         page.clock.fast_forward(60_000)
         page.wait_for_selector("body[data-drawn] #test-chart")
         assert heading(page).startswith("Trial 1:")
-        assert page.input_value("#limit-gap") == "50"
+        assert page.input_value("#constraint-gap") == "50"
         assert page.locator("#dev-chart").evaluate("chart => chart.layout.xaxis.range") == [5, 15]
         assert page.text_content("#test-chart .xtitle").startswith("Gap")
         assert page.locator("#models").bounding_box()["y"] == pytest.approx(-30, abs=2)

@@ -83,7 +83,7 @@ def test_the_page_says_whether_more_trials_would_help(accuracies, words):
 
 def test_rendering_imports_nothing_heavy():
     script = (
-        "import sys; from tests.reporting.synthetic import synthetic_results;"
+        "import sys; from tests.support.results import synthetic_results;"
         "from fairfront.reporting.page import render_report; render_report(synthetic_results());"
         "print(sorted({'torch', 'matplotlib', 'pandas', 'mlflow', 'ray'} & set(sys.modules)))"
     )

@@ -52,7 +52,7 @@ def test_a_sliver_of_accuracy_does_not_outweigh_six_points_of_leakage():
     assert pareto.nearest_to_ideal(front, ["accuracy", "leakage"]) == 2
 
 
-def test_limits():
+def test_constraints():
     assert pareto.parse_constraints("leakage ≤ 55% and accuracy>.8, gap<1e-1") == [
         Constraint("leakage", "<=", 0.55),
         Constraint("accuracy", ">", 0.8),

@@ -1,25 +1,186 @@
-"""The names of the metrics. Light to import."""
+"""The table of metrics. To add a metric, add a row to `METRICS`.
 
-HIGHER_IS_BETTER = ("accuracy", "balanced_accuracy", "macro_f1", "auc", "worst_group_accuracy")
-LOWER_IS_BETTER = (
-    "gap",
-    "tpr_gap",
-    "tnr_gap",
-    "eo_gap",
-    "dp_gap",
-    "leakage",
-    "leakage_output",
-    "leakage_within_label",
-    "leakage_linear",
-    "leakage_hidden",
-    "adversary_accuracy",
-)
-METRICS = HIGHER_IS_BETTER + LOWER_IS_BETTER
-BINARY_METRICS = ("tpr_gap", "tnr_gap")
-ADVERSARY_METRICS = ("adversary_accuracy", "leakage_hidden")
-"""Absent from the scores of a model trained with no adversary."""
-REFERENCES = ("leakage_chance", "leakage_shuffled", "leakage_label", "leakage_input")
+The audit, pruning, objectives, constraints, tables, the report and the model card all read this table.
+`fairfront status` imports it, so a function that needs a heavy library should import that when it is called.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Draws = NDArray[np.floating[Any]]
+"""A figure on the rows as they are, and then under each bootstrap resample, along the last axis."""
 
 
-UNGLANCED = ("leakage_output", "leakage_within_label", "leakage_linear")
-"""The objectives that a rung cannot estimate."""
+@dataclass(frozen=True)
+class Unit:
+    """The range of a metric's values, and how they are shown to people. Programs get the plain values."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    scale: float = 1
+    """A value is multiplied by this before it is shown."""
+    symbol: str = ""
+    decimals: int = 3
+    point: float = 0.01
+    """The smallest difference that matters in practice."""
+
+    def number(self, value: float) -> str:
+        """The value as a table shows it, with no symbol."""
+        return f"{self.scale * value:z.{self.decimals}f}"
+
+    def text(self, value: float) -> str:
+        """The value as a sentence shows it."""
+        return self.number(value) + self.symbol
+
+
+FRACTION = Unit(0, 1, scale=100, symbol="%", decimals=1)
+RATIO = Unit(0, 1)
+LOSS = Unit(low=0)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    interval: list[float]
+    """The 95% interval. It has no width if there was no resampling."""
+
+
+class Attacks(Protocol):
+    """The balanced accuracy with which attackers and training adversaries recover the group."""
+
+    def on_representation(self) -> Estimate: ...
+    def on_output(self) -> Estimate: ...
+    def within_label(self) -> Estimate: ...
+    def linear(self) -> Estimate: ...
+    def by_adversaries(self) -> Estimate: ...
+    def beyond_adversaries(self) -> Estimate: ...
+
+
+class Evidence(Protocol):
+    """What a metric's function is given: one model's outputs on one split."""
+
+    labels: NDArray[np.int64]
+    decisions: NDArray[np.int64]
+    """The class predicted for each row, which need not be the most probable one."""
+    groups: NDArray[np.int64]
+    """Each row's group, or -1 where it is unknown."""
+    weights: Draws
+    """Rows × draws."""
+    right: Draws
+    """Classes × draws: the weight of each class's rows that were predicted correctly."""
+    actual: Draws
+    """Classes × draws: the weight of each class's rows."""
+    predicted: Draws
+    """Classes × draws: the weight of the rows predicted as each class."""
+    group_accuracy: Draws
+    """Groups × draws. It is NaN for a group with no rows."""
+    group_rate: Draws
+    """Groups × classes × draws: the share of a group predicted as a class. It is NaN for an empty group."""
+
+    @property
+    def probabilities(self) -> NDArray[np.float64]:
+        """Rows × classes."""
+
+    @property
+    def positive(self) -> int:
+        """The positive class. Only a metric marked `binary` may ask for it."""
+
+    @property
+    def attacks(self) -> Attacks:
+        """Only a metric that needs attackers or adversaries may ask for them."""
+
+    def mean(self, values: NDArray[Any]) -> Draws:
+        """The weighted mean of one value for each row."""
+
+    def area_under_curve(self) -> Draws:
+        """The area under the ROC curve. With more than two classes, the mean of each against the rest."""
+
+    def gap(self, table: Draws, power: float = math.inf) -> Estimate:
+        """The largest difference between groups in groups × classes × draws, as a power mean over classes."""
+
+    def recall_gap(self, power: float = math.inf, label: int | None = None) -> Estimate:
+        """The `gap` in recall, over all classes or for one."""
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    """The name in specs, JSON, CSV and MLflow."""
+    title: str
+    """The name in a sentence."""
+    direction: Literal["maximize", "minimize"]
+    unit: Unit
+    function: Callable[[Evidence], Draws | Estimate]
+    """Draws get a percentile interval. A function that knows a better one returns an `Estimate`."""
+    task: bool = False
+    """Whether it measures skill at the task. Charts put such a metric upright, and `export` ranks by it."""
+    binary: bool = False
+    """Whether it exists only for a label with two classes."""
+    needs: Literal["predictions", "attackers", "adversaries"] = "predictions"
+    approximated: bool = False
+    """Whether `training.intermediate` approximates it, although it needs attackers."""
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.direction == "maximize"
+
+    @property
+    def known_in_training(self) -> bool:
+        """Whether a trial can be pruned by it."""
+        return self.needs == "predictions" or self.approximated
+
+
+def _class_mean(part: Draws, whole: Draws) -> Draws:
+    """The mean ratio over the classes that occur."""
+    return np.nanmean(part / np.where(whole > 0, whole, np.nan), 0)
+
+
+# fmt: off
+METRICS = {metric.name: metric for metric in (
+    Metric("accuracy", "accuracy", "maximize", FRACTION,
+           lambda e: e.right.sum(0) / e.actual.sum(0), task=True),
+    Metric("balanced_accuracy", "balanced accuracy", "maximize", FRACTION,
+           lambda e: _class_mean(e.right, e.actual), task=True),
+    Metric("macro_f1", "macro F1", "maximize", FRACTION,
+           lambda e: _class_mean(2 * e.right, e.actual + e.predicted), task=True),
+    Metric("auc", "AUC", "maximize", FRACTION,
+           lambda e: e.area_under_curve(), task=True),
+    Metric("worst_group_accuracy", "worst-group accuracy", "maximize", FRACTION,
+           lambda e: np.nanmin(e.group_accuracy, 0), task=True),
+    Metric("gap", "gap", "minimize", FRACTION,
+           lambda e: e.recall_gap(power=2)),
+    Metric("tpr_gap", "TPR gap", "minimize", FRACTION,
+           lambda e: e.recall_gap(label=e.positive), binary=True),
+    Metric("tnr_gap", "TNR gap", "minimize", FRACTION,
+           lambda e: e.recall_gap(label=1 - e.positive), binary=True),
+    Metric("eo_gap", "equalised-odds gap", "minimize", FRACTION,
+           lambda e: e.recall_gap()),
+    Metric("dp_gap", "demographic-parity gap", "minimize", FRACTION,
+           lambda e: e.gap(e.group_rate)),
+    Metric("leakage", "leakage", "minimize", FRACTION,
+           lambda e: e.attacks.on_representation(), needs="attackers", approximated=True),
+    Metric("leakage_output", "output leakage", "minimize", FRACTION,
+           lambda e: e.attacks.on_output(), needs="attackers"),
+    Metric("leakage_within_label", "within-label leakage", "minimize", FRACTION,
+           lambda e: e.attacks.within_label(), needs="attackers"),
+    Metric("leakage_linear", "linear leakage", "minimize", FRACTION,
+           lambda e: e.attacks.linear(), needs="attackers"),
+    Metric("leakage_hidden", "hidden leakage", "minimize", FRACTION,
+           lambda e: e.attacks.beyond_adversaries(), needs="adversaries"),
+    Metric("adversary_accuracy", "adversary accuracy", "minimize", FRACTION,
+           lambda e: e.attacks.by_adversaries(), needs="adversaries"),
+)}
+# fmt: on
+
+REFERENCES = {
+    "leakage_chance": "chance",
+    "leakage_shuffled": "shuffled groups",
+    "leakage_label": "label alone",
+    "leakage_input": "raw input",
+}
+"""The name and title of each line that leakage is read against. They belong to the data, not to a model."""

@@ -1,4 +1,4 @@
-"""The shape of a model's scores. Light to import."""
+"""The shape of a model's scores. It imports nothing heavy, since every command reads it."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -8,7 +8,7 @@ Suite = Literal["quick", "full"]
 
 @dataclass(frozen=True)
 class Scores:
-    """One model on one split. Every field is plain JSON, and every figure a fraction between 0 and 1."""
+    """One model on one split. Every field is plain JSON, and no figure is scaled to percent."""
 
     suite: Suite
     metrics: dict[str, float]

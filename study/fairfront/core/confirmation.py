@@ -8,10 +8,8 @@ from statistics import fmean
 from fairfront.core.pareto import cost
 from fairfront.core.results import Results, Trial, near_chance
 from fairfront.core.tasks import Outcome, Task, task_key
+from fairfront_train.metrics import METRICS
 from fairfront_train.scores import Scores
-
-# A smaller difference is no reason for doubt, however narrow the interval.
-_LEAST_DIFFERENCE = 0.01
 
 
 def pending(results: Results, done: Mapping[str, Outcome]) -> list[Task]:
@@ -75,18 +73,20 @@ def doubts(trial: Trial, results: Results) -> list[str]:
         )
     for constraint in results.constraints:
         if constraint.holds(trial.dev) and not constraint.holds(trial.test):
-            found.append(
-                f"It breaks {constraint} on test, at {trial.test.get(constraint.metric, math.nan):.1%}."
-            )
+            value = trial.test.get(constraint.metric, math.nan)
+            found.append(f"It breaks {constraint} on test, at {METRICS[constraint.metric].unit.text(value)}.")
     for name in results.objectives:
-        dev, test = trial.dev[name], trial.test[name]
+        dev, test, unit = trial.dev[name], trial.test[name], METRICS[name].unit
         low, high = trial.test_scores.intervals[name]
         margin = (high - low) / 2
         # Dev is a sample too, so the difference of the two varies √2 times as much as either.
-        if cost(name, test) - cost(name, dev) > max(math.sqrt(2) * margin, _LEAST_DIFFERENCE):
-            found.append(f"Its {name} is {test:.1%} on test, against {dev:.1%} on dev.")
+        # A difference of less than one point is no reason for doubt, however narrow the interval.
+        if cost(name, test) - cost(name, dev) > max(math.sqrt(2) * margin, unit.point):
+            found.append(f"Its {name} is {unit.text(test)} on test, against {unit.text(dev)} on dev.")
         if trial.retrained:
             mean = fmean(run[name] for run in trial.retrained)
-            if cost(name, mean) - cost(name, test) > max(margin, _LEAST_DIFFERENCE):
-                found.append(f"With fresh seeds its {name} averages {mean:.1%} on test, not {test:.1%}.")
+            if cost(name, mean) - cost(name, test) > max(margin, unit.point):
+                found.append(
+                    f"With fresh seeds its {name} averages {unit.text(mean)} on test, not {unit.text(test)}."
+                )
     return found

@@ -1,5 +1,6 @@
-"""Objectives, limits, dominance, the recommended point and hypervolume."""
+"""Objectives, constraints, dominance, the recommended point and hypervolume."""
 
+import math
 import operator
 import re
 from collections.abc import Mapping, Sequence
@@ -11,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairfront_train.errors import InputError, suggest
-from fairfront_train.metrics import HIGHER_IS_BETTER, METRICS
+from fairfront_train.metrics import FRACTION, METRICS
 
 Metrics = Mapping[str, float]
 
-_LEAST_SPAN = 0.1
+_LEAST_SPAN_POINTS = 10
 _COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
-_CONSTRAINT = re.compile(r"\s*(\w+)\s*(<=|>=|<|>)\s*((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(%?)\s*")
+_CONSTRAINT = re.compile(r"\s*(\w+)\s*(<=|>=|<|>)\s*(-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(%?)\s*")
 
 
 def check_metric(name: str) -> str:
@@ -38,20 +39,29 @@ class Constraint:
     def parse(cls, text: str) -> Self:
         match = _CONSTRAINT.fullmatch(text.replace("≤", "<=").replace("≥", ">="))
         if not match:
-            raise InputError(f"Cannot read the limit {text!r}. Write it like accuracy>=0.83 or leakage<=55%.")
-        metric, comparison, number, percent = match.groups()
-        bound = float(number) / (100 if percent else 1)
-        if bound > 1:
             raise InputError(
-                f"Metrics are fractions between 0 and 1, unlike {text!r}. Did you mean {number}%?"
+                f"Cannot read the constraint {text!r}. Write it like accuracy>=0.83 or leakage<=55%."
             )
-        return cls(check_metric(metric), comparison, bound)
+        metric, comparison, number, percent = match.groups()
+        unit = METRICS[check_metric(metric)].unit
+        if percent and unit != FRACTION:
+            raise InputError(f"{metric} is not a percentage. Write {text.strip()!r} without the % sign.")
+        bound = float(number) / (100 if percent else 1)
+        if not (unit.low <= bound <= unit.high and math.isfinite(bound)):
+            kind = "a fraction" if unit == FRACTION else "a number"
+            hint = (
+                f" Did you mean {number}%?" if unit == FRACTION and not percent and 1 < bound <= 100 else ""
+            )
+            raise InputError(
+                f"{metric} is {kind} between {unit.low:g} and {unit.high:g}, unlike {text!r}.{hint}"
+            )
+        return cls(metric, comparison, bound)
 
     def holds(self, metrics: Metrics) -> bool:
         return self.metric in metrics and _COMPARISONS[self.comparison](metrics[self.metric], self.bound)
 
     def violation(self, metrics: Metrics) -> float:
-        """How far the metrics are from meeting the limit: 0 when they do, 1 when the metric is absent."""
+        """How far the metrics are from meeting the constraint: 0 if they do, 1 if the metric is absent."""
         if self.holds(metrics):
             return 0.0
         if self.metric not in metrics:
@@ -63,13 +73,20 @@ class Constraint:
 
 
 def parse_constraints(text: str) -> list[Constraint]:
-    """Limits joined by commas or `and`."""
+    """Reads constraints that are joined by commas or `and`."""
     return [Constraint.parse(part) for part in re.split(r",|&+|\band\b", text)]
 
 
 def cost(metric: str, value: float) -> float:
-    """The distance of a value from the metric's best possible one."""
-    return 1 - value if metric in HIGHER_IS_BETTER else value
+    """The distance of a value from the metric's best possible one, or from 0 if there is no best."""
+    best = _best(metric)
+    origin = best if math.isfinite(best) else 0
+    return origin - value if METRICS[metric].higher_is_better else value - origin
+
+
+def task_objective(objectives: Sequence[str]) -> str:
+    """The metric that ranks models which meet the constraints: the first objective that measures the task."""
+    return next((name for name in objectives if METRICS[name].task), "accuracy")
 
 
 def costs(points: Sequence[Metrics], objectives: Sequence[str]) -> NDArray[np.float64]:
@@ -94,7 +111,9 @@ def nearest_to_ideal(points: Sequence[Metrics], objectives: Sequence[str]) -> in
     """The index of the point nearest to the best of each objective, each scaled by its range."""
     matrix = costs(points, objectives)
     # Stretching a narrow range would give a difference within the noise the weight of a large one.
-    span = np.maximum(np.ptp(matrix, axis=0), _LEAST_SPAN)
+    span = np.maximum(
+        np.ptp(matrix, axis=0), [_LEAST_SPAN_POINTS * METRICS[name].unit.point for name in objectives]
+    )
     scaled = (matrix - matrix.min(axis=0)) / span
     return int(np.linalg.norm(scaled, axis=1).argmin())
 
@@ -103,11 +122,26 @@ def hypervolume(points: Sequence[Metrics], objectives: Sequence[str]) -> float:
     """The share of the unit cube that the points dominate. The fixed corner makes studies comparable."""
     if not points:
         return 0.0
-    matrix = costs(points, objectives)
+    columns = zip(objectives, costs(points, objectives).T, strict=True)
+    matrix = np.column_stack([_on_unit_interval(name, column) for name, column in columns])
     if len(objectives) == 1:
         return float(1 - matrix.min())
     return float(moocore.hypervolume(matrix, ref=np.ones(len(objectives))))
 
 
 def directions(objectives: list[str]) -> list[Literal["minimize", "maximize"]]:
-    return ["maximize" if name in HIGHER_IS_BETTER else "minimize" for name in objectives]
+    return [METRICS[name].direction for name in objectives]
+
+
+def _best(metric: str) -> float:
+    row = METRICS[metric]
+    return row.unit.high if row.higher_is_better else row.unit.low
+
+
+def _on_unit_interval(metric: str, distances: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Maps costs to 0..1 in the same order. An unbounded cost is squeezed, so that every value counts."""
+    unit = METRICS[metric].unit
+    if math.isfinite(unit.high - unit.low):
+        return distances / (unit.high - unit.low)
+    squeezed = distances / (1 + np.abs(distances))
+    return squeezed if math.isfinite(_best(metric)) else (1 + squeezed) / 2

@@ -19,7 +19,7 @@ _LEAST_SKILL = 0.05
 
 
 def near_chance(metrics: pareto.Metrics, classes: int) -> bool:
-    """Such a model is fair for want of any skill, and a common class hides that in its accuracy."""
+    """Whether a model has hardly learnt the task. It then looks fair, and may even look accurate."""
     return metrics["balanced_accuracy"] - 1 / classes < _LEAST_SKILL * (1 - 1 / classes)
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fairfront.core.results import Results, Trial
-from fairfront.reporting.display import percent, retrained_spread
+from fairfront.reporting.display import interval_text, number, percent, percent_exceptions, retrained_spread
 from fairfront.reporting.tables import markdown_text
 from fairfront_train.metrics import METRICS
 
@@ -67,12 +67,16 @@ def _text(text: dict[str, Any] | None) -> list[str]:
 
 def _scores(trial: Trial) -> list[str]:
     intervals = trial.test_scores.intervals if trial.test_scores else {}
-    rows = ["| Metric, % | Dev | Test | 95% interval | Test, fresh seeds |", "|---|---:|---:|---:|---:|"]
-    for name in (name for name in METRICS if name in trial.dev):
-        test = percent(trial.test[name]) if name in trial.test else ""
-        interval = " to ".join(map(percent, intervals.get(name, [])))
+    names = [name for name in METRICS if name in trial.dev]
+    rows = [
+        f"| Metric, %{percent_exceptions(names)} | Dev | Test | 95% interval | Test, fresh seeds |",
+        "|---|---:|---:|---:|---:|",
+    ]
+    for name in names:
+        test = number(name, trial.test[name]) if name in trial.test else ""
+        interval = interval_text(name, intervals.get(name, []), " to ")
         spread = retrained_spread(trial, name) or ""
-        rows.append(f"| `{name}` | {percent(trial.dev[name])} | {test} | {interval} | {spread} |")
+        rows.append(f"| `{name}` | {number(name, trial.dev[name])} | {test} | {interval} | {spread} |")
     return rows
 
 

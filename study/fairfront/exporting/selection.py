@@ -1,9 +1,8 @@
 """Picks one model of a study, on dev scores alone."""
 
-from fairfront.core.pareto import Constraint
+from fairfront.core.pareto import Constraint, cost, task_objective
 from fairfront.core.results import Results, Trial
 from fairfront_train.errors import InputError
-from fairfront_train.metrics import HIGHER_IS_BETTER
 
 
 def by_number(results: Results, number: int) -> Trial:
@@ -18,15 +17,15 @@ def by_number(results: Results, number: int) -> Trial:
 
 
 def most_accurate(results: Results, constraints: list[Constraint]) -> Trial:
-    """The most accurate model that meets the limits and the study's constraints."""
+    """The model that is best at the task among those that meet these constraints and the study's own."""
     meeting = [
         trial for trial in results.eligible if all(constraint.holds(trial.dev) for constraint in constraints)
     ]
     if not meeting:
         raise InputError(_none_meets(results, [*results.constraints, *constraints]))
-    measure = next((name for name in results.objectives if name in HIGHER_IS_BETTER), "accuracy")
+    measure = task_objective(results.objectives)
     on_front = {trial.number for trial in results.front}
-    return max(meeting, key=lambda trial: (trial.dev[measure], trial.number in on_front))
+    return max(meeting, key=lambda trial: (-cost(measure, trial.dev[measure]), trial.number in on_front))
 
 
 def recommended(results: Results) -> Trial:

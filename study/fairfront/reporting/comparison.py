@@ -8,10 +8,11 @@ from typing import Any
 
 from fairfront.core import pareto
 from fairfront.core.results import Results
-from fairfront.reporting.display import STYLES, Split, axis_pairs, headline_metrics, listed, percent
+from fairfront.reporting.display import STYLES, Split, axis_pairs, headline_metrics, listed
 from fairfront.reporting.files import render_page
 from fairfront.reporting.payload import chart_scores
 from fairfront_train.errors import InputError
+from fairfront_train.metrics import METRICS
 
 _MOST_PARTS = 5
 
@@ -119,7 +120,9 @@ class Comparison:
             choice = "–"
             if trial := study.recommended:
                 split, scores = ("test", trial.test) if trial.test else ("dev", trial.dev)
-                figures = ", ".join(f"{metric} {percent(scores[metric])}%" for metric in metrics)
+                figures = ", ".join(
+                    f"{metric} {METRICS[metric].unit.text(scores[metric])}" for metric in metrics
+                )
                 choice = f"trial {trial.number}{' (in doubt)' if trial.doubts else ''}: {split} {figures}"
             cells = ["–" if volume is None else f"{volume:.4f}" for volume in volumes]
             rows.append([label, str(len(study.trials)), str(len(study.front)), *cells, choice])

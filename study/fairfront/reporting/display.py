@@ -1,40 +1,15 @@
 """The names, colours and number formats that the report, the tables and the figures share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 from statistics import fmean, stdev
 from typing import Literal, NamedTuple
 
 from fairfront.core.results import Trial
-from fairfront_train.metrics import HIGHER_IS_BETTER
+from fairfront_train.metrics import FRACTION, METRICS, Unit
 from fairfront_train.scores import Scores
 
 Split = Literal["dev", "test"]
-
-METRIC_NAMES = {
-    "accuracy": "accuracy",
-    "balanced_accuracy": "balanced accuracy",
-    "macro_f1": "macro F1",
-    "auc": "AUC",
-    "worst_group_accuracy": "worst-group accuracy",
-    "gap": "gap",
-    "tpr_gap": "TPR gap",
-    "tnr_gap": "TNR gap",
-    "eo_gap": "equalised-odds gap",
-    "dp_gap": "demographic-parity gap",
-    "leakage": "leakage",
-    "leakage_output": "output leakage",
-    "leakage_within_label": "within-label leakage",
-    "leakage_linear": "linear leakage",
-    "leakage_hidden": "hidden leakage",
-    "adversary_accuracy": "adversary accuracy",
-}
-REFERENCE_NAMES = {
-    "leakage_chance": "chance",
-    "leakage_shuffled": "shuffled groups",
-    "leakage_label": "label alone",
-    "leakage_input": "raw input",
-}
 
 
 class Style(NamedTuple):
@@ -72,7 +47,7 @@ def method_styles(trials: Sequence[Trial]) -> dict[str, Style]:
 
 
 def title(metric: str) -> str:
-    name = METRIC_NAMES[metric]
+    name = METRICS[metric].title
     return name[0].upper() + name[1:]
 
 
@@ -84,8 +59,8 @@ def headline_metrics(objectives: Sequence[str]) -> list[str]:
 def axis_pairs(objectives: Sequence[str]) -> list[tuple[str, str]]:
     """The (x, y) metrics of each chart of a front, those with leakage first."""
     metrics = objectives if len(objectives) > 1 else headline_metrics(objectives)
-    pairs = [(y, x) if x in HIGHER_IS_BETTER else (x, y) for y, x in combinations(metrics, 2)]
-    return sorted(pairs, key=lambda pair: (pair[1] not in HIGHER_IS_BETTER, pair[0] != "leakage"))
+    pairs = [(y, x) if METRICS[x].task else (x, y) for y, x in combinations(metrics, 2)]
+    return sorted(pairs, key=lambda pair: (not METRICS[pair[1]].task, pair[0] != "leakage"))
 
 
 def scores_on(trial: Trial | None, split: Split) -> Scores | None:
@@ -96,11 +71,26 @@ def scores_on(trial: Trial | None, split: Split) -> Scores | None:
 
 def percent(fraction: float) -> str:
     """In percent, to one decimal, without the sign."""
-    return f"{100 * fraction:z.1f}"
+    return FRACTION.number(fraction)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def number(metric: str, value: float) -> str:
+    """A value in its metric's unit, without the symbol."""
+    return METRICS[metric].unit.number(value)
+
+
+def interval_text(metric: str, interval: Sequence[float], separator: str = "–") -> str:
+    return separator.join(number(metric, end) for end in interval)
+
+
+def percent_exceptions(metrics: Iterable[str]) -> str:
+    """What a caption that says "percent" must add for the metrics that have another unit."""
+    others = [METRICS[name].title for name in metrics if METRICS[name].unit != FRACTION]
+    return f" (except {listed(others)})" if others else ""
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(parts: Sequence[str]) -> str:
@@ -113,13 +103,16 @@ class Spread(NamedTuple):
     mean: float
     deviation: float | None
     """The sample standard deviation; one seed has none."""
+    unit: Unit = FRACTION
 
     def __str__(self) -> str:
-        return percent(self.mean) + ("" if self.deviation is None else f" ± {percent(self.deviation)}")
+        return self.unit.number(self.mean) + (
+            "" if self.deviation is None else f" ± {self.unit.number(self.deviation)}"
+        )
 
 
 def retrained_spread(trial: Trial, metric: str) -> Spread | None:
     values = [metrics[metric] for metrics in trial.retrained if metric in metrics]
     if not values:
         return None
-    return Spread(fmean(values), stdev(values) if len(values) > 1 else None)
+    return Spread(fmean(values), stdev(values) if len(values) > 1 else None, METRICS[metric].unit)

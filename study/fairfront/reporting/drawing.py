@@ -11,7 +11,6 @@ from matplotlib.lines import Line2D
 from fairfront.core import pareto
 from fairfront.core.results import NO_ADVERSARY, Results, Trial
 from fairfront.reporting.display import (
-    REFERENCE_NAMES,
     Split,
     Style,
     method_styles,
@@ -20,7 +19,7 @@ from fairfront.reporting.display import (
 )
 from fairfront.reporting.labels import place_labels
 from fairfront.system.terminal import printable
-from fairfront_train.metrics import HIGHER_IS_BETTER
+from fairfront_train.metrics import METRICS, REFERENCES
 
 Pair = tuple[str, str]
 
@@ -43,14 +42,16 @@ def split_panels(
 def _axis_title(metric: str) -> str:
     if metric == "leakage":
         return "Leakage, % (best attacker tried; lower is better)"
-    return f"{title(metric)}, % ({'higher' if metric in HIGHER_IS_BETTER else 'lower'} is better)"
+    row = METRICS[metric]
+    name = ", ".join(filter(None, [title(metric), row.unit.symbol]))
+    return f"{name} ({'higher' if row.higher_is_better else 'lower'} is better)"
 
 
 def reference_lines(axes: Axes, pair: Pair, references: Mapping[str, float]) -> None:
     line: dict[str, Any] = {"color": "#98a1b0", "linewidth": 0.8, "linestyle": ":", "zorder": 1}
     text: dict[str, Any] = {"textcoords": "offset points", "color": MUTED, "size": 7.5}
-    for key in (key for key in REFERENCE_NAMES if key in references):
-        name, value, before = REFERENCE_NAMES[key], 100 * references[key], key == "leakage_chance"
+    for key in (key for key in REFERENCES if key in references):
+        name, value, before = REFERENCES[key], 100 * references[key], key == "leakage_chance"
         shift = -2 if before else 2
         place: dict[str, Any]
         if pair[0] == "leakage":
@@ -73,7 +74,7 @@ def reference_lines(axes: Axes, pair: Pair, references: Mapping[str, float]) -> 
 
 def coordinates(trials: Sequence[Trial], split: Split, pair: Pair) -> np.ndarray:
     rows = [[(trial.test if split == "test" else trial.dev)[metric] for metric in pair] for trial in trials]
-    return 100 * np.array(rows).reshape(-1, 2)
+    return np.array(rows).reshape(-1, 2) * [METRICS[metric].unit.scale for metric in pair]
 
 
 def underlay(axes: Axes, trials: Sequence[Trial], split: Split, pair: Pair, colour: str) -> None:
@@ -85,7 +86,9 @@ def underlay(axes: Axes, trials: Sequence[Trial], split: Split, pair: Pair, colo
         return
     for trial, (x, y) in zip(trials, coordinates(trials, split, pair), strict=True):
         intervals = trial.test_scores.intervals if trial.test_scores else {}
-        across, up = (100 * np.array(intervals.get(metric, [np.nan, np.nan])) for metric in pair)
+        across, up = (
+            METRICS[metric].unit.scale * np.array(intervals.get(metric, [np.nan, np.nan])) for metric in pair
+        )
         axes.plot(
             [*across, np.nan, x, x], [y, y, np.nan, *up], color=colour, linewidth=0.8, alpha=0.55, zorder=2
         )

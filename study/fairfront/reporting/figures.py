@@ -33,8 +33,9 @@ from fairfront.reporting.drawing import (
     underlay,
 )
 from fairfront.system.files import write_atomically
+from fairfront_train.metrics import METRICS
 
-_LEAST_SLACK = 2.0
+_LEAST_SLACK_POINTS = 2
 # Applied over matplotlib's defaults, since a user's own settings may send text through TeX.
 STYLE: Any = [
     "default",
@@ -159,7 +160,8 @@ def _near_the_front(results: Results, pair: Pair) -> list[Trial]:
     if len(results.front) < 2:
         return results.usable
     core = coordinates([*results.front, *(t for t in results.usable if t.baseline or t.test)], "dev", pair)
-    slack = np.maximum(np.ptp(core, axis=0), _LEAST_SLACK)
+    units = [METRICS[metric].unit for metric in pair]
+    slack = np.maximum(np.ptp(core, axis=0), [_LEAST_SLACK_POINTS * u.point * u.scale for u in units])
     points = coordinates(results.usable, "dev", pair)
     near = ((points >= core.min(axis=0) - slack) & (points <= core.max(axis=0) + slack)).all(axis=1)
     return [trial for trial, kept in zip(results.usable, near, strict=True) if kept]

@@ -1,6 +1,7 @@
 """Self-contained HTML pages, and writing a file that a reader may have open."""
 
 import json
+import math
 from functools import cache
 from importlib import resources
 from pathlib import Path
@@ -12,16 +13,17 @@ from markupsafe import Markup
 from fairfront.reporting import display
 from fairfront.system.files import write_atomically
 from fairfront.system.terminal import printable
-from fairfront_train.metrics import HIGHER_IS_BETTER
+from fairfront_train.metrics import METRICS, REFERENCES, Unit
 
 
 def render_page(template: str, payload: dict[str, Any], **context: Any) -> str:
     """Fill a template of the assets folder. Its scripts find the payload in `DATA`."""
     shared = {
-        "titles": {metric: display.title(metric) for metric in display.METRIC_NAMES},
-        "names": display.METRIC_NAMES,
-        "higherIsBetter": HIGHER_IS_BETTER,
-        "referenceNames": display.REFERENCE_NAMES,
+        "titles": {name: display.title(name) for name in METRICS},
+        "names": {name: metric.title for name, metric in METRICS.items()},
+        "units": {name: _unit_json(metric.unit) for name, metric in METRICS.items()},
+        "higherIsBetter": [name for name, metric in METRICS.items() if metric.higher_is_better],
+        "referenceNames": REFERENCES,
     }
     return _environment().get_template(template).render(payload=script_json(shared | payload), **context)
 
@@ -37,6 +39,11 @@ def write_text(path: Path, text: str) -> Path:
     return path
 
 
+def _unit_json(unit: Unit) -> dict[str, Any]:
+    """JSON has no infinity, so a missing bound is null."""
+    return {key: None if value in (math.inf, -math.inf) else value for key, value in vars(unit).items()}
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -47,7 +54,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=lambda value: value if isinstance(value, Markup) else printable(value),
     )
-    environment.globals |= {"asset": _asset, "plotly": _plotly, "display": display}
+    environment.globals |= {"asset": _asset, "plotly": _plotly, "display": display, "METRICS": METRICS}
     environment.filters |= {"percent": display.percent, "thousands": "{:,}".format}
     return environment
 

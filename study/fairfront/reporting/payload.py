@@ -4,11 +4,19 @@ import math
 import shlex
 from typing import Any
 
+from fairfront.core.pareto import task_objective
 from fairfront.core.results import Results, Trial
-from fairfront.reporting.display import axis_pairs, headline_metrics, method_styles, percent, retrained_spread
+from fairfront.reporting.display import (
+    axis_pairs,
+    headline_metrics,
+    method_styles,
+    number,
+    percent,
+    retrained_spread,
+)
 from fairfront.reporting.effects import KNOBS, knob_medians, setting_of
 from fairfront.reporting.files import script_json
-from fairfront_train.metrics import HIGHER_IS_BETTER
+from fairfront_train.metrics import METRICS
 from fairfront_train.scores import Scores
 
 # plotly.js takes 4.8 MB of the report's 8.
@@ -21,7 +29,7 @@ def report_payload(results: Results) -> dict[str, Any]:
     metrics = headline_metrics(results.objectives)
     return {
         "metrics": metrics,
-        "ranking": next((name for name in results.objectives if name in HIGHER_IS_BETTER), "accuracy"),
+        "ranking": task_objective(results.objectives),
         "pairs": axis_pairs(results.objectives),
         "styles": {method: style._asdict() for method, style in method_styles(results.trials).items()},
         "references": results.references,
@@ -41,7 +49,7 @@ def command(verb: str, results: Results) -> str:
 
 
 def chart_scores(scores: Scores | None, metrics: list[str]) -> dict[str, Any] | None:
-    """Not rounded, or a limit would pass a model that misses it by a hair."""
+    """The figures are not rounded, or a constraint would pass a model that misses it by a hair."""
     if scores is None:
         return None
     return {
@@ -60,7 +68,7 @@ def _knob(results: Results, knob: str, metrics: list[str]) -> dict[str, Any]:
     values = ((trial.number, setting_of(trial, knob)) for trial in results.usable)
     return {
         "title": KNOBS[knob],
-        "values": [[number, _setting(value)] for number, value in values if value is not None],
+        "values": [[trial, _setting(value)] for trial, value in values if value is not None],
         "medians": knob_medians(results.usable, knob, metrics),
     }
 
@@ -103,7 +111,7 @@ def _details(trial: Trial) -> dict[str, Any]:
         "dev": _breakdown(trial.dev_scores),
         "test": _breakdown(trial.test_scores),
         "seeds": len(trial.retrained),
-        "retrained": {name: str(spread) for name in trial.test if (spread := retrained_spread(trial, name))},
+        "retrained": {name: str(spread) for name in METRICS if (spread := retrained_spread(trial, name))},
         "curves": {name: _thinned(values) for name, values in trial.curves.items() if values},
         "failure": short_failure(trial) if trial.state == "failed" else None,
     }
@@ -112,11 +120,16 @@ def _details(trial: Trial) -> dict[str, Any]:
 def _breakdown(scores: Scores | None) -> dict[str, Any] | None:
     if scores is None:
         return None
+    names = [name for name in METRICS if name in scores.metrics]
+    metrics = {name: float(number(name, scores.metrics[name])) for name in names}
+    intervals = {
+        name: [float(number(name, end)) for end in scores.intervals[name]]
+        for name in names
+        if name in scores.intervals
+    }
     # Pairs keep the order of names that look like numbers, which a JavaScript object would sort.
-    return _as_printed(
+    return {"metrics": metrics, "intervals": intervals} | _as_printed(
         {
-            "metrics": scores.metrics,
-            "intervals": scores.intervals,
             "attackers": scores.attackers,
             "groups": list(scores.by_group.items()),
             "attributes": list(scores.by_attribute.items()),

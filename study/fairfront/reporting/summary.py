@@ -6,7 +6,6 @@ from typing import Literal
 from fairfront.core import pareto
 from fairfront.core.results import Results, Trial
 from fairfront.reporting.display import (
-    METRIC_NAMES,
     Split,
     counted,
     headline_metrics,
@@ -15,6 +14,7 @@ from fairfront.reporting.display import (
     retrained_spread,
     scores_on,
 )
+from fairfront_train.metrics import METRICS, Unit
 from fairfront_train.scores import Scores
 
 Verdict = Literal["better", "worse", "within the intervals", "unconfirmed"]
@@ -22,13 +22,14 @@ _SLIM_LEAD = 0.03
 
 
 @dataclass(frozen=True)
-class Estimate:
+class ReportedValue:
     value: float
     interval: list[float] | None
+    unit: Unit
 
     def __str__(self) -> str:
-        bounds = f" ({' to '.join(map(percent, self.interval))})" if self.interval else ""
-        return f"{percent(self.value)}%{bounds}"
+        bounds = f" ({' to '.join(map(self.unit.number, self.interval))})" if self.interval else ""
+        return f"{self.unit.text(self.value)}{bounds}"
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,8 @@ class Contrast:
 
     metric: str
     split: Split
-    model: Estimate
-    baseline: Estimate | None
+    model: ReportedValue
+    baseline: ReportedValue | None
 
     @property
     def verdict(self) -> Verdict:
@@ -53,11 +54,13 @@ class Contrast:
 
     @property
     def difference(self) -> str:
-        """Of the figures as printed, so that a reader's own subtraction agrees."""
+        """The difference between the figures as printed, so that a reader's own subtraction agrees."""
         if not self.baseline:
             return ""
-        points = float(percent(self.model.value)) - float(percent(self.baseline.value))
-        return f"{abs(points):.1f} points {'higher' if points > 0 else 'lower'}" if points else "the same"
+        unit = self.model.unit
+        change = float(unit.number(self.model.value)) - float(unit.number(self.baseline.value))
+        size = f"{abs(change):.{unit.decimals}f}{' points' if unit.symbol == '%' else unit.symbol}"
+        return f"{size} {'higher' if change > 0 else 'lower'}" if change else "the same"
 
 
 def reported_split(results: Results) -> Split:
@@ -69,9 +72,9 @@ def contrasts(results: Results) -> list[Contrast]:
     scores = scores_on(results.recommended, split)
     baseline = None if results.baseline is results.recommended else scores_on(results.baseline, split)
     return [
-        Contrast(metric, split, estimate, _estimate(baseline, metric))
+        Contrast(metric, split, estimate, _reported(baseline, metric))
         for metric in headline_metrics(results.objectives)
-        if (estimate := _estimate(scores, metric))
+        if (estimate := _reported(scores, metric))
     ]
 
 
@@ -99,10 +102,10 @@ def summary_paragraphs(results: Results) -> list[list[str]]:
     ]
 
 
-def _estimate(scores: Scores | None, metric: str) -> Estimate | None:
+def _reported(scores: Scores | None, metric: str) -> ReportedValue | None:
     if scores is None or metric not in scores.metrics:
         return None
-    return Estimate(scores.metrics[metric], scores.intervals.get(metric))
+    return ReportedValue(scores.metrics[metric], scores.intervals.get(metric), METRICS[metric].unit)
 
 
 def _progress(results: Results) -> list[str]:
@@ -132,7 +135,7 @@ def _why_no_model(results: Results) -> str:
 
 
 def _choice(results: Results, trial: Trial) -> list[str]:
-    objectives = listed([METRIC_NAMES[metric] for metric in results.objectives])
+    objectives = listed([METRICS[metric].title for metric in results.objectives])
     if len(results.eligible) == 1:
         reason = "the only model to choose from"
     elif len(results.objectives) == 1 or len(results.front) == 1:
@@ -164,7 +167,7 @@ def _no_clear_gain(results: Results) -> list[str]:
 
 
 def _comparison(contrast: Contrast) -> str:
-    figure = f"{contrast.split.capitalize()} {METRIC_NAMES[contrast.metric]} is {contrast.model}"
+    figure = f"{contrast.split.capitalize()} {METRICS[contrast.metric].title} is {contrast.model}"
     if contrast.baseline is None:
         return f"{figure}."
     caveat = ", a difference within the intervals"
@@ -181,7 +184,13 @@ def _retraining(results: Results, trial: Trial) -> list[str]:
         spreads = {
             metric: retrained_spread(retrained, metric) for metric in headline_metrics(results.objectives)
         }
-        return listed([f"{METRIC_NAMES[metric]} {spread}%" for metric, spread in spreads.items() if spread])
+        return listed(
+            [
+                f"{METRICS[metric].title} {spread}{spread.unit.symbol}"
+                for metric, spread in spreads.items()
+                if spread
+            ]
+        )
 
     seeds = counted(len(trial.retrained), "fresh seed")
     form = " (mean ± standard deviation)" if len(trial.retrained) > 1 else ""

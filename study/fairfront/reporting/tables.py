@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from fairfront.core.results import Results, Trial
 from fairfront.reporting.display import (
-    METRIC_NAMES,
     Split,
     headline_metrics,
-    percent,
+    interval_text,
+    number,
+    percent_exceptions,
     retrained_spread,
     scores_on,
 )
@@ -46,7 +47,7 @@ def front_frame(results: Results) -> "pd.DataFrame":
             if trial.test_scores and (interval := trial.test_scores.intervals.get(metric)):
                 row[f"test_{metric}_low"], row[f"test_{metric}_high"] = interval
             if spread := retrained_spread(trial, metric):
-                row[f"retrained_{metric}_mean"], row[f"retrained_{metric}_sd"] = spread
+                row[f"retrained_{metric}_mean"], row[f"retrained_{metric}_sd"] = spread[:2]
         rows.append(row | {"retrained_seeds": len(trial.retrained)} | _settings(trial))
     first = ["number", "method", "baseline", "recommended", "doubts"]
     return _frame(rows, first + [f"{split}_{metric}" for split in ("dev", "test") for metric in metrics])
@@ -93,11 +94,11 @@ def front_markdown(results: Results, link: Callable[[Trial], str | None] | None 
     header, rows, notes = _paper_table(results)
     lines = [header, ["---:", "---", *["---:"] * (len(header) - 2)]]
     for trial, cells in rows:
-        number, *rest = map(markdown_text, cells)
+        first, *rest = map(markdown_text, cells)
         if link and (address := link(trial)):
             address = re.sub(r"[\s()<>|\\]", lambda match: f"%{ord(match.group()):02X}", address)
-            number = f"[{number}]({address})"
-        lines.append([number, *rest])
+            first = f"[{first}]({address})"
+        lines.append([first, *rest])
     table = "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
     return "\n\n".join([table, *map(markdown_text, notes)]) + "\n"
 
@@ -142,7 +143,7 @@ def _paper_table(results: Results) -> tuple[list[str], list[tuple[Trial, list[st
     """The header, each trial with its cells, and notes, of which the first says how to read the table."""
     metrics = headline_metrics(results.objectives)
     splits: list[Split] = ["dev", "test"] if _has_test(results) else ["dev"]
-    header = ["Trial", "Method", *(f"{s.capitalize()} {METRIC_NAMES[m]}" for s in splits for m in metrics)]
+    header = ["Trial", "Method", *(f"{s.capitalize()} {METRICS[m].title}" for s in splits for m in metrics)]
     rows, doubts = [], []
     for position, trial in enumerate(shown_trials(results)):
         remarks = ", recommended" * (trial is results.recommended)
@@ -151,7 +152,7 @@ def _paper_table(results: Results) -> tuple[list[str], list[tuple[Trial, list[st
         rows.append((trial, cells + [_cell(trial, split, metric) for split in splits for metric in metrics]))
         if trial.doubts:
             doubts.append(f"† Trial {trial.number}: {' '.join(trial.doubts)}")
-    reading = "Figures are percentages. The front was chosen on dev rows"
+    reading = f"Figures are percentages{percent_exceptions(metrics)}. The front was chosen on dev rows"
     reading += "; test figures have 95% intervals." if "test" in splits else "; no test figures exist yet."
     reading += " Leakage is the best attacker's balanced accuracy, a lower bound."
     reading += " A dagger (†) marks a point that does not hold up." * bool(doubts)
@@ -163,7 +164,9 @@ def _cell(trial: Trial, split: Split, metric: str) -> str:
     if scores is None or metric not in scores.metrics:
         return "–"
     interval = scores.intervals.get(metric) if split == "test" else None
-    return percent(scores.metrics[metric]) + (f" ({'–'.join(map(percent, interval))})" if interval else "")
+    return number(metric, scores.metrics[metric]) + (
+        f" ({interval_text(metric, interval)})" if interval else ""
+    )
 
 
 def _identity(trial: Trial) -> dict[str, Any]:

@@ -7,7 +7,13 @@ from rich import box
 from rich.table import Table
 
 from fairfront.core.results import Results, Trial
-from fairfront.reporting.display import counted, headline_metrics, percent, retrained_spread
+from fairfront.reporting.display import (
+    counted,
+    headline_metrics,
+    number,
+    percent_exceptions,
+    retrained_spread,
+)
 from fairfront.reporting.json_output import status_json
 from fairfront.system.terminal import printable
 
@@ -39,11 +45,15 @@ def status_text(results: Results, *, remote: bool) -> str:
 
 def trials_table(results: Results) -> Table:
     metrics = headline_metrics(results.objectives)
-    table = _table(["Trial", "State", "Method"], [*_KNOBS, *metrics], "Dev rows, in percent.")
+    table = _table(
+        ["Trial", "State", "Method"],
+        [*_KNOBS, *metrics],
+        f"Dev rows, in percent{percent_exceptions(metrics)}.",
+    )
     table.add_column("Note")
     on_front = {trial.number for trial in results.front}
     for trial in results.trials:
-        figures = [percent(trial.dev[name]) if name in trial.dev else "" for name in metrics]
+        figures = [number(name, trial.dev[name]) if name in trial.dev else "" for name in metrics]
         note = trial.failure or ("predicts one class" if trial.one_class else "")
         note = note or (pruning_note(trial) if trial.state == "pruned" else "")
         note = note or ("front" if trial.number in on_front else "")
@@ -65,13 +75,16 @@ def front_table(results: Results, most_rows: int | None = None) -> Table:
 
 def points_table(results: Results, trials: list[Trial]) -> Table:
     metrics = headline_metrics(results.objectives)
-    caption = "Percent, dev / test." if any(trial.test for trial in trials) else "Percent, on dev rows."
+    caption = f"Percent{percent_exceptions(metrics)}, "
+    caption += "dev / test." if any(trial.test for trial in trials) else "on dev rows."
     if any(trial.doubts for trial in trials):
         caption += " ! does not hold up: see the report."
     table = _table(["Trial", "Method"], metrics, caption)
     table.add_column("")
     for trial in trials:
-        figures = [" / ".join(percent(s[name]) for s in (trial.dev, trial.test) if s) for name in metrics]
+        figures = [
+            " / ".join(number(name, s[name]) for s in (trial.dev, trial.test) if s) for name in metrics
+        ]
         role = (
             "recommended" if trial is results.recommended else "baseline" if trial is results.baseline else ""
         )

@@ -140,7 +140,7 @@ def _shown(cell: Cell) -> str:
 def _csv_cells(key: str, cell: Cell) -> dict[str, Any]:
     if not isinstance(cell, Measured):
         return {key: cell}
-    mean, deviation = cell.spread or (None, None)
+    mean, deviation = cell.spread[:2] if cell.spread else (None, None)
     cells = {f"{key}_mean": mean, f"{key}_sd": deviation}
     for suffix, figure in zip(("mean", "sd"), cell.published or (), strict=False):
         if figure is not None:

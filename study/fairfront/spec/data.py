@@ -3,14 +3,14 @@
 from fairfront.spec.schema import StudySpec
 from fairfront_train.datasets.load import LoadedData, load_data
 from fairfront_train.errors import InputError
-from fairfront_train.metrics import BINARY_METRICS
+from fairfront_train.metrics import METRICS
 
 
 def load_study_data(spec: StudySpec, *, quiet: bool = False) -> LoadedData:
     loaded = load_data(spec, seed=spec.seed, quiet=quiet)
     classes = loaded.dataset.schema.classes
     for metric in [*spec.objectives, *(constraint.metric for constraint in spec.parsed_constraints)]:
-        if metric in BINARY_METRICS and len(classes) > 2:
+        if METRICS[metric].binary and len(classes) > 2:
             raise InputError(
                 f"{metric} needs two classes, and {spec.label!r} has {len(classes)}. Use eo_gap."
             )

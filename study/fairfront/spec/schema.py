@@ -21,7 +21,7 @@ from fairfront.system.credentials import without_password
 from fairfront_train.datasets.corpora.layouts import with_corpus_defaults
 from fairfront_train.datasets.spec import REMOTE_PREFIXES, DataSpec
 from fairfront_train.errors import InputError, suggest
-from fairfront_train.metrics import ADVERSARY_METRICS, UNGLANCED
+from fairfront_train.metrics import METRICS
 
 MOST_TRIALS = 100_000
 ON_CLUSTER = "cluster:"
@@ -71,7 +71,7 @@ class StudySpec(DataSpec):
     objectives: Names = field(default_factory=lambda: ["accuracy", "gap", "leakage"])
     """The metrics that span the front."""
     constraints: Names = field(default_factory=list)
-    """Limits such as `accuracy>=0.83`, which steer the search and which every front point meets on dev."""
+    """Bounds such as `accuracy>=0.83`, which steer the search and which every front point meets on dev."""
     trials: Annotated[int, Field(ge=1, le=MOST_TRIALS)] = 60
     """The number of search trials, baselines included."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
@@ -165,9 +165,9 @@ def validate(keys: Mapping[str, Any]) -> StudySpec:
     if not spec.objectives or len(set(spec.objectives)) < len(spec.objectives):
         raise InputError("`objectives` must name at least one metric, and each only once.")
     for metric in [*spec.objectives, *(constraint.metric for constraint in spec.parsed_constraints)]:
-        if check_metric(metric) in ADVERSARY_METRICS and metric in spec.objectives:
+        if METRICS[check_metric(metric)].needs == "adversaries" and metric in spec.objectives:
             raise InputError(f"{metric} cannot be an objective: a model with no adversary has none.")
-    if spec.prune and (unseen := [name for name in spec.objectives if name in UNGLANCED]):
+    if spec.prune and (unseen := [name for name in spec.objectives if not METRICS[name].known_in_training]):
         raise InputError(
             f"{unseen[0]} is not known until a trial's audit, so no trial could be pruned by it. "
             "Set `prune: false`, or make it a constraint."

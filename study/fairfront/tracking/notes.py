@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from textwrap import shorten
 
 from fairfront.core.results import Results, Trial
-from fairfront.reporting.display import percent
+from fairfront.reporting.display import headline_metrics, interval_text
 from fairfront.reporting.summary import summary_sentences
 from fairfront.reporting.tables import front_markdown, markdown_text, shown_trials
 from fairfront.system.credentials import redact
+from fairfront_train.metrics import METRICS
 from fairfront_train.scores import Scores
 
 # MLflow allows a tag 8,000 characters.
@@ -15,7 +16,6 @@ _LONGEST_NOTE = 7800
 _LONGEST_TEXT = 600
 _RUNS_PLOTTED = 100
 _PAD = "\u2003\u200b|"
-_HEADLINE = ("accuracy", "gap", "leakage")
 
 
 def experiment_note(results: Results, summary_path: str, report_path: str) -> str:
@@ -79,7 +79,8 @@ def _scores(split: str, scores: Scores | None) -> str:
     if scores is None:
         return ""
     figures = []
-    for name in filter(scores.metrics.__contains__, _HEADLINE):
-        interval = "–".join(map(percent, scores.intervals.get(name, [])))
-        figures.append(f"{name} {percent(scores.metrics[name])}%" + (f" ({interval})" if interval else ""))
+    for name in filter(scores.metrics.__contains__, headline_metrics([])):
+        interval = interval_text(name, scores.intervals.get(name, []))
+        value = METRICS[name].unit.text(scores.metrics[name])
+        figures.append(f"{name} {value}" + (f" ({interval})" if interval else ""))
     return f"{split}: {', '.join(figures)}."

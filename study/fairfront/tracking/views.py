@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from fairfront.reporting.display import headline_metrics
 from fairfront.tracking.plans import CHART_TAG, RunPlan
 
 _FRONT = "pareto"
@@ -38,8 +39,7 @@ def view_tags(objectives: Sequence[str], plans: Iterable[RunPlan]) -> dict[str, 
 
 def axes(objectives: Sequence[str]) -> list[tuple[str, str]]:
     """The y and x of each chart: the first objective against each other, or against the usual ones."""
-    names = list(objectives) if len(objectives) > 1 else [*objectives, "accuracy", "gap", "leakage"]
-    first, *others = dict.fromkeys(names)
+    first, *others = objectives if len(objectives) > 1 else headline_metrics(objectives)
     return [(first, name) for name in sorted(others, key=lambda name: name != "leakage")]
 
 

@@ -3,24 +3,16 @@
 A figure is computed as a vector of draws: first on the rows as they are, then under each resampling.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.sparse import csc_array
 
 from fairfront_train.audit.problem import Codes, Floats
+from fairfront_train.metrics import FRACTION, Estimate, Unit
 
 _MOST_DRAWS = 500
 _LEAST_DRAWS = 200
 _MOST_WEIGHTS = 30_000_000
 _NORMAL_QUANTILE = 1.96
-
-
-@dataclass(frozen=True)
-class Estimate:
-    value: float
-    interval: list[float]
-    """At 95%. Of no width when there was no resampling."""
 
 
 UNMEASURED = Estimate(1.0, [0.0, 1.0])
@@ -56,13 +48,15 @@ def ratio(part: Floats, whole: Floats) -> Floats:
 
 
 def percentile(draws: Floats) -> Estimate:
-    return _estimate(draws[0], *np.quantile(draws, [0.025, 0.975]))
+    """The percentile interval, from the draws in which the figure is defined."""
+    defined = draws[np.isfinite(draws)] if np.isfinite(draws[0]) else np.array([np.nan])
+    return Estimate(float(draws[0]), np.quantile(defined, [0.025, 0.975]).tolist())
 
 
 def within(value: float, errors: Floats) -> Estimate:
-    """From draws of a bound on the error. Unlike the percentiles of a gap's draws, this can reach 0."""
+    """An interval from draws of a bound on the error. Unlike a gap's percentiles, it can reach 0."""
     reach = float(np.quantile(errors, 0.95))
-    return _estimate(value, value - reach, value + reach)
+    return Estimate(float(value), [value - reach, value + reach])
 
 
 def strongest(candidates: Floats, floor: float = 0.0) -> Estimate:
@@ -75,9 +69,10 @@ def strongest(candidates: Floats, floor: float = 0.0) -> Estimate:
     spreads = np.sqrt((errors**2).mean(1))
     critical = np.quantile(np.abs(errors / spreads.clip(1e-9)[:, None]).max(0), 0.975)
     low, high = (values - critical * spreads).max(), (values + _NORMAL_QUANTILE * spreads).max()
-    return _estimate(max(values.max(), floor), low, high)
+    return bounded(max(values.max(), floor), low, high, FRACTION)
 
 
-def _estimate(value: float, low: float, high: float) -> Estimate:
-    value, low, high = np.clip([value, min(low, value), max(high, value)], 0, 1).tolist()
+def bounded(value: float, low: float, high: float, unit: Unit) -> Estimate:
+    """An estimate that lies inside its own interval and inside the unit's range."""
+    value, low, high = np.clip([value, min(low, value), max(high, value)], unit.low, unit.high).tolist()
     return Estimate(value, [low, high])

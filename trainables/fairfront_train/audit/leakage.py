@@ -1,4 +1,4 @@
-"""From attackers' guesses to leakage figures."""
+"""Turns attackers' guesses into leakage figures."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fairfront_train.audit.attack import Attack, Guesses
-from fairfront_train.audit.bootstrap import UNMEASURED, Estimate, no_resampling, strongest
+from fairfront_train.audit.bootstrap import UNMEASURED, no_resampling, strongest
 from fairfront_train.audit.problem import Codes, Floats
 from fairfront_train.audit.suites import LINEAR_SVC, Attacker
+from fairfront_train.metrics import Estimate
 from fairfront_train.scores import Suite
 
 LEAST_CELL = 30
@@ -39,8 +40,42 @@ class Leakage:
         return strongest(self.draws[np.char.startswith(self.names, f"{LINEAR_SVC.kind}/")], self.chance)
 
 
+@dataclass(frozen=True)
+class AttackResults:
+    """The `metrics.Attacks` of one model on one split."""
+
+    representation: Leakage
+    output: Leakage
+    label_known: Estimate
+    adversaries: Floats
+    """Adversaries × draws of balanced accuracy. It is empty for a model trained with none."""
+
+    @property
+    def has_adversaries(self) -> bool:
+        return len(self.adversaries) > 0
+
+    def on_representation(self) -> Estimate:
+        return self.representation.estimate()
+
+    def on_output(self) -> Estimate:
+        return self.output.estimate()
+
+    def within_label(self) -> Estimate:
+        return self.label_known
+
+    def linear(self) -> Estimate:
+        return self.representation.linear()
+
+    def by_adversaries(self) -> Estimate:
+        return strongest(self.adversaries)
+
+    def beyond_adversaries(self) -> Estimate:
+        best = self.adversaries[self.adversaries[:, 0].argmax()]
+        return strongest(self.representation.draws - best, self.representation.chance - best[0])
+
+
 def balanced_accuracy(guessed: Codes, groups: Codes, weights: Floats) -> Floats:
-    """From candidates × rows of guesses to candidates × draws, over the groups present."""
+    """Turns candidates × rows of guesses into candidates × draws, over the groups present."""
     recalls = []
     for group in np.unique(groups):
         own = weights[groups == group]
@@ -73,7 +108,7 @@ def leakage_alone(attack: Attack, attackers: Sequence[Attacker], suite: Suite) -
 def leakage_within_label(
     guesses: Sequence[Guesses], groups: Codes, labels: Codes, weights: Floats
 ) -> Estimate:
-    """That of the worst label. A label with a small cell counts only in the mean over labels, by rows."""
+    """The leakage of the worst label. A label with a small cell counts only in the mean over labels."""
     parts, sizes, candidates = [], [], []
     for label in np.unique(labels):
         members = labels == label

@@ -16,7 +16,7 @@ _TOKEN_FOLDS = 10
 
 
 def reference_lines(dataset: Dataset, *, seed: int, device: str) -> dict[str, dict[str, float]]:
-    """`scores.REFERENCES` for `dev` and, if the dataset has it, `test`."""
+    """The value of each of `metrics.REFERENCES` on `dev` and, if the dataset has it, `test`."""
     splits = {"train": dataset.attack or dataset.train, "dev": dataset.dev, "test": dataset.test}
     rows = {
         name: AttackRows.known(split.features, split.groups, split.labels, split.persons, seed)

@@ -7,15 +7,15 @@ import numpy as np
 
 from fairfront_train.audit import suites
 from fairfront_train.audit.attack import Attack
-from fairfront_train.audit.bootstrap import Estimate, no_resampling, resampling, strongest
+from fairfront_train.audit.bootstrap import no_resampling, resampling
+from fairfront_train.audit.evidence import Predictions
 from fairfront_train.audit.leakage import (
-    Leakage,
+    AttackResults,
     balanced_accuracy,
     leakage,
     leakage_alone,
     leakage_within_label,
 )
-from fairfront_train.audit.metrics import Confusion, by_group, gaps, task_metrics
 from fairfront_train.audit.problem import Codes, Floats
 from fairfront_train.audit.sampling import AttackRows, attacked_rows, stream
 from fairfront_train.datasets.dataset import UNKNOWN, Schema, Split
@@ -36,6 +36,8 @@ class Encoded:
     """Rows × classes."""
     adversary_predictions: Codes | None = None
     """Adversaries × rows of guessed groups."""
+    decisions: Codes | None = None
+    """The class predicted for each row. By default it is the one with the highest logit."""
 
 
 def encode_for_fitting(split: Split, infer: Callable[[Floats], tuple[Floats, Floats]], seed: int) -> Encoded:
@@ -94,22 +96,22 @@ def score_model(
         if suite == "full":
             persons = np.arange(len(split)) if split.persons is None else split.persons
             weights = resampling(persons, stream(seed, "bootstrap", name))
-        confusion = Confusion(split.labels, encoded.logits, split.groups, len(schema.groups), weights)
         attacked = weights[rows.positions]
         at_output = leakage(from_output[name], outputs.groups, weights[outputs.positions])
         found = leakage(from_h[name], rows.groups, attacked).with_output(at_output)
-        estimates = {
-            **task_metrics(confusion, split.labels, encoded.logits, weights),
-            **gaps(confusion, schema.positive),
-            **_against_adversaries(encoded, found, weights),
-            "leakage": found.estimate(),
-            "leakage_linear": found.linear(),
-            "leakage_output": at_output.estimate(),
-            "leakage_within_label": leakage_within_label(
-                from_label[name], rows.groups, rows.labels, attacked
-            ),
-        }
-        estimates = {metric: estimates[metric] for metric in METRICS if metric in estimates}
+        in_label = leakage_within_label(from_label[name], rows.groups, rows.labels, attacked)
+        attacks = AttackResults(found, at_output, in_label, _adversary_draws(encoded, weights))
+        predictions = Predictions(
+            split.labels,
+            encoded.logits,
+            split.groups,
+            len(schema.groups),
+            weights,
+            positive=schema.positive,
+            decisions=encoded.decisions,
+            attacks=attacks,
+        )
+        estimates = predictions.estimates()
         scores[name] = Scores(
             suite=suite,
             metrics={metric: estimate.value for metric, estimate in estimates.items()},
@@ -117,18 +119,25 @@ def score_model(
                 metric: estimate.interval for metric, estimate in estimates.items() if suite == "full"
             },
             attackers=found.by_attacker(),
-            by_group=by_group(confusion, schema),
-            one_class=len(np.unique(encoded.logits.argmax(1))) == 1,
+            by_group=predictions.by_group(schema),
+            one_class=len(np.unique(predictions.decisions)) == 1,
         )
 
     for column, attribute in enumerate(schema.attributes if len(schema.attributes) > 1 else ()):
         on_column = attack(lambda e: e.h, column)
         for name, found in leakage_alone(on_column, suites.REPRESENTATION, suite).items():
-            split, logits = models[name].split, models[name].logits
-            groups, weights = split.attributes[:, column], no_resampling(len(split))
-            confusion = Confusion(split.labels, logits, groups, on_column.group_count, weights)
+            encoded = models[name]
+            labels, groups = encoded.split.labels, encoded.split.attributes[:, column]
+            predictions = Predictions(
+                labels,
+                encoded.logits,
+                groups,
+                on_column.group_count,
+                no_resampling(len(labels)),
+                decisions=encoded.decisions,
+            )
             scores[name].by_attribute[attribute] = {
-                "gap": gaps(confusion, schema.positive)["gap"].value,
+                "gap": predictions.estimate(METRICS["gap"]).value,
                 "leakage": found.estimate().value,
                 "leakage_chance": found.chance,
             }
@@ -136,19 +145,14 @@ def score_model(
 
 
 def _is_finite(values: Floats) -> bool:
-    """With no mask of the matrix's size. A NaN carries through both extremes."""
+    """Checks the extremes, which any NaN reaches, so that no mask of the matrix's size is made."""
     return bool(np.isfinite([values.min(initial=0), values.max(initial=0)]).all())
 
 
-def _against_adversaries(encoded: Encoded, found: Leakage, weights: Floats) -> dict[str, Estimate]:
+def _adversary_draws(encoded: Encoded, weights: Floats) -> Floats:
     if encoded.adversary_predictions is None or not len(encoded.adversary_predictions):
-        return {}
+        return np.empty((0, weights.shape[1]))
     known = encoded.split.groups != UNKNOWN
-    draws = balanced_accuracy(
+    return balanced_accuracy(
         encoded.adversary_predictions[:, known], encoded.split.groups[known], weights[known]
     )
-    best = draws[draws[:, 0].argmax()]
-    return {
-        "adversary_accuracy": strongest(draws),
-        "leakage_hidden": strongest(found.draws - best, found.chance - best[0]),
-    }

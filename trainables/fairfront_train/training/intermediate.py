@@ -1,4 +1,4 @@
-"""Rough dev scores of a model still in training. They rank it among its rivals and are never reported."""
+"""Rough dev scores of a model still in training. They decide on pruning and are never reported."""
 
 import math
 
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch.nn import functional
 
 from fairfront_train.audit.bootstrap import no_resampling
-from fairfront_train.audit.metrics import Confusion, gaps, task_metrics
+from fairfront_train.audit.evidence import Predictions
 from fairfront_train.datasets.dataset import UNKNOWN, Dataset
 from fairfront_train.models.network import Network
 
@@ -19,12 +19,13 @@ _RIDGE = 1e-2
 
 
 def intermediate_metrics(network: Network, dataset: Dataset) -> dict[str, float]:
-    """The task's metrics and the gaps, exactly, and `leakage` as one closed-form attacker finds it."""
+    """Every metric that needs only predictions, and `leakage` as one closed-form attacker finds it."""
     dev, schema = dataset.dev, dataset.schema
     h, logits = network.infer(dev.features)
     weights = no_resampling(len(dev))
-    confusion = Confusion(dev.labels, logits, dev.groups, len(schema.groups), weights)
-    estimates = task_metrics(confusion, dev.labels, logits, weights) | gaps(confusion, schema.positive)
+    estimates = Predictions(
+        dev.labels, logits, dev.groups, len(schema.groups), weights, positive=schema.positive
+    ).estimates()
     known = np.flatnonzero(dev.groups != UNKNOWN)
     rows = known[:: math.ceil(len(known) / _MOST_ATTACKED_ROWS)]
     metrics = {name: estimate.value for name, estimate in estimates.items()}

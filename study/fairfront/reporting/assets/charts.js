@@ -8,15 +8,19 @@ const GLYPHS = {
 };
 
 // What the reader has chosen, which outlives a reload.
-const view = { pair: 0, limits: {}, zooms: {}, ...history.state };
+const view = { pair: 0, constraints: {}, zooms: {}, ...history.state };
 
 const byId = (id) => document.getElementById(id);
 // An exact tie goes to the even digit, as in the figures that Python wrote into the page.
-const ONE_DECIMAL = { minimumFractionDigits: 1, maximumFractionDigits: 1, roundingMode: "halfEven", signDisplay: "negative" };
-const tenths = new Intl.NumberFormat("en", ONE_DECIMAL);
-const percent = (fraction) => tenths.format((100 * fraction).toFixed(20));
+const FORMATS = Object.fromEntries(Object.entries(DATA.units).map(([metric, { decimals }]) => [metric, new Intl.NumberFormat("en", {
+  minimumFractionDigits: decimals, maximumFractionDigits: decimals, roundingMode: "halfEven", signDisplay: "negative", useGrouping: false,
+})]));
+// Charts and inputs work in the unit that the reader sees, such as percent.
+const scaled = (metric, value) => DATA.units[metric].scale * value;
+const withUnit = (metric, value) => FORMATS[metric].format(scaled(metric, value).toFixed(20)) + DATA.units[metric].symbol;
+const titleWithUnit = (metric) => [DATA.titles[metric], DATA.units[metric].symbol].filter(Boolean).join(", ");
 const higherIsBetter = (metric) => DATA.higherIsBetter.includes(metric);
-const cost = (metric, value) => (higherIsBetter(metric) ? 1 - value : value);
+const cost = (metric, value) => (higherIsBetter(metric) ? -value : value);
 // plotly reads tags in its text, and %{...} in hover text.
 const literal = (text) => String(text).replace(/[&<>%$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 
@@ -54,13 +58,13 @@ function axis(title, more) {
 }
 
 function metricAxis(metric, range) {
-  return axis(`${DATA.titles[metric]}, % (${higherIsBetter(metric) ? "higher" : "lower"} is better)`, { range });
+  return axis(`${titleWithUnit(metric)} (${higherIsBetter(metric) ? "higher" : "lower"} is better)`, { range });
 }
 
-// Two points wide at least, so that noise does not fill a chart.
-function paddedRange(values) {
+// The range is at least two points wide, so that noise does not fill a chart.
+function paddedRange(metric, values) {
   const low = Math.min(...values), high = Math.max(...values);
-  const pad = Math.max(0.07 * (high - low), (2 - (high - low)) / 2);
+  const pad = Math.max(0.07 * (high - low), (scaled(metric, 2 * DATA.units[metric].point) - (high - low)) / 2);
   return [low - pad, high + pad];
 }
 
@@ -106,12 +110,12 @@ function onWidthChange(redraw) {
 }
 
 function positions(trials, split, [x, y]) {
-  const along = (metric) => trials.map((trial) => 100 * trial[split].metrics[metric]);
+  const along = (metric) => trials.map((trial) => scaled(metric, trial[split].metrics[metric]));
   return { type: "scatter", mode: "markers", x: along(x), y: along(y), hoverinfo: "skip" };
 }
 
 function hoverable(trials, split, heading, metrics) {
-  const lines = (trial) => metrics.map((metric) => `${DATA.titles[metric]} ${percent(trial[split].metrics[metric])}%`);
+  const lines = (trial) => metrics.map((metric) => `${DATA.titles[metric]} ${withUnit(metric, trial[split].metrics[metric])}`);
   return {
     customdata: trials.map((trial) => trial.number),
     hoverinfo: "text",
@@ -123,7 +127,7 @@ function hoverable(trials, split, heading, metrics) {
 function intervalBars(trials, split, pair, colour) {
   const bars = (metric) => {
     const reach = (end) => trials.map(({ [split]: scores }) =>
-      100 * Math.abs((scores.intervals[metric]?.[end] ?? scores.metrics[metric]) - scores.metrics[metric]));
+      scaled(metric, Math.abs((scores.intervals[metric]?.[end] ?? scores.metrics[metric]) - scores.metrics[metric])));
     return { type: "data", array: reach(1), arrayminus: reach(0), color: colour, thickness: 1.2, width: 0 };
   };
   return { ...positions(trials, split, pair), marker: { opacity: 0 }, error_x: bars(pair[0]), error_y: bars(pair[1]) };
@@ -135,7 +139,7 @@ function doubtMarks(trials, split, pair) {
   return { ...positions(doubted, split, pair), name: "doubts", mode: "markers+text", marker: { size: 7, opacity: 0 }, text: "†", textposition: "top right", textfont };
 }
 
-// Steps, since nothing was measured between two models.
+// The line is drawn as steps, since nothing was measured between two models.
 function staircase(trials, split, pair, colour) {
   const along = (trial, i) => cost(pair[i], trial[split].metrics[pair[i]]);
   const steps = [];
@@ -147,7 +151,7 @@ function staircase(trials, split, pair, colour) {
 
 function extent(trials, split, metric) {
   return trials.flatMap(({ [split]: scores }) =>
-    scores ? [scores.metrics[metric], ...(split === "test" ? scores.intervals[metric] ?? [] : [])] : []).map((value) => 100 * value);
+    scores ? [scores.metrics[metric], ...(split === "test" ? scores.intervals[metric] ?? [] : [])] : []).map((value) => scaled(metric, value));
 }
 
 // The reference lines of leakage. The other leakage metrics share only its chance level.
@@ -160,7 +164,7 @@ function referencesOf(metric, split) {
 // Every value that an axis shared by dev and test must reach.
 function span(trials, metric) {
   return ["dev", "test"].flatMap((split) =>
-    [...extent(trials, split, metric), ...referencesOf(metric, split).map(([, value]) => 100 * value)]);
+    [...extent(trials, split, metric), ...referencesOf(metric, split).map(([, value]) => scaled(metric, value))]);
 }
 
 function rule(side, value, line) {
@@ -172,7 +176,7 @@ function referenceLines(pair, split) {
   const shapes = [], annotations = [];
   ["x", "y"].forEach((side, i) => {
     for (const [name, fraction] of referencesOf(pair[i], split)) {
-      const value = 100 * fraction, before = name === "leakage_chance";
+      const value = scaled(pair[i], fraction), before = name === "leakage_chance";
       shapes.push(rule(side, value, { color: "#98a1b0", width: 1, dash: "dot" }));
       const place = side === "x"
         ? { x: value, yref: "paper", y: 0, yanchor: "bottom", textangle: -90, xanchor: before ? "right" : "left" }

@@ -15,7 +15,7 @@ function studyTraces({ label, style, front }, split, pair) {
 function drawComparison() {
   const pair = DATA.pairs[view.pair];
   for (const split of ["dev", "test"].filter((name) => byId(`${name}-chart`))) {
-    const [xaxis, yaxis] = pair.map((metric) => metricAxis(metric, POINTS.length ? paddedRange(span(POINTS, metric)) : [0, 100]));
+    const [xaxis, yaxis] = pair.map((metric) => metricAxis(metric, POINTS.length ? paddedRange(metric, span(POINTS, metric)) : [0, 100]));
     const traces = DATA.studies.flatMap((study) => studyTraces(study, split, pair));
     draw(byId(`${split}-chart`), traces, { xaxis, yaxis, ...referenceLines(pair, split) });
   }

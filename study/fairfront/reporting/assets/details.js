@@ -16,13 +16,16 @@ function metricsTable(details, splits) {
   const metrics = [...new Set([...DATA.metrics, ...Object.keys(DATA.titles)])].filter((metric) => metric in details.dev.metrics);
   const cell = (metric, split) => {
     const interval = split === splits.at(-1) && details[split].intervals[metric];
-    return [shown(details[split].metrics[metric]), interval && [" ", element("small", { className: "interval" }, interval.map(shown).join("–"))]];
+    const inUnit = (value) => value?.toFixed(DATA.units[metric].decimals) ?? "–";
+    return [inUnit(details[split].metrics[metric]), interval && [" ", element("small", { className: "interval" }, interval.map(inUnit).join("–"))]];
   };
   const seeds = details.seeds ? [`Test, ${details.seeds} fresh seed${details.seeds > 1 ? "s" : ""}`] : [];
   const rows = metrics.map((metric) =>
     [DATA.titles[metric], ...splits.map((split) => cell(metric, split)), ...seeds.map(() => details.retrained[metric] ?? "–")]);
   const header = ["", ...splits.map((split) => SPLIT_TITLES[split]), ...seeds];
-  return [element("h4", {}, "Scores, %"), table(header, rows, (i) => (i < DATA.metrics.length ? "headline" : ""))];
+  const others = metrics.filter((metric) => DATA.units[metric].symbol !== "%").map((metric) => DATA.names[metric]);
+  const heading = `Scores, %${others.length ? ` (except ${others.join(", ")})` : ""}`;
+  return [element("h4", {}, heading), table(header, rows, (i) => (i < DATA.metrics.length ? "headline" : ""))];
 }
 
 function attackersTable(details, splits) {

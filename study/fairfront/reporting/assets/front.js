@@ -1,20 +1,20 @@
-// The charts of the front, and the limits that pick a model from it.
+// The charts of the front, and the constraints that pick a model from it.
 const TRIALS = new Map(DATA.trials.map((trial) => [trial.number, trial]));
 const USABLE = DATA.trials.filter((trial) => trial.state === "complete" && !trial.oneClass);
 const FRONT = USABLE.filter((trial) => trial.front);
 
 const trialHeading = (trial) => `Trial ${trial.number}: ${trial.method}`;
-const limits = () => Object.entries(view.limits).filter(([, text]) => text !== "").map(([metric, text]) => [metric, Number(text) / 100]);
+const constraints = () => Object.entries(view.constraints).filter(([, text]) => text !== "").map(([metric, text]) => [metric, Number(text) / DATA.units[metric].scale]);
 
-function meetsLimits(scores) {
-  return limits().every(([metric, bound]) =>
+function meetsConstraints(scores) {
+  return constraints().every(([metric, bound]) =>
     higherIsBetter(metric) ? scores.metrics[metric] >= bound : scores.metrics[metric] <= bound);
 }
 
-function bestWithinLimits() {
-  if (!limits().length) return undefined;
+function bestWithinConstraints() {
+  if (!constraints().length) return undefined;
   const costOf = (trial) => cost(DATA.ranking, trial.dev.metrics[DATA.ranking]);
-  const meeting = USABLE.filter((trial) => trial.eligible && meetsLimits(trial.dev));
+  const meeting = USABLE.filter((trial) => trial.eligible && meetsConstraints(trial.dev));
   return meeting.sort((a, b) => costOf(a) - costOf(b) || b.front - a.front)[0];
 }
 
@@ -51,20 +51,20 @@ function frontRange(metric) {
   const chosen = USABLE.filter((trial) => trial.front || trial.baseline || trial.number === view.selected);
   const core = span(chosen, metric);
   const all = extent(USABLE, "dev", metric);
-  if (FRONT.length < 2) return paddedRange([...core, ...all]);
-  const [low, high] = paddedRange(core), slack = (high - low) / 2;
-  return paddedRange([...core, ...all.filter((value) => value > low - slack && value < high + slack)]);
+  if (FRONT.length < 2) return paddedRange(metric, [...core, ...all]);
+  const [low, high] = paddedRange(metric, core), slack = (high - low) / 2;
+  return paddedRange(metric, [...core, ...all.filter((value) => value > low - slack && value < high + slack)]);
 }
 
 function frontLabels(trials, split, [x, y], best) {
   const name = (trial) => [
-    trial.number === DATA.recommended && "recommended", trial === best && "best within limits",
+    trial.number === DATA.recommended && "recommended", trial === best && "best within constraints",
     trial.number === DATA.baseline ? trial.baseline : trial.baseline && `baseline: ${trial.baseline}`,
   ].filter(Boolean).join(", ");
   return trials.filter(name).map((trial) => ({
     text: name(trial) + (trial.doubts.length ? " †" : ""),
-    x: 100 * trial[split].metrics[x],
-    y: 100 * trial[split].metrics[y],
+    x: scaled(x, trial[split].metrics[x]),
+    y: scaled(y, trial[split].metrics[y]),
     strong: trial === best || trial.number === DATA.recommended,
   })).sort((a, b) => b.strong - a.strong);
 }
@@ -73,15 +73,15 @@ function drawFrontPanel(split, pair, ranges, best) {
   const chart = byId(`${split}-chart`);
   if (!chart) return;
   const trials = USABLE.filter((trial) => trial[split]), selected = TRIALS.get(view.selected);
-  const solid = (trial) => (trial.front || trial === best) && meetsLimits(trial.dev);
+  const solid = (trial) => (trial.front || trial === best) && meetsConstraints(trial.dev);
   const place = (members) => ({ ...positions(members, split, pair), ...hoverable(members, split, trialHeading, DATA.metrics) });
   const stressed = trials.filter((trial) => trial === selected || trial.number === DATA.baseline);
   const beneath = split === "dev"
     ? [staircase(FRONT, split, pair, "#8791a1")]
     : [intervalBars(trials, split, pair, trials.length > 40 ? GRID : "#cdd3dc"), intervalBars(stressed, split, pair, MUTED)];
   const { shapes, annotations } = referenceLines(pair, split);
-  for (const [metric, bound] of limits().filter(([metric]) => pair.includes(metric))) {
-    shapes.push(rule(metric === pair[0] ? "x" : "y", 100 * bound, { color: CAUTION, width: 1.5, dash: "dash" }));
+  for (const [metric, bound] of constraints().filter(([metric]) => pair.includes(metric))) {
+    shapes.push(rule(metric === pair[0] ? "x" : "y", scaled(metric, bound), { color: CAUTION, width: 1.5, dash: "dash" }));
   }
   const points = { ...positions(trials, split, pair), weights: trials.map((trial) => (trial.front ? 3 : Math.min(1, 30 / trials.length))) };
   annotations.push(...placeLabels(chart, ranges, frontLabels(trials, split, pair, best), points));
@@ -97,26 +97,26 @@ function drawFrontPanel(split, pair, ranges, best) {
 }
 
 function describeBest(best) {
-  if (!best) return "No model meets these limits on dev rows.";
-  const figures = (split) => DATA.metrics.map((metric) => `${DATA.names[metric]} ${percent(best[split].metrics[metric])}%`).join(", ");
-  const choice = `Trial ${best.number} has the best ${DATA.names[DATA.ranking]} within these limits on dev rows: ${figures("dev")}.`;
+  if (!best) return "No model meets these constraints on dev rows.";
+  const figures = (split) => DATA.metrics.map((metric) => `${DATA.names[metric]} ${withUnit(metric, best[split].metrics[metric])}`).join(", ");
+  const choice = `Trial ${best.number} has the best ${DATA.names[DATA.ranking]} within these constraints on dev rows: ${figures("dev")}.`;
   if (!best.test) return `${choice} It has no test figures to confirm that.`;
-  const verdict = meetsLimits(best.test) ? "meets them too" : "misses them";
+  const verdict = meetsConstraints(best.test) ? "meets them too" : "misses them";
   return `${choice} On test rows it ${verdict}: ${figures("test")}.${best.doubts.length ? " It is in doubt." : ""}`;
 }
 
 function drawFront() {
-  const pair = DATA.pairs[view.pair], ranges = pair.map(frontRange), best = bestWithinLimits();
+  const pair = DATA.pairs[view.pair], ranges = pair.map(frontRange), best = bestWithinConstraints();
   for (const split of ["dev", "test"]) drawFrontPanel(split, pair, ranges, best);
   const outside = USABLE.filter((trial) =>
     pair.some((metric, i) => extent([trial], "dev", metric).some((value) => value < ranges[i][0] || value > ranges[i][1]))).length;
   byId("outside").textContent = outside ? `Poor trials beyond the axes: ${outside}; double-click to see them.` : "";
-  const confirmed = best?.test && meetsLimits(best.test) && !best.doubts.length;
-  Object.assign(byId("best"), { hidden: !limits().length, textContent: describeBest(best), className: confirmed ? "note" : "note caution" });
+  const confirmed = best?.test && meetsConstraints(best.test) && !best.doubts.length;
+  Object.assign(byId("best"), { hidden: !constraints().length, textContent: describeBest(best), className: confirmed ? "note" : "note caution" });
   for (const row of document.querySelectorAll("tr[data-trial]")) {
     const trial = TRIALS.get(Number(row.dataset.trial));
     row.classList.toggle("selected", trial.number === view.selected);
-    row.classList.toggle("unmet", !meetsLimits(trial.dev));
+    row.classList.toggle("unmet", !meetsConstraints(trial.dev));
   }
 }
 
@@ -134,19 +134,20 @@ function showTrial(number) {
   if (top < 0 || top > lowest) scrollBy({ top: top < 0 ? top - 12 : top - lowest, behavior: calm ? "instant" : "smooth" });
 }
 
-function limitInput(metric) {
+function constraintInput(metric) {
   const oninput = (event) => {
-    view.limits[metric] = event.target.value;
-    selectTrial(bestWithinLimits()?.number ?? view.selected);
+    view.constraints[metric] = event.target.value;
+    selectTrial(bestWithinConstraints()?.number ?? view.selected);
   };
-  const properties = { id: `limit-${metric}`, type: "number", min: 0, max: 100, step: "any", placeholder: "any" };
-  const input = element("input", { ...properties, value: view.limits[metric] ?? "", autocomplete: "off", oninput });
-  return element("label", {}, `${DATA.titles[metric]} ${higherIsBetter(metric) ? "≥" : "≤"} `, input, " %");
+  const { low, high, symbol } = DATA.units[metric], end = (value) => (value === null ? "" : scaled(metric, value));
+  const properties = { id: `constraint-${metric}`, type: "number", min: end(low), max: end(high), step: "any", placeholder: "any" };
+  const input = element("input", { ...properties, value: view.constraints[metric] ?? "", autocomplete: "off", oninput });
+  return element("label", {}, `${DATA.titles[metric]} ${higherIsBetter(metric) ? "≥" : "≤"} `, input, ` ${symbol}`);
 }
 
 function setUpFront() {
   pairTabs(drawFront);
-  byId("limits").append(...DATA.metrics.filter((metric) => metric !== DATA.ranking).map(limitInput));
+  byId("constraints").append(...DATA.metrics.filter((metric) => metric !== DATA.ranking).map(constraintInput));
   for (const legend of document.querySelectorAll(".legend.methods")) {
     legend.append(...Object.entries(DATA.styles).map(([method, style]) => legendEntry(GLYPHS[style.plotly_symbol], style.colour, method)));
   }

@@ -6,7 +6,7 @@ function drawAdversaries() {
   if (!chart) return;
   const trials = USABLE.filter((trial) => pair[0] in trial.dev.metrics);
   const chance = 100 * (DATA.references.dev?.leakage_chance ?? trials[0].dev.metrics.leakage);
-  const range = paddedRange([chance, ...pair.flatMap((metric) => extent(trials, "dev", metric))]);
+  const range = paddedRange("leakage", [chance, ...pair.flatMap((metric) => extent(trials, "dev", metric))]);
   const place = (members) => ({ ...positions(members, "dev", pair), ...hoverable(members, "dev", trialHeading, pair) });
   const { shapes, annotations } = referenceLines(pair, "dev");
   shapes.push({ type: "line", layer: "below", x0: 0, y0: 0, x1: 100, y1: 100, line: { color: "#8791a1", width: 1.3 } });
@@ -50,7 +50,7 @@ function knobScale(values) {
 }
 
 function drawKnobs() {
-  const metric = DATA.metrics[view.knobMetric], range = paddedRange(extent(USABLE, "dev", metric));
+  const metric = DATA.metrics[view.knobMetric], range = paddedRange(metric, extent(USABLE, "dev", metric));
   for (const [name, knob] of Object.entries(DATA.knobs)) {
     const chart = byId(`knob-${name}`), values = new Map(knob.values);
     if (!chart) continue;
@@ -62,13 +62,13 @@ function drawKnobs() {
     });
     const medians = {
       x: knob.medians.map((bin) => position(bin.value)),
-      y: knob.medians.map((bin) => 100 * bin[metric]),
+      y: knob.medians.map((bin) => scaled(metric, bin[metric])),
       mode: "lines",
       line: { color: INK, width: 1.8 },
       hoverinfo: "skip",
     };
     const points = methodTraces(USABLE.filter((trial) => values.has(trial.number)), place, onFront, 8);
-    const layout = { xaxis: axis(knob.title, ticks), yaxis: axis(`${DATA.titles[metric]}, %`, { range: [...range] }) };
+    const layout = { xaxis: axis(knob.title, ticks), yaxis: axis(titleWithUnit(metric), { range: [...range] }) };
     draw(chart, [...points, medians], { ...layout, margin: { ...MARGIN, l: 46, t: 8 } }, showTrial);
   }
 }
