@@ -37,13 +37,13 @@ def save_as_text(frame, random, folder):
     def pick(*choices):
         return choices[random.integers(len(choices))]
 
-    (mark, thousands), gap = pick(*NOTATIONS), pick("", "?")
+    (mark, thousands), missing = pick(*NOTATIONS), pick("", "?")
     dates = pick("%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y", "%Y-%m-%dT%H:%M:%SZ")
     separator = pick(",", ";", "\t", "|", " ")
 
     def cell(name, value):
         if pd.isna(value):
-            return "?" if separator == " " else gap
+            return "?" if separator == " " else missing
         if name == "born":
             return value.strftime(dates)
         if name in ("sex", "hired"):
@@ -67,6 +67,9 @@ def save_as_text(frame, random, folder):
     csv.writer(text, delimiter=separator, quoting=quoting, lineterminator="\n").writerows(rows)
     encoding = pick("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
     content = text.getvalue().replace("\n", end).encode(encoding)
+    if encoding in ("utf-16-le", "utf-16-be"):
+        # These write no byte-order mark, so the user has to name them.
+        keys["encoding"] = encoding
     path = folder / pick("t.csv", "t.txt", "t.csv.gz", "t.zip")
     if path.suffix == ".zip":
         with zipfile.ZipFile(path, "w") as archive:

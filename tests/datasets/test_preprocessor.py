@@ -93,6 +93,7 @@ def test_a_dataframe_needs_only_numpy_and_pandas():
     script = (
         "import json, sys\n"
         "sys.modules.update(dict.fromkeys(['pyarrow', 'torch', 'sklearn', 'scipy', 'openpyxl', 'psutil']))\n"
+        "sys.modules.update(dict.fromkeys(['bs4', 'fsspec', 'platformdirs']))\n"
         "import pandas as pd\n"
         "from fairfront_train.datasets.preprocessor import Preprocessor\n"
         "rows = pd.DataFrame({'age': ['30'], 'pay': [5.5], 'job': ['nurse']})\n"

@@ -12,7 +12,7 @@ from fairfront_train.datasets.spec import DataSpec
 from fairfront_train.datasets.text import model_files
 from fairfront_train.errors import InputError
 from tests.support.reviews import KEYS, read, reviews
-from tests.support.tables import warning
+from tests.support.tables import spec_for, warning
 from tests.support.text_models import token_dataset
 
 
@@ -156,3 +156,9 @@ def test_the_inputs_leakage_is_that_of_the_tokens_present(monkeypatch):
     assert leakage(data) > 0.9
     assert leakage(replace(data, text=None)) < 0.7
     assert leakage(replace(data, dev=unrelated)) < 0.7
+
+
+def test_the_lstm_is_named_in_any_letter_case():
+    assert spec_for("", text="note", encoder="LSTM") == spec_for("", text="note", encoder="lstm")
+    assert spec_for("", text="note", encoder="Lstm").uses_lstm and spec_for("", text="note").uses_lstm
+    assert not spec_for("", text="note", encoder="org/LSTM").uses_lstm and not spec_for("").uses_lstm

@@ -1,4 +1,4 @@
-"""Where files are cached, and how one is written whole or not at all."""
+"""Finds the cache folder, and writes files atomically."""
 
 import os
 import uuid
@@ -8,17 +8,21 @@ from pathlib import Path
 
 CACHE_VARIABLE = "FAIRFRONT_CACHE"
 PARTIAL = ".partial"
-"""Ends the name of a file that is still being written, or whose writer was killed."""
+"""The suffix of a file that is still being written, or whose writer was killed."""
 
 
 def cache_folder() -> Path:
-    general = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return Path(os.path.expanduser(os.environ.get(CACHE_VARIABLE) or os.path.join(general, "fairfront")))
+    """Return the folder that FAIRFRONT_CACHE names, or else the platform's usual cache folder."""
+    # An exported model imports this module, and works without this package.
+    from platformdirs import user_cache_dir
+
+    chosen = os.environ.get(CACHE_VARIABLE) or user_cache_dir("fairfront", appauthor=False)
+    return Path(os.path.expanduser(chosen))
 
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
-    """Gives a new path to write. That file takes the place of `path` only if the block succeeds."""
+    """Yield a temporary path to write to. That file replaces `path` only if the block succeeds."""
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
     try:
         yield partial

@@ -1,12 +1,12 @@
 """Reads study.yaml as people mean it: `1e-4` is a number, `no` and `007` are text, and keys are unique."""
 
-import codecs
 import re
 from pathlib import Path
 from typing import Any, ClassVar
 
 import yaml
 
+from fairfront_train.datasets.readers.decoding import decode
 from fairfront_train.errors import InputError
 
 MOST_BYTES = 1_000_000
@@ -69,10 +69,7 @@ def read_spec_file(path: Path) -> dict[str, Any]:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     if len(raw) > MOST_BYTES:
         raise InputError(f"{path} is larger than a spec may be ({MOST_BYTES:,} bytes).")
-    try:
-        text = raw.decode("utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")
+    text = decode(raw, str(path)).text
     # Editors and web pages turn spaces into no-break ones, which YAML takes for part of a name.
     keys = parse_yaml(text.replace("\xa0", " "), str(path))
     if not isinstance(keys, dict):

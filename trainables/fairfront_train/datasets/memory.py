@@ -1,7 +1,7 @@
 """Saves data that was passed in memory, so that its study can be resumed like any other."""
 
 import hashlib
-import os
+import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +13,7 @@ import pandas as pd
 from fairfront_train.datasets.cells.table import VECTORS, as_text, from_frame
 from fairfront_train.datasets.readers.vectors import as_matrix
 from fairfront_train.errors import InputError
+from fairfront_train.files import atomic_path
 
 
 def snapshot(
@@ -137,12 +138,12 @@ def _plain_array(column: pd.Series) -> Any:
 
 def _save(folder: Path, suffix: str, write: Callable[[IO[bytes]], object]) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".saving-") as scratch:
-        draft = Path(scratch, "data")
-        with draft.open("w+b") as file:
-            write(file)
-            file.flush()
-            os.fsync(file.fileno())
-            file.seek(0)
-            digest = hashlib.file_digest(file, "sha256").hexdigest()[:12]
-        return draft.replace(folder.absolute() / f"data-{digest}{suffix}")
+    # The name depends on the content, so the content goes to an unnamed file first.
+    with tempfile.TemporaryFile(dir=folder) as content:
+        write(content)
+        content.seek(0)
+        path = folder.absolute() / f"data-{hashlib.file_digest(content, 'sha256').hexdigest()[:12]}{suffix}"
+        content.seek(0)
+        with atomic_path(path) as partial, partial.open("wb") as file:
+            shutil.copyfileobj(content, file)
+    return path

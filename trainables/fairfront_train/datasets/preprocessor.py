@@ -176,7 +176,7 @@ class Preprocessor:
             return None
         file = files.existing_file(Path(path))
         content = files.as_utf8(files.unpacked(file)[0], file.name, self.options.encoding)[0]
-        lines = content.decode(errors="replace").removesuffix("\n").split("\n")
+        lines = content.decode().removesuffix("\n").split("\n")
         names = {name_key(name.strip('"')) for name in re.split("[\t,;|]", lines[0].strip())}
         known = {name_key(name) for name in self.layouts[0]}
         return (

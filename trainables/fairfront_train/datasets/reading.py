@@ -89,9 +89,10 @@ def _read_file(path: Path, request: Request) -> Table:
         table = formats.read_arff(content, source)
     else:
         table = delimited.read_delimited(content, source, request, encoding)
-    if encoding == "windows-1252" and not request.options.encoding:
+    if not encoding.startswith("utf") and not request.options.encoding:
         table.warnings.append(
-            f"{source} is not UTF-8 and was read as Windows-1252. If its letters look wrong, set `encoding`."
+            f"{source} is not UTF-8 and was read as {encoding.title().replace('Iso', 'ISO')}. If its letters "
+            "look wrong, set `encoding`."
         )
     return table
 

@@ -10,7 +10,10 @@ Value = str | int | float | bool
 """A cell's value as written in a spec. `1`, `1.0` and `"1"` name the same class."""
 
 REMOTE_PREFIXES = ("openml:", "hf:")
-"""Sources that start with one of these are no paths."""
+"""Sources that start with one of these are not paths."""
+
+LSTM = "lstm"
+"""The name of the built-in text encoder."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +23,7 @@ class ReadOptions:
     separator: str | None = None
     """The character between fields, or `tab` or `space`."""
     encoding: str | None = None
-    """The encoding of a text file that is not Unicode. Windows-1252 by default."""
+    """The encoding of a text file. By default, Unicode is recognised and other files are Windows-1252."""
     header: int | None = None
     """The line that holds the column names, counted from 1; 0 when no line does."""
     columns: list[str] | None = None
@@ -89,6 +92,8 @@ class DataSpec(ReadOptions):
     """The share of rows held out for the final scores, unless the data has a test split."""
 
     def __post_init__(self) -> None:
+        if self.encoder is not None and names_lstm(self.encoder):
+            object.__setattr__(self, "encoder", LSTM)
         if self.skew is not None:
             # Stored as a number, so that 80/20 and 0.8 are one study.
             object.__setattr__(self, "skew", _share(self.skew))
@@ -98,12 +103,22 @@ class DataSpec(ReadOptions):
             )
 
     @property
+    def uses_lstm(self) -> bool:
+        """Whether there is a `text` column that the built-in LSTM reads."""
+        return self.text is not None and self.encoder in (None, LSTM)
+
+    @property
     def protected_columns(self) -> list[str]:
         return [self.protected] if isinstance(self.protected, str) else list(self.protected)
 
     @property
     def read_options(self) -> ReadOptions:
         return ReadOptions(**{option.name: getattr(self, option.name) for option in fields(ReadOptions)})
+
+
+def names_lstm(encoder: object) -> bool:
+    """Whether a raw `encoder` value means the LSTM. Code that has a `DataSpec` asks its `uses_lstm`."""
+    return encoder is None or str(encoder).casefold() == LSTM
 
 
 def _share(skew: float | str) -> float:

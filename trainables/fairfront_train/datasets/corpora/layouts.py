@@ -1,16 +1,15 @@
 """The papers' corpora, recognised by their layout. Every spec passes through here, so it imports little."""
 
-import bz2
-import gzip
-import lzma
 import os
 import re
 import zipfile
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, Literal
+
+from fairfront_train.datasets.readers.files import READ_ERRORS, open_unpacked
+from fairfront_train.datasets.spec import names_lstm
 
 Corpus = Literal["elazar2018", "han2021", "twitteraae"]
 
@@ -33,7 +32,6 @@ TWITTERAAE_FIELDS = 10
 _ARRAYS = tuple(f"{cell}.npy" for cell in CELLS)
 _SPLIT_FOLDERS = ("train", "dev", "val", "valid", "validation", "test")
 _ALL_TWEETS = ("twitteraae_all", "twitteraae_all.tsv", "twitteraae_all.txt")
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _POSTERIOR = rb"\t(?:0(?:\.\d+)?|1(?:\.0+)?|\d(?:\.\d+)?[eE]-\d+)"
 _TWEET = re.compile(
     rb'(?:\xef\xbb\xbf)?"?\d+"?(?:\t[^\t\n]*){4}\t[^\t\n]*[A-Za-z"][^\t\n]*(?:%s){4}\r?(?:\n|\Z)' % _POSTERIOR
@@ -45,15 +43,14 @@ def recognise(path: object) -> Corpus | None:
     if not isinstance(path, str | os.PathLike):
         return None
     source = Path(os.path.expanduser(path))
-    try:
+    # The reader of a damaged file reports what is wrong with it.
+    with suppress(ValueError, *READ_ERRORS):
         if _holds(source, _ARRAYS) or split_folders(source):
             return "han2021"
         if _holds(source, CELLS):
             return "elazar2018"
         if _holds(source, _ALL_TWEETS) or (source.is_file() and _starts_with_a_tweet(source)):
             return "twitteraae"
-    except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError):
-        pass  # Whoever reads the file says what is wrong with it.
     return None
 
 
@@ -70,7 +67,7 @@ def with_corpus_defaults(keys: dict[str, Any]) -> dict[str, Any]:
         defaults = {"label": label, "protected": protected, "skew": 0.8}
         if corpus == "elazar2018":
             defaults |= {"text": TEXT, "skew": 0.5}
-            defaults |= {"tokenizer": "spaces"} if given.get("encoder", "lstm") == "lstm" else {}
+            defaults |= {"tokenizer": "spaces"} if names_lstm(given.get("encoder")) else {}
     if derived := given.get("derive", defaults.get("derive")):
         defaults["label"] = derived
     return keys | {key: value for key, value in defaults.items() if key not in given}
@@ -109,17 +106,15 @@ def open_tweets(path: Path) -> Iterator[IO[bytes]]:
     """TwitterAAE's main file: plain, compressed, or in the published zip or its folder."""
     if path.is_dir():
         path = corpus_files(path)[0]
-    if path.suffix.lower() != ".zip":
-        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as stream:
-            yield stream
-        return
-    with zipfile.ZipFile(path) as archive:
-        members = [member for member in archive.infolist() if not member.is_dir()]
-        named = [member for member in members if PurePosixPath(member.filename).name in _ALL_TWEETS]
-        if not named and len(members) != 1:
-            raise zipfile.BadZipFile(f"it holds no {_ALL_TWEETS[0]}")
-        with archive.open((named or members)[0]) as stream:
-            yield stream
+    with open_unpacked(path, _tweets_member) as (stream, _):
+        yield stream
+
+
+def _tweets_member(names: list[str]) -> str:
+    named = [name for name in names if PurePosixPath(name).name in _ALL_TWEETS]
+    if not named and len(names) != 1:
+        raise zipfile.BadZipFile(f"it holds no {_ALL_TWEETS[0]}")
+    return (named or names)[0]
 
 
 def _holds(folder: Path, names: tuple[str, ...]) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairfront_train.datasets.cells.values import quoted
+from fairfront_train.datasets.readers.decoding import decode_field
 from fairfront_train.datasets.readers.files import existing_file, unpacked
 from fairfront_train.errors import InputError
 
@@ -15,7 +16,7 @@ _SEPARATOR = re.compile(r"[\s\x00-\x1f]")
 
 def read_vocabulary(path: str | Path) -> list[str]:
     """The tokens, by id. Bytes that are not UTF-8 become escapes, so that different tokens stay different."""
-    return [token.decode(errors="backslashreplace") for token in _lines(existing_file(path))]
+    return [decode_field(token, "backslashreplace") for token in _lines(existing_file(path))]
 
 
 def as_words(vocabulary: list[str]) -> list[str]:
@@ -40,7 +41,7 @@ def read_token_ids(path: str | Path, vocabulary_size: int) -> list[NDArray[np.in
         for word in words:
             if not (word.isdigit() and len(word) < 19 and int(word) < vocabulary_size):
                 raise InputError(
-                    f"{file.name}, line {number}: {quoted(word.decode(errors='replace'))} is no token id of "
+                    f"{file.name}, line {number}: {quoted(decode_field(word))} is no token id of "
                     f"this vocabulary, whose ids go from 0 to {vocabulary_size - 1}."
                 )
         sentences.append(np.array(list(map(int, words)), dtype=np.int64))

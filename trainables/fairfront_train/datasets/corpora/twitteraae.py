@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -20,9 +19,10 @@ from fairfront_train.datasets import limits
 from fairfront_train.datasets.cells.table import Origin, Table
 from fairfront_train.datasets.corpora import derivation, layouts, tweets
 from fairfront_train.datasets.corpora.layouts import AUTHOR, DIALECT, TEXT, TWITTERAAE_FIELDS
+from fairfront_train.datasets.readers.decoding import decode_field
 from fairfront_train.datasets.readers.files import failing_as
 from fairfront_train.errors import InputError
-from fairfront_train.files import cache_folder
+from fairfront_train.files import atomic_path, cache_folder
 
 CONFIDENCE = 0.8
 FEWEST_TOKENS = 3
@@ -88,10 +88,8 @@ def _remembered_sample(path: Path, task: str) -> tuple[list[_Tweet], Counter[str
     rows = _sample(_tweets(path, skipped), task, skipped)
     try:
         stored.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=stored.parent) as scratch:
-            draft = Path(scratch, stored.name)
-            draft.write_text(json.dumps([rows, skipped]), encoding="ascii")
-            draft.replace(stored)
+        with atomic_path(stored) as partial:
+            partial.write_text(json.dumps([rows, skipped]), encoding="ascii")
     except OSError as error:
         _log.warning("They cannot be kept there (%s). Set FAIRFRONT_CACHE to another folder.", error.strerror)
     return rows, skipped
@@ -137,9 +135,7 @@ def _tweets(path: Path, skipped: Counter[str] | None) -> Iterator[_Tweet]:
             skipped[_DAMAGED] += 1
             continue
         if dialect or skipped is None:
-            yield _Tweet(
-                number, fields[2].strip(b'"').decode(errors="replace"), dialect, _unescaped(fields[5])
-            )
+            yield _Tweet(number, decode_field(fields[2].strip(b'"')), dialect, _unescaped(fields[5]))
         else:
             unsure += 1
     if skipped is not None:
@@ -148,7 +144,7 @@ def _tweets(path: Path, skipped: Counter[str] | None) -> Iterator[_Tweet]:
 
 def _unescaped(field: bytes) -> str:
     """The text is a JSON string. Copies that passed through other programs may have lost its quotes."""
-    text = field.decode(errors="replace")
+    text = decode_field(field)
     is_quoted = len(text) > 1 and text[0] == text[-1] == '"'
     if "\\" not in text:
         return text[1:-1] if is_quoted else text

@@ -1,8 +1,5 @@
-"""From a path to bytes, and from bytes to UTF-8."""
+"""Opens plain and compressed files, within the size limits."""
 
-import bz2
-import codecs
-import gzip
 import lzma
 import re
 import zipfile
@@ -10,21 +7,17 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import IO
 
 from fairfront_train.datasets import limits
+from fairfront_train.datasets.readers.decoding import decode
 from fairfront_train.errors import InputError, suggest
 
 _COPIES_WHILE_PARSING = 4
 _BLOCK = 2**24
-_UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_DAMAGE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, RuntimeError)
+_COMPRESSED = (".gz", ".bz2", ".xz")
+READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, RuntimeError)
+"""What reading a damaged or encrypted file can raise."""
 
 
 def existing_file(source: str | Path) -> Path:
@@ -42,8 +35,8 @@ def existing_file(source: str | Path) -> Path:
 
 @contextmanager
 def failing_as(source: str, what: str, *errors: type[Exception]) -> Iterator[None]:
-    """Turn a library's complaint about a file into a message that names the file."""
-    caught: tuple[type[Exception], ...] = (*_DAMAGE, *errors)
+    """Turn a library's error into an `InputError` that names the file and its expected format."""
+    caught: tuple[type[Exception], ...] = (*READ_ERRORS, *errors)
     try:
         yield
     except InputError:
@@ -52,88 +45,69 @@ def failing_as(source: str, what: str, *errors: type[Exception]) -> Iterator[Non
         raise InputError(f"{source} cannot be read as {what}: {error}") from error
 
 
+@contextmanager
+def open_unpacked(path: Path, choose_member: Callable[[list[str]], str]) -> Iterator[tuple[IO[bytes], str]]:
+    """Yield a stream of the file's uncompressed content, and the name that this content has.
+
+    For a zip archive, `choose_member` is given the names of its files and returns the one to read.
+    """
+    # The file is opened here because fsspec would take `*`, `[` or `::` in its name for a pattern.
+    with path.open("rb") as file:
+        if path.suffix.lower() == ".zip":
+            with zipfile.ZipFile(file) as archive:
+                name = choose_member(
+                    [member.filename for member in archive.infolist() if not member.is_dir()]
+                )
+                with archive.open(name) as stream:
+                    yield stream, name
+        elif path.suffix.lower() in _COMPRESSED:
+            from fsspec.compression import compr
+            from fsspec.utils import infer_compression
+
+            with compr[infer_compression(path.name)](file, mode="rb") as stream:
+                yield stream, path.stem
+        else:
+            yield file, path.name
+
+
 def unpacked(path: Path) -> tuple[bytes, str]:
-    """The content of a plain or compressed file, and the suffix of its own name."""
+    """Return the uncompressed content of a file, and the suffix of that content's name."""
     suffix = path.suffix.lower()
-    with failing_as(path.name, f"a {suffix} file" if suffix else "a file"):
-        if suffix == ".zip":
-            with zipfile.ZipFile(path) as archive:
-                member = _only_member(archive, path.name)
-                limits.check_size(path.name, member.file_size, _COPIES_WHILE_PARSING)
-                return archive.read(member), PurePosixPath(member.filename).suffix.lower()
-        if suffix in _UNPACKERS:
-            # The stated size wraps at 4 GiB, so the content is measured before any of it is kept.
-            with _UNPACKERS[suffix](path) as stream:
-                while stream.read(_BLOCK):
-                    limits.check_size(path.name, stream.tell(), _COPIES_WHILE_PARSING)
-                stream.seek(0)
-                return stream.read(), Path(path.stem).suffix.lower()
-        limits.check_size(path.name, path.stat().st_size, _COPIES_WHILE_PARSING)
-        return path.read_bytes(), suffix
+    with (
+        failing_as(path.name, f"a {suffix} file" if suffix else "a file"),
+        open_unpacked(path, lambda names: _only_table(names, path.name)) as (stream, name),
+    ):
+        if suffix in (".zip", *_COMPRESSED):
+            # A stated size can be false, so the content is measured before any of it is kept.
+            while stream.read(_BLOCK):
+                limits.check_size(path.name, stream.tell(), _COPIES_WHILE_PARSING)
+            stream.seek(0)
+        else:
+            limits.check_size(path.name, path.stat().st_size, _COPIES_WHILE_PARSING)
+        return stream.read(), PurePosixPath(name).suffix.lower()
 
 
-def _only_member(archive: zipfile.ZipFile, source: str) -> zipfile.ZipInfo:
-    members = [
-        member
-        for member in archive.infolist()
-        if not member.is_dir() and not re.search(r"(^|/)(__MACOSX/|\.)", member.filename)
-    ]
-    tables = [m for m in members if not re.search(r"(?i)readme|licen[cs]e|\.(md|pdf|names)$", m.filename)]
+def _only_table(names: list[str], source: str) -> str:
+    visible = [name for name in names if not re.search(r"(^|/)(__MACOSX/|\.)", name)]
+    tables = [name for name in visible if not re.search(r"(?i)readme|licen[cs]e|\.(md|pdf|names)$", name)]
     if len(tables) != 1:
-        listed = ", ".join(member.filename for member in members[:10]) or "nothing"
+        listed = ", ".join(visible[:10]) or "nothing"
         raise InputError(f"{source} must hold one table, and holds {listed}. Unpack it and name the file.")
     return tables[0]
 
 
 def as_utf8(content: bytes, source: str, encoding: str | None) -> tuple[bytes, str]:
-    """The content in UTF-8 without a byte-order mark, and the encoding that it had."""
-    content = content.removeprefix(codecs.BOM_UTF8)
-    found = next((name for mark, name in _MARKS if content.startswith(mark)), None) or _wide(content[:4096])
-    if found is None:
-        content = content.rstrip(b"\x1a\0")
-        if (zero := content.find(b"\0")) >= 0:
-            line = content.count(b"\n", 0, zero) + 1
-            raise InputError(
-                f"{source}, line {line} holds a zero byte, so it is damaged or no text file. "
-                "Save the data as CSV, Parquet, JSON Lines, Excel or ARFF."
-            )
-        if _is_utf8(content):
-            return content, "utf-8"
-        if encoding is None:
-            return content.decode("utf-8", "fairfront.windows").encode(), "windows-1252"
-    encoding = found or encoding or "utf-8"
-    try:
-        return content.decode(encoding).encode(), encoding
-    except LookupError:
-        raise InputError(f"`encoding: {encoding}` names no encoding. Try cp1252, cp1251 or gbk.") from None
-    except UnicodeError as error:
-        raise InputError(f"{source} is not in {encoding} ({error}). Set `encoding`.") from error
-
-
-def _wide(start: bytes) -> str | None:
-    """UTF-16 without a mark shows by the zero byte beside each Latin letter, digit and separator."""
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    if max(even, odd) > len(start) / 8 and min(even, odd) < max(even, odd) / 8:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
-
-
-def _is_utf8(content: bytes) -> bool:
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    try:
-        for start in range(0, len(content), _BLOCK):
-            decoder.decode(content[start : start + _BLOCK])
-        decoder.decode(b"", final=True)
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def _as_windows(error: UnicodeError) -> tuple[str, int]:
-    """Byte by byte, since files joined from several sources are UTF-8 in part."""
-    assert isinstance(error, UnicodeDecodeError)
-    byte = error.object[error.start : error.start + 1]
-    return byte.decode("cp1252", "ignore") or byte.decode("latin-1"), error.start + 1
-
-
-codecs.register_error("fairfront.windows", _as_windows)
+    """Return a text file's content in UTF-8, which the parsers take, and the encoding that it had."""
+    text, encoding = decode(content, source, encoding)
+    # Old programs end a file with Ctrl-Z, or pad it with zeros.
+    text = text.rstrip("\x1a\0")
+    if (zero := text.find("\0")) >= 0:
+        line = text.count("\n", 0, zero) + 1
+        raise InputError(
+            f"{source}, line {line} holds a zero byte, so it is damaged or no text file. If it is UTF-16 "
+            "without a byte-order mark, set `encoding: utf-16-le` or `encoding: utf-16-be`. Otherwise, save "
+            "the data as CSV, Parquet, JSON Lines, Excel or ARFF."
+        )
+    # Codecs such as utf-7 can yield half of a surrogate pair, which UTF-8 cannot hold.
+    with failing_as(source, encoding, UnicodeEncodeError):
+        return text.encode(), encoding

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fairfront_train.datasets import limits
 from fairfront_train.datasets.cells.table import Table
 from fairfront_train.datasets.dataset import Pretrained, Tokens
-from fairfront_train.datasets.spec import DataSpec
+from fairfront_train.datasets.spec import LSTM, DataSpec
 from fairfront_train.datasets.tabular.features import Rows
 from fairfront_train.datasets.text.features import (
     UNKNOWN_TOKEN,
@@ -28,7 +28,6 @@ from fairfront_train.datasets.text.frozen import FrozenEncoder
 from fairfront_train.datasets.text.model_files import find_model
 from fairfront_train.errors import InputError
 
-LSTM = "lstm"
 MAX_TOKENS = 8192
 _MANY_UNKNOWN = 0.3
 _KNOWN_MODULES = {"Transformer", "Pooling", "Normalize"}
@@ -61,7 +60,7 @@ def check_text_keys(spec: DataSpec) -> None:
     if spec.text is None and (spec.encoder is not None or spec.fine_tune):
         key = "fine_tune" if spec.encoder is None else "encoder"
         raise InputError(f"`{key}` is for text. Name the column that holds it with `text`.")
-    if spec.fine_tune and _is_lstm(spec):
+    if spec.fine_tune and spec.uses_lstm:
         raise InputError(
             "`fine_tune` needs a Hugging Face model as `encoder`, such as "
             "sentence-transformers/all-MiniLM-L6-v2. The LSTM is always trained."
@@ -80,7 +79,7 @@ def read_text_column(
     check_size(len(used), spec.max_tokens)
 
     feature: Words | Pieces
-    if _is_lstm(spec):
+    if spec.uses_lstm:
         feature = Words.fit(name, texts, train, spec)
         size, unknown = len(feature.vocabulary) + UNKNOWN_TOKEN, UNKNOWN_TOKEN
         if not feature.vocabulary:
@@ -94,7 +93,7 @@ def read_text_column(
     ids, cut = feature.token_ids(texts.texts)
     summary = {
         "column": name,
-        "encoder": LSTM if _is_lstm(spec) else spec.encoder,
+        "encoder": LSTM if spec.uses_lstm else spec.encoder,
         "fine_tune": spec.fine_tune,
         "derive": spec.derive,
         "max_tokens": feature.max_tokens,
@@ -111,10 +110,6 @@ def read_text_column(
         return TextColumn(feature, values, texts, summary, Tokens(feature.max_tokens, size, pretrained))
     values = Coded(texts.codes, _frozen_vectors(table, feature, ids, encode, quiet))
     return TextColumn(Embedded.fit(feature, values, train), values, texts, summary, None)
-
-
-def _is_lstm(spec: DataSpec) -> bool:
-    return spec.encoder is None or spec.encoder.casefold() == LSTM
 
 
 def _pieces(table: Table, name: str, spec: DataSpec) -> Pieces:

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from fairfront_train.files import CACHE_VARIABLE, cache_folder
+from fairfront_train.files import CACHE_VARIABLE, atomic_path, cache_folder
 
 KEY_BYTES = 16
 
@@ -45,21 +45,16 @@ class VectorCache:
 
     def add(self, rows: NDArray[np.int64], vectors: NDArray[np.float32]) -> None:
         name = f"{time.time_ns():020}-{uuid.uuid4().hex[:8]}.npz"
-        partial = self._folder / f"{name}.partial"
         try:
             # Vectors give away much of their texts.
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with partial.open("wb") as file:
+            with atomic_path(self._folder / name) as partial, partial.open("wb") as file:
                 np.savez(file, keys=self._keys[rows], vectors=vectors)
-            partial.replace(self._folder / name)
         except OSError as error:
             self.trouble = (
                 f"The text's vectors cannot be kept in {self._folder} ({error.strerror}), so each run "
                 f"computes them again. Set {CACHE_VARIABLE} to another folder."
             )
-        finally:
-            with suppress(OSError):
-                partial.unlink()
         # Another run may have stored some first, and later runs will read those.
         self.refresh()
         self._fill(rows, vectors)
