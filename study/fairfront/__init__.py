@@ -1,4 +1,11 @@
-"""Hyperparameter studies for adversarial fairness. The names in `__all__` are the whole public API."""
+"""Hyperparameter studies for adversarial fairness.
+
+The names in `__all__` are the whole public API. The examples in their docstrings assume `import fairfront`.
+
+>>> study = fairfront.run("people.csv", label="hired", protected="sex", out="hiring")
+>>> fairfront.export(study, where="leakage<=0.55", out="model")
+>>> fairfront.load_model("model").predict("new.csv")
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

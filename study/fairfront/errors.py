@@ -2,4 +2,14 @@
 
 
 class StudyError(RuntimeError):
-    """The study cannot go on now. The message names the cause, and nothing recorded is lost."""
+    """The study cannot go on now, as when the disk is full or another driver holds it.
+
+    The message names the cause, and nothing recorded is lost.
+
+    Examples
+    --------
+    >>> try:
+    ...     fairfront.resume("hiring")
+    ... except fairfront.StudyError as error:
+    ...     print(f"Try again later: {error}")
+    """

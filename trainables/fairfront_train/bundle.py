@@ -2,21 +2,43 @@
 
 import hashlib
 import json
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from fairfront_train.bundle_files import DESCRIPTION, ENCODER, FORMAT, WEIGHTS
 from fairfront_train.datasets.preprocessor import Preprocessor
 from fairfront_train.errors import InputError
 from fairfront_train.models.network import Network
 
+ModelInput: TypeAlias = (
+    str | os.PathLike[str] | pd.DataFrame | ArrayLike | Sequence[str] | Sequence[Mapping[str, object]]
+)
+"""Rows to predict: a file, a table, a matrix, a list of texts, or a dict for each row."""
+
 
 class Model:
-    """Each method takes a path, a DataFrame, an array or a list of texts, and gives a row for each row."""
+    """An exported model, which takes raw rows and gives a result for each, in order.
+
+    `fairfront.load_model` makes one.
+
+    Attributes
+    ----------
+    classes : ndarray
+        The labels, in the type that the data had them and in the order of the columns of `predict_proba`.
+    class_names : list of str
+        The same labels, as the train rows spell them.
+
+    Examples
+    --------
+    >>> model = fairfront.load_model("model")
+    >>> model.predict(frame)
+    """
 
     def __init__(self, network: Network, preprocessor: Preprocessor, class_names: list[str]) -> None:
         self._network = network
@@ -24,7 +46,23 @@ class Model:
         self.class_names = class_names
 
     @classmethod
-    def load(cls, folder: str | Path) -> Self:
+    def load(cls, folder: str | os.PathLike[str]) -> Self:
+        """Load an exported model, as `fairfront.load_model` does.
+
+        Parameters
+        ----------
+        folder : path
+            The folder that `fairfront.export` wrote.
+
+        Returns
+        -------
+        Model
+            The model, on the CPU.
+
+        Examples
+        --------
+        >>> model = fairfront.Model.load("model")
+        """
         folder = Path(folder).expanduser()
         try:
             description = json.loads((folder / DESCRIPTION).read_bytes())
@@ -55,25 +93,92 @@ class Model:
         """The labels, in the order of the columns of `predict_proba`."""
         return np.asarray(self._preprocessor.label_values)
 
-    def predict(self, data: Any) -> NDArray[Any]:
+    def predict(self, data: ModelInput) -> NDArray[Any]:
+        """Predict the label of each row.
+
+        Parameters
+        ----------
+        data : path, DataFrame, array, or list of dicts or of texts
+            Raw rows, in the form that the study read. The label and the protected columns are not needed.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The most probable of `classes` for each row.
+
+        Examples
+        --------
+        >>> model = fairfront.load_model("model")
+        >>> model.predict([{"age": 41, "degree": "MSc"}])
+        """
         return self.classes[self._infer(data)[1].argmax(axis=1)]
 
-    def predict_proba(self, data: Any) -> NDArray[np.float64]:
+    def predict_proba(self, data: ModelInput) -> NDArray[np.float64]:
+        """Estimate the probability of each class for each row.
+
+        Parameters
+        ----------
+        data : path, DataFrame, array, or list of dicts or of texts
+            Raw rows, in the form that the study read. The label and the protected columns are not needed.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            The probabilities, with columns in the order of `classes`.
+
+        Examples
+        --------
+        >>> model = fairfront.load_model("model")
+        >>> model.predict_proba("new.csv")[:, 1]
+        """
         return _softmax(self._infer(data)[1])
 
-    def transform(self, data: Any) -> NDArray[np.float32]:
-        """The representation h that the attackers were given."""
+    def transform(self, data: ModelInput) -> NDArray[np.float32]:
+        """Compute the representation h of each row.
+
+        Parameters
+        ----------
+        data : path, DataFrame, array, or list of dicts or of texts
+            Raw rows, in the form that the study read. The label and the protected columns are not needed.
+
+        Returns
+        -------
+        ndarray of shape (rows, width)
+            The representation that the attackers were given.
+
+        Examples
+        --------
+        >>> model = fairfront.load_model("model")
+        >>> h = model.transform(frame)
+        """
         return self._infer(data)[0]
 
-    def predict_frame(self, data: Any) -> pd.DataFrame:
-        """A `prediction` column and a probability for each class."""
+    def predict_frame(self, data: ModelInput) -> pd.DataFrame:
+        """Predict each row's label and probabilities, as a table.
+
+        Parameters
+        ----------
+        data : path, DataFrame, array, or list of dicts or of texts
+            Raw rows, in the form that the study read. The label and the protected columns are not needed.
+
+        Returns
+        -------
+        DataFrame
+            A `prediction` column and a `probability_CLASS` column for each class. A DataFrame's index is
+            kept.
+
+        Examples
+        --------
+        >>> model = fairfront.load_model("model")
+        >>> frame.join(model.predict_frame(frame))
+        """
         logits = self._infer(data)[1]
         frame = pd.DataFrame(_softmax(logits), columns=[f"probability_{name}" for name in self.class_names])
         frame.insert(0, "prediction", self.classes[logits.argmax(axis=1)])
-        is_indexed = isinstance(data, pd.DataFrame | pd.Series) and len(data) == len(frame)
-        return frame.set_axis(data.index) if is_indexed else frame
+        index = cast(pd.DataFrame, data).index if isinstance(data, pd.DataFrame | pd.Series) else None
+        return frame.set_axis(index) if index is not None and len(index) == len(frame) else frame
 
-    def _infer(self, data: Any) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    def _infer(self, data: ModelInput) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         return self._network.infer(self._preprocessor.transform(data))
 
 

@@ -7,7 +7,15 @@ _MOST_NAMES_LISTED = 20
 
 
 class InputError(ValueError):
-    """A mistake in what the user gave. The message names the cause and the fix."""
+    """A mistake in what the user gave. The message names the cause and the fix.
+
+    Examples
+    --------
+    >>> try:
+    ...     fairfront.export("hiring", where="leakage<=0.51", out="model")
+    ... except fairfront.InputError as error:
+    ...     print(error)
+    """
 
 
 class Diverged(ArithmeticError):

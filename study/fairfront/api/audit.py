@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any, get_type_hints
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from pydantic import TypeAdapter, ValidationError
 
+from fairfront.api.aliases import FilePath
 from fairfront_train.audit import suites
 from fairfront_train.audit.attack import Attack
 from fairfront_train.audit.bootstrap import resampling
@@ -27,31 +29,60 @@ _LARGEST_VALUE = float(np.finfo(np.float32).max)
 
 @dataclass(frozen=True)
 class Audit:
-    """What attackers recover from some vectors. Every field is plain JSON, and every score a fraction."""
+    """What attackers recover from some vectors, as `audit` returns it.
+
+    Every field is plain JSON, and every score is a fraction.
+
+    Attributes
+    ----------
+    leakage : float
+        The balanced accuracy of the strongest attacker, which is a lower bound on what the vectors reveal.
+    interval : list of float
+        The two ends of the 95% bootstrap interval of `leakage`.
+    attackers : dict of str to float
+        Each attacker's balanced accuracy.
+    leakage_linear : float
+        The balanced accuracy of a linear SVM.
+    leakage_within_label : float or None
+        The leakage among rows of one label, for the label where it is highest. It is None without a label.
+    leakage_chance : float
+        What a guess scores.
+    leakage_shuffled : float
+        What the attackers score by luck, against a shuffled attribute.
+    leakage_label : float or None
+        What the label alone reveals. It is None without a label.
+    by_attribute : dict of str to dict
+        With several protected columns, each one's own `leakage` and `leakage_chance`.
+    scored_on : str
+        The rows that were scored: `test`, `dev`, or `all` when there is no split.
+    groups : dict of str to int
+        The number of scored rows in each group.
+    warnings : list of str
+        Rows that were left out, groups that are too small, and doubts about how the data was read.
+
+    Examples
+    --------
+    >>> found = fairfront.audit(vectors, frame, protected="sex")
+    >>> found.interval[0] > found.leakage_chance
+    """
 
     leakage: float
-    """The balanced accuracy of the strongest attacker: a lower bound on what the vectors reveal."""
     interval: list[float]
-    """The 95% bootstrap interval of `leakage`."""
     attackers: dict[str, float]
     leakage_linear: float
     leakage_within_label: float | None
-    """None without a label, as is `leakage_label`."""
     leakage_chance: float
     leakage_shuffled: float
     leakage_label: float | None
     by_attribute: dict[str, dict[str, float]]
-    """With several protected columns: each one's own `leakage` and `leakage_chance`."""
     scored_on: str
-    """`test`, `dev`, or `all` when there is no split."""
     groups: dict[str, int]
-    """The number of scored rows in each group."""
     warnings: list[str]
 
 
 def audit(
-    vectors: str | os.PathLike[str] | ArrayLike,
-    data: Any,
+    vectors: FilePath | ArrayLike,
+    data: FilePath | pd.DataFrame,
     *,
     protected: str | list[str],
     label: str | None = None,
@@ -60,11 +91,37 @@ def audit(
     seed: int = 0,
     **settings: Any,
 ) -> Audit:
-    """Measure how well the protected column of `data` can be recovered from `vectors`.
+    """Measure how well a protected attribute can be recovered from any vectors, with no study.
 
-    `vectors` is an array or a NumPy file, and `data` a DataFrame or a file, with the same rows in the same
-    order. With `split` the test rows are scored, or failing those the dev rows; without it all rows are, by
-    cross-fitting. `settings` are the keys of study.yaml that say how a file is read, `cut` and `merge`.
+    Parameters
+    ----------
+    vectors : 2-d array or path
+        The vectors, or a NumPy file that holds them.
+    data : DataFrame or path
+        The table that holds the protected column, with the same rows in the same order.
+    protected : str or list of str
+        The protected column. With several, their intersection and each column alone are audited.
+    label : str, optional
+        The task's label. It adds `leakage_within_label` and `leakage_label` to the result.
+    split : str, optional
+        A column that holds `train`, `dev` or `test`. The test rows are scored, or failing those the dev rows.
+        Without it, all rows are scored by cross-fitting.
+    group_by : str, optional
+        A column that names a person, whose rows then stay in one fold.
+    seed : int, default 0
+        It decides the folds, the attackers' initial weights and the bootstrap.
+    **settings
+        The keys of study.yaml that say how a file is read, and `cut` and `merge`. docs/data.md lists them.
+
+    Returns
+    -------
+    Audit
+        The leakage, with its interval, each attacker's score and the reference lines.
+
+    Examples
+    --------
+    >>> found = fairfront.audit("h.npy", "people.csv", protected="sex", label="hired")
+    >>> found.leakage, found.interval
     """
     x = _matrix(vectors)
     notes = read_annotations(
@@ -130,7 +187,7 @@ def audit(
     )
 
 
-def _matrix(vectors: Any) -> NDArray[Any]:
+def _matrix(vectors: FilePath | ArrayLike) -> NDArray[Any]:
     if isinstance(vectors, str | os.PathLike):
         x = read_vectors(os.fspath(vectors))
     else:

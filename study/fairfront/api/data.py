@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from fairfront.api.aliases import Column, Columns, Data, FilePath, StoredData
 from fairfront.reporting.spec_template import commented_spec
 from fairfront.spec.schema import StudySpec, build_spec, json_schema
 from fairfront_train.datasets.load import prepare
@@ -16,13 +17,36 @@ from fairfront_train.errors import InputError
 _ROLES = ("label", "protected", "split", "group_by")
 
 
-def inspect(data: Any, *, label: Any = None, protected: Any = None, **spec_keys: Any) -> dict[str, Any]:
-    """What a study would make of the data: rows kept and dropped, kinds of column, counts and warnings.
+def inspect(
+    data: Data, *, label: Column | None = None, protected: Columns | None = None, **keys: Any
+) -> dict[str, Any]:
+    """Describe how a study would read the data, without training anything.
 
-    `data` is a file, a study.yaml, a mapping of splits to files, a DataFrame or an array. The other arguments
-    are keys of study.yaml.
+    Parameters
+    ----------
+    data : path, mapping of splits to paths, DataFrame or 2-d array
+        A study.yaml, or the data in any form that docs/data.md lists.
+    label : str or array-like, optional
+        The column to predict. Beside data in memory, it may be a value for each row. A study.yaml or a
+        corpus names its own.
+    protected : str, array-like, or a list or dict of them, optional
+        The protected column, given as `label` is. With several, the groups are their intersection.
+    **keys
+        Any other key of study.yaml, such as `trials`, `objectives` or `cut`. docs/studies.md lists the keys
+        of the search, and docs/data.md those of the data.
+
+    Returns
+    -------
+    dict
+        What `fairfront inspect --json` prints: the rows kept and dropped, each column's kind, the counts by
+        label and group, the warnings and the data's fingerprint.
+
+    Examples
+    --------
+    >>> found = fairfront.inspect("people.csv", label="hired", protected="age", cut={"age": [25, 60]})
+    >>> found["warnings"]
     """
-    keys = {"label": label, "protected": protected, **spec_keys}
+    keys |= {"label": label, "protected": protected}
     if _is_stored(data):
         return _summary(_spec(data, keys))
     with TemporaryDirectory() as folder:
@@ -31,17 +55,41 @@ def inspect(data: Any, *, label: Any = None, protected: Any = None, **spec_keys:
 
 
 def init(
-    data: str | Path | Mapping[str, str | Path],
+    data: StoredData,
     *,
     label: str | None = None,
     protected: str | list[str] | None = None,
-    out: str | Path = "study.yaml",
+    out: FilePath = "study.yaml",
     force: bool = False,
-    **spec_keys: Any,
+    **keys: Any,
 ) -> Path:
-    """Write a study.yaml with what `inspect` finds as comments, and its JSON Schema beside it.
+    """Write a study.yaml, with what `inspect` finds as comments, and its JSON Schema beside it.
 
-    `out` is the file, or a folder to hold it. An existing file is replaced only with `force`.
+    Parameters
+    ----------
+    data : path, or mapping of splits to paths
+        The data, in any stored form that docs/data.md lists.
+    label : str, optional
+        The column to predict. A corpus names its own.
+    protected : str or list of str, optional
+        The protected column. With several, the groups are their intersection.
+    out : path, default "study.yaml"
+        The file to write, or a folder to hold it.
+    force : bool, default False
+        Whether to replace an existing file.
+    **keys
+        Any other key of study.yaml, such as `trials`, `objectives` or `cut`. docs/studies.md lists the keys
+        of the search, and docs/data.md those of the data.
+
+    Returns
+    -------
+    Path
+        The study.yaml that was written.
+
+    Examples
+    --------
+    >>> spec = fairfront.init("people.csv", label="hired", protected="sex", trials=24)
+    >>> fairfront.run(spec, out="hiring")
     """
     if not _is_stored(data):
         raise InputError("A study.yaml names files. Save the data first, for example with `to_parquet`.")
@@ -50,7 +98,7 @@ def init(
         raise InputError(f"{path} exists. Name another file with --out, or replace it with --force.")
     if any(parent.is_file() for parent in path.parents):
         raise InputError(f"--out names a .yaml file or a folder, and {out} is neither.")
-    spec = _spec(data, {"label": label, "protected": protected, **spec_keys})
+    spec = _spec(data, {"label": label, "protected": protected, **keys})
     schema, schema_path = json_schema(), path.with_suffix(".schema.json")
     text = commented_spec(spec, _summary(spec), schema, path.absolute().parent)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -59,7 +107,7 @@ def init(
     return path
 
 
-def _is_stored(data: Any) -> bool:
+def _is_stored(data: Data) -> bool:
     return isinstance(data, str | os.PathLike | Mapping)
 
 

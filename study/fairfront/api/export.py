@@ -29,9 +29,38 @@ def export(
     where: str | None = None,
     address: str | None = None,
 ) -> dict[str, Any]:
-    """Exports the given trial, the most accurate that meets `where` on dev, or else the recommended one.
+    """Write one model of a study, by default the recommended one, with its preprocessing and a model card.
 
-    Returns the trial as `front` lists it.
+    A model that has met only the quick suite of attackers is given the full audit first.
+
+    Parameters
+    ----------
+    folder : path or Study
+        The study's folder. With `address`, it is the study's name or its study.yaml.
+    out : path
+        The folder to write. An earlier export there is replaced.
+    trial : int, optional
+        The number of the trial to export. It cannot be given together with `where`.
+    where : str, optional
+        Constraints such as `"leakage<=0.55, gap<=0.05"`. The most accurate model that meets them on dev rows
+        is exported.
+    address : str, optional
+        The URL of the cluster that the study was submitted to, such as `http://HEAD:8265`.
+
+    Returns
+    -------
+    dict
+        The exported trial, with the keys of a point of `front`.
+
+    Raises
+    ------
+    InputError
+        If no model meets the constraints. The message names the nearest.
+
+    Examples
+    --------
+    >>> point = fairfront.export("hiring", where="leakage<=0.55", out="model")
+    >>> point["test"]["leakage"]
     """
     results, chosen = export_trial(folder, out=out, trial=trial, where=where, address=address)
     return point_json(chosen, results)

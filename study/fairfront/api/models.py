@@ -2,26 +2,64 @@
 
 import io
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from fairfront.system.files import write_atomically
-from fairfront_train.bundle import Model
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairfront.api.aliases import FilePath
+from fairfront.system.files import Folder, write_atomically
+from fairfront_train.bundle import Model, ModelInput
 from fairfront_train.errors import InputError
 
-if TYPE_CHECKING:
-    import numpy as np
-    import pandas as pd
 
-    from fairfront.system.files import Folder
+def load_model(folder: Folder) -> Model:
+    """Load an exported model. This imports none of Ray, Optuna, MLflow or scikit-learn.
 
+    Parameters
+    ----------
+    folder : path
+        The folder that `export` wrote.
 
-def load_model(folder: "Folder") -> Model:
-    """An exported model, with `predict`, `predict_proba` and `transform`."""
+    Returns
+    -------
+    Model
+        The model, with `predict`, `predict_proba` and `transform`.
+
+    Raises
+    ------
+    InputError
+        If the folder holds no model, a damaged one, or one of a newer format.
+
+    Examples
+    --------
+    >>> model = fairfront.load_model("model")
+    >>> model.predict("new.csv")
+    """
     return Model.load(Path(folder))
 
 
-def predict(model: "Folder", data: Any, *, out: "Folder | None" = None) -> "pd.DataFrame":
-    """A `prediction` and a probability for each class, for each row. `out` is a CSV file to write."""
+def predict(model: Folder, data: ModelInput, *, out: FilePath | None = None) -> pd.DataFrame:
+    """Predict the label of each row with an exported model.
+
+    Parameters
+    ----------
+    model : path
+        The folder that `export` wrote.
+    data : path, DataFrame, array, or list of dicts or of texts
+        Raw rows, in the form that the study read. The label and the protected columns are not needed.
+    out : path, optional
+        A CSV file to write the result to.
+
+    Returns
+    -------
+    DataFrame
+        A `prediction` column and a `probability_CLASS` column for each class, in the order of the rows.
+
+    Examples
+    --------
+    >>> fairfront.predict("model", "new.csv", out="predictions.csv")
+    """
     from fairfront.reporting.tables import to_csv
 
     _check_not_input(out, data)
@@ -35,10 +73,27 @@ def predict(model: "Folder", data: Any, *, out: "Folder | None" = None) -> "pd.D
     return frame
 
 
-def encode(model: "Folder", data: Any, *, out: "Folder | None" = None) -> "np.ndarray":
-    """The representation h of each row. `out` is a .npy file to write."""
-    import numpy as np
+def encode(model: Folder, data: ModelInput, *, out: FilePath | None = None) -> NDArray[np.float32]:
+    """Compute the representation h of each row with an exported model.
 
+    Parameters
+    ----------
+    model : path
+        The folder that `export` wrote.
+    data : path, DataFrame, array, or list of dicts or of texts
+        Raw rows, in the form that the study read. The label and the protected columns are not needed.
+    out : path, optional
+        A .npy file to write the result to.
+
+    Returns
+    -------
+    ndarray of shape (rows, width)
+        The representation that the attackers were given, as float32.
+
+    Examples
+    --------
+    >>> h = fairfront.encode("model", "new.csv", out="h.npy")
+    """
     _check_not_input(out, data)
     h = load_model(model).transform(data)
     if out is not None:
@@ -48,6 +103,6 @@ def encode(model: "Folder", data: Any, *, out: "Folder | None" = None) -> "np.nd
     return h
 
 
-def _check_not_input(out: "Folder | None", data: Any) -> None:
+def _check_not_input(out: FilePath | None, data: ModelInput) -> None:
     if out is not None and isinstance(data, str | Path) and Path(out).resolve() == Path(data).resolve():
         raise InputError(f"{out} is the input, which would be overwritten. Choose another --out.")

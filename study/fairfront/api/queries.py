@@ -13,7 +13,29 @@ if TYPE_CHECKING:
 
 
 class Study:
-    """A study as it stood when it was read. It can stand for its folder in any function."""
+    """A study as it stood when it was read. It can stand for its folder in any function.
+
+    `run`, `resume`, `demo` and `load` make one. docs/reference.md lists the keys of its dicts.
+
+    Attributes
+    ----------
+    folder : Path
+        The study's folder.
+    status : dict
+        The study's state, and the number of its trials in each state.
+    trials : list of dict
+        Every search trial, with its settings and dev metrics.
+    front : list of dict
+        The points of the Pareto front, with their dev and test metrics.
+    recommended : dict or None
+        The recommended point of `front`, or None if the front is empty.
+
+    Examples
+    --------
+    >>> study = fairfront.load("hiring")
+    >>> study.recommended["test"]["accuracy"]
+    >>> fairfront.export(study, out="model")
+    """
 
     def __init__(self, results: Results) -> None:
         self._results = results
@@ -24,9 +46,33 @@ class Study:
         self.recommended = next((point for point in self.front if point["recommended"]), None)
 
     def front_frame(self) -> "pd.DataFrame":
+        """Tabulate the front.
+
+        Returns
+        -------
+        DataFrame
+            A row for each point, with its dev and test metrics, intervals, fresh seeds and settings.
+
+        Examples
+        --------
+        >>> study = fairfront.load("hiring")
+        >>> study.front_frame().to_csv("front.csv")
+        """
         return tables.front_frame(self._results)
 
     def trials_frame(self) -> "pd.DataFrame":
+        """Tabulate the search.
+
+        Returns
+        -------
+        DataFrame
+            A row for each search trial, with its state, dev metrics, settings and any failure.
+
+        Examples
+        --------
+        >>> study = fairfront.load("hiring")
+        >>> study.trials_frame()["state"].value_counts()
+        """
         return tables.trials_frame(self._results)
 
     def __fspath__(self) -> str:
@@ -45,20 +91,93 @@ def results_of(folder: Folder, address: str | None) -> Results:
 
 
 def load(folder: Folder, *, address: str | None = None) -> Study:
-    """Reads a study. With the `address` of a cluster, `folder` is the study's name or its study.yaml."""
+    """Read a study, finished or running.
+
+    Parameters
+    ----------
+    folder : path or Study
+        The study's folder. With `address`, it is the study's name or its study.yaml.
+    address : str, optional
+        The URL of the cluster that the study was submitted to, such as `http://HEAD:8265`.
+
+    Returns
+    -------
+    Study
+        The study as it stands now.
+
+    Examples
+    --------
+    >>> fairfront.load("hiring").front_frame()
+    """
     return Study(results_of(folder, address))
 
 
 def status(folder: Folder, *, address: str | None = None) -> dict[str, Any]:
-    """Whether the study is `running`, `interrupted` or `finished`, and its trials' counts by state."""
+    """Tell how far a study has come.
+
+    Parameters
+    ----------
+    folder : path or Study
+        The study's folder. With `address`, it is the study's name or its study.yaml.
+    address : str, optional
+        The URL of the cluster that the study was submitted to, such as `http://HEAD:8265`.
+
+    Returns
+    -------
+    dict
+        `state` is `running`, `interrupted` or `finished`. `trials` is the total asked for, and `complete`,
+        `pruned`, `failed` and `running` are counts. `front` and `recommended` hold trial numbers, and `name`
+        is the study's name.
+
+    Examples
+    --------
+    >>> fairfront.status("hiring")["state"]
+    'finished'
+    """
     return load(folder, address=address).status
 
 
 def trials(folder: Folder, *, address: str | None = None) -> list[dict[str, Any]]:
-    """Every search trial, with its settings and dev metrics."""
+    """List every search trial of a study.
+
+    Parameters
+    ----------
+    folder : path or Study
+        The study's folder. With `address`, it is the study's name or its study.yaml.
+    address : str, optional
+        The URL of the cluster that the study was submitted to, such as `http://HEAD:8265`.
+
+    Returns
+    -------
+    list of dict
+        Each trial's `number`, `state`, `params`, `dev` metrics, `method`, `baseline`, `one_class` and
+        `failure`.
+
+    Examples
+    --------
+    >>> [trial["failure"] for trial in fairfront.trials("hiring") if trial["state"] == "failed"]
+    """
     return load(folder, address=address).trials
 
 
 def front(folder: Folder, *, address: str | None = None) -> list[dict[str, Any]]:
-    """The trials that no other beats on dev, with their dev and test metrics."""
+    """List the Pareto front of a study: the trials that no other dominates on dev rows.
+
+    Parameters
+    ----------
+    folder : path or Study
+        The study's folder. With `address`, it is the study's name or its study.yaml.
+    address : str, optional
+        The URL of the cluster that the study was submitted to, such as `http://HEAD:8265`.
+
+    Returns
+    -------
+    list of dict
+        Each point's `number`, `params`, `method`, `dev` and `test` metrics, `intervals`, `attackers`,
+        `retrained`, `doubts` and `recommended`. The test figures are empty until the point is audited.
+
+    Examples
+    --------
+    >>> min(fairfront.front("hiring"), key=lambda point: point["dev"]["leakage"])
+    """
     return load(folder, address=address).front

@@ -26,7 +26,33 @@ from fairfront_train.errors import InputError
 
 
 def submit(spec: str | Path, *, address: str, retry_failed: bool = False, **keys: Any) -> dict[str, Any]:
-    """Starts the study of a study.yaml on a cluster, or resumes it, and returns at once."""
+    """Start a study on a cluster, or resume it there, and return without waiting for it.
+
+    Parameters
+    ----------
+    spec : path
+        The study.yaml. Its data is shipped to the cluster, with this version of fairfront.
+    address : str
+        The URL of the cluster's Jobs API, such as `http://HEAD:8265`.
+    retry_failed : bool, default False
+        Whether failed trials run again, with their own numbers and settings.
+    **keys
+        Keys of study.yaml that replace the file's, such as `trials`. docs/studies.md lists them.
+
+    Returns
+    -------
+    dict
+        The study's `name`, the id of its Ray `job`, and the job's `state`.
+
+    Raises
+    ------
+    StudyError
+        If the study is already running.
+
+    Examples
+    --------
+    >>> fairfront.submit("study.yaml", address="http://127.0.0.1:8265", trials=200)
+    """
     study = build_spec(spec, keys)
     name, saved = study_name(study), study.to_json()
     if saved["tracking_uri"] != study.tracking_uri:
@@ -48,12 +74,53 @@ def submit(spec: str | Path, *, address: str, retry_failed: bool = False, **keys
 
 
 def list_studies(*, address: str) -> list[dict[str, Any]]:
-    """The studies submitted to a cluster, each with the state of its latest job."""
+    """List the studies that were submitted to a cluster since its head started.
+
+    Parameters
+    ----------
+    address : str
+        The URL of the cluster's Jobs API, such as `http://HEAD:8265`.
+
+    Returns
+    -------
+    list of dict
+        Each study's `name`, its latest Ray `job`, and that job's `state`: `starting`, `running`, `ended`,
+        `stopped` or `failed`.
+
+    Examples
+    --------
+    >>> fairfront.list_studies(address="http://127.0.0.1:8265")
+    """
     return [job_summary(job) for job in latest_jobs(Jobs(address)).values()]
 
 
 def logs(study: StudyName, *, address: str, follow: bool = False) -> Iterator[str]:
-    """The output of a study's latest job, in pieces. Following, it raises at the end if the job failed."""
+    """Read the output of a submitted study's latest Ray job.
+
+    Parameters
+    ----------
+    study : str or path
+        The study's name, or its study.yaml.
+    address : str
+        The URL of the cluster's Jobs API, such as `http://HEAD:8265`.
+    follow : bool, default False
+        Whether to go on reading until the job ends.
+
+    Returns
+    -------
+    iterator of str
+        The output in pieces of whole lines, with secrets removed.
+
+    Raises
+    ------
+    StudyError
+        At the end of the output, if `follow` is set and the job failed.
+
+    Examples
+    --------
+    >>> for text in fairfront.logs("hiring", address="http://127.0.0.1:8265", follow=True):
+    ...     print(text, end="")
+    """
     remote = RemoteStudy.find(study, address)
     job, shown = remote.job()["submission_id"], 0
     while True:
@@ -73,7 +140,24 @@ def logs(study: StudyName, *, address: str, follow: bool = False) -> Iterator[st
 
 
 def stop(study: StudyName, *, address: str) -> dict[str, Any]:
-    """Stops a study's job. Submitting the study again resumes it."""
+    """Stop a submitted study. Submitting it again resumes it.
+
+    Parameters
+    ----------
+    study : str or path
+        The study's name, or its study.yaml.
+    address : str
+        The URL of the cluster's Jobs API, such as `http://HEAD:8265`.
+
+    Returns
+    -------
+    dict
+        The study's `name`, the id of its Ray `job`, and the job's final `state`.
+
+    Examples
+    --------
+    >>> fairfront.stop("hiring", address="http://127.0.0.1:8265")
+    """
     remote = RemoteStudy.find(study, address)
     job = remote.job()["submission_id"]
     remote.jobs.stop(job)

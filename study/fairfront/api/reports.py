@@ -16,10 +16,26 @@ _FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
 
 
 def report(folder: _Location, *, out: _Location | None = None, paper: _Location | None = None) -> Path:
-    """Write a study's report, by default to report.html in its folder, and return the path.
+    """Write a study's report, as one HTML file that works offline.
 
-    The folder `paper` gets the figures as PNG, SVG and PDF, the front as CSV, Markdown and LaTeX, and the
-    trials as CSV.
+    Parameters
+    ----------
+    folder : path or Study
+        The study's folder.
+    out : path, optional
+        The .html file to write. By default it is report.html in the study's folder.
+    paper : path, optional
+        A folder that gets the figures as PNG, SVG and PDF, the front as CSV, Markdown and LaTeX, and the
+        trials as CSV.
+
+    Returns
+    -------
+    Path
+        The HTML file.
+
+    Examples
+    --------
+    >>> fairfront.report("hiring", paper="paper")
     """
     results = record.load(Path(folder))
     path = Path(results.folder) / "report.html" if out is None else _checked(out, (".html",))
@@ -30,7 +46,24 @@ def report(folder: _Location, *, out: _Location | None = None, paper: _Location 
 
 
 def compare(*folders: _Location, out: _Location | None = None) -> Comparison:
-    """Compare studies' fronts. `out` gets them overlaid: as a page (.html) or a figure (.png, .svg, .pdf)."""
+    """Compare the fronts of several studies.
+
+    Parameters
+    ----------
+    *folders : path or Study
+        The folders of two to seven studies.
+    out : path, optional
+        A page (.html) or a figure (.png, .svg or .pdf) to write, with the fronts overlaid.
+
+    Returns
+    -------
+    Comparison
+        Each study's hypervolume and front, and warnings where the studies are not comparable.
+
+    Examples
+    --------
+    >>> fairfront.compare("hiring", "hiring-core", out="fronts.html").warnings
+    """
     path = None if out is None else _checked(out, (".html", *_FIGURE_SUFFIXES))
     comparison = Comparison([record.load(Path(folder)) for folder in folders])
     if path and path.suffix.lower() == ".html":

@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from fairfront.api.aliases import Column, Columns, Data
 from fairfront.api.queries import Study, load
 from fairfront.execution.runner import resume_study, run_spec, run_study
 from fairfront.reproduction.manifest import reproduction_of
@@ -18,18 +19,52 @@ DEMO_TRIALS = 24
 
 
 def run(
-    data: Any = None,
+    data: Data | None = None,
     *,
-    label: Any = None,
-    protected: Any = None,
+    label: Column | None = None,
+    protected: Columns | None = None,
     out: Folder | None = None,
     quiet: bool = False,
     **keys: Any,
 ) -> Study:
-    """Runs a study to its end, or goes on with the same one if `out` already holds it.
+    """Run a study to its end. If `out` already holds the same study, go on with it.
 
-    `data` is a study.yaml, a data file, a DataFrame or an array. With the last two, `label`, `protected`,
-    `split` and `group_by` may be arrays too. The other keywords are keys of study.yaml.
+    Parameters
+    ----------
+    data : path, mapping of splits to paths, DataFrame or 2-d array
+        A study.yaml, or the data in any form that docs/data.md lists. Data in memory is copied into the
+        study's folder, so that the study can be resumed.
+    label : str or array-like, optional
+        The column to predict. Beside data in memory, it may be a value for each row. A study.yaml or a
+        corpus names its own.
+    protected : str, array-like, or a list or dict of them, optional
+        The protected column, given as `label` is. With several, the groups are their intersection.
+    out : path, optional
+        The study's folder. It is required unless the study.yaml names one.
+    quiet : bool, default False
+        Whether to hide the progress.
+    **keys
+        Any other key of study.yaml, such as `trials`, `objectives` or `cut`. docs/studies.md lists the keys
+        of the search, and docs/data.md those of the data. Beside data in memory, `split` and `group_by` may
+        be arrays too.
+
+    Returns
+    -------
+    Study
+        The study, with its audited front.
+
+    Raises
+    ------
+    InputError
+        If the data or a key is wrong, or if `out` holds a different study.
+    StudyError
+        If the study cannot go on now. It can be resumed.
+
+    Examples
+    --------
+    >>> study = fairfront.run("people.csv", label="hired", protected="sex", trials=24, out="hiring")
+    >>> study.recommended["test"]["leakage"]
+    >>> fairfront.run(vectors, label=y, protected=groups, out="vectors")
     """
     keys |= {"label": label, "protected": protected, "out": out}
     if data is None or isinstance(data, str | os.PathLike):
@@ -46,7 +81,31 @@ def run(
 def resume(
     folder: Folder, *, trials: int | None = None, retry_failed: bool = False, quiet: bool = False, **keys: Any
 ) -> Study:
-    """Finishes a study. `trials` is the new total; other keywords change where it runs or finds its data."""
+    """Finish an interrupted study or reproduction, or add trials to a study.
+
+    Parameters
+    ----------
+    folder : path or Study
+        The study's folder.
+    trials : int, optional
+        The new total of search trials. By default the total stays as it is.
+    retry_failed : bool, default False
+        Whether failed trials run again, with their own numbers and settings.
+    quiet : bool, default False
+        Whether to hide the progress.
+    **keys
+        The keys of study.yaml that say where and for how long a study runs, such as `concurrency`,
+        `time_limit` or a new path for `data`. docs/resume.md lists them. `None` clears a key.
+
+    Returns
+    -------
+    Study
+        The study, with its audited front.
+
+    Examples
+    --------
+    >>> study = fairfront.resume("hiring", trials=100, concurrency=2)
+    """
     if whole := reproduction_of(Path(folder)):
         # Imported only now, since its figures need matplotlib.
         from fairfront.reproduction import runner
@@ -57,7 +116,26 @@ def resume(
 
 
 def demo(out: Folder = "fairfront-demo", *, trials: int = DEMO_TRIALS, quiet: bool = False) -> Study:
-    """A study of income and sex on the UCI Adult data, which comes with fairfront."""
+    """Run a study of income and sex on the UCI Adult data, which comes with fairfront.
+
+    Parameters
+    ----------
+    out : path, default "fairfront-demo"
+        The study's folder.
+    trials : int, default 24
+        The number of search trials, baselines included.
+    quiet : bool, default False
+        Whether to hide the progress.
+
+    Returns
+    -------
+    Study
+        The study, with its audited front.
+
+    Examples
+    --------
+    >>> fairfront.demo("demo", trials=12).front_frame()
+    """
     adult = resources.files("fairfront") / "demo_data" / "adult.csv.gz"
     keys: dict[str, Any] = {"name": "Adult: income and sex", "trials": trials, "confirm_seeds": 2}
     return run(str(adult), label="income", protected="sex", out=out, quiet=quiet, **keys)

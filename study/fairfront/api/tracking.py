@@ -13,10 +13,25 @@ def sync(
     *,
     on_change: Callable[[], None] = lambda: None,
 ) -> str:
-    """Brings a study's MLflow mirror up to date, or copies the study to the MLflow at `tracking_uri`.
+    """Bring a study's MLflow mirror up to date, or copy the study to another MLflow.
 
-    Returns the link to its Pareto charts on a server, and otherwise where the database is.
-    `on_change` is called for each run or set of files written.
+    Parameters
+    ----------
+    folder : path or Study
+        The study's folder.
+    tracking_uri : str, optional
+        The MLflow server or database to write to. By default it is the study's own.
+    on_change : callable, optional
+        It is called with no arguments for each run or set of files that is written, to show progress.
+
+    Returns
+    -------
+    str
+        The link to the Pareto charts on a server, or else the place of the database.
+
+    Examples
+    --------
+    >>> link = fairfront.sync("hiring", "https://mlflow.example.org")
     """
     target = study_target(folder, tracking_uri)
     path = sync_target(target, on_change)
@@ -27,9 +42,28 @@ def sync(
 def ui(
     folder: str | os.PathLike[str], *, port: int | None = None, on_change: Callable[[], None] = lambda: None
 ) -> Iterator[str]:
-    """A context that gives the link to a study's Pareto charts in MLflow.
+    """Serve a study's MLflow mirror on 127.0.0.1 for the length of a `with` block.
 
-    Unless the study is tracked on a server, MLflow is served on loopback until the context ends.
+    If the study is mirrored to a server, that mirror is updated and nothing is served.
+
+    Parameters
+    ----------
+    folder : path or Study
+        The study's folder.
+    port : int, optional
+        The port to serve on. By default it is 5000, or a free one if that is taken.
+    on_change : callable, optional
+        It is called with no arguments for each run or set of files that is written, to show progress.
+
+    Returns
+    -------
+    context manager of str
+        It gives the link to the Pareto charts.
+
+    Examples
+    --------
+    >>> with fairfront.ui("hiring") as link:
+    ...     input(f"Open {link}, and press Enter to stop.")
     """
     target = study_target(folder)
     if target.server:
