@@ -8,7 +8,7 @@ INSTALLED := .venv/installed
 BENCHES := $(addprefix bench-,epoch lstm workers driver scale commands)
 DATA_BENCHES := $(addprefix bench-,audit samplers pruning fairlib_grid)
 
-.PHONY: install demo test lint test-cluster chaos bench $(BENCHES) $(DATA_BENCHES) bench-front bench-gpu
+.PHONY: install demo test test-quick lint test-cluster chaos bench $(BENCHES) $(DATA_BENCHES) bench-front bench-gpu
 .NOTPARALLEL:
 
 install: $(INSTALLED)
@@ -24,6 +24,9 @@ demo: install
 
 test: install
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+
+test-quick: install
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile -m "not (ray or mlflow or browser)"
 
 $(SERVICES)/bin/weed:
 	micromamba create --quiet --yes --prefix "$(CURDIR)/$(SERVICES)" --channel conda-forge \

@@ -17,7 +17,7 @@ from fairfront.store.record import StudyRecord
 from fairfront.store.schema import TrialRecord
 
 _ROLES = {
-    "ray::TaskRunner": "workers",
+    "ray::JobRunner": "workers",
     "Trainable": "workers",
     "fairfront.execution.tune.process": "Tune",
     "fairfront.tracking.worker": "MLflow mirror",

@@ -1,11 +1,17 @@
 import os
+import shutil
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
+from filelock import FileLock
+
+from fairfront.tracking.target import NO_POOL
 
 # Set before any test imports MLflow, which otherwise reports usage.
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["MLFLOW_MODEL_CATALOG_URI"] = ""
+os.environ.update(NO_POOL)
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
 
@@ -17,3 +23,37 @@ def public_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("FAIRFRONT_TEST_DATA names no folder")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory):
+    """A finished study of 12 trials, run one task at a time with no interruption. Do not change it."""
+    from tests.support import small
+
+    base = tmp_path_factory.getbasetemp()
+    # Under xdist, whichever process asks first runs it for all.
+    shared = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "finished"
+    with FileLock(shared.with_suffix(".lock")):
+        if not (shared / "whole").exists():
+            shutil.rmtree(shared, ignore_errors=True)
+            small.work_through(small.create(shared, trials=12, confirm_seeds=1).folder)
+            (shared / "whole").touch()
+    return shared / "out"
+
+
+@pytest.fixture
+def in_process():
+    """Makes `fairfront.run` and `fairfront.resume` use the in-process executor, with no MLflow."""
+    from tests.support import small
+
+    with small.in_process():
+        yield
+
+
+@pytest.fixture
+def ray_sandbox():
+    """The environment in which a test's own Ray stays on loopback."""
+    from fairfront.execution.tune.environment import ray_environment
+
+    with TemporaryDirectory(prefix="ff-", dir="/tmp") as scratch:
+        yield ray_environment(Path(scratch), local=True) | {"RAY_TMPDIR": scratch}

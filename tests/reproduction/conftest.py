@@ -4,13 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from fairfront.execution import runner
-from fairfront.execution.worker import Worker
 from fairfront.reproduction import findings
 from fairfront.reproduction.budgets import BUDGETS
-from fairfront.search.schedule import Schedule
 from fairfront_train.audit import suites
 from fairfront_train.training import probe
+from tests.support import small
 
 TINY = {
     ("han2021", "small"): {
@@ -31,14 +29,6 @@ TINY = {
 }
 
 
-def drive_here(record, spec, dataset, progress, *, retry_failed):
-    schedule, worker = Schedule(record), Worker(dataset(), record.storage, "cpu")
-    if retry_failed:
-        schedule.retry_failed()
-    while task := schedule.start_next():
-        schedule.finish(task.key, worker.perform(task))
-
-
 @pytest.fixture(scope="module")
 def tiny():
     save_figure, drawn = findings.save_figure, set()
@@ -48,8 +38,7 @@ def tiny():
             drawn.add(path.name)
             save_figure(figure, path)
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(runner, "drive", drive_here)
+    with pytest.MonkeyPatch.context() as patch, small.in_process():
         for key, changes in TINY.items():
             patch.setitem(BUDGETS, key, replace(BUDGETS[key], **changes))
         patch.setattr(probe, "_PATIENCE", 1)

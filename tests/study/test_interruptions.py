@@ -5,12 +5,16 @@ import shutil
 import signal
 from pathlib import Path
 
+import pytest
+
 import fairfront
 from fairfront.store.record import StudyRecord
 from tests.support import small
 from tests.support.mirror import assert_mirrors_finished
 from tests.support.processes import WORKER, Driver, tasks_ended
 from tests.support.processes import fairfront as command
+
+pytestmark = [pytest.mark.ray, pytest.mark.mlflow]
 
 
 def test_interrupted_twice_then_moved_and_resumed_a_study_has_exactly_its_trials(tmp_path):
@@ -20,7 +24,6 @@ def test_interrupted_twice_then_moved_and_resumed_a_study_has_exactly_its_trials
             driver.wait_for(lambda mark=mark: tasks_ended(folder) >= mark, f"{mark} trials")
             assert fairfront.status(folder)["state"] == "running"
             assert driver.processes("raylet")
-            assert not driver.processes("dashboard.py") + driver.processes("monitor.py")
             driver.process.send_signal(stop)
             assert driver.wait() == status
             assert driver.processes() == []

@@ -15,6 +15,8 @@ from tests.support import small
 from tests.support.mirror import assert_mirrors_finished
 from tests.support.processes import FAIRFRONT, PATIENCE, as_json, fairfront
 
+pytestmark = [pytest.mark.ray, pytest.mark.mlflow]
+
 # With no route out, even a failing test reaches nobody.
 ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "isolated"]
 SOCKET_CALLS = "trace=bind,connect,sendto,sendmsg,sendmmsg"

@@ -27,6 +27,7 @@ print("jobs", len(state.job_table()))
 """
 
 
+@pytest.mark.usefixtures("in_process")
 def test_a_study_of_arrays_can_be_extended_from_its_folder_alone(tmp_path):
     environment, data = dict(os.environ), small.table()
     columns = {
@@ -49,6 +50,7 @@ def test_a_study_of_arrays_can_be_extended_from_its_folder_alone(tmp_path):
     assert (fairfront.load_model(tmp_path / "model").predict(vectors) == columns["label"]).mean() > 0.7
 
 
+@pytest.mark.ray
 def test_two_studies_in_a_program_that_has_started_ray_run_on_that_ray(tmp_path, ray_sandbox):
     command = [sys.executable, "-c", INSIDE_RAY, tmp_path / "a", tmp_path / "b"]
     done = subprocess.run(command, env=ray_sandbox, capture_output=True, text=True, timeout=PATIENCE)
@@ -57,6 +59,7 @@ def test_two_studies_in_a_program_that_has_started_ray_run_on_that_ray(tmp_path,
     assert small.substance(tmp_path / "a") == small.substance(tmp_path / "b")
 
 
+@pytest.mark.ray
 def test_more_cores_than_the_machine_has_are_refused(tmp_path):
     with pytest.raises(fairfront.InputError, match="asks for 9999 CPUs"):
         fairfront.run(small.write_spec(tmp_path), cpus_per_trial=9999, quiet=True)

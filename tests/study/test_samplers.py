@@ -99,7 +99,7 @@ def test_a_sampler_follows_a_slope_only_as_far_as_a_barred_region(sampler, bar):
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_a_resumed_searcher_suggests_the_same_whatever_the_first_one_saw_before(sampler):
-    keys = {"objectives": ["gap", "leakage"], "limits": parse_constraints("leakage<=0.7")}
+    keys = {"objectives": ["gap", "leakage"], "constraints": parse_constraints("leakage<=0.7")}
     history = played(two_bowls, 16)
     running = [replace(entry, outcome=None) if entry.plan.number in (3, 15) else entry for entry in history]
     running[5] = replace(history[5], outcome=Outcome(failure="full"))
@@ -137,7 +137,7 @@ def test_showing_optuna_the_trials_equals_adding_them_to_a_plain_study(sampler, 
         study.add_trials(optuna.create_trial(**{name: getattr(t, name) for name in fields}) for t in trials)
         return study
 
-    keys = {"objectives": ["gap", "leakage"], "limits": parse_constraints("leakage<=0.7")}
+    keys = {"objectives": ["gap", "leakage"], "constraints": parse_constraints("leakage<=0.7")}
     history = played(two_bowls, 20)
     history[-2] = replace(history[-2], outcome=None)
     fast = searcher(sampler, **keys).plan(history)

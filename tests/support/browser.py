@@ -12,11 +12,17 @@ _PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
 _OFFLINE = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
 
 
-@contextmanager
-def chromium():
+def chromium_program():
+    """In CI a missing browser is a failure, since a skipped test there would pass unseen."""
     program = next(filter(None, map(shutil.which, _PROGRAMS)), None)
     if program is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("No Chromium is on PATH")
+    return program
+
+
+@contextmanager
+def chromium():
+    program = chromium_program()
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=[*_OFFLINE, "--disable-gpu"])
         yield browser

@@ -2,12 +2,18 @@
 
 from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import yaml
 
+from fairfront.execution import runner
+from fairfront.execution.driver import Driver
+from fairfront.execution.executor import WorkerSetup
+from fairfront.execution.in_process import InProcessExecutor
 from fairfront.execution.worker import Worker
+from fairfront.reporting.progress import Progress
 from fairfront.search.schedule import Schedule
 from fairfront.spec.data import load_study_data
 from fairfront.spec.schema import build_spec, validate
@@ -66,19 +72,38 @@ def create(folder, data=None, **overrides):
     return StudyRecord.create(backend, definition.new_metadata(spec, load_study_data(spec), backend))
 
 
-def worker_for(record):
+def setup_for(record):
     spec = validate(definition.stored_spec(record))
-    return Worker(load_study_data(spec).dataset, record.storage, "cpu", spec.trial_time_limit)
+    return WorkerSetup(load_study_data(spec).dataset, record.storage, spec.trial_time_limit)
+
+
+def worker_for(record):
+    setup = setup_for(record)
+    return Worker(setup.dataset, setup.storage, "cpu", setup.trial_time_limit)
 
 
 def work_through(folder, most=None, schedule=None):
-    """Runs a study's tasks one by one in this process, as a newly started driver would order them."""
+    """Drives a study on the in-process executor, for `most` tasks or to its end. Returns the tasks."""
     record = StudyRecord.open(folder)
-    schedule, worker, tasks = schedule or Schedule(record), worker_for(record), []
-    while len(tasks) != most and (task := schedule.start_next()):
-        schedule.finish(task.key, worker.perform(task))
-        tasks.append(task)
+    schedule, tasks = schedule or Schedule(record), []
+    start_next = schedule.start_next
+
+    def counted():
+        if len(tasks) != most and (task := start_next()):
+            tasks.append(task)
+            return task
+        return None
+
+    with patch.object(schedule, "start_next", counted):
+        Driver(record, schedule, Progress(quiet=True)).run(InProcessExecutor, lambda: setup_for(record))
     return tasks
+
+
+@contextmanager
+def in_process():
+    """Studies that are run in this block use the in-process executor, and have no MLflow mirror."""
+    with patch.object(runner, "TuneExecutor", lambda *_: InProcessExecutor()), patch.object(runner, "Mirror"):
+        yield
 
 
 def substance(folder):

@@ -22,8 +22,8 @@ def empty_database(tmp_path_factory):
     from fairfront.tracking.local_store import open_local
 
     folder = tmp_path_factory.mktemp("empty")
-    with open_local(folder, check=False):
-        return folder / DATABASE
+    open_local(folder, check=False)
+    return folder / DATABASE
 
 
 @pytest.fixture

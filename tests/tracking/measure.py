@@ -17,8 +17,8 @@ def measure(folder):
 
     def sync(experiment, results, thorough):
         started = time.process_time()
-        with open_local(folder, check=thorough) as client:
-            experiment.sync(client, results, artifacts=(folder / ARTIFACTS).as_uri(), thorough=thorough)
+        client = open_local(folder, check=thorough)
+        experiment.sync(client, results, artifacts=(folder / ARTIFACTS).as_uri(), thorough=thorough)
         return round(time.process_time() - started, 2)
 
     def no_model(results, trial, out):

@@ -15,6 +15,8 @@ from tests.support.mirror import assert_mirrors, runs_of
 from tests.support.processes import children, has_ended, wait_for
 from tests.support.tracked_studies import grow, new_study
 
+pytestmark = pytest.mark.mlflow
+
 
 @pytest.fixture
 def record(tmp_path):

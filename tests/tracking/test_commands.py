@@ -17,10 +17,13 @@ from fairfront import sync, ui
 from fairfront.errors import StudyError
 from fairfront.store.record import load
 from fairfront_train.errors import InputError
+from tests.support.browser import chromium_program
 from tests.support.mirror import assert_mirrors, experiment_of, runs_of, trial_runs
 from tests.support.processes import FAIRFRONT, has_ended, wait_for
 from tests.support.results import HOSTILE
 from tests.support.tracked_studies import new_study
+
+pytestmark = pytest.mark.mlflow
 
 BROWSER_MILLISECONDS = 120_000
 
@@ -66,6 +69,7 @@ def test_ui_refuses_a_folder_with_no_study_and_a_port_it_cannot_have(tmp_path):
                 pass
 
 
+@pytest.mark.browser
 def test_ui_opens_on_the_front_and_leaves_nothing_behind(tmp_path, empty_database):
     folder = new_study(tmp_path / "my study %41?#é", 16, hostile=True).folder
     shutil.copy(empty_database, folder)
@@ -85,15 +89,13 @@ def test_ui_opens_on_the_front_and_leaves_nothing_behind(tmp_path, empty_databas
 
 
 def browse(link, results, client):
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not on PATH")
     address, errors, outside = link.partition("/#")[0], [], []
     with sync_playwright() as playwright:
         flags = [
             "--disable-background-networking",
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
         ]
-        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
+        browser = playwright.chromium.launch(executable_path=chromium_program(), args=flags)
         page = browser.new_page(viewport={"width": 1440, "height": 1000})
         page.set_default_timeout(BROWSER_MILLISECONDS)
         page.on("pageerror", lambda error: errors.append(error))

@@ -18,6 +18,8 @@ from fairfront.tracking.local_store import open_local
 from tests.support.mirror import assert_mirrors, experiment_of, history, runs_of, summary_run, trial_runs
 from tests.support.results import HOSTILE, synthetic_results
 
+pytestmark = pytest.mark.mlflow
+
 WRITES = ("create_", "log_", "set_", "delete_", "restore_")
 
 
@@ -80,8 +82,8 @@ def run_ids(client, results):
 
 @pytest.fixture
 def client(folder):
-    with open_local(folder, check=False) as client:
-        yield client
+    client = open_local(folder, check=False)
+    yield client
 
 
 @pytest.fixture(autouse=True)

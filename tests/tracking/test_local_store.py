@@ -8,18 +8,18 @@ import pytest
 from fairfront.tracking import local_store
 from fairfront.tracking.local_store import open_local
 
+pytestmark = pytest.mark.mlflow
+
 
 def add_run(folder, name):
-    with open_local(folder, check=True) as client:
-        found = client.get_experiment_by_name("study")
-        experiment = (
-            found.experiment_id
-            if found
-            else client.create_experiment("study", (folder / "mlartifacts").as_uri())
-        )
-        run = client.create_run(experiment).info.run_id
-        client.log_text(run, name, "note.txt")
-        return run
+    client = open_local(folder, check=True)
+    found = client.get_experiment_by_name("study")
+    experiment = (
+        found.experiment_id if found else client.create_experiment("study", (folder / "mlartifacts").as_uri())
+    )
+    run = client.create_run(experiment).info.run_id
+    client.log_text(run, name, "note.txt")
+    return run
 
 
 def contents(folder):
@@ -38,12 +38,10 @@ def test_a_copy_opens_its_own_artifacts_and_never_writes_to_the_original(folder,
     assert contents(folder) == before
 
     shutil.rmtree(folder)
-    with open_local(copy, check=True) as client:
-        for run, name in ((old_run, "old"), (new_run, "new")):
-            assert (
-                client.get_run(run).info.artifact_uri == (copy / "mlartifacts" / run / "artifacts").as_uri()
-            )
-            assert (copy / "mlartifacts" / run / "artifacts" / "note.txt").read_text() == name
+    client = open_local(copy, check=True)
+    for run, name in ((old_run, "old"), (new_run, "new")):
+        assert client.get_run(run).info.artifact_uri == (copy / "mlartifacts" / run / "artifacts").as_uri()
+        assert (copy / "mlartifacts" / run / "artifacts" / "note.txt").read_text() == name
     assert not folder.exists()
 
 
@@ -74,8 +72,8 @@ def test_a_damaged_database_is_set_aside_and_replaced(folder, damage):
     damaged = (folder / "mlflow.db").read_bytes()
     run = add_run(folder, "second")
     assert (folder / "mlflow.db.old1").read_bytes() == damaged
-    with open_local(folder, check=True) as client:
-        assert [found.info.run_id for found in client.search_runs(["1"])] == [run]
+    client = open_local(folder, check=True)
+    assert [found.info.run_id for found in client.search_runs(["1"])] == [run]
 
 
 def test_a_deleted_database_is_made_again_over_the_remains_of_a_killed_attempt(folder):

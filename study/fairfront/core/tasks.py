@@ -1,7 +1,8 @@
 """The units of work that a driver hands to workers, and what comes back."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypedDict
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, Self, TypedDict
 
 TaskKind = Literal["search", "audit", "retrain", "references"]
 
@@ -44,6 +45,20 @@ class Task:
             "retrain": f"fresh seed {self.repeat + 1} of trial {self.number}",
             "references": "reference lines",
         }[self.kind]
+
+
+@dataclass(frozen=True)
+class Job:
+    """The tasks that an executor sends to one worker together. Only tasks are recorded, never jobs."""
+
+    tasks: list[Task]
+
+    def to_json(self) -> str:
+        return json.dumps([asdict(task) for task in self.tasks])
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        return cls([Task(**fields) for fields in json.loads(text)])
 
 
 @dataclass(frozen=True)

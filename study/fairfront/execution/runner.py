@@ -1,7 +1,7 @@
 """Starts a study, or goes on with a stored one."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -10,18 +10,24 @@ from typing import Any
 
 from fairfront.core.results import Results
 from fairfront.errors import StudyError
-from fairfront.execution.driver import REPORT, drive
+from fairfront.execution.driver import Driver
+from fairfront.execution.executor import WorkerSetup
+from fairfront.execution.live_report import REPORT, LiveReport
 from fairfront.execution.study_data import StudyData
-from fairfront.execution.tune.environment import JOB_CONFIG
+from fairfront.execution.tune.environment import JOB_CONFIG, Placement, running_cluster
+from fairfront.execution.tune.executor import TuneExecutor
 from fairfront.reporting.data_summary import describe
 from fairfront.reporting.progress import Progress
 from fairfront.reporting.terminal_tables import command
+from fairfront.search.schedule import Schedule
 from fairfront.spec.schema import StudySpec, build_spec, map_paths
 from fairfront.store import definition
 from fairfront.store.backends import backend_for, backend_of
 from fairfront.store.record import StudyRecord
 from fairfront.system.files import write_atomically
 from fairfront.system.versions import differences, package_versions
+from fairfront.tracking.background import Mirror
+from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.errors import InputError, suggest
 
 _LOPSIDED = 0.85
@@ -97,6 +103,45 @@ def _continue(
         if changes := differences(record.metadata.versions, package_versions()):
             progress.warn(f"New trials may differ slightly from old ones, since they run on {changes}.")
         drive(record, spec, partial(data.hand_over, record, spec), progress, retry_failed=retry_failed)
+
+
+def drive(
+    record: StudyRecord,
+    spec: StudySpec,
+    dataset: Callable[[], Dataset],
+    progress: Progress,
+    *,
+    retry_failed: bool,
+) -> None:
+    """Runs the study on Ray Tune, with its MLflow mirror and its report following the record."""
+    schedule = Schedule(record)
+    if retry_failed:
+        schedule.retry_failed()
+    schedule.sweep()
+    placement = Placement(spec.address or running_cluster(), spec.cpus_per_trial, spec.gpus_per_trial)
+    logs, report = record.folder / "logs", LiveReport(record, progress.warn)
+    logs.mkdir(exist_ok=True)
+    mirror = Mirror(
+        record.folder, tracking_uri=spec.tracking_uri, log=logs / "mlflow.log", warn=progress.warn
+    )
+
+    def on_change() -> None:
+        mirror.poke()
+        report.refresh()
+
+    with mirror:
+        try:
+            with report:
+                Driver(record, schedule, progress, concurrency=spec.concurrency, on_change=on_change).run(
+                    lambda: TuneExecutor(placement, logs / "ray.log"),
+                    lambda: WorkerSetup(dataset(), record.storage, spec.trial_time_limit),
+                )
+                schedule.sweep()
+                schedule.give_up_if_all_failed()
+        except StudyError:
+            mirror.finish()
+            raise
+        mirror.finish()
 
 
 @contextmanager

@@ -1,11 +1,12 @@
-"""Carries out one task on a worker."""
+"""Carries out jobs, in whichever process an executor has put it."""
 
 import logging
 import time
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from fairfront.core.tasks import Outcome, Task
+from fairfront.core.tasks import Job, Outcome, Task
 from fairfront.errors import StudyError
 from fairfront.search import pruning
 from fairfront.store.artifacts import ArtifactStore, Damaged
@@ -25,6 +26,11 @@ class Worker:
     storage: ArtifactStore
     device: str
     time_limit: float | None = None
+
+    def run(self, job: Job) -> Iterator[tuple[Task, Outcome]]:
+        """Gives each task's outcome as soon as it is known, in the job's order."""
+        for task in job.tasks:
+            yield task, self.perform(task)
 
     def perform(self, task: Task) -> Outcome:
         """The task's own errors become its outcome. Only storage that fails raises, as StudyError."""

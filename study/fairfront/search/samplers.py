@@ -2,19 +2,14 @@
 
 from collections.abc import Callable, Container
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
 import optuna
 from optuna.samplers import BaseSampler, GPSampler, NSGAIISampler, RandomSampler, TPESampler
 from optuna.storages import InMemoryStorage
 from optuna.trial import FrozenTrial, TrialState
 
 STARTUP_TRIALS = 10
-"""Until this many finished trials have taught something, every sampler draws at random."""
-_CANDIDATES = 128
-_PARENTS = 8
-_MUTATION_SPREADS = (0.2, 0.15, 0.1, 0.05, 0.03, 0.01)
+"""Until this many trials have finished within the space, every sampler draws at random."""
 
 
 @dataclass(frozen=True)
@@ -39,35 +34,13 @@ class _SteadyNSGAII(NSGAIISampler):
         return study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
 
 
-class _BriefGP(GPSampler):
-    """Maximises the acquisition by a few rounds of mutation, each scored as one batch.
-
-    Optuna's own search takes one discrete setting at a time, which costs more than training a small trial.
-    """
-
-    def _optimize_acqf(self, acqf: Any, best_params: np.ndarray | None) -> np.ndarray:
-        space, rng = acqf.search_space, self._rng.rng
-        points = space.sample_normalized_params(2 * _CANDIDATES, rng)
-        points = points if best_params is None else np.vstack([best_params, points])
-        values = acqf.eval_acqf_no_grad(points)
-        for spread in _MUTATION_SPREADS:
-            children = points[rng.choice(np.argsort(-values, kind="stable")[:_PARENTS], _CANDIDATES)]
-            smooth = children[:, space.continuous_indices]
-            children[:, space.continuous_indices] = rng.normal(smooth, spread).clip(0, 1)
-            redrawn = rng.random(children.shape) < 1 / (1 + space.dim)
-            children[redrawn] = space.sample_normalized_params(_CANDIDATES, rng)[redrawn]
-            points = np.vstack([points, children])
-            values = np.concatenate([values, acqf.eval_acqf_no_grad(children)])
-        return np.asarray(points[values.argmax()])
-
-
 def _tpe(seed: int) -> BaseSampler:
     # Settings work together (a narrow h needs fast adversaries), so they are modelled jointly.
     return TPESampler(seed=seed, n_startup_trials=STARTUP_TRIALS, multivariate=True, group=True)
 
 
 def _gp(seed: int) -> BaseSampler:
-    return _BriefGP(seed=seed, n_startup_trials=STARTUP_TRIALS)
+    return GPSampler(seed=seed, n_startup_trials=STARTUP_TRIALS)
 
 
 def _nsga2(seed: int) -> BaseSampler:

@@ -17,3 +17,9 @@ def write_atomically(path: Path, data: bytes) -> None:
             partial.write_bytes(data)
     except OSError as error:
         raise StudyError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def remove_partials(path: Path) -> None:
+    """Removes what killed writers of this file left beside it. The caller is its only writer."""
+    for leftover in path.parent.glob(f".{path.name}.*"):
+        leftover.unlink()

@@ -7,7 +7,7 @@ from pathlib import Path
 from shlex import quote
 from typing import Self
 
-from fairfront.tracking.child import Child
+from fairfront.tracking.child import MirrorClient
 from fairfront.tracking.target import Target
 from fairfront_train.errors import InputError
 
@@ -33,7 +33,7 @@ class Mirror:
         except InputError as error:
             self._target = Target(folder.resolve())
             warn(f"{error} The study is mirrored to {self._target} instead.")
-        self._child = Child(self._target, log)
+        self._client = MirrorClient(self._target, log)
         self._log, self._warn = log, warn
         self._poked, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._follow, name="mlflow-mirror", daemon=True)
@@ -45,9 +45,8 @@ class Mirror:
 
     def __exit__(self, *_: object) -> None:
         self._warned = True
-        self._child.close()
+        self._client.close()
         self._stop_following()
-        self._child.release()
 
     def poke(self) -> None:
         """Says that the record has changed. Never blocks."""
@@ -56,10 +55,10 @@ class Mirror:
     def finish(self) -> bool:
         """A last sync, waited for as long as it gets somewhere. Returns whether the mirror is complete."""
         # A request that hangs now says little about the server: the last sync starts afresh.
-        self._child.patience = _PATIENCE_BEFORE_FINAL
+        self._client.patience = _PATIENCE_BEFORE_FINAL
         self._stop_following()
-        self._child.patience = _FINAL_PATIENCE
-        outcome = self._child.sync_persistently("last")
+        self._client.patience = _FINAL_PATIENCE
+        outcome = self._client.sync_persistently("last")
         if outcome.error:
             self._warn_once(outcome.error)
         return not outcome.error
@@ -79,7 +78,7 @@ class Mirror:
             thorough = time.monotonic() >= thorough_at
             if thorough:
                 thorough_at = time.monotonic() + _THOROUGH_EVERY
-            outcome = self._child.sync("thorough" if thorough else "light")
+            outcome = self._client.sync("thorough" if thorough else "light")
             failures = failures + 1 if outcome.error else 0
             if outcome.error:
                 self._poked.set()

@@ -1,21 +1,16 @@
 """The parent's end of the worker process: starts it, asks it to sync, and ends it when it stalls."""
 
-import json
-import os
-import select
-import signal
-import subprocess
-import sys
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import psutil
 
+from fairfront.system.channel import ChannelClosed
+from fairfront.system.processes import ChildProcess
 from fairfront.tracking.target import Target
 
 Request = Literal["light", "thorough", "last"]
@@ -35,31 +30,6 @@ class SyncResult:
     changes: int = 0
     cpu_seconds: float = 0.0
     stalled: bool = False
-
-
-def spawn(
-    module: str, arguments: Sequence[str], environment: Mapping[str, str], log: Path
-) -> subprocess.Popen[bytes]:
-    """A child in a session of its own, out of Ctrl-C's reach. It ends itself when its input closes."""
-    log.parent.mkdir(exist_ok=True)
-    with log.open("ab") as errors:
-        return subprocess.Popen(
-            [sys.executable, "-P", "-m", module, *arguments],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            bufsize=0,
-            env=environment,
-            start_new_session=True,
-        )
-
-
-def kill(process: subprocess.Popen[bytes]) -> None:
-    """Ends a spawned child and whatever it started."""
-    if process.returncode is None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
 
 
 class _Watch:
@@ -85,13 +55,13 @@ class _Watch:
             self.note_activity()
 
 
-class Child:
+class MirrorClient:
     """One thread syncs; any may close."""
 
     def __init__(self, target: Target, log: Path) -> None:
         self.patience = PATIENCE
         self._target, self._log = target, log
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: ChildProcess | None = None
         self._closed = False
         self._guard = threading.Lock()
 
@@ -115,47 +85,44 @@ class Child:
         with self._guard:
             self._closed = True
             if self._process:
-                kill(self._process)
+                self._process.kill()
 
-    def release(self) -> None:
-        """Closes the pipes, once no thread reads them."""
-        if self._process:
-            self._process.__exit__(None, None, None)
-
-    def _running(self) -> subprocess.Popen[bytes]:
+    def _running(self) -> ChildProcess:
         with self._guard:
             if self._closed:
                 raise BrokenPipeError("the mirror is closed")
-            if self._process is None or self._process.poll() is not None:
-                self.release()
-                arguments = [str(self._target.folder)]
-                self._process = spawn(
-                    "fairfront.tracking.worker", arguments, self._target.environment(), self._log
-                )
+            if self._process and not self._process.channel.is_open:
+                self._discard()
+            self._process = self._process or ChildProcess(
+                "fairfront.tracking.worker",
+                [str(self._target.folder)],
+                environment=self._target.environment(),
+                log=self._log,
+            )
             return self._process
 
-    def _converse(
-        self, process: subprocess.Popen[bytes], request: Request, on_change: Callable[[], None]
-    ) -> SyncResult:
-        assert process.stdin and process.stdout
-        process.stdin.write(f"{request}\n".encode())
-        watch, replies = _Watch(process.pid), select.poll()
-        replies.register(process.stdout, select.POLLIN)
-        pending, changes, step = b"", 0, "checked"
-        while watch.idle_seconds < self.patience:
-            if not replies.poll(_POLL_SECONDS * 1000):
-                watch.look(uploading=step == "uploading")
-                continue
-            if not (received := process.stdout.read(1 << 16)):
-                kill(process)
-                return SyncResult(error="Its process ended unexpectedly", changes=changes)
-            *lines, pending = (pending + received).split(b"\n")
-            watch.note_activity()
-            for reply in map(json.loads, lines):
-                if "step" not in reply:
-                    return SyncResult(**reply, changes=changes)
-                if (step := reply["step"]) == "changed":
+    def _discard(self) -> None:
+        if self._process:
+            self._process.kill()
+        self._process = None
+
+    def _converse(self, process: ChildProcess, request: Request, on_change: Callable[[], None]) -> SyncResult:
+        process.channel.send(request)
+        watch, changes, step = _Watch(process.pid), 0, "checked"
+        try:
+            while watch.idle_seconds < self.patience:
+                if (reply := process.channel.receive(_POLL_SECONDS)) is None:
+                    watch.look(uploading=step == "uploading")
+                    continue
+                watch.note_activity()
+                if isinstance(reply, SyncResult):
+                    return replace(reply, changes=changes)
+                if (step := reply) == "changed":
                     changes += 1
                     on_change()
-        kill(process)
-        return SyncResult(error=f"No answer for {self.patience:.0f} seconds", changes=changes, stalled=True)
+            failure = SyncResult(error=f"No answer for {self.patience:.0f} seconds", stalled=True)
+        except ChannelClosed:
+            failure = SyncResult(error="Its process ended unexpectedly")
+        with self._guard:
+            self._discard()
+        return replace(failure, changes=changes)

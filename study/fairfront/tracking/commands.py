@@ -2,7 +2,6 @@
 
 import os
 import socket
-import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,8 +9,9 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 from fairfront.errors import StudyError
-from fairfront.tracking.child import Child, kill, spawn
-from fairfront.tracking.target import ARTIFACTS, DATABASE, QUIET_ENVIRONMENT, Target, sqlite_uri
+from fairfront.system.processes import ChildProcess
+from fairfront.tracking.child import MirrorClient
+from fairfront.tracking.target import ARTIFACTS, DATABASE, NO_POOL, QUIET_ENVIRONMENT, Target, sqlite_uri
 from fairfront_train.errors import InputError
 
 LOG = Path("logs", "mlflow.log")
@@ -25,20 +25,20 @@ def serve(target: Target, port: int) -> Iterator[str]:
     """MLflow's server over the target's database, on loopback. Gives its address."""
     # The user's own MLFLOW_ variables could open the server up, or point it elsewhere.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}
-    environment |= QUIET_ENVIRONMENT | {
-        "MLFLOW_BACKEND_STORE_URI": target.uri or sqlite_uri(target.folder / DATABASE),
-        # With no pool, the server follows a database that is rebuilt under it.
-        "MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool",
-    }
+    environment |= (
+        QUIET_ENVIRONMENT
+        | NO_POOL
+        | {
+            "MLFLOW_BACKEND_STORE_URI": target.uri or sqlite_uri(target.folder / DATABASE),
+        }
+    )
     arguments = ["--host", _LOOPBACK, "--port", str(port), "--workers", "1"]
     arguments += ["--artifacts-destination", (target.folder / ARTIFACTS).as_uri()]
     arguments += ["--uvicorn-opts", "--no-access-log"]
-    with spawn("fairfront.tracking.server", arguments, environment, target.folder / LOG) as process:
-        try:
-            _await_server(process, port, target.folder / LOG)
-            yield f"http://{_LOOPBACK}:{port}"
-        finally:
-            kill(process)
+    log = target.folder / LOG
+    with ChildProcess("fairfront.tracking.server", arguments, environment=environment, log=log) as process:
+        _await_server(process, port, log)
+        yield f"http://{_LOOPBACK}:{port}"
 
 
 def study_target(folder: str | os.PathLike[str], tracking_uri: str | None = None) -> Target:
@@ -53,12 +53,11 @@ def sync_target(target: Target, on_change: Callable[[], None]) -> str:
     """Returns the path of the charts."""
     from fairfront.tracking.views import view_path
 
-    child = Child(target, target.folder / LOG)
+    client = MirrorClient(target, target.folder / LOG)
     try:
-        outcome = child.sync_persistently("thorough", on_change)
+        outcome = client.sync_persistently("thorough", on_change)
     finally:
-        child.close()
-        child.release()
+        client.close()
     if outcome.experiment is None:
         raise StudyError(
             f"MLflow at {target} could not be updated: {str(outcome.error).rstrip('.')}. "
@@ -78,9 +77,9 @@ def free_port(wanted: int | None, usual: int = _USUAL_PORT) -> int:
     raise InputError(f"Port {wanted} is in use or not allowed. Choose another, or leave --port out.")
 
 
-def _await_server(process: subprocess.Popen[bytes], port: int, log: Path) -> None:
+def _await_server(process: ChildProcess, port: int, log: Path) -> None:
     deadline = time.monotonic() + _LONGEST_START
-    while process.poll() is None and time.monotonic() < deadline:
+    while process.channel.is_open and time.monotonic() < deadline:
         connection = HTTPConnection(_LOOPBACK, port, timeout=5)
         try:
             connection.request("GET", "/health")

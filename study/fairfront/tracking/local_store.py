@@ -2,79 +2,46 @@
 
 import logging
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.exceptions import MlflowException
-from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-from sqlalchemy import event
-from sqlalchemy.engine import Engine
 
+from fairfront.system.files import remove_partials
+from fairfront.tracking.mlflow_internals import ensure_schema, relocate_artifacts
 from fairfront.tracking.target import ARTIFACTS, DATABASE, sqlite_uri
+from fairfront_train.files import atomic_path
 
 logger = logging.getLogger(__name__)
 
 _SIDE_FILES = ("-journal", "-wal", "-shm")
 _BUSY_SECONDS = 20
-# Verifying a schema is half the cost of mirroring a trial.
-_verified: dict[Path, Engine] = {}
 
 
-@contextmanager
-def open_local(folder: Path, *, check: bool) -> Iterator[MlflowClient]:
-    """A client of the folder's database. `check` first looks for damage and another version's schema."""
+def open_local(folder: Path, *, check: bool) -> MlflowClient:
+    """A client of the folder's database. `check` first looks for damage and another version's schema.
+
+    The process must have `NO_POOL` in its environment.
+    """
     file, artifacts = folder / DATABASE, (folder / ARTIFACTS).as_uri()
     if file.exists() and (fault := _fault(file, check)):
         _set_aside(file, fault)
+    if file.exists() and check and not ensure_schema(sqlite_uri(file), artifacts):
+        _set_aside(file, "it is from another version of MLflow")
     if not file.exists():
         _create(file, artifacts)
-    try:
-        engine = _engine(file, artifacts) if check or file not in _verified else _verified[file]
-    except MlflowException as error:
-        if "database schema" not in str(error):
-            raise
-        _set_aside(file, "it is from another version of MLflow")
-        _create(file, artifacts)
-        engine = _engine(file, artifacts)
-    _verified[file] = engine
-    try:
-        _relocate(file, artifacts)
-        yield MlflowClient(sqlite_uri(file))
-    finally:
-        # A pooled connection would go on writing to a file that has since been deleted.
-        engine.dispose()
-
-
-def _engine(file: Path, artifacts: str) -> Engine:
-    """The engine that MLflow shares between all its clients of this file."""
-    uri = sqlite_uri(file)
-    engine = SqlAlchemyStore._get_or_create_engine(uri)
-    if not event.contains(engine, "connect", _skip_flushes):
-        event.listen(engine, "connect", _skip_flushes)
-    try:
-        SqlAlchemyStore(uri, artifacts)
-    finally:
-        engine.dispose()
-    return engine
-
-
-def _skip_flushes(connection: sqlite3.Connection, _: Any) -> None:
-    # A run takes five commits. Only a power cut can then damage the file, which is rebuilt.
-    connection.execute("PRAGMA synchronous = OFF")
+    with closing(sqlite3.connect(file, timeout=_BUSY_SECONDS)) as connection, connection:
+        relocate_artifacts(connection, artifacts)
+    return MlflowClient(sqlite_uri(file))
 
 
 def _create(file: Path, artifacts: str) -> None:
     """MLflow's migrations are not atomic, so they run under another name."""
-    draft = file.with_name(f".{file.name}.new")
-    draft.unlink(missing_ok=True)
     for suffix in _SIDE_FILES:
-        for base in (file, draft):
-            Path(f"{base}{suffix}").unlink(missing_ok=True)
-    _engine(draft, artifacts)
-    draft.replace(file)
+        Path(f"{file}{suffix}").unlink(missing_ok=True)
+    remove_partials(file)
+    with atomic_path(file) as draft:
+        ensure_schema(sqlite_uri(draft), artifacts)
 
 
 def _fault(file: Path, check: bool) -> str | None:
@@ -99,19 +66,3 @@ def _set_aside(file: Path, reason: str) -> None:
         number += 1
     logger.warning("Rebuilding %s, since %s. The old file is now %s.", file, reason, kept.name)
     file.replace(kept)
-
-
-def _relocate(file: Path, artifacts: str) -> None:
-    """MLflow stores absolute artifact locations and has no call to change them."""
-    with closing(sqlite3.connect(file, timeout=_BUSY_SECONDS)) as connection, connection:
-        locations = connection.execute("SELECT artifact_location FROM experiments").fetchall()
-        roots = {"".join(location.rpartition(f"/{ARTIFACTS}")[:2]) for (location,) in locations if location}
-        for old in roots - {"", artifacts}:
-            if not old.startswith("file:"):
-                continue
-            for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
-                connection.execute(
-                    f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
-                    f"WHERE substr({column} || '/', 1, length(:old) + 1) = :old || '/'",
-                    {"old": old, "new": artifacts},
-                )

@@ -1,16 +1,13 @@
 """The child process that runs MLflow's own server, and takes it down when its parent goes."""
 
-import os
-import signal
 import sys
 
 from fairfront.system.imports import lasting_objects
-from fairfront.system.lifeline import watch_parent
+from fairfront.system.processes import Parent
 
 
 def main() -> None:
-    watch_parent(lambda: os.killpg(0, signal.SIGKILL))
-    os.dup2(2, 1)
+    Parent()
     with lasting_objects():
         from mlflow.cli import cli
 

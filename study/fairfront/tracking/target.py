@@ -1,4 +1,7 @@
-"""Which MLflow a study is mirrored to, and the environment that reaches it."""
+"""Which MLflow a study is mirrored to, and the environment that reaches it and nothing else.
+
+All that the loopback promise needs of MLflow is here. tests/study/test_local_study.py traces a whole study.
+"""
 
 import os
 from dataclasses import dataclass, field
@@ -23,6 +26,8 @@ QUIET_ENVIRONMENT = {
     "MKL_NUM_THREADS": "1",
     "PYTHONSAFEPATH": "1",
 }
+NO_POOL = {"MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool"}
+"""For a study's own database. A pooled connection would go on using a file that has since been rebuilt."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,7 @@ class Target:
         environment = {
             **os.environ,
             **QUIET_ENVIRONMENT,
+            **({} if self.uri else NO_POOL),
             "MLFLOW_TRACKING_URI": self.server or self.uri or "",
         }
         # MLflow's own retries would repeat a create whose reply was lost, and block for minutes.

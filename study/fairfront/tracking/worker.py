@@ -1,12 +1,10 @@
-"""The child process that talks to MLflow: a request on each line of its input, replies as JSON lines.
+"""The child process that talks to MLflow: for each request it reports its steps, and then the result.
 
 Heavy imports wait until it is watching for its parent's end and its output is redacted.
 """
 
-import json
 import logging
 import os
-import queue
 import re
 import sys
 import time
@@ -19,10 +17,11 @@ from typing import Any, TextIO
 
 from filelock import FileLock, Timeout
 
+from fairfront.system.channel import Channel
 from fairfront.system.credentials import redact
 from fairfront.system.imports import lasting_objects
-from fairfront.system.lifeline import watch_parent
-from fairfront.tracking.child import Step
+from fairfront.system.processes import Parent
+from fairfront.tracking.child import Step, SyncResult
 from fairfront.tracking.plans import digest
 from fairfront.tracking.target import ARTIFACTS, sqlite_file
 
@@ -32,12 +31,12 @@ _LONGEST_LOCK_WAIT = 900
 
 
 class MirrorWorker:
-    def __init__(self, folder: Path, uri: str, replies: TextIO) -> None:
+    def __init__(self, folder: Path, uri: str, parent: Channel) -> None:
         from fairfront.exporting.writer import model_files, write_files
         from fairfront.store.record import StudyRecord
         from fairfront.tracking.experiment import StudyExperiment
 
-        self._folder, self._uri, self._replies = folder, uri, replies
+        self._folder, self._uri, self._parent = folder, uri, parent
         self._record = cache(partial(StudyRecord.open, folder))
         self._experiment = StudyExperiment(
             lambda results, trial, out: write_files(
@@ -50,12 +49,12 @@ class MirrorWorker:
     def serve(self, request: str) -> None:
         started = time.process_time()
         try:
-            reply = {"experiment": self._sync(request)}
+            result = SyncResult(experiment=self._sync(request))
         except Exception as error:
             logger.warning("The sync failed: %s: %s", type(error).__name__, error, exc_info=not self._failed)
-            reply = {"error": _cause(error)}
-        self._failed = "error" in reply
-        self._reply(**reply, cpu_seconds=time.process_time() - started)
+            result = SyncResult(error=_cause(error))
+        self._failed = result.error is not None
+        self._parent.send(replace(result, cpu_seconds=time.process_time() - started))
 
     def _sync(self, request: str) -> str:
         thorough = request != "light"
@@ -64,23 +63,20 @@ class MirrorWorker:
             results = self._record().results()
             if request == "last" and results.state == "running":
                 results = replace(results, state="interrupted")
-            with self._client(check=thorough or self._failed) as (client, artifacts):
-                return self._experiment.sync(client, results, artifacts=artifacts, thorough=thorough)
+            client, artifacts = self._client(check=thorough or self._failed)
+            return self._experiment.sync(client, results, artifacts=artifacts, thorough=thorough)
 
-    @contextmanager
-    def _client(self, check: bool) -> Iterator[tuple[Any, str | None]]:
+    def _client(self, check: bool) -> tuple[Any, str | None]:
         """A client, and where a new experiment's artifacts go if no server decides that."""
         from mlflow import MlflowClient
 
         if not self._uri:
             from fairfront.tracking.local_store import open_local
 
-            with open_local(self._folder, check=check) as client:
-                yield client, (self._folder / ARTIFACTS).as_uri()
-        elif self._uri.startswith("sqlite:///"):
-            yield MlflowClient(self._uri), sqlite_file(self._uri).with_name(ARTIFACTS).as_uri()
-        else:
-            yield MlflowClient(self._uri), None
+            return open_local(self._folder, check=check), (self._folder / ARTIFACTS).as_uri()
+        if self._uri.startswith("sqlite:///"):
+            return MlflowClient(self._uri), sqlite_file(self._uri).with_name(ARTIFACTS).as_uri()
+        return MlflowClient(self._uri), None
 
     @contextmanager
     def _lock(self) -> Iterator[None]:
@@ -102,10 +98,7 @@ class MirrorWorker:
             lock.release()
 
     def _progress(self, step: Step) -> None:
-        self._reply(step=step)
-
-    def _reply(self, **fields: object) -> None:
-        print(json.dumps(fields), file=self._replies, flush=True)
+        self._parent.send(step)
 
 
 def _scrubbed(text: str) -> str:
@@ -142,17 +135,14 @@ class _RedactedStream:
 
 
 def main() -> None:
-    requests: queue.SimpleQueue[str] = queue.SimpleQueue()
-    # Every write is safe to cut short.
-    watch_parent(lambda: os._exit(0), requests.put)
-    replies = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
+    # Every write is safe to cut short, so there is nothing to clean up.
+    parent = Parent().channel
     sys.stdout = sys.stderr = _RedactedStream(sys.stderr)
     logging.basicConfig(format="%(asctime)s %(name)s: %(message)s")
     with lasting_objects():
-        worker = MirrorWorker(Path(sys.argv[1]), os.environ.pop("MLFLOW_TRACKING_URI"), replies)
+        worker = MirrorWorker(Path(sys.argv[1]), os.environ.pop("MLFLOW_TRACKING_URI"), parent)
     while True:
-        worker.serve(requests.get())
+        worker.serve(parent.receive())
 
 
 if __name__ == "__main__":

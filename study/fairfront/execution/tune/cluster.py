@@ -8,9 +8,8 @@ from typing import Any
 
 import ray
 
-from fairfront.execution.messages import Setup
+from fairfront.execution.tune.environment import Placement
 from fairfront.execution.tune.nodes import Requirements, autoscales, check_nodes
-from fairfront.execution.tune.ray_internals import start_local_ray
 from fairfront_train.errors import InputError
 
 _CONNECT_SECONDS = 5
@@ -19,13 +18,13 @@ _GRACE_SECONDS = 10
 
 
 class Cluster:
-    def __init__(self, setup: Setup, scratch: Path) -> None:
-        self._is_local = setup.address is None
-        if setup.address is None:
-            start_local_ray(scratch)
+    def __init__(self, placement: Placement, scratch: Path) -> None:
+        self.is_local = placement.address is None
+        if placement.address is None:
+            ray.init(address="local", include_dashboard=False, _temp_dir=str(scratch))
         else:
-            _join(setup.address)
-        self._cpus, self._gpus_asked = setup.cpus_per_trial, setup.gpus_per_trial
+            _join(placement.address)
+        self._cpus, self._gpus_asked = placement.cpus_per_trial, placement.gpus_per_trial
         self._gpus = self._default_gpus()
 
     @property
@@ -35,21 +34,21 @@ class Cluster:
     def check(self, requirements: Requirements, notify: Callable[[str], None]) -> None:
         """Refuses a study that this cluster can never run."""
         deadline = time.monotonic() + _GRACE_SECONDS
-        if not self._fitting_nodes() and not self._is_local and autoscales():
+        if not self._fitting_nodes() and not self.is_local and autoscales():
             advice = " For GPU nodes, set `gpus_per_trial`." if self._gpus_asked is None else ""
             notify(f"No node has {self._request()} yet. Waiting for the autoscaler to add one.{advice}")
             return
         while not self._fitting_nodes():
-            if self._is_local or time.monotonic() > deadline:
+            if self.is_local or time.monotonic() > deadline:
                 raise InputError(self._shortage())
             time.sleep(0.5)
             self._gpus = self._default_gpus()
-        if not self._is_local:
+        if not self.is_local:
             check_nodes(self._fitting_nodes(), requirements)
 
-    def room(self) -> int:
-        # One task more than fits is what tells an autoscaler to add a node.
-        return sum(map(self._fit, ray.nodes())) + (not self._is_local)
+    def slots(self) -> int:
+        """How many jobs the nodes could run at once."""
+        return sum(map(self._fit, ray.nodes()))
 
     def _default_gpus(self) -> float:
         found = ray.cluster_resources().get("GPU", 0) > 0
@@ -74,7 +73,7 @@ class Cluster:
             (n["Resources"].get("CPU", 0), n["Resources"].get("GPU", 0)) for n in ray.nodes() if n["Alive"]
         }
         found = ", or ".join(f"{cpus:g} and {gpus:g}" for cpus, gpus in sorted(sizes))
-        where = "this machine has" if self._is_local else "the cluster does not autoscale, and its nodes have"
+        where = "this machine has" if self.is_local else "the cluster does not autoscale, and its nodes have"
         return (
             f"A trial asks for {self._request()}, but {where} {found}. "
             "Lower `cpus_per_trial` or `gpus_per_trial`, or add a node."

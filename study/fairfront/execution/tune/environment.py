@@ -1,10 +1,14 @@
-"""The environment of the Ray process: quiet, and for a local study confined to loopback."""
+"""Where and how Ray runs: quietly, and for a local study on loopback alone.
+
+All that the loopback promise needs of Ray is here. tests/study/test_local_study.py traces a whole study.
+"""
 
 import json
 import os
 import secrets
 import site
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 REAL_HOME = "FAIRFRONT_REAL_HOME"
@@ -38,6 +42,16 @@ _LOCAL = {
     "RAY_task_events_report_interval_ms": "0",
     "RAY_event_stats": "0",
 }
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Which Ray runs the jobs, and what each job gets of it."""
+
+    address: str | None = None
+    """None starts a private Ray on this machine."""
+    cpus_per_trial: float = 1
+    gpus_per_trial: float | None = None
 
 
 def running_cluster() -> str | None:

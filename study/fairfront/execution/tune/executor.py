@@ -1,76 +1,48 @@
 """The driver's handle on its Ray process."""
 
 import shutil
-import subprocess
-import sys
 import tempfile
-from contextlib import suppress
-from multiprocessing import Pipe
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
 
-from fairfront.core.tasks import Task
-from fairfront.execution.messages import Event, Setup
-from fairfront.execution.tune.environment import ray_environment
-from fairfront.execution.tune.transfer import send_large
-from fairfront.system.processes import end_session
+from fairfront.core.tasks import Job
+from fairfront.execution.executor import Event, ExecutorDied, WorkerSetup
+from fairfront.execution.tune.environment import Placement, ray_environment
+from fairfront.system.channel import ChannelClosed
+from fairfront.system.processes import ChildProcess
 
 # Ray puts Unix sockets under its folder, and their paths hold about a hundred bytes.
 _LONGEST_TEMP_FOLDER = 16
 
 
-class RayDied(Exception):
-    """The Ray process ended without being asked to."""
-
-
-class Executor:
-    def __init__(self, log: Path, *, local: bool) -> None:
+class TuneExecutor:
+    def __init__(self, placement: Placement, log: Path) -> None:
+        self._placement = placement
         self._log = log
-        self._local = local
+        self._resources = ExitStack()
 
-    def __enter__(self) -> Self:
+    def start(self, setup: WorkerSetup) -> None:
         is_short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_FOLDER
-        self._scratch = Path(tempfile.mkdtemp(prefix="ff-", dir=None if is_short else "/tmp"))
-        self._connection, theirs = Pipe()
-        with self._log.open("ab") as log, theirs:
-            self._process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-P",
-                    "-m",
-                    "fairfront.execution.tune.process",
-                    str(theirs.fileno()),
-                    self._scratch,
-                ],
-                cwd=self._scratch,
-                env=ray_environment(self._scratch, local=self._local),
-                # Nothing is written: the pipe closes when the driver dies, and the child then ends itself.
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
-        return self
+        scratch = Path(tempfile.mkdtemp(prefix="ff-", dir=None if is_short else "/tmp"))
+        self._resources.callback(shutil.rmtree, scratch, ignore_errors=True)
+        child = ChildProcess(
+            "fairfront.execution.tune.process",
+            [str(scratch)],
+            environment=ray_environment(scratch, local=self._placement.address is None),
+            log=self._log,
+            cwd=scratch,
+        )
+        self._channel = self._resources.enter_context(child).channel
+        self._channel.send((setup, self._placement))
 
-    def __exit__(self, *_: object) -> None:
-        end_session(self._process.pid)
-        self._process.communicate()
-        self._connection.close()
-        shutil.rmtree(self._scratch, ignore_errors=True)
-
-    def start(self, setup: Setup) -> None:
-        # If the child has died, the next read says so.
-        with suppress(ConnectionError):
-            send_large(self._connection, setup)
+    def submit(self, job: Job) -> None:
+        self._channel.send(job)
 
     def next_event(self, timeout: float) -> Event | None:
         try:
-            return self._connection.recv() if self._connection.poll(timeout) else None
-        except (EOFError, OSError):
-            raise RayDied from None
+            return self._channel.receive(timeout)
+        except ChannelClosed:
+            raise ExecutorDied(f"Its last words are in {self._log}.") from None
 
-    def answer(self, tasks: list[Task]) -> None:
-        """Every event must be answered, even with no task."""
-        with suppress(ConnectionError):
-            self._connection.send(tasks)
+    def close(self) -> None:
+        self._resources.close()

@@ -1,142 +1,139 @@
-"""Joins Ray Tune to the driver: tasks go in as suggestions, and outcomes come back as events."""
+"""Passes the driver's jobs to Tune as trials, and their outcomes back, without ever waiting for the driver.
+
+Tune ends a worker that has no next trial, and a new one takes seconds to import torch. So while the driver
+thinks, a free worker is given an *idle trial*, which does nothing and is stopped when a job arrives.
+"""
 
 import json
 import time
 from collections import deque
-from dataclasses import asdict
-from multiprocessing.connection import Connection
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ray import tune
-from ray.tune.search import Searcher
-
-from fairfront.core.tasks import Outcome, Task
+from fairfront.core.tasks import Job, Outcome
 from fairfront.errors import StudyError
-from fairfront.execution.messages import Capacity, Done, Event, Fatal, Lost, Notice, Setup
-from fairfront.execution.tune.actors import ActorKeeper
+from fairfront.execution.executor import Capacity, Done, Fatal, Lost
 from fairfront.execution.tune.cluster import Cluster
-from fairfront.execution.tune.nodes import Requirements
-from fairfront.execution.tune.trainable import TaskRunner
-from fairfront.execution.tune.transfer import receive_large
-from fairfront_train.errors import InputError
+from fairfront.system.channel import Channel
 
 _SECONDS_BETWEEN_COUNTS = 2.0
+# After so long, a new worker costs little beside the wait, and a cluster may scale down.
+_LONGEST_IDLE_SECONDS = 120
+# A trial that has had no worker for so long is waiting for resources that others hold.
+_LONGEST_START_SECONDS = 20
 _LONGEST_REASON = 500
 
 
+@dataclass
+class _TuneTrial:
+    job: Job | None
+    """None for an idle trial."""
+    has_worker: bool = False
+    began: bool = False
+    reported: int = 0
+    """How many of the job's tasks have ended."""
+    created: float = field(default_factory=time.monotonic)
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self.created
+
+
 class Relay:
-    def __init__(self, driver: Connection, cluster: Cluster) -> None:
+    """Tune calls these methods from its one thread, with its own id for each trial."""
+
+    def __init__(self, driver: Channel, cluster: Cluster) -> None:
         self._driver = driver
         self._cluster = cluster
-        self._waiting: deque[Task] = deque()
-        self._tasks: dict[str, Task] = {}
-        self.keeper = ActorKeeper()
-        self._room = 0
+        self._waiting: deque[Job] = deque()
+        self._trials: dict[str, _TuneTrial] = {}
+        self._worker_is_free = False
+        self._heir: str | None = None
+        self._sent_again: set[str] = set()
+        self._slots: int | None = None
         self._next_count = 0.0
 
     def suggest(self, trial_id: str) -> dict[str, str] | None:
-        if time.monotonic() >= self._next_count:
-            self._next_count = time.monotonic() + _SECONDS_BETWEEN_COUNTS
-            if (room := self._cluster.room()) != self._room:
-                self._room = room
-                self.tell(Capacity(room))
-        if not self._waiting:
+        """The config of a new trial, if there should be one now."""
+        self._count_slots()
+        # With no trial at all, Tune would sleep for a second before asking again.
+        self._receive(timeout=0 if self._trials or self._waiting or self._worker_is_free else 1)
+        idle = sum(trial.job is None for trial in self._trials.values())
+        if self._worker_is_free:
+            self._worker_is_free, self._heir = False, trial_id
+        elif len(self._waiting) <= idle:
             return None
-        task = self._waiting.popleft()
-        self._tasks[trial_id] = task
+        job = self._waiting.popleft() if self._waiting else None
+        self._trials[trial_id] = _TuneTrial(job)
         # As one string, because Tune flattens nested configs and results.
-        return {"task": json.dumps(asdict(task))}
+        return {"job": job.to_json() if job else ""}
 
-    def completed(self, trial_id: str, result: dict[str, Any]) -> None:
-        key = self._tasks.pop(trial_id).key
-        if "halt" in result:
-            self.tell(Fatal(StudyError(result["halt"])))
-        else:
-            self.tell(Done(key, Outcome(**json.loads(result["outcome"]))))
+    def take_heir(self) -> str | None:
+        """The trial that gets the worker that has just become free."""
+        heir, self._heir = self._heir, None
+        if heir in self._trials:
+            self._trials[heir].has_worker = True
+        return heir
 
-    def failed(self, trial: Any) -> None:
-        if (task := self._tasks.pop(trial.trial_id, None)) is None:
-            return
-        if self.keeper.had_idle_actor(trial):
-            # The task never began, so this is not one of its retries.
-            self._waiting.appendleft(task)
+    def should_stop(self, trial_id: str) -> bool:
+        """Whether this is an idle trial whose worker is needed, or has been kept long enough."""
+        trial = self._trials[trial_id]
+        if trial.job is not None:
+            return False
+        self._receive(timeout=0)
+        return bool(self._waiting or self._starved()) or trial.age > _LONGEST_IDLE_SECONDS
+
+    def began(self, trial_id: str) -> None:
+        self._trials[trial_id].began = self._trials[trial_id].has_worker = True
+
+    def reported(self, trial_id: str, result: dict[str, Any]) -> None:
+        if "fatal" in result:
+            self._driver.send(Fatal(StudyError(result["fatal"])))
+        elif "outcome" in result:
+            self._trials[trial_id].reported += 1
+            self._driver.send(Done(result["key"], Outcome(**json.loads(result["outcome"]))))
+
+    def completed(self, trial_id: str) -> None:
+        self._heir = self._starved()
+        trial = self._trials.pop(trial_id)
+        has_expired = trial.job is None and trial.age > _LONGEST_IDLE_SECONDS
+        self._worker_is_free = self._heir is None and not has_expired
+
+    def failed(self, trial_id: str, error_file: str) -> None:
+        trial = self._trials.pop(trial_id, None)
+        if trial is None or (job := trial.job) is None:
             return
         # Tune keeps Ray's out-of-memory error only as text.
-        report = Path(trial.error_file).read_text(errors="replace")
+        report = Path(error_file).read_text(errors="replace")
+        unfinished = [task.key for task in job.tasks[trial.reported :]]
         if "low on memory" in report:
-            self.tell(Done(task.key, Outcome(failure="Out of memory: Ray ended its worker.")))
+            for key in unfinished:
+                self._driver.send(Done(key, Outcome(failure="Out of memory: Ray ended its worker.")))
+        elif not trial.began and unfinished[0] not in self._sent_again:
+            # It was handed to a worker that had died unseen, which is not one of its retries.
+            self._sent_again.add(unfinished[0])
+            self._waiting.appendleft(job)
         else:
-            self.tell(Lost(task.key, report.strip().rpartition("\n")[2][:_LONGEST_REASON]))
+            for key in unfinished:
+                self._driver.send(Lost(key, report.strip().rpartition("\n")[2][:_LONGEST_REASON]))
 
-    def tell(self, event: Event) -> None:
-        self._driver.send(event)
-        self._waiting.extend(self._driver.recv())
+    def _starved(self) -> str | None:
+        """A trial that will get no new worker. One whose worker is just starting must be left to it."""
+        pending = [name for name, trial in self._trials.items() if trial.job and not trial.has_worker]
+        if pending and self._trials[pending[0]].age > _LONGEST_START_SECONDS:
+            return pending[0]
+        return pending[-1] if pending and len(self._trials) > (self._slots or 0) else None
 
+    def _count_slots(self) -> None:
+        if time.monotonic() >= self._next_count:
+            self._next_count = time.monotonic() + _SECONDS_BETWEEN_COUNTS
+            if (slots := self._cluster.slots()) != self._slots:
+                self._slots = slots
+                # One job more than fits is what tells an autoscaler to add a node.
+                self._driver.send(Capacity(slots + (not self._cluster.is_local)))
 
-class _Stateless:
-    """Tune pickles its searcher and callbacks for a restore that we never use."""
-
-    def __init__(self, relay: Relay) -> None:
-        super().__init__()
-        self._relay = relay
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "_relay"}
-
-
-class _RelayedSearcher(_Stateless, Searcher):
-    def suggest(self, trial_id: str) -> dict[str, str] | None:
-        return self._relay.suggest(trial_id)
-
-    def on_trial_complete(
-        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
-    ) -> None:
-        if result and not error:
-            self._relay.completed(trial_id, result)
-
-    def save(self, checkpoint_path: str) -> None:
-        Path(checkpoint_path).touch()
-
-
-class _Endings(_Stateless, tune.Callback):
-    def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        # A searcher learns that a trial failed, but not why.
-        self._relay.failed(trial)
-
-    def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        # Tune holds every trial to the end, and the driver has recorded this one.
-        trial.last_result.pop("outcome", None)
-
-
-def serve(driver: Connection, scratch: Path) -> None:
-    """Runs until the driver ends this process."""
-    setup: Setup = receive_large(driver)
-    try:
-        requirements = Requirements.of_driver(setup.storage)
-        cluster = Cluster(setup, scratch)
-        relay = Relay(driver, cluster)
-        cluster.check(requirements, lambda text: relay.tell(Notice(text)))
-    except (InputError, StudyError) as error:
-        driver.send(Fatal(error))
-        return
-    trainable = tune.with_parameters(TaskRunner, shared=setup, requirements=requirements)
-    # The object store now holds the data, once for every worker on a node.
-    del setup
-    tune.Tuner(
-        tune.with_resources(trainable, cluster.resources_per_trial),
-        tune_config=tune.TuneConfig(
-            search_alg=_RelayedSearcher(relay),
-            scheduler=relay.keeper,
-            num_samples=-1,
-            reuse_actors=True,
-            trial_dirname_creator=lambda trial: trial.trial_id,
-        ),
-        run_config=tune.RunConfig(
-            name="tune",
-            storage_path=str(scratch),
-            verbose=0,
-            callbacks=[_Endings(relay)],
-            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-        ),
-    ).fit()
+    def _receive(self, timeout: float) -> None:
+        while (job := self._driver.receive(timeout)) is not None:
+            self._waiting.append(job)
+            timeout = 0

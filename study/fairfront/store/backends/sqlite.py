@@ -1,21 +1,23 @@
-"""A record in the study's own folder, locked with flock, which the system drops when its holder dies."""
+"""A record in the study's own folder, under a file lock that the system drops when its holder dies."""
 
-import fcntl
 import sqlite3
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 from fairfront.errors import StudyError
 from fairfront.store.backends.base import Backend, this_process
+from fairfront.system.files import remove_partials
+from fairfront_train.files import atomic_path
 
 if TYPE_CHECKING:
+    from filelock import BaseFileLock
     from optuna.storages import RDBStorage
 
 _FILE = "study.db"
 _LOCK = "driver.lock"
+_HOLDER = "driver.name"
 _BUSY_SECONDS = 60
 # Longer than `is_locked` ever holds the lock.
 _LOCK_PATIENCE_SECONDS = 0.5
@@ -47,50 +49,50 @@ class SqliteBackend(Backend):
 
     @contextmanager
     def creating(self) -> Iterator["RDBStorage"]:
-        partial = self.folder / f".{_FILE}.partial"
-        for leftover in self.folder.glob(f"{partial.name}*"):
-            leftover.unlink()
-        storage = _storage(partial, create=True)
-        yield storage
-        storage.engine.dispose()
-        partial.replace(self.folder / _FILE)
+        remove_partials(self.folder / _FILE)
+        with atomic_path(self.folder / _FILE) as partial:
+            storage = _storage(partial, create=True)
+            yield storage
+            storage.engine.dispose()
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        with (self.folder / _LOCK).open("a+b", buffering=0) as file:
-            deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
-            while not _try_lock(file, fcntl.LOCK_EX):
-                if time.monotonic() > deadline:
-                    file.seek(0)
-                    holder = file.read().decode(errors="replace") or "another process"
-                    raise StudyError(f"The study in {self} is already being run by {holder}.")
-                time.sleep(0.02)
+        holder = self.folder / _HOLDER
+        try:
+            held = self._file_lock().acquire(timeout=_LOCK_PATIENCE_SECONDS)
+        except TimeoutError:
+            name = holder.read_text(errors="replace") if holder.exists() else ""
+            raise StudyError(
+                f"The study in {self} is already being run by {name or 'another process'}."
+            ) from None
+        with held:
             # On a full disk the name is lost, but the lock still holds.
             with suppress(OSError):
-                file.truncate(0)
-                file.write(this_process().encode())
+                holder.write_text(this_process())
             try:
                 yield
             finally:
-                file.truncate(0)
+                holder.unlink(missing_ok=True)
 
     def is_locked(self) -> bool:
-        try:
-            with (self.folder / _LOCK).open("rb") as file:
-                return not _try_lock(file, fcntl.LOCK_SH)
-        except FileNotFoundError:
+        # A driver that was killed leaves its name behind, so only the lock can tell whether it lives.
+        if not (self.folder / _HOLDER).exists():
             return False
+        try:
+            with self._file_lock().acquire(timeout=0):
+                return False
+        except OSError:
+            # Either it is held, or this user may only read the study and must go by the name.
+            return True
 
     def confirm_lock(self) -> None:
-        """A live process never loses an flock."""
+        """A live process never loses its lock."""
 
+    def _file_lock(self) -> "BaseFileLock":
+        # Imported here, since reading a finished study needs no lock.
+        from filelock import FileLock
 
-def _try_lock(file: IO[bytes], kind: int) -> bool:
-    try:
-        fcntl.flock(file, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+        return FileLock(self.folder / _LOCK, preserve_lock_file=True)
 
 
 def _storage(path: Path, *, create: bool) -> "RDBStorage":
