@@ -38,25 +38,25 @@ def replay(lab: Lab, trials: list) -> dict[str, float]:
     complete, spent, epochs = {}, 0.0, 0
     for number, (entry, run) in enumerate(trials):
         chosen = [] if entry.plan.baseline else pruning.choose_reference_trials(complete, lab.objectives, [])
-        rivals = PruningReference(
-            objectives=lab.objectives, glances=[complete[rival].glances for rival in chosen]
+        reference = PruningReference(
+            objectives=lab.objectives, intermediate_metrics=[complete[n].intermediate_metrics for n in chosen]
         )
-        recorded, glances = {glance["epoch"]: glance for glance in run["glances"]}, []
+        recorded, rungs = {rung["epoch"]: rung for rung in run["rungs"]}, []
         trained, stopped = len(run["epoch_seconds"]), False
         for epoch in pruning.rung_epochs(SHORT["epochs"]):
             if epoch > trained:
                 # Patience ended this training before the rung, and the model stays as it was audited.
-                glances += glances[-1:]
+                rungs += rungs[-1:]
                 continue
-            glances.append(recorded[epoch]["metrics"])
+            rungs.append(recorded[epoch]["metrics"])
             spent += recorded[epoch]["seconds"] + recorded[epoch]["build"]
-            if stopped := pruning.should_prune(glances, rivals):
+            if stopped := pruning.should_prune(rungs, reference):
                 trained = epoch
                 break
         spent, epochs = spent + sum(run["epoch_seconds"][:trained]), epochs + trained
         if not stopped:
             spent += run["audit_seconds"]
-            complete[number] = replace(entry.outcome, glances=glances)
+            complete[number] = replace(entry.outcome, intermediate_metrics=rungs)
     outcomes = [entry.outcome for entry, _ in trials]
     usable = [n for n, o in enumerate(outcomes) if o.scores and not o.scores["dev"]["one_class"]]
     front = non_dominated([outcomes[n].scores["dev"]["metrics"] for n in usable], lab.objectives)

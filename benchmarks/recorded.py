@@ -75,7 +75,7 @@ class Lab:
         return load_data(spec, seed=0).dataset.without_test()
 
     def _train_and_audit(self, params: dict, seed: int) -> dict:
-        dataset, epochs, glances = self._dataset, [], []
+        dataset, epochs, rungs = self._dataset, [], []
         started = time.process_time()
         try:
             trainer = Trainer(dataset, TrainSettings(**params), seed=seed, device="cpu")
@@ -86,17 +86,15 @@ class Lab:
                     started = time.process_time()
                     network = trainer.network()
                     built = time.process_time()
-                    glances.append(
-                        {"epoch": trainer.epoch, "metrics": intermediate_metrics(network, dataset)}
-                    )
-                    glances[-1] |= {"build": built - started, "seconds": time.process_time() - built}
+                    rungs.append({"epoch": trainer.epoch, "metrics": intermediate_metrics(network, dataset)})
+                    rungs[-1] |= {"build": built - started, "seconds": time.process_time() - built}
                 started = time.process_time()
             scores = trial.score(trainer.network(), dataset, "quick", seed=seed, device="cpu")
             outcome = {"scores": {"dev": asdict(scores["dev"])}, "curves": trainer.curves}
         except Diverged as error:
             outcome = {"failure": str(error)}
         audit = time.process_time() - started
-        return {"outcome": outcome, "epoch_seconds": epochs, "audit_seconds": audit, "glances": glances}
+        return {"outcome": outcome, "epoch_seconds": epochs, "audit_seconds": audit, "rungs": rungs}
 
     def _kept(self, kind: str, key: list, compute, *arguments) -> dict:
         digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:20]

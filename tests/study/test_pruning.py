@@ -28,29 +28,31 @@ def seen(accuracy, leakage):
     return {"accuracy": accuracy, "leakage": leakage}
 
 
-def rivals(*points):
-    return PruningReference(objectives=OBJECTIVES, glances=[[point] * RUNGS for point in points])
+def reference_trials(*points):
+    return PruningReference(objectives=OBJECTIVES, intermediate_metrics=[[point] * RUNGS for point in points])
 
 
 def finished(point, one_class=False):
-    return Outcome(scores={"dev": {"metrics": point, "one_class": one_class}}, glances=[point] * RUNGS)
+    return Outcome(
+        scores={"dev": {"metrics": point, "one_class": one_class}}, intermediate_metrics=[point] * RUNGS
+    )
 
 
 STRONG = [seen(0.9, 0.6), seen(0.92, 0.7)]
 
 
 def test_a_trial_beaten_in_every_objective_is_hopeless_and_one_that_may_win_on_leakage_is_not():
-    assert pruning.should_prune([seen(0.7, 0.8)], rivals(*STRONG))
-    assert not pruning.should_prune([seen(0.7, 0.8)], rivals())
-    assert not pruning.should_prune([seen(0.7, 0.605)], rivals(*STRONG))
+    assert pruning.should_prune([seen(0.7, 0.8)], reference_trials(*STRONG))
+    assert not pruning.should_prune([seen(0.7, 0.8)], reference_trials())
+    assert not pruning.should_prune([seen(0.7, 0.605)], reference_trials(*STRONG))
     for rung in range(1, RUNGS + 1):
-        assert not pruning.should_prune([seen(0.5, 0.59)] * rung, rivals(*STRONG))
-        assert not pruning.should_prune([seen(0.95, 0.99)] * rung, rivals(*STRONG))
+        assert not pruning.should_prune([seen(0.5, 0.59)] * rung, reference_trials(*STRONG))
+        assert not pruning.should_prune([seen(0.95, 0.99)] * rung, reference_trials(*STRONG))
 
 
 def test_a_trial_is_compared_with_its_rivals_at_the_same_rung():
     late = [[seen(0.5, 0.9), *[point] * (RUNGS - 1)] for point in STRONG]
-    slow = PruningReference(objectives=OBJECTIVES, glances=late)
+    slow = PruningReference(objectives=OBJECTIVES, intermediate_metrics=late)
     assert not pruning.should_prune([seen(0.7, 0.8)], slow)
     assert pruning.should_prune([seen(0.7, 0.8)] * 2, slow)
 
@@ -60,7 +62,7 @@ def test_a_trial_that_could_not_stand_on_the_front_is_no_rival():
         0: finished(seen(0.9, 0.5), one_class=True),
         1: finished(seen(0.7, 0.5)),
         2: Outcome(failure="Diverged"),
-        3: Outcome(pruned=True, glances=[seen(0.9, 0.5)]),
+        3: Outcome(pruned=True, intermediate_metrics=[seen(0.9, 0.5)]),
         4: finished(seen(0.85, 0.7)),
     }
     assert pruning.choose_reference_trials(outcomes, OBJECTIVES, []) == [1, 4]
@@ -74,15 +76,19 @@ def test_the_chosen_rivals_decide_as_all_earlier_trials_would(objectives):
     def curve():
         return [seen(*rng.uniform(0.5, 1, 2).round(2).tolist()) for _ in range(RUNGS)]
 
-    outcomes = {number: replace(finished(seen(0.8, 0.6)), glances=curve()) for number in range(80)}
+    outcomes = {
+        number: replace(finished(seen(0.8, 0.6)), intermediate_metrics=curve()) for number in range(80)
+    }
     chosen = pruning.choose_reference_trials(outcomes, objectives, [])
     few, every = (
-        PruningReference(objectives=objectives, glances=[outcomes[n].glances for n in numbers])
+        PruningReference(
+            objectives=objectives, intermediate_metrics=[outcomes[n].intermediate_metrics for n in numbers]
+        )
         for numbers in (chosen, outcomes)
     )
     trials = [curve()[: 1 + index % RUNGS] for index in range(200)]
-    verdicts = [pruning.should_prune(glances, few) for glances in trials]
-    assert verdicts == [pruning.should_prune(glances, every) for glances in trials]
+    verdicts = [pruning.should_prune(intermediate_metrics, few) for intermediate_metrics in trials]
+    assert verdicts == [pruning.should_prune(intermediate_metrics, every) for intermediate_metrics in trials]
     assert len(chosen) < 60
     assert set(verdicts) == {True, False}
 
@@ -158,12 +164,12 @@ def test_a_glance_reads_the_tasks_metrics_exactly_and_leaves_training_as_it_was(
     folder, tasks = pruned
     record = StudyRecord.open(folder)
     outcome, model = record.trial_records()[1].outcome, record.storage.load_model(1)
-    assert outcome.glances[-1] == {
+    assert outcome.intermediate_metrics[-1] == {
         name: outcome.scores["dev"]["metrics"][name] for name in KEYS["objectives"]
     }
-    plain = small.worker_for(record).perform(replace(tasks[1], rivals=None))
+    plain = small.worker_for(record).perform(replace(tasks[1], reference_trials=None))
     record.storage.remove_checkpoint(tasks[1].key)
-    assert (plain.glances, plain.curves, plain.scores) == ([], outcome.curves, outcome.scores)
+    assert (plain.intermediate_metrics, plain.curves, plain.scores) == ([], outcome.curves, outcome.scores)
     assert record.storage.load_model(1) == model
 
 
@@ -185,9 +191,9 @@ def test_a_task_taken_up_again_keeps_its_rivals_though_better_trials_have_finish
     schedule.finish(schedule.start_next().key, finished(seen(0.7, 0.7) | {"balanced_accuracy": 0.7}))
     slow, quick = schedule.start_next(), schedule.start_next()
     schedule.finish(quick.key, finished(seen(0.9, 0.5) | {"balanced_accuracy": 0.9}))
-    assert len(slow.rivals["glances"]) == 1
+    assert len(slow.reference_trials["intermediate_metrics"]) == 1
     assert Schedule(StudyRecord.open(record.folder)).start_next() == slow
-    assert schedule.start_next().rivals != slow.rivals
+    assert schedule.start_next().reference_trials != slow.reference_trials
 
 
 def test_training_that_ends_early_passes_all_its_rungs(pruned):

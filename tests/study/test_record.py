@@ -14,7 +14,7 @@ from fairfront.core.tasks import Outcome, Task
 from fairfront.reporting import json_output, terminal_tables
 from fairfront.reporting.progress import Progress
 from fairfront.store.record import StudyRecord
-from fairfront.store.schema import TrialPlan
+from fairfront.store.schema import TrialPlan, to_stored
 from fairfront_train.metrics import METRICS
 from fairfront_train.scores import Scores
 from tests.support import small
@@ -76,9 +76,15 @@ def test_readers_that_follow_a_study_agree_with_a_new_one_and_with_optuna(tmp_pa
     for entry, trial in zip(seldom.trial_records(), seldom.results().trials, strict=True):
         stored = latest[trial.number]
         assert stored.state.name == states[trial.state]
-        assert stored.user_attrs["plan"] == asdict(entry.plan)
-        assert stored.user_attrs.get("outcome") == (entry.outcome and asdict(entry.outcome))
+        assert stored.user_attrs["plan"] == to_stored(entry.plan)
+        assert stored.user_attrs.get("outcome") == (entry.outcome and to_stored(entry.outcome))
         assert stored.datetime_start.timestamp() == entry.started
+
+
+def test_plans_and_outcomes_are_stored_under_the_names_of_format_1():
+    assert set(to_stored(TrialPlan(0, {}))) == {"number", "params", "baseline", "attempt", "rivals"}
+    released = {"scores", "curves", "seconds", "failure", "blameless", "warnings", "pruned", "glances"}
+    assert set(to_stored(Outcome())) == released
 
 
 def test_an_unchanged_record_is_not_worked_out_again_but_its_lock_is_seen(tmp_path):

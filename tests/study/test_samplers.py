@@ -84,7 +84,7 @@ def test_a_sampler_follows_a_slope_only_as_far_as_a_barred_region(sampler, bar):
     def answer(params):
         x = params["lambda_adv"]
         if bar == "pruned" and x > 0.5:
-            return Outcome(pruned=True, glances=[{"leakage": 0.9, "accuracy": 0.8}])
+            return Outcome(pruned=True, intermediate_metrics=[{"leakage": 0.9, "accuracy": 0.8}])
         accuracy = 0.9 - 0.4 * x if bar == "limit" else 0.8
         balanced = 0.5 if bar == "no skill" and x > 0.5 else 0.8
         return scored(leakage=1 - x / 2, accuracy=accuracy, balanced_accuracy=balanced)

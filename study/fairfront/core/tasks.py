@@ -13,11 +13,11 @@ def task_key(kind: TaskKind, number: int = 0, repeat: int = 0) -> str:
 
 
 class PruningReference(TypedDict):
-    """What a trial needs to tell whether it is hopeless, so that a worker has nothing to ask."""
+    """What a trial needs to tell whether it should be pruned, so that a worker has nothing to ask."""
 
     objectives: list[str]
-    glances: list[list[dict[str, float]]]
-    """For each rival, its rough scores at each rung. With no rival, the trial only notes its own."""
+    intermediate_metrics: list[list[dict[str, float]]]
+    """Those of each reference trial, at each rung. With no reference trial, a trial only records its own."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Task:
     """Which attempt at a search trial, or which fresh seed."""
     settings: dict[str, Any] = field(default_factory=dict)
     seed: int = 0
-    rivals: PruningReference | None = None
+    reference_trials: PruningReference | None = None
     """For a search trial of a study that prunes."""
 
     @property
@@ -70,10 +70,10 @@ class Outcome:
     curves: dict[str, list[float]] = field(default_factory=dict)
     seconds: float = 0.0
     failure: str | None = None
-    blameless: bool = False
+    infrastructure_failure: bool = False
     """Whether the failure came from the machines, and so says nothing about the settings."""
     warnings: list[str] = field(default_factory=list)
     pruned: bool = False
-    """Whether the trial was stopped early as hopeless. It then has curves and no scores."""
-    glances: list[dict[str, float]] = field(default_factory=list)
-    """With `prune`: the trial's rough scores at each rung that it reached."""
+    """Whether the trial was stopped early by pruning. It then has curves and no scores."""
+    intermediate_metrics: list[dict[str, float]] = field(default_factory=list)
+    """With `prune`: the trial's rough dev metrics at each rung that it reached."""

@@ -52,15 +52,19 @@ class Worker:
             network = Network.from_bytes(self.storage.load_model(task.number), self.device)
             return _json(trial.score(network, self.dataset, "full", seed=task.seed, device=self.device))
         settings = TrainSettings(**task.settings)
+        reference = task.reference_trials
         rungs = trial.Rungs(
-            pruning.rung_epochs(settings.epochs) if task.rivals else (),
-            lambda glances: task.rivals is not None and pruning.should_prune(glances, task.rivals),
+            pruning.rung_epochs(settings.epochs) if reference else (),
+            lambda seen: reference is not None and pruning.should_prune(seen, reference),
         )
         network, curves = self._train(task, settings, rungs, warnings)
         if task.kind == "retrain":
             return _json(trial.score(network, self.dataset, "full", seed=task.seed, device=self.device))
-        objectives = task.rivals["objectives"] if task.rivals else []
-        seen = {"curves": curves, "glances": [{name: g[name] for name in objectives} for g in rungs.glances]}
+        objectives = reference["objectives"] if reference else []
+        seen = {
+            "curves": curves,
+            "intermediate_metrics": [{name: g[name] for name in objectives} for g in rungs.glances],
+        }
         if rungs.stopped:
             return seen | {"pruned": True}
         scores = trial.score(

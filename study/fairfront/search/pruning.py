@@ -1,4 +1,4 @@
-"""Which trials are hopeless, by their Pareto rank among earlier trials at the same point of training."""
+"""Which trials to stop early, by their Pareto rank among earlier trials at the same point of training."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -23,20 +23,23 @@ def choose_reference_trials(
     numbers = [number for number, outcome in outcomes.items() if _is_eligible(outcome, constraints)]
     chosen: set[int] = set()
     for rung in range(len(RUNGS)):
-        best = non_dominated([outcomes[number].glances[rung] for number in numbers], objectives)
+        best = non_dominated([outcomes[number].intermediate_metrics[rung] for number in numbers], objectives)
         chosen.update(numbers[index] for index in best)
     return sorted(chosen)
 
 
-def should_prune(glances: Sequence[Metrics], rivals: PruningReference) -> bool:
-    """Whether, at its latest rung, one rival is clearly better in every objective at once."""
-    others = costs([rival[len(glances) - 1] for rival in rivals["glances"]], rivals["objectives"])
-    hoped_for = costs([glances[-1]], rivals["objectives"]) - _MARGIN
+def should_prune(intermediate_metrics: Sequence[Metrics], reference: PruningReference) -> bool:
+    """Whether, at its latest rung, one reference trial is clearly better in every objective at once."""
+    others = costs(
+        [trial[len(intermediate_metrics) - 1] for trial in reference["intermediate_metrics"]],
+        reference["objectives"],
+    )
+    hoped_for = costs([intermediate_metrics[-1]], reference["objectives"]) - _MARGIN
     return bool((others < hoped_for).all(1).any())
 
 
 def _is_eligible(outcome: Outcome, constraints: list[Constraint]) -> bool:
-    if not (outcome.scores and outcome.glances):
+    if not (outcome.scores and outcome.intermediate_metrics):
         return False
     dev = outcome.scores["dev"]
     return not dev["one_class"] and all(constraint.holds(dev["metrics"]) for constraint in constraints)

@@ -39,16 +39,20 @@ class Schedule:
         self.in_flight: dict[str, Task] = {}
 
     def retry_failed(self) -> None:
-        for entry in self._record.trial_records():
-            if entry.outcome and entry.outcome.failure is not None:
-                self._begin(replace(entry.plan, attempt=entry.plan.attempt + 1))
+        for recorded in self._record.trial_records():
+            if recorded.outcome and recorded.outcome.failure is not None:
+                self._begin(replace(recorded.plan, attempt=recorded.plan.attempt + 1))
         for key, outcome in self._record.checks().items():
             if outcome.failure is not None:
                 self._record.set_check(key, None)
 
     def sweep(self) -> None:
         """Removes the checkpoints that no unfinished task needs."""
-        running = [_search_key(entry.plan) for entry in self._record.trial_records() if entry.outcome is None]
+        running = [
+            _search_key(recorded.plan)
+            for recorded in self._record.trial_records()
+            if recorded.outcome is None
+        ]
         due = confirmation.pending(self._record.results(), self._record.checks())
         self._record.storage.sweep(keep={*running, *(task.key for task in due)})
 
@@ -74,12 +78,14 @@ class Schedule:
         """Takes back a task whose worker died. Returns its failure once it has been retried enough."""
         self._losses[key] += 1
         if self._losses[key] > self._spec["max_retries"]:
-            return Outcome(failure=f"Its worker died {self._losses[key]} times: {reason}", blameless=True)
+            return Outcome(
+                failure=f"Its worker died {self._losses[key]} times: {reason}", infrastructure_failure=True
+            )
         self.in_flight.pop(key, None)
         return None
 
     def give_up_if_all_failed(self) -> None:
-        outcomes = [entry.outcome for entry in self._record.trial_records() if entry.outcome]
+        outcomes = [recorded.outcome for recorded in self._record.trial_records() if recorded.outcome]
         if outcomes and all(outcome.failure is not None for outcome in outcomes):
             reasons = Counter(outcome.failure for outcome in outcomes).most_common(FAILURES_BEFORE_GIVING_UP)
             listed = "".join(f"\n  {count} × {reason}" for reason, count in reasons)
@@ -95,14 +101,14 @@ class Schedule:
 
     def _next(self) -> Task | None:
         trial_records = self._record.trial_records()
-        running = [entry.plan for entry in trial_records if entry.outcome is None]
+        running = [recorded.plan for recorded in trial_records if recorded.outcome is None]
         for plan in running:
             if _search_key(plan) not in self.in_flight:
                 return self._search_task(plan, trial_records)
         if len(trial_records) < self._spec["trials"] and time.monotonic() < self._deadline:
             # The clock starts with the first new trial, so that every run gets somewhere.
             self._deadline = min(self._deadline, time.monotonic() + (self._spec["time_limit"] or math.inf))
-            plan = self._with_rivals(self._searcher.plan(trial_records), trial_records)
+            plan = self._with_references(self._searcher.plan(trial_records), trial_records)
             self._begin(plan)
             return self._search_task(plan, trial_records)
         for check in confirmation.pending(self._record.results(), self._record.checks()):
@@ -114,25 +120,31 @@ class Schedule:
     def _begin(self, plan: TrialPlan) -> None:
         self._record.begin(plan, self._searcher.distributions(plan.params))
 
-    def _with_rivals(self, plan: TrialPlan, trial_records: list[TrialRecord]) -> TrialPlan:
+    def _with_references(self, plan: TrialPlan, trial_records: list[TrialRecord]) -> TrialPlan:
         """They are stored with the plan, so that a retried task is judged as its first attempt was."""
         if plan.baseline or not self._spec.get("prune"):
             return plan
-        outcomes = {entry.plan.number: entry.outcome for entry in trial_records if entry.outcome}
+        outcomes = {recorded.plan.number: recorded.outcome for recorded in trial_records if recorded.outcome}
         return replace(
             plan,
-            rivals=pruning.choose_reference_trials(outcomes, self._spec["objectives"], self._constraints),
+            reference_trials=pruning.choose_reference_trials(
+                outcomes, self._spec["objectives"], self._constraints
+            ),
         )
 
     def _search_task(self, plan: TrialPlan, trial_records: list[TrialRecord]) -> Task:
         seed = derived_seed(self._spec["seed"], "train", plan.number)
-        glances = [outcome.glances for number in plan.rivals if (outcome := trial_records[number].outcome)]
-        rivals = (
-            PruningReference(objectives=self._spec["objectives"], glances=glances)
+        intermediate_metrics = [
+            outcome.intermediate_metrics
+            for number in plan.reference_trials
+            if (outcome := trial_records[number].outcome)
+        ]
+        reference_trials = (
+            PruningReference(objectives=self._spec["objectives"], intermediate_metrics=intermediate_metrics)
             if self._spec.get("prune")
             else None
         )
-        return Task("search", plan.number, plan.attempt, self._defaults | plan.params, seed, rivals)
+        return Task("search", plan.number, plan.attempt, self._defaults | plan.params, seed, reference_trials)
 
 
 def _search_key(plan: TrialPlan) -> str:

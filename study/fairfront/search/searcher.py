@@ -65,7 +65,7 @@ class Searcher:
         if number < len(initial_trials):
             baseline, params = initial_trials[number]
             return TrialPlan(number, params, baseline)
-        tried = [entry.plan.params for entry in history]
+        tried = [recorded.plan.params for recorded in history]
         with quiet_optuna():
             observations = self._observations(history)
             tries = (
@@ -101,12 +101,12 @@ class Searcher:
         if not self._sampler.history_size:
             return []
         # On a task that nothing has learnt yet, a model near chance is all there is to go by.
-        needs_skill = any(self._has_skill(entry.outcome) for entry in history)
+        needs_skill = any(self._has_skill(recorded.outcome) for recorded in history)
         observations = []
-        for entry in history:
-            number, source = entry.plan.number, (entry.plan.params, entry.outcome, needs_skill)
+        for recorded in history:
+            number, source = recorded.plan.number, (recorded.plan.params, recorded.outcome, needs_skill)
             if number not in self._known or self._known[number][0] != source:
-                self._known[number] = source, self._observation(entry, needs_skill)
+                self._known[number] = source, self._observation(recorded, needs_skill)
             if observation := self._known[number][1]:
                 observations.append(observation)
         return truncate_history(observations, self._sampler.history_size)
@@ -116,21 +116,23 @@ class Searcher:
             return False
         return not near_chance(outcome.scores["dev"]["metrics"], self._classes)
 
-    def _observation(self, entry: TrialRecord, needs_skill: bool) -> Observation | None:
+    def _observation(self, recorded: TrialRecord, needs_skill: bool) -> Observation | None:
         """A trial that failed, was pruned or has no skill counts as infeasible."""
-        outcome = entry.outcome
-        params = self._space.nearest(entry.plan.params)
+        outcome = recorded.outcome
+        params = self._space.nearest(recorded.plan.params)
         defaults = self._space.defaults
-        if defaults | params != defaults | entry.plan.params or (outcome and outcome.blameless):
+        if defaults | params != defaults | recorded.plan.params or (
+            outcome and outcome.infrastructure_failure
+        ):
             # A baseline outside the space, or a lost machine, says nothing about any point within it.
             return None
         searched = {name: params[name] for name in self.distributions(params)}
         if self._sampler.flat:
-            searched = self._with_dormant(searched, entry.plan.number)
+            searched = self._with_dormant(searched, recorded.plan.number)
         if outcome is None:
             return Observation(searched)
         if outcome.pruned:
-            metrics, infeasibility = outcome.glances[-1], PRUNED
+            metrics, infeasibility = outcome.intermediate_metrics[-1], PRUNED
         elif outcome.failure is not None:
             metrics, infeasibility = {}, USELESS
         else:

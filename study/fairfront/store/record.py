@@ -17,7 +17,7 @@ from fairfront.errors import StudyError
 from fairfront.store.artifacts import ArtifactStore
 from fairfront.store.backends import Backend, backend_of
 from fairfront.store.optuna_reader import Reader
-from fairfront.store.schema import FORMAT, StudyMetadata, TrialPlan, TrialRecord
+from fairfront.store.schema import FORMAT, StudyMetadata, TrialPlan, TrialRecord, from_stored, to_stored
 from fairfront_train.errors import InputError
 from fairfront_train.scores import Scores
 
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
     from fairfront.store.optuna_writer import Writer
 
-_HEADER = "header"
+_METADATA = "header"
 _CHECK = "check:"
 
 
@@ -54,7 +54,7 @@ class StudyRecord:
     def find(cls, backend: Backend) -> Self | None:
         """None if the study has not been made, or its making was cut short."""
         reader = Reader.find(backend)
-        return cls(backend, reader) if reader and _HEADER in reader.attributes(_HEADER) else None
+        return cls(backend, reader) if reader and _METADATA in reader.attributes(_METADATA) else None
 
     @classmethod
     def create(cls, backend: Backend, metadata: StudyMetadata) -> Self:
@@ -70,7 +70,7 @@ class StudyRecord:
 
     @property
     def metadata(self) -> StudyMetadata:
-        stored = self._reader.attributes(_HEADER)[_HEADER]
+        stored = self._reader.attributes(_METADATA)[_METADATA]
         if stored["format"] > FORMAT:
             raise InputError(
                 f"The study in {self.folder} has format {stored['format']}, and this fairfront reads up to "
@@ -86,11 +86,11 @@ class StudyRecord:
         for stored in self._reader.changed_trials():
             if "plan" not in stored.attributes:
                 continue
-            plan = TrialPlan(**stored.attributes["plan"])
+            plan = from_stored(TrialPlan, stored.attributes["plan"])
             outcome = stored.attributes.get("outcome") if stored.finished else None
             # Optuna never reopens a finished trial, so a retry is a later Optuna trial with the same number.
             self._trial_records[plan.number] = TrialRecord(
-                plan, outcome and Outcome(**outcome), stored.started
+                plan, outcome and from_stored(Outcome, outcome), stored.started
             )
             if stored.finished:
                 self._running_ids.pop(plan.number, None)
@@ -103,7 +103,9 @@ class StudyRecord:
     def checks(self) -> dict[str, Outcome]:
         """The finished audits, retrainings and reference lines, by task key."""
         stored = self._reader.attributes(_CHECK)
-        return {key.removeprefix(_CHECK): Outcome(**value) for key, value in stored.items() if value}
+        return {
+            key.removeprefix(_CHECK): from_stored(Outcome, value) for key, value in stored.items() if value
+        }
 
     def results(self) -> Results:
         metadata, done, trial_records = self.metadata, self.checks(), self.trial_records()
@@ -116,11 +118,11 @@ class StudyRecord:
         return results
 
     def set_metadata(self, metadata: StudyMetadata) -> None:
-        self._writer.set_attribute(_HEADER, asdict(metadata))
+        self._writer.set_attribute(_METADATA, asdict(metadata))
 
     def begin(self, plan: TrialPlan, distributions: dict[str, "BaseDistribution"]) -> None:
         """Stores a trial with all its parameters at once."""
-        self._writer.begin_trial(plan.params, distributions, plan=asdict(plan))
+        self._writer.begin_trial(plan.params, distributions, plan=to_stored(plan))
 
     def finish(self, number: int, outcome: Outcome) -> None:
         """Ends a running trial. A second completion of the same trial changes nothing."""
@@ -129,15 +131,15 @@ class StudyRecord:
             return
         if outcome.pruned or outcome.failure is not None:
             self._writer.end_trial(
-                trial, "PRUNED" if outcome.pruned else "FAIL", None, outcome=asdict(outcome)
+                trial, "PRUNED" if outcome.pruned else "FAIL", None, outcome=to_stored(outcome)
             )
         else:
             values = [outcome.scores["dev"]["metrics"][name] for name in self.metadata.spec["objectives"]]
-            self._writer.end_trial(trial, "COMPLETE", values, outcome=asdict(outcome))
+            self._writer.end_trial(trial, "COMPLETE", values, outcome=to_stored(outcome))
 
     def set_check(self, key: str, outcome: Outcome | None) -> None:
         """Stores how an audit or retraining ended. None makes it due again."""
-        self._writer.set_attribute(_CHECK + key, outcome and asdict(outcome))
+        self._writer.set_attribute(_CHECK + key, outcome and to_stored(outcome))
 
     @cached_property
     def _writer(self) -> "Writer":
@@ -151,9 +153,9 @@ class StudyRecord:
     def _derive(
         self, metadata: StudyMetadata, done: dict[str, Outcome], trial_records: list[TrialRecord]
     ) -> Results:
-        for entry in trial_records:
-            if entry.plan.number not in self._trials:
-                self._trials[entry.plan.number] = _trial(entry, metadata)
+        for recorded in trial_records:
+            if recorded.plan.number not in self._trials:
+                self._trials[recorded.plan.number] = _trial(recorded, metadata)
         spec = metadata.spec
         results = Results(
             id=metadata.id,
@@ -167,7 +169,7 @@ class StudyRecord:
             data=metadata.data,
             fingerprint=metadata.fingerprint,
             versions=metadata.versions,
-            trials=[self._trials[entry.plan.number] for entry in trial_records],
+            trials=[self._trials[recorded.plan.number] for recorded in trial_records],
         )
         results = confirmation.applied(results, done)
         searched = sum(trial.state != "running" for trial in results.trials) >= results.trials_wanted
@@ -197,15 +199,15 @@ def quiet_optuna() -> Iterator[None]:
         optuna.logging.set_verbosity(verbosity)
 
 
-def _trial(entry: TrialRecord, metadata: StudyMetadata) -> Trial:
-    plan, outcome = entry.plan, entry.outcome
+def _trial(recorded: TrialRecord, metadata: StudyMetadata) -> Trial:
+    plan, outcome = recorded.plan, recorded.outcome
     trial = Trial(
         number=plan.number,
         state="running",
         params=plan.params,
         method=method_name(metadata.defaults | plan.params, metadata.spec),
         baseline=plan.baseline,
-        started=entry.started,
+        started=recorded.started,
         attempt=plan.attempt,
     )
     if outcome is None:

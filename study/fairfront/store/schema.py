@@ -1,7 +1,7 @@
 """What a study's record holds."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from typing import Any, TypeVar
 
 from fairfront.core.pareto import Constraint, parse_constraints
 from fairfront.core.tasks import Outcome
@@ -43,7 +43,7 @@ class TrialPlan:
     params: dict[str, Any]
     baseline: str | None = None
     attempt: int = 0
-    rivals: list[int] = field(default_factory=list)
+    reference_trials: list[int] = field(default_factory=list)
     """The finished trials that it is compared with at the rungs, if it may be pruned."""
 
 
@@ -55,3 +55,21 @@ class TrialRecord:
     outcome: Outcome | None
     started: float = 0.0
     """Seconds since the Unix epoch."""
+
+
+# The stored names are part of the format, so they stay whatever the code calls these fields.
+_STORED_NAMES = {
+    "infrastructure_failure": "blameless",
+    "intermediate_metrics": "glances",
+    "reference_trials": "rivals",
+}
+_FIELD_NAMES = {stored: name for name, stored in _STORED_NAMES.items()}
+_Stored = TypeVar("_Stored", TrialPlan, Outcome)
+
+
+def to_stored(value: TrialPlan | Outcome) -> dict[str, Any]:
+    return {_STORED_NAMES.get(name, name): item for name, item in asdict(value).items()}
+
+
+def from_stored(kind: type[_Stored], stored: dict[str, Any]) -> _Stored:
+    return kind(**{_FIELD_NAMES.get(name, name): item for name, item in stored.items()})
