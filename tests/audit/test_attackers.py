@@ -12,7 +12,7 @@ from sklearn.svm import LinearSVC
 from fairfront_train.audit import sampling, views
 from fairfront_train.audit.attackers import kernels, mlp
 from fairfront_train.audit.attackers.linear import _cross_entropy, linear_svc, logistic
-from fairfront_train.audit.attackers.networks import Networks, Optimizer
+from fairfront_train.audit.attackers.networks import Networks, StackOptimizer
 from fairfront_train.audit.problem import AttackProblem
 
 
@@ -111,7 +111,7 @@ def test_stacked_networks_train_as_plain_ones(widths, orthogonal):
     rng = np.random.default_rng(0)
     networks = Networks(Networks.drawn(widths, 2, rng, "cpu").values.double(), widths)
     optimizer, plain = (
-        Optimizer(networks, orthogonal),
+        StackOptimizer(networks, orthogonal),
         [PlainNetwork(networks, fit, orthogonal) for fit in (0, 1)],
     )
     for step in range(1, 13):

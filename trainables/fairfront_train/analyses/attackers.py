@@ -32,7 +32,7 @@ def linear_output_leakage(network: Network, dataset: Dataset, *, seed: int) -> f
 
 @dataclass(frozen=True)
 class MlpAttacker:
-    """Elazar and Goldberg's: one hidden layer on raw h. Its epoch is chosen on dev."""
+    """Elazar and Goldberg's attacker, which has one hidden layer on raw h. Its epoch is chosen on dev."""
 
     seed: int
     device: str
@@ -45,7 +45,7 @@ class MlpAttacker:
         return recovered(attacked_splits(dataset)[2].groups, self.guesses(network, dataset))
 
     def task_accuracy(self, network: Network, dataset: Dataset) -> float:
-        """Of the same classifier when it is fitted to the label in place of the group."""
+        """The accuracy of the same classifier when it is fitted to the label in place of the group."""
         predictions = self._predictions(network, dataset, "labels", len(dataset.schema.classes))
         return float(np.mean(predictions == attacked_splits(dataset)[2].labels))
 

@@ -15,11 +15,11 @@ class Agreement:
     """Positions of rows, by how many attackers guessed their group."""
 
     right: NDArray[np.intp]
-    """Nine in ten or more."""
+    """The rows that at least nine attackers in ten got right."""
     wrong: NDArray[np.intp]
-    """One in ten or fewer. With nothing to find, these are as many as the right ones."""
+    """The rows that at most one in ten got right. With no leakage, they are as many as the `right` ones."""
     divided: NDArray[np.intp]
-    """Half."""
+    """The rows that half of the attackers got right."""
     votes: NDArray[np.int64]
     """For every row, the number of attackers that were right."""
 

@@ -133,7 +133,7 @@ class Attack:
         }
 
     def _stacks(self, split: str, guesses: list[Guesses], within_label: bool) -> list[Guesses]:
-        """Attackers that weigh the others' scores, save the cross-fitted ones, which carry the answers."""
+        """Attackers that combine the others' scores. Cross-fitted scores carry the answers, so stay out."""
         if self._train is None:
             total = np.sum([g.scores[-1] for g in guesses], axis=0)
             return [Guesses("vote/scores/unseen", total[None], True, False)]

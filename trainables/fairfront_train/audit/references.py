@@ -34,7 +34,7 @@ def reference_lines(dataset: Dataset, *, seed: int, device: str) -> dict[str, di
 def baselines(
     rows: dict[str, AttackRows], group_count: int, class_count: int | None, *, seed: int, device: str
 ) -> dict[str, dict[str, float]]:
-    """Chance, a shuffled attribute and, given classes, the label alone, for each split but `train`."""
+    """For each scored split: the leakage of chance, of shuffled groups and of the label, if any."""
     shuffled = {name: _shuffled(part, seed, name) for name, part in rows.items()}
     lines = {"leakage_shuffled": _strongest(shuffled, suites.REPRESENTATION, group_count, seed, device)}
     if class_count:
@@ -51,7 +51,7 @@ def baselines(
 def _with_bags(
     rows: dict[str, AttackRows], tokens: Tokens, cells: tuple[int, int], seed: int
 ) -> dict[str, AttackRows]:
-    """Token ids are names, and as numbers would tell an attacker next to nothing."""
+    """Replaces token ids by bags of words, since an id read as a number tells an attacker nothing."""
     from fairfront_train.audit.bags import Bags
 
     train, dev, first = rows["train"], rows["dev"], rows["train"].x.shape[1] - tokens.columns
@@ -67,7 +67,7 @@ def _with_bags(
 
 
 def _shuffled(rows: AttackRows, seed: int, split: str) -> AttackRows:
-    """The groups dealt out anew. With nothing to find, a narrow sketch of the vectors is enough."""
+    """The rows with their groups shuffled. With nothing to find, a narrow sketch of the vectors is enough."""
     rng = stream(seed, "shuffle", split)
     _, first, person = np.unique(rows.persons, return_index=True, return_inverse=True)
     one_group_each = np.array_equal(rows.groups[first][person], rows.groups)

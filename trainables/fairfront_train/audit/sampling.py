@@ -12,9 +12,9 @@ from fairfront_train.datasets.dataset import UNKNOWN
 
 MOST_ROWS = 100_000
 MOST_VALUES = 100_000_000
-"""Rows × width."""
+"""The most rows × columns that an attacker is given."""
 MOST_SCORES = 2_000_000
-"""Rows × groups."""
+"""The most rows × groups that an attacker scores."""
 _SHIFT_LEVEL = 1e-3
 
 
@@ -72,7 +72,7 @@ def stratified_group_folds(strata: Codes, persons: Codes, count: int, rng: np.ra
 
 
 def cell_counts(groups: Codes, labels: Codes, shape: tuple[int, ...]) -> Floats:
-    """Groups × classes."""
+    """The number of rows in each cell, as groups × classes."""
     return np.bincount(groups * shape[1] + labels, minlength=shape[0] * shape[1]).reshape(shape).astype(float)
 
 

@@ -18,9 +18,9 @@ Source = Literal["train", "unseen"]
 class Attacker:
     kind: str
     view: View | None
-    """None for the vectors exactly as given."""
+    """With None, the attacker sees the vectors exactly as they were given."""
     source: Source
-    """Fitted on the train split, or cross-fitted on rows that the model never saw."""
+    """Whether it is fitted on the train split, or cross-fitted on rows that the model never saw."""
     fit: Fitter
     quick: bool = False
 

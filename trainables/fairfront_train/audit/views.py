@@ -11,7 +11,8 @@ from fairfront_train.audit.problem import Floats, blocks
 View = Literal["raw", "whitened"]
 
 MOST_COLUMNS = 4096
-# Of a correlation matrix. Rounding to float32 alone gives about 1e-15, and a signal at 1e-4 gives 1e-8.
+# A direction counts as empty if its eigenvalue in the correlation matrix is below this. Rounding to float32
+# alone gives about 1e-15, and a signal of size 1e-4 gives 1e-8.
 _LEAST_VARIANCE = 1e-13
 # A direction that barely varied in the fitted rows can be huge in a new one.
 _MOST_DEVIATIONS = 10.0
@@ -36,7 +37,7 @@ class Views:
             self._sketch *= self._scale[:, None] / np.sqrt(width)
 
     def __call__(self, view: View, x: Floats) -> Floats:
-        """In row order, whatever the order of `x`: attackers gather rows."""
+        """The view of `x`. It is always stored row by row, because attackers gather rows."""
         if not len(self._columns):
             return np.zeros((len(x), 1), np.float32)
         width = self._whitening.shape[1] if view == "whitened" else min(len(self._columns), MOST_COLUMNS)

@@ -19,7 +19,7 @@ _MOST_PRODUCTS = 20_000_000_000
 _LANDMARKS = 320
 
 _Search = Callable[[Floats], tuple[Floats, Codes]]
-"""From rows to the distances and indexes of their neighbours, nearest first."""
+"""A function from rows to the distances and indexes of their neighbours, nearest first."""
 
 
 def neighbours(task: AttackProblem) -> Predictor:

@@ -39,7 +39,7 @@ def logistic(task: AttackProblem, *, iterations: int = 60) -> Predictor:
 
 
 def _cross_entropy(contrasts: Floats, targets: Floats) -> Callable[[Floats], tuple[Floats, Floats]]:
-    """From fits × contrasts × rows of scores to each row's loss and its gradient."""
+    """A function from fits × contrasts × rows of scores to each row's loss and its gradient."""
 
     def of_many(scores: Floats) -> tuple[Floats, Floats]:
         logits = contrasts.T @ scores

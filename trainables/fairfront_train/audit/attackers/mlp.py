@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fairfront_train.audit.attackers.networks import Networks, Optimizer
+from fairfront_train.audit.attackers.networks import Networks, StackOptimizer
 from fairfront_train.audit.problem import AttackProblem, Codes, Floats, Predictor
 from fairfront_train.audit.sampling import stratified_group_folds
 
@@ -41,7 +41,7 @@ def mlp(
     rows = tensor(np.stack([draw.reshape(steps, batch) for draw in draws], axis=1))
 
     networks = Networks.drawn(widths, fits, task.rng, task.device)
-    averaged, best, optimizer = networks.copy(), networks.copy(), Optimizer(networks, orthogonal)
+    averaged, best, optimizer = networks.copy(), networks.copy(), StackOptimizer(networks, orthogonal)
     least, improved = torch.full((fits,), torch.inf, device=task.device), 0
     guessing = held_weights.sum(1) * (1 - 1 / task.group_count)
     checks = set(np.geomspace(8, steps, _CHECKS).round().tolist())

@@ -1,6 +1,7 @@
 """A stack of small ReLU networks, and their optimiser.
 
 Gradients and updates are written out, since autograd's overhead would be most of the cost at these sizes.
+benchmarks/mathematics.py times them beside torch's own.
 """
 
 from itertools import pairwise
@@ -85,7 +86,7 @@ class Networks:
                 error = torch.bmm(error, self._transposed[depth])
 
 
-class Optimizer:
+class StackOptimizer:
     """AdamW. With `orthogonal`, hidden layers step along their orthogonalised momentum instead (Muon).
 
     That finds a finely folded attribute in a fraction of Adam's steps. It needs hidden layers of one width.

@@ -23,7 +23,7 @@ def _fit(task: AttackProblem, weights: Floats, rounds: int, most_columns: int) -
     present = np.unique(task.groups[seen])
     if len(present) < 2:
         return lambda _, new: np.zeros((1, len(new), task.group_count))
-    columns = _most_telling(task, weights, most_columns)
+    columns = _most_informative(task, weights, most_columns)
     x = task.x[:, columns][seen]
     # scikit-learn's own weighted binning costs more than the boosting; it skips columns of few values.
     levels = np.linspace(0, 1, 255 if len(columns) <= 16 else 48, endpoint=False)[1:]
@@ -31,7 +31,7 @@ def _fit(task: AttackProblem, weights: Floats, rounds: int, most_columns: int) -
     edges = sample[(levels * len(sample)).astype(int)].T
 
     def binned(values: Floats) -> Floats:
-        """As float64 in column order, which scikit-learn reads with no copy and no strides."""
+        """The bins as float64 in column order, which scikit-learn reads with no copy and no strides."""
         by_column = zip(edges, np.ascontiguousarray(values.T), strict=True)
         return np.array([np.searchsorted(e, v) for e, v in by_column], np.float64).T
 
@@ -55,8 +55,8 @@ def _fit(task: AttackProblem, weights: Floats, rounds: int, most_columns: int) -
     return predict
 
 
-def _most_telling(task: AttackProblem, weights: Floats, count: int) -> Codes:
-    """Ranked by how much a column's mean and spread differ between groups."""
+def _most_informative(task: AttackProblem, weights: Floats, count: int) -> Codes:
+    """The `count` columns whose mean and spread differ most between groups."""
     if task.x.shape[1] <= count:
         return np.arange(task.x.shape[1])
     members = task.targets() * weights.astype(np.float32)
