@@ -6,6 +6,7 @@ import pytest
 from fairfront.reporting.comparison import Comparison
 from fairfront.reporting.display import percent, retrained_spread
 from fairfront.reporting.page import write_report
+from fairfront_train.metrics import LOSS, METRICS
 from tests.support.browser import chromium, new_page, plotted, point_on_screen, watching
 from tests.support.results import HOSTILE, synthetic_results
 
@@ -168,3 +169,18 @@ def test_a_running_report_refreshes_where_the_reader_left_it(show, laptop, tmp_p
         assert page.text_content("#test-chart .xtitle").startswith("Gap")
         assert page.locator("#models").bounding_box()["y"] == pytest.approx(-30, abs=2)
         assert page.locator("#live").count() == 0
+
+
+def test_the_scripts_obey_a_unit_that_is_no_percentage(show, monkeypatch):
+    monkeypatch.setitem(METRICS, "gap", replace(METRICS["gap"], unit=LOSS))
+    results = synthetic_results()
+    best, least = results.recommended, min(results.usable, key=lambda trial: trial.dev["gap"])
+    with show(results) as page:
+        assert f"Gap\t{best.dev['gap']:.3f}\t{best.test['gap']:.3f}" in page.inner_text("#details")
+        page.click("#pairs >> text=Accuracy vs gap")
+        assert page.text_content("#dev-chart .xtitle") == "Gap (lower is better)"
+        low, high = page.locator("#dev-chart").evaluate("chart => chart.layout.xaxis.range")
+        assert low < best.dev["gap"] < high < 1
+        page.fill("#constraint-gap", repr(least.dev["gap"]))
+        assert heading(page).startswith(f"Trial {least.number}:")
+        assert f"gap {least.dev['gap']:.3f}," in page.inner_text("#best")

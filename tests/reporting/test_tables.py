@@ -8,8 +8,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from rich.console import Console
 
 from fairfront.reporting import tables
+from fairfront.reporting.table import Cell, Column, Row, Table, latex_text, markdown_text
 from fairfront.system.terminal import printable
 from tests.support.results import HOSTILE, synthetic_results
 
@@ -73,7 +75,7 @@ def test_what_is_no_formula_keeps_its_spelling(value):
 @example(HOSTILE["name"])
 @example("1. a")
 def test_markdown_shows_text_as_written(text):
-    escaped, expected = tables.markdown_text(text), " ".join(printable(text).split())
+    escaped, expected = markdown_text(text), " ".join(printable(text).split())
     assert not re.search(r"://|www\.|@|\$", escaped)
     for source, structure in ((escaped, "paragraph_open"), (f"| {escaped} |\n| --- |", "table_open")):
         tokens = MARKDOWN.parse(source)
@@ -95,7 +97,7 @@ def test_the_markdown_front_links_each_trial_and_keeps_the_caveats():
 @given(awkward_text)
 def test_latex_text_holds_only_our_own_commands(text):
     ours = r"\\text(backslash|asciitilde|asciicircum|less|greater|bar)\{\}|\\[&%$#_{}]|\{[][]\}"
-    assert not re.search(r"[\\{}&%$#_^~\n]", re.sub(ours, "", tables.latex_text(text)))
+    assert not re.search(r"[\\{}&%$#_^~\n]", re.sub(ours, "", latex_text(text)))
 
 
 @pytest.mark.parametrize(("state", "split"), [("finished", "test"), ("running", "dev")])
@@ -108,3 +110,15 @@ def test_the_latex_front_has_a_row_for_each_point(state, split):
         assert len(row) == 5
         assert row[2].startswith(f"{100 * getattr(trial, split)['accuracy']:.1f}")
     assert r"\input" not in source
+
+
+def test_every_form_of_a_table_keeps_text_as_text():
+    name = "*[red]a|`b`\x1b"
+    table = Table([Column(name), Column("n", figures=True)], [Row([Cell(name, code=True), "10"])], name)
+    shown = printable(name)
+    assert table.text() == [f"{shown}   n", f"{shown}  10"]
+    console = Console(file=io.StringIO(), width=80)
+    console.print(table.terminal())
+    assert console.file.getvalue().count(shown) == 3
+    assert MARKDOWN.render(table.markdown()).count(f">{shown}<") == 3
+    assert r"{*}{[}red{]}a\textbar{}`b`\textbackslash{}x1b & 10 \\" in table.latex().splitlines()

@@ -55,6 +55,8 @@ def audit(
 
 
 def _describe(found: "Audit") -> str:
+    from fairfront.reporting.table import Column, Row, Table
+
     low, high = found.interval
     verdict = "The vectors reveal the attribute."
     if low <= found.leakage_chance:
@@ -69,18 +71,15 @@ def _describe(found: "Audit") -> str:
         for name, own in found.by_attribute.items()
     }
     attackers = dict(sorted(found.attackers.items(), key=lambda pair: -pair[1]))
-    width = max(map(len, [*beside, *attackers]))
     rows = "rows" if found.scored_on == "all" else f"{found.scored_on} rows"
     lines = [
         f"Leakage {found.leakage:.1%} (95% interval {low:.1%} to {high:.1%}) "
         f"on {sum(found.groups.values()):,} {rows}. {verdict}",
         "It is the strongest attacker's balanced accuracy, and a lower bound: another may find more.",
     ]
-    for table in (beside, attackers):
-        lines += [
-            "",
-            *(f"{name:<{width}}  {score:6.1%}" for name, score in table.items() if score is not None),
-        ]
+    for heading, scores in (("For comparison", beside), ("Attacker", attackers)):
+        cells = [Row([name, f"{score:.1%}"]) for name, score in scores.items() if score is not None]
+        lines += ["", *Table([Column(heading), Column("Score", figures=True)], cells).text()]
     return "\n".join(lines)
 
 

@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 from typing import Annotated
 
-from rich.table import Column, Table
 from typer import Argument, Option
 
 from fairfront.cli.options import Folder, Json
@@ -47,11 +46,7 @@ def compare(
     if as_json:
         print(json.dumps(comparison.to_json(), indent=2))
         return
-    header, *rows = comparison.table()
-    table = Table(*(Column(name, overflow="fold") for name in header), box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*map(printable, row))
-    stdout().print(table)
+    stdout().print(comparison.summary().terminal(wrap_figures=True))
     hint = "Add --out compare.html to see the fronts overlaid."
     stderr().print(printable(f"The fronts are overlaid in {out}") if out else hint)
 

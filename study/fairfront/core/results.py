@@ -36,9 +36,9 @@ class Trial:
     baseline: str | None = None
     """The name of the baseline that this trial is, if any."""
     dev_scores: Scores | None = None
-    """From the full suite once the trial has been on the final front, otherwise from the quick one."""
+    """These come from the quick suite, or from the full one once the trial has been on the final front."""
     test_scores: Scores | None = None
-    """From the full suite, once the search has ended, for the front and the no-adversary baseline."""
+    """The front and the no-adversary baseline get these from the full suite, once the search has ended."""
     curves: dict[str, list[float]] = field(default_factory=dict)
     """A value for each epoch."""
     retrained: list[dict[str, float]] = field(default_factory=list)

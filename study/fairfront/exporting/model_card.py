@@ -4,7 +4,7 @@ from typing import Any
 
 from fairfront.core.results import Results, Trial
 from fairfront.reporting.display import interval_text, number, percent, percent_exceptions, retrained_spread
-from fairfront.reporting.tables import markdown_text
+from fairfront.reporting.table import Cell, Column, Row, Table, markdown_text
 from fairfront_train.metrics import METRICS
 
 
@@ -28,9 +28,9 @@ def model_card(results: Results, trial: Trial) -> str:
         "",
         "## Scores",
         "",
-        *_scores(trial),
+        _scores(trial).markdown(),
         "",
-        *_by_group(trial),
+        _by_group(trial).markdown(),
         "",
         "## Limits",
         "",
@@ -41,9 +41,7 @@ def model_card(results: Results, trial: Trial) -> str:
         "Rows: " + ", ".join(f"{count:,} {split}" for split, count in data["splits"].items()) + ".",
         "",
         *_text(data.get("text")),
-        "| Setting | Value |",
-        "|---|---|",
-        *(f"| `{name}` | {markdown_text(str(value))} |" for name, value in trial.params.items()),
+        _settings(trial).markdown(),
     ]
     return "\n".join(lines) + "\n"
 
@@ -65,27 +63,31 @@ def _text(text: dict[str, Any] | None) -> list[str]:
     return [sentence, ""]
 
 
-def _scores(trial: Trial) -> list[str]:
+def _settings(trial: Trial) -> Table:
+    rows = [Row([Cell(name, code=True), str(value)]) for name, value in trial.params.items()]
+    return Table([Column("Setting"), Column("Value")], rows)
+
+
+def _scores(trial: Trial) -> Table:
     intervals = trial.test_scores.intervals if trial.test_scores else {}
-    names = [name for name in METRICS if name in trial.dev]
-    rows = [
-        f"| Metric, %{percent_exceptions(names)} | Dev | Test | 95% interval | Test, fresh seeds |",
-        "|---|---:|---:|---:|---:|",
-    ]
+    names, rows = [name for name in METRICS if name in trial.dev], []
     for name in names:
         test = number(name, trial.test[name]) if name in trial.test else ""
         interval = interval_text(name, intervals.get(name, []), " to ")
-        spread = retrained_spread(trial, name) or ""
-        rows.append(f"| `{name}` | {number(name, trial.dev[name])} | {test} | {interval} | {spread} |")
-    return rows
+        spread = str(retrained_spread(trial, name) or "")
+        rows.append(Row([Cell(name, code=True), number(name, trial.dev[name]), test, interval, spread]))
+    figures = [Column(name, figures=True) for name in ("Dev", "Test", "95% interval", "Test, fresh seeds")]
+    return Table([Column(f"Metric, %{percent_exceptions(names)}"), *figures], rows)
 
 
-def _by_group(trial: Trial) -> list[str]:
+def _by_group(trial: Trial) -> Table:
     scores = trial.test_scores or trial.dev_scores
-    rows = [f"| Group | {'Test' if trial.test_scores else 'Dev'} rows | Accuracy, % |", "|---|---:|---:|"]
-    for group, figures in (scores.by_group if scores else {}).items():
-        rows.append(f"| {markdown_text(group)} | {figures['rows']:,.0f} | {percent(figures['accuracy'])} |")
-    return rows
+    headings = [f"{'Test' if trial.test_scores else 'Dev'} rows", "Accuracy, %"]
+    rows = [
+        Row([group, f"{figures['rows']:,.0f}", percent(figures["accuracy"])])
+        for group, figures in (scores.by_group if scores else {}).items()
+    ]
+    return Table([Column("Group"), *(Column(name, figures=True) for name in headings)], rows)
 
 
 def _caveats(results: Results, trial: Trial) -> list[str]:

@@ -11,6 +11,7 @@ from fairfront.core.results import Results
 from fairfront.reporting.display import STYLES, Split, axis_pairs, headline_metrics, listed
 from fairfront.reporting.files import render_page
 from fairfront.reporting.payload import chart_scores
+from fairfront.reporting.table import Column, Row, Table
 from fairfront_train.errors import InputError
 from fairfront_train.metrics import METRICS
 
@@ -19,7 +20,26 @@ _MOST_PARTS = 5
 
 @dataclass(frozen=True)
 class Comparison:
-    """Each study keeps its own front. Hypervolumes are over the objectives that all the studies share."""
+    """The fronts of several studies, side by side, as `fairfront.compare` returns them.
+
+    Each study keeps its own front. Hypervolumes are taken over the objectives that all the studies share.
+
+    Attributes:
+        studies: The results of each study, in the order given. There are two to seven.
+        labels: Each study's name, with a number added where two names are alike.
+        objectives: The metrics over which hypervolume is taken.
+        same_data: Whether all the studies used the same rows in the same splits.
+        warnings: A sentence for each thing that makes the comparison unfair.
+        splits: `dev`, and also `test` once a front has been scored on test rows.
+        references: The reference lines for leakage on each split, if the studies share their data.
+
+    Example:
+        >>> comparison = fairfront.compare("census", "census-wide")
+        >>> for warning in comparison.warnings:
+        ...     print(warning)
+        >>> volumes = [comparison.hypervolume(study, "test") for study in comparison.studies]
+        >>> Path("fronts.html").write_text(comparison.to_html(), encoding="utf-8")
+    """
 
     studies: Sequence[Results]
 
@@ -29,7 +49,7 @@ class Comparison:
 
     @cached_property
     def objectives(self) -> list[str]:
-        """Those shared or, if there are none, the three metrics that every trial has."""
+        """The objectives that all the studies share. If they share none, accuracy, gap and leakage."""
         shared = [
             name for name in self.studies[0].objectives if all(name in s.objectives for s in self.studies)
         ]
@@ -81,11 +101,20 @@ class Comparison:
         return ["dev", "test"] if any(t.test for study in self.studies for t in study.front) else ["dev"]
 
     def hypervolume(self, study: Results, split: Split) -> float | None:
-        """Of the front that was chosen on dev. None until every one of its points has scores on the split."""
+        """The share of all possible scores that a study's front beats. The front is always chosen on dev.
+
+        Args:
+            study: One of `studies`.
+            split: `dev` or `test`, the rows whose scores count.
+
+        Returns:
+            A number between 0 and 1, or None until every point of the front has scores on that split.
+        """
         points = [trial.test if split == "test" else trial.dev for trial in study.front]
         return pareto.hypervolume(points, self.objectives) if points and all(points) else None
 
     def to_json(self) -> dict[str, Any]:
+        """What `fairfront compare --json` prints: `objectives`, `same_data`, `warnings` and `studies`."""
         studies = [
             {
                 "name": label,
@@ -113,8 +142,11 @@ class Comparison:
 
     def table(self) -> list[list[str]]:
         """A header, then a row for each study with its hypervolumes and its recommended model."""
-        metrics = headline_metrics(self.objectives)
-        rows = [["Study", "Trials", "Front", "Dev hypervolume", "Test hypervolume", "Recommended"]]
+        return self.summary().lines()
+
+    def summary(self) -> Table:
+        """The same cells as a table that has `text()`, `markdown()` and `latex()` forms."""
+        metrics, rows = headline_metrics(self.objectives), []
         for label, study in zip(self.labels, self.studies, strict=True):
             volumes = [self.hypervolume(study, "dev"), self.hypervolume(study, "test")]
             choice = "–"
@@ -125,8 +157,11 @@ class Comparison:
                 )
                 choice = f"trial {trial.number}{' (in doubt)' if trial.doubts else ''}: {split} {figures}"
             cells = ["–" if volume is None else f"{volume:.4f}" for volume in volumes]
-            rows.append([label, str(len(study.trials)), str(len(study.front)), *cells, choice])
-        return rows
+            rows.append(Row([label, str(len(study.trials)), str(len(study.front)), *cells, choice]))
+        counts = [
+            Column(name, figures=True) for name in ("Trials", "Front", "Dev hypervolume", "Test hypervolume")
+        ]
+        return Table([Column("Study"), *counts, Column("Recommended")], rows)
 
     def to_html(self) -> str:
         """One page that works offline, with the fronts overlaid."""

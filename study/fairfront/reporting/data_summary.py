@@ -4,8 +4,7 @@ import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from rich.cells import cell_len
-
+from fairfront.reporting.table import Column, Row, Table
 from fairfront.system.terminal import printable
 
 _WIDTH = 100
@@ -109,16 +108,9 @@ def count_table(summary: Mapping[str, Any]) -> list[str]:
         grid.append(["(no group)", *(f"{no_group.get(label, 0):,}" for label in counts)])
     if len(counts) > len(groups):
         grid = [list(row) for row in zip(*grid, strict=True)]
-    shown = [
-        [one_line(cell) for cell in row[: _MOST_COUNT_COLUMNS + 1]] for row in grid[: _MOST_COUNT_ROWS + 1]
-    ]
-    widths = [max(map(cell_len, column)) for column in zip(*shown, strict=True)]
-    lines = []
-    for first, *numbers in shown:
-        padded = [
-            " " * (width - cell_len(cell)) + cell for cell, width in zip(numbers, widths[1:], strict=True)
-        ]
-        lines.append("  ".join([first + " " * (widths[0] - cell_len(first)), *padded]))
+    shown = [row[: _MOST_COUNT_COLUMNS + 1] for row in grid[: _MOST_COUNT_ROWS + 1]]
+    columns = [Column(heading, figures=place > 0) for place, heading in enumerate(shown[0])]
+    lines = Table(columns, list(map(Row, shown[1:]))).text()
     if len(shown) < len(grid) or len(shown[0]) < len(grid[0]):
         lines.append("... `fairfront inspect --json` has every count.")
     return lines

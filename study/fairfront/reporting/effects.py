@@ -96,6 +96,6 @@ def rank_effect(samples: Sequence[Sequence[float]]) -> tuple[float, float]:
 
 
 def _ranks(values: Sequence[float]) -> NDArray[np.float64]:
-    """From 1, ties averaged. Importing scipy.stats for this would cost more than the whole report."""
+    """Ranks from 1, with ties averaged. Importing scipy.stats would cost more than the whole report."""
     _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
     return (counts.cumsum() - (counts - 1) / 2)[inverse]

@@ -43,7 +43,7 @@ class Contrast:
 
     @property
     def verdict(self) -> Verdict:
-        """Better or worse only on test rows, and only when the two intervals are apart."""
+        """A model is called better or worse only on test rows, and only if the intervals are apart."""
         if self.split != "test" or not (self.baseline and self.baseline.interval and self.model.interval):
             return "unconfirmed"
         (low, high), (baseline_low, baseline_high) = self.model.interval, self.baseline.interval

@@ -1,7 +1,7 @@
 """The front and the trials as DataFrames, CSV, Markdown and LaTeX."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from fairfront.core.results import Results, Trial
@@ -14,26 +14,13 @@ from fairfront.reporting.display import (
     retrained_spread,
     scores_on,
 )
-from fairfront.system.terminal import printable
+from fairfront.reporting.table import Cell, Column, Row, Table, markdown_text, to_csv
 from fairfront_train.metrics import METRICS
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# Where commas are decimal points, a spreadsheet also starts a cell after a semicolon or a line feed.
-_FORMULA_START = re.compile(r"(^|[;\n])(?=[\s\"]*[-=+@＝＋－＠])")
-_SIGN_OR_NUMBER = re.compile(r"[-+]((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)?")
-_MARKDOWN_SIGNS = re.compile(r"[\\`*_\[\]{}|~#!]|^[-+]")
-_MARKDOWN_LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
-# Not every renderer honours a backslash before these; the last three would start a link.
-_MARKDOWN_ENTITIES = re.compile(r"[&<>$@]|:(?=//)|(?<=www)\.", re.IGNORECASE)
-_LATEX = str.maketrans(
-    {sign: "\\" + sign for sign in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
-    | {"±": r"$\pm$", "†": r"\dag{}", "–": "--", "λ": r"$\lambda$"}
-    | {"Δ": r"$\Delta$", "ŷ": r"$\hat{y}$", "×": r"$\times$"}
-)
+__all__ = ["front_frame", "front_latex", "front_markdown", "shown_trials", "to_csv", "trials_frame"]
 
 
 def front_frame(results: Results) -> "pd.DataFrame":
@@ -69,63 +56,17 @@ def trials_frame(results: Results) -> "pd.DataFrame":
     return _frame(rows, first + [f"dev_{metric}" for metric in headline_metrics(results.objectives)])
 
 
-def to_csv(frame: "pd.DataFrame") -> str:
-    """CSV in which a spreadsheet finds no formula and a terminal no control character."""
-    safe = frame.copy()
-    for name in frame.select_dtypes(exclude=["number", "bool"]):
-        safe[name] = frame[name].map(_spreadsheet_cell)
-    return safe.rename(columns=_spreadsheet_cell).to_csv(index=False, lineterminator="\n")
-
-
-def markdown_text(text: object) -> str:
-    """The text on one line, such that Markdown shows it as written, in a table cell too."""
-    escaped = _MARKDOWN_SIGNS.sub(r"\\\g<0>", _one_line(text))
-    escaped = _MARKDOWN_LIST_NUMBER.sub(r"\1\\\2", escaped)
-    return _MARKDOWN_ENTITIES.sub(lambda match: f"&#{ord(match.group())};", escaped)
-
-
-def latex_text(text: object) -> str:
-    """The text on one line, such that LaTeX runs none of it."""
-    return _one_line(text).translate(_LATEX)
-
-
 def front_markdown(results: Results, link: Callable[[Trial], str | None] | None = None) -> str:
     """The front and the no-adversary baseline. `link` gives the address that a trial's number opens."""
-    header, rows, notes = _paper_table(results)
-    lines = [header, ["---:", "---", *["---:"] * (len(header) - 2)]]
-    for trial, cells in rows:
-        first, *rest = map(markdown_text, cells)
-        if link and (address := link(trial)):
-            address = re.sub(r"[\s()<>|\\]", lambda match: f"%{ord(match.group()):02X}", address)
-            first = f"[{first}]({address})"
-        lines.append([first, *rest])
-    table = "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
-    return "\n\n".join([table, *map(markdown_text, notes)]) + "\n"
+    table = _paper_table(results, ["dev", "test"] if _has_test(results) else ["dev"], link)
+    doubts = [f"† Trial {t.number}: {' '.join(t.doubts)}" for t in shown_trials(results) if t.doubts]
+    return "\n\n".join([table.markdown(), *map(markdown_text, doubts)]) + "\n"
 
 
 def front_latex(results: Results) -> str:
-    """The same table for LaTeX, with the booktabs package."""
-    header, rows, notes = _paper_table(results)
-
-    def line(cells: Sequence[str]) -> str:
-        return " & ".join(map(latex_text, cells)) + r" \\"
-
-    # With its intervals the table is wider than a page unless the dev columns go.
-    kept = [i for i, name in enumerate(header) if not (name.startswith("Dev") and _has_test(results))]
-    lines = [
-        r"\begin{table*}",
-        r"\centering\footnotesize",
-        rf"\begin{{tabular}}{{rl{'r' * (len(kept) - 2)}}}",
-        r"\toprule",
-        line([header[i] for i in kept]),
-        r"\midrule",
-        *(line([cells[i] for i in kept]) for _, cells in rows),
-        r"\bottomrule",
-        r"\end{tabular}",
-        rf"\caption{{{latex_text(f'The front of {results.name}. {notes[0]}')}}}",
-        r"\end{table*}",
-    ]
-    return "\n".join(lines) + "\n"
+    """The same table for LaTeX. With its intervals it would be wider than a page, so the dev columns go."""
+    table = _paper_table(results, ["test"] if _has_test(results) else ["dev"])
+    return replace(table, caption=f"The front of {results.name}. {table.caption}").latex()
 
 
 def shown_trials(results: Results) -> list[Trial]:
@@ -139,24 +80,26 @@ def _has_test(results: Results) -> bool:
     return any(trial.test_scores for trial in shown_trials(results))
 
 
-def _paper_table(results: Results) -> tuple[list[str], list[tuple[Trial, list[str]]], list[str]]:
-    """The header, each trial with its cells, and notes, of which the first says how to read the table."""
+def _paper_table(
+    results: Results, splits: list[Split], link: Callable[[Trial], str | None] | None = None
+) -> Table:
     metrics = headline_metrics(results.objectives)
-    splits: list[Split] = ["dev", "test"] if _has_test(results) else ["dev"]
-    header = ["Trial", "Method", *(f"{s.capitalize()} {METRICS[m].title}" for s in splits for m in metrics)]
-    rows, doubts = [], []
+    columns = [Column("Trial", figures=True), Column("Method")]
+    columns += [Column(f"{s.capitalize()} {METRICS[m].title}", figures=True) for s in splits for m in metrics]
+    rows = []
     for position, trial in enumerate(shown_trials(results)):
         remarks = ", recommended" * (trial is results.recommended)
         remarks += ", off the front" * (position >= len(results.front))
-        cells = [str(trial.number), (trial.baseline or trial.method) + remarks + " †" * bool(trial.doubts)]
-        rows.append((trial, cells + [_cell(trial, split, metric) for split in splits for metric in metrics]))
-        if trial.doubts:
-            doubts.append(f"† Trial {trial.number}: {' '.join(trial.doubts)}")
+        method = (trial.baseline or trial.method) + remarks + " †" * bool(trial.doubts)
+        figures = [_cell(trial, split, metric) for split in splits for metric in metrics]
+        rows.append(Row([Cell(str(trial.number), link(trial) if link else None), method, *figures]))
     reading = f"Figures are percentages{percent_exceptions(metrics)}. The front was chosen on dev rows"
     reading += "; test figures have 95% intervals." if "test" in splits else "; no test figures exist yet."
     reading += " Leakage is the best attacker's balanced accuracy, a lower bound."
-    reading += " A dagger (†) marks a point that does not hold up." * bool(doubts)
-    return header, rows, [reading, *doubts]
+    reading += " A dagger (†) marks a point that does not hold up." * any(
+        t.doubts for t in shown_trials(results)
+    )
+    return Table(columns, rows, reading)
 
 
 def _cell(trial: Trial, split: Split, metric: str) -> str:
@@ -194,13 +137,3 @@ def _frame(rows: list[dict[str, Any]], first: list[str]) -> "pd.DataFrame":
         if 0 < len(given) < len(rows) and all(type(value) is int for value in given):
             frame[name] = frame[name].astype("Int64")
     return frame
-
-
-def _spreadsheet_cell(value: object) -> object:
-    if not isinstance(value, str | list | tuple | dict) or _SIGN_OR_NUMBER.fullmatch(str(value)):
-        return value
-    return _FORMULA_START.sub(r"\1'", printable(value))
-
-
-def _one_line(text: object) -> str:
-    return " ".join(printable(text).split())

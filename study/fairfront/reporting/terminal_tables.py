@@ -1,10 +1,9 @@
-"""A study's status, trials and front, as JSON and as tables for the terminal."""
+"""A study's status, trials and front, as text and tables for the terminal."""
 
 import shlex
 from pathlib import Path
 
-from rich import box
-from rich.table import Table
+import rich.table
 
 from fairfront.core.results import Results, Trial
 from fairfront.reporting.display import (
@@ -15,6 +14,7 @@ from fairfront.reporting.display import (
     retrained_spread,
 )
 from fairfront.reporting.json_output import status_json
+from fairfront.reporting.table import Column, Row, Table
 from fairfront.system.terminal import printable
 
 _KNOBS = ("k", "lambda_adv", "width")
@@ -43,29 +43,25 @@ def status_text(results: Results, *, remote: bool) -> str:
     return printable("\n".join(lines))
 
 
-def trials_table(results: Results) -> Table:
+def trials_table(results: Results) -> rich.table.Table:
     metrics = headline_metrics(results.objectives)
-    table = _table(
-        ["Trial", "State", "Method"],
-        [*_KNOBS, *metrics],
-        f"Dev rows, in percent{percent_exceptions(metrics)}.",
-    )
-    table.add_column("Note")
+    columns = _columns(["Trial", "State", "Method"], [*_KNOBS, *metrics], "Note")
+    rows = []
     on_front = {trial.number for trial in results.front}
     for trial in results.trials:
         figures = [number(name, trial.dev[name]) if name in trial.dev else "" for name in metrics]
         note = trial.failure or ("predicts one class" if trial.one_class else "")
         note = note or (pruning_note(trial) if trial.state == "pruned" else "")
         note = note or ("front" if trial.number in on_front else "")
-        table.add_row(str(trial.number), trial.state, trial.method, *_knobs(trial), *figures, printable(note))
-    return table
+        rows.append(Row([str(trial.number), trial.state, trial.method, *_knobs(trial), *figures, note]))
+    return Table(columns, rows, f"Dev rows, in percent{percent_exceptions(metrics)}.").terminal()
 
 
 def pruning_note(trial: Trial) -> str:
     return f"stopped after {counted(max(map(len, trial.curves.values()), default=0), 'epoch')}"
 
 
-def front_table(results: Results, most_rows: int | None = None) -> Table:
+def front_table(results: Results, most_rows: int | None = None) -> rich.table.Table:
     """The front beside the no-adversary baseline."""
     shown = results.front[:most_rows]
     if results.baseline and all(trial is not results.baseline for trial in shown):
@@ -73,14 +69,13 @@ def front_table(results: Results, most_rows: int | None = None) -> Table:
     return points_table(results, shown)
 
 
-def points_table(results: Results, trials: list[Trial]) -> Table:
+def points_table(results: Results, trials: list[Trial]) -> rich.table.Table:
     metrics = headline_metrics(results.objectives)
     caption = f"Percent{percent_exceptions(metrics)}, "
     caption += "dev / test." if any(trial.test for trial in trials) else "on dev rows."
     if any(trial.doubts for trial in trials):
         caption += " ! does not hold up: see the report."
-    table = _table(["Trial", "Method"], metrics, caption)
-    table.add_column("")
+    rows = []
     for trial in trials:
         figures = [
             " / ".join(number(name, s[name]) for s in (trial.dev, trial.test) if s) for name in metrics
@@ -89,19 +84,15 @@ def points_table(results: Results, trials: list[Trial]) -> Table:
             "recommended" if trial is results.recommended else "baseline" if trial is results.baseline else ""
         )
         style = "bold" if trial is results.recommended else None
-        table.add_row(f"{trial.number}{' !' * bool(trial.doubts)}", trial.method, *figures, role, style=style)
+        rows.append(Row([f"{trial.number}{' !' * bool(trial.doubts)}", trial.method, *figures, role], style))
         if trial.retrained:
             spreads = [str(retrained_spread(trial, name)) for name in metrics]
-            table.add_row("", f"  {len(trial.retrained)} fresh seeds", *spreads, style="dim")
-    return table
+            rows.append(Row(["", f"  {len(trial.retrained)} fresh seeds", *spreads, ""], "dim"))
+    return Table(_columns(["Trial", "Method"], metrics, ""), rows, caption).terminal()
 
 
-def _table(names: list[str], figures: list[str], caption: str) -> Table:
-    table = Table(*names, box=box.SIMPLE_HEAD, caption=caption, caption_justify="left", pad_edge=False)
-    table.collapse_padding = True
-    for name in figures:
-        table.add_column(name, justify="right", no_wrap=True)
-    return table
+def _columns(names: list[str], figures: list[str], note: str) -> list[Column]:
+    return [*map(Column, names), *(Column(name, figures=True) for name in figures), Column(note)]
 
 
 def _knobs(trial: Trial) -> list[str]:

@@ -6,7 +6,13 @@ from fairfront.core.results import NO_ADVERSARY
 from fairfront.reproduction import elazar_analyses, elazar_tables
 from fairfront.reproduction.budgets import SKEW, baselines_of, budget_of
 from fairfront.reproduction.elazar_analyses import CONSISTENCY_SEEDS, attacked
-from fairfront.reproduction.elazar_tables import CURVE_SEEDS, SINGLE, UNOPPOSED, Measurements, ensemble_name
+from fairfront.reproduction.elazar_measurements import (
+    CURVE_SEEDS,
+    SINGLE,
+    UNOPPOSED,
+    Measurements,
+    ensemble_name,
+)
 from fairfront.reproduction.experiments import Laboratory, over_seeds
 from fairfront.reproduction.findings import Findings
 from fairfront_spaces.space import Params
@@ -49,6 +55,7 @@ def run(lab: Laboratory) -> Findings:
         manifest,
         Measurements(
             balanced=balanced,
+            guarded=guarded,
             skewed=skewed,
             attribute=attribute,
             pretrained=pretrained,

@@ -33,7 +33,7 @@ class Consistency:
     attackers: int
     test: Split
     texts: list[str]
-    """Of the test rows."""
+    """The text of each test row."""
     rows: Agreement
     words: FrequencyTest | None
 
@@ -83,7 +83,7 @@ def from_other_rows(study: Experiment, method: str) -> dict[str, Runs]:
 
 
 def consistency(study: Experiment, method: str) -> Consistency | None:
-    """None if a run failed, since nine of ten is then no longer the paper's measure."""
+    """The rows that leak under most seeds, or None if a run failed: the paper's measure needs all ten."""
     if len(trials := study.runs(method, CONSISTENCY_SEEDS)) < CONSISTENCY_SEEDS:
         return None
     spec, train, test = study.spec, study.dataset.train, attacked_splits(study.dataset)[2]

@@ -1,26 +1,15 @@
-"""Elazar and Goldberg's tables, their figure of training, and their claims."""
+"""Elazar and Goldberg's tables and their figure of training."""
 
-from dataclasses import dataclass, replace
-from statistics import fmean
+from dataclasses import replace
 
-from scipy import stats
-
-from fairfront.core.results import NO_ADVERSARY, near_chance
+from fairfront.core.results import NO_ADVERSARY
 from fairfront.reporting.display import percent
 from fairfront.reproduction import published
-from fairfront.reproduction.budgets import budget_of
 from fairfront.reproduction.claims import (
-    LITTLE,
-    Claim,
-    Interval,
-    above,
-    below,
     claims_table,
-    difference,
-    excess,
 )
-from fairfront.reproduction.elazar_analyses import Consistency
-from fairfront.reproduction.experiments import Experiment
+from fairfront.reproduction.elazar_claims import elazar_claims
+from fairfront.reproduction.elazar_measurements import CURVE_SEEDS, SINGLE, Measurements
 from fairfront.reproduction.figures import Line, curves_figure
 from fairfront.reproduction.findings import (
     MAIN,
@@ -28,7 +17,6 @@ from fairfront.reproduction.findings import (
     Findings,
     Runs,
     cells,
-    column,
     failure_notes,
     reading_note,
 )
@@ -37,35 +25,11 @@ from fairfront.reproduction.tables import Cell, Measured, ResultTable
 from fairfront.spec.schema import StudySpec
 from fairfront_train.datasets.corpora.layouts import PAN16_ATTRIBUTES, recognise
 
-SINGLE = "single adversary"
-UNOPPOSED = "λ 0 (control)"
-CURVE_SEEDS = 3
-"""An attacker after every epoch costs more than the training, so only these seeds have one."""
-
 _LEAKAGE = {"attacker": "Attacker", "leakage": "Strongest"}
 _TASK_AND_LEAKAGE = {"accuracy": "Task", **_LEAKAGE}
 _CONTEST = {"adversary_accuracy": "Adversary", "attacker": "Attacker", "delta": "Δ", "leakage": "Strongest"}
 _CURVES = {"accuracy": "task", "adversary_accuracy": "adversary", "attacker_accuracy": "attacker"}
 _TYPESET_EXAMPLES = 20
-_SIGNIFICANCE = 0.05
-
-
-def ensemble_name(k: int) -> str:
-    return f"{k} adversaries"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Measurements:
-    balanced: Experiment
-    skewed: Experiment
-    attribute: Experiment
-    pretrained: Experiment | None
-    methods: dict[str, Runs]
-    skewed_methods: dict[str, Runs]
-    pretrained_runs: Runs
-    swaps: dict[str, Runs]
-    other_rows: dict[str, Runs]
-    consistency: Consistency | None
 
 
 def findings(manifest: Manifest, measured: Measurements) -> Findings:
@@ -79,16 +43,16 @@ def findings(manifest: Manifest, measured: Measurements) -> Findings:
         "unseen": writer.other_rows(),
         "consistency": writer.consistency(),
         "examples": writer.examples(),
-        "claims": claims_table(writer.claims()),
+        "claims": claims_table(elazar_claims(manifest, measured)),
     }
     lines = {name: writer.curve(metric) for metric, name in _CURVES.items()}
     caption = f"Mean ± standard deviation over seeds; budget: {manifest.budget}"
-    figure = curves_figure(lines, writer.chance, caption)
+    figure = curves_figure(lines, measured.chance, caption)
     return Findings("Elazar and Goldberg (2018), reproduced", tables, {"curves": figure})
 
 
 def has_published_figures(spec: StudySpec) -> bool:
-    """Those at hand are for sentiment and race."""
+    """The published figures that we hold are those for sentiment and race."""
     is_other_pair = spec.label == "mention" or spec.protected_columns[0] in PAN16_ATTRIBUTES
     return recognise(spec.data) in ("elazar2018", "twitteraae") and not is_other_pair
 
@@ -98,9 +62,6 @@ class _Writer:
         self._manifest, self._measured, self._study = manifest, measured, measured.balanced
         self._schema = self._study.dataset.schema
         self._published = published.ELAZAR if has_published_figures(self._study.spec) else {}
-        self._guarded = ensemble_name(max(budget_of(manifest).ensembles))
-        self._attribute_runs = [trial.test for trial in measured.attribute.runs(NO_ADVERSARY)]
-        self.chance = 1 / len(self._schema.groups)
         self._reading = reading_note(manifest, self._study, "test", published=bool(self._published))
         self._reading += " They are for sentiment and race." * bool(self._published)
 
@@ -117,7 +78,7 @@ class _Writer:
             [
                 self._reading,
                 "Adversary, Attacker and Strongest are balanced accuracies on the attribute, with chance at "
-                f"{percent(self.chance)}. Attacker is the paper's, fitted after training; Δ is Attacker "
+                f"{percent(measured.chance)}. Attacker is the paper's, fitted after training; Δ is Attacker "
                 f"minus Adversary. {STRONGEST}",
                 "In the control an adversary learns but the encoder ignores it.",
                 self._skew_note(),
@@ -128,7 +89,7 @@ class _Writer:
     def direct(self) -> ResultTable:
         targets = [
             (self._schema.label, NO_ADVERSARY, self._measured.methods[NO_ADVERSARY]),
-            (next(iter(self._schema.attributes)), "attribute", self._attribute_runs),
+            (next(iter(self._schema.attributes)), "attribute", self._measured.attribute_runs),
         ]
         return ResultTable(
             "Upper bounds: training directly for one target",
@@ -191,7 +152,7 @@ class _Writer:
             NO_ADVERSARY: ("leaky", "leaky"),
             "guarded embeddings": ("guarded", "leaky"),
             "guarded RNN": ("leaky", "guarded"),
-            self._guarded: ("guarded", "guarded"),
+            self._measured.guarded: ("guarded", "guarded"),
         }
         return ResultTable(
             "Embeddings against RNN",
@@ -202,9 +163,9 @@ class _Writer:
             ],
             [
                 self._reading,
-                f"The leaky encoder had no adversary, and the guarded one {self._guarded}. A mixed encoder "
-                "gets a new classifier for the task; where that scores far below the others, its parts do "
-                f"not fit together and its leakage says little about either. {STRONGEST}",
+                f"The leaky encoder had no adversary, and the guarded one {self._measured.guarded}. "
+                "A mixed encoder gets a new classifier for the task; where that scores far below the others, "
+                f"its parts do not fit together and its leakage says little about either. {STRONGEST}",
             ],
         )
 
@@ -282,84 +243,6 @@ class _Writer:
             in_summary=False,
             most_typeset=_TYPESET_EXAMPLES,
         )
-
-    def claims(self) -> list[Claim]:
-        measured, budget, rows = self._measured, budget_of(self._manifest), self._study.rows["test"]
-        methods, other = measured.methods, measured.other_rows
-        standard, single = methods[NO_ADVERSARY], methods[SINGLE]
-        direct = column(self._attribute_runs, "balanced_accuracy")
-
-        def leak(runs: Runs) -> Interval | None:
-            scored = int(runs[0].get("scored_rows", rows)) if runs else rows
-            return excess(column(runs, "attacker"), self.chance, scored)
-
-        def change(first: Runs, second: Runs) -> Interval | None:
-            return difference(column(first, "attacker"), column(second, "attacker"))
-
-        # A model that learnt nothing has nothing to leak.
-        classes = len(self._schema.classes)
-        skilled = [
-            runs for runs in methods.values() if runs and not any(near_chance(r, classes) for r in runs)
-        ]
-        least_leaky = min(skilled, key=lambda runs: fmean(column(runs, "attacker")), default=[])
-        stronger = [f"capacity {max(budget.capacities)}", f"λ {max(budget.lambdas):g}", self._guarded]
-        # Two accuracies on the same rows vary up to twice as much as one.
-        lead = excess(column(single, "delta"), 0, rows // 2)
-        return [
-            above("The attribute can be learnt directly", excess(direct, self.chance, rows)),
-            above("Training for the task on balanced data leaks it", leak(standard)),
-            below(
-                "It leaks less than direct training finds", difference(column(standard, "attacker"), direct)
-            ),
-            above("Skewed data leaks more", change(measured.skewed_methods[NO_ADVERSARY], standard)),
-            *(
-                [above("A pretrained encoder leaks", leak(measured.pretrained_runs))]
-                if measured.pretrained
-                else []
-            ),
-            below(
-                "The adversary ends near chance (under 5 points above)",
-                excess(column(single, "adversary_accuracy"), self.chance, rows),
-                LITTLE,
-            ),
-            above("The attacker beats the adversary", lead),
-            below("An adversary lowers leakage", change(single, standard)),
-            above("With an adversary the encoder still leaks", leak(single)),
-            *(
-                below(f"Leakage is lower still with {name}", change(methods[name], single))
-                for name in stronger
-            ),
-            above("The least leaky method that learns the task still leaks", leak(least_leaky)),
-            above("The attacker does better from unseen rows", change(other["unseen"], other["seen"])),
-            self._swap_claim(),
-            above("The train rows leak too, so overfitting is not the cause", leak(other["within-train"])),
-            *self._consistency_claims(),
-        ]
-
-    def _swap_claim(self) -> Claim:
-        claim, runs = "The RNN leaks more than the embeddings", self._measured.methods | self._measured.swaps
-        leaky, guarded, leaky_rnn, leaky_embeddings = (
-            column(runs[name], "attacker")
-            for name in (NO_ADVERSARY, self._guarded, "guarded embeddings", "guarded RNN")
-        )
-        if leaky and guarded and fmean(guarded) >= fmean(leaky):
-            return Claim(claim, "the guarded encoder leaks no less", "cannot tell")
-        return above(claim, difference(leaky_rnn, leaky_embeddings))
-
-    def _consistency_claims(self) -> list[Claim]:
-        def tested(claim: str, p_value: float) -> Claim:
-            return Claim(
-                claim, f"p = {p_value:.2g}", "held" if p_value < _SIGNIFICANCE / 2 else "cannot tell"
-            )
-
-        found, claims = self._measured.consistency, []
-        if found and (consistent := len(found.rows.right) + len(found.rows.wrong)):
-            test = stats.binomtest(len(found.rows.right), consistent, alternative="greater")
-            claims.append(tested("Consistent guesses are mostly right", test.pvalue))
-        if found and found.words:
-            p_value = max(found.words.p_value, found.words.p_shuffled)
-            claims.append(tested("The examples that leak hold rarer words", p_value))
-        return claims
 
     def _cells(self, row: str, runs: Runs, metrics: list[str] | dict[str, str]) -> dict[str, Cell]:
         return cells(runs, metrics, self._published.get(row))

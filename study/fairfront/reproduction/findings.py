@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from fairfront.reporting.display import counted, listed
 from fairfront.reporting.figures import save_figure
 from fairfront.reporting.files import write_text
-from fairfront.reporting.tables import markdown_text
+from fairfront.reporting.table import markdown_text
 from fairfront.reproduction.budgets import budget_note
 from fairfront.reproduction.experiments import Experiment
 from fairfront.reproduction.manifest import Manifest

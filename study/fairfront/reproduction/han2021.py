@@ -220,7 +220,7 @@ def _table_claims(methods: Mapping[str, Runs], chance: float, rows: int) -> list
 
 
 def _sweep_claims(by_lambda: Sweep, usual: float, by_lambda_diff: Mapping[int, Sweep]) -> list[Claim]:
-    """Between values that were fixed beforehand: a selected one reads too well on dev."""
+    """These compare values that were fixed beforehand, since a selected value reads too well on dev."""
 
     def change(first: Runs, second: Runs) -> claims.Interval | None:
         return difference(column(first, "gap"), column(second, "gap"))

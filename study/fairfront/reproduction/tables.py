@@ -1,8 +1,7 @@
-"""Tables of figures over seeds, as CSV, Markdown, LaTeX and terminal text."""
+"""Tables of figures over seeds, beside the figures that a paper published."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
@@ -12,15 +11,13 @@ import rich.table
 
 from fairfront.reporting.display import Spread
 from fairfront.reporting.files import write_text
-from fairfront.reporting.tables import latex_text, markdown_text, to_csv
-from fairfront.system.terminal import printable
+from fairfront.reporting.table import Column, Row, Table, markdown_text, to_csv
 
 _BLANK = "–"
-_LONGEST_UNWRAPPED = 45
 
 
 class Published(NamedTuple):
-    """In percent, as the paper prints it."""
+    """A figure in percent, as the paper prints it."""
 
     mean: str
     deviation: str | None = None
@@ -31,7 +28,7 @@ class Published(NamedTuple):
 
 @dataclass(frozen=True)
 class Measured:
-    """A fraction under each seed."""
+    """A fraction, measured once under each seed."""
 
     values: Sequence[float]
     published: Published | None = None
@@ -55,7 +52,7 @@ class ResultTable:
     columns: dict[str, str]
     """Each column's name in CSV, and its heading."""
     rows: list[dict[str, Cell]]
-    """A key that is no column is for the CSV alone."""
+    """A key that is not among the columns appears only in the CSV file."""
     notes: list[str] = field(default_factory=list)
     in_summary: bool = True
     most_typeset: int | None = None
@@ -72,64 +69,35 @@ class ResultTable:
         return frame[sorted(frame.columns, key=lambda name: name.startswith("published_"))]
 
     def markdown(self) -> str:
-        rule = ["---" if is_text else "---:" for is_text in self._text_columns()]
-        header, *rows = ([markdown_text(cell) for cell in row] for row in self._lines())
-        table = "\n".join(f"| {' | '.join(cells)} |" for cells in [header, rule, *rows])
-        return "\n\n".join([f"## {markdown_text(self.title)}", table, *map(markdown_text, self.notes)]) + "\n"
+        parts = [f"## {markdown_text(self.title)}", self._table().markdown(), *map(markdown_text, self.notes)]
+        return "\n\n".join(parts) + "\n"
 
     def latex(self) -> str:
-        """For the booktabs package."""
-        lines = self._lines(self.most_typeset)
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        share = 0.75 / max(1, sum(width > _LONGEST_UNWRAPPED for width in widths))
-        alignments = [
-            "r" if not is_text else "l" if width <= _LONGEST_UNWRAPPED else rf"p{{{share:.2f}\textwidth}}"
-            for is_text, width in zip(self._text_columns(), widths, strict=True)
-        ]
-        # The \\ that ends a row would take a star that begins the next for its own.
-        header, *rows = (re.sub(r"^\*", "{*}", " & ".join(map(latex_text, row))) + r" \\" for row in lines)
-        return "\n".join(
-            [
-                r"\begin{table*}",
-                r"\centering\scriptsize",
-                rf"\begin{{tabular}}{{{''.join(alignments)}}}",
-                *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
-                r"\end{tabular}",
-                rf"\caption{{{latex_text(' '.join([f'{self.title}.', *self.notes]))}}}",
-                "\\end{table*}\n",
-            ]
-        )
+        table, caption = self._table(), " ".join([f"{self.title}.", *self.notes])
+        return replace(table, rows=table.rows[: self.most_typeset], caption=caption).latex("scriptsize")
 
     def for_terminal(self) -> rich.table.Table:
-        columns = (
-            rich.table.Column(printable(name), justify="left" if is_text else "right", overflow="fold")
-            for name, is_text in zip(self.columns.values(), self._text_columns(), strict=True)
-        )
-        table = rich.table.Table(*columns, box=None, pad_edge=False)
-        for row in self.rows:
-            # The paper's figure goes under ours, since a terminal is narrow.
-            cells = (row.get(key) for key in self.columns)
-            table.add_row(
-                *(c.joined("\n") if isinstance(c, Measured) else printable(_shown(c)) for c in cells)
-            )
-        return table
+        # The paper's figure goes under ours, since a terminal is narrow.
+        return self._table(separator="\n").terminal(wrap_figures=True)
 
     def write(self, stem: Path) -> None:
         write_text(stem.with_suffix(".csv"), to_csv(self.frame()))
         write_text(stem.with_suffix(".md"), self.markdown())
         write_text(stem.with_suffix(".tex"), self.latex())
 
-    def _lines(self, most: int | None = None) -> list[list[str]]:
-        rows = ([_shown(row.get(key)) for key in self.columns] for row in self.rows[:most])
-        return [list(self.columns.values()), *rows]
+    def _table(self, separator: str = " ") -> Table:
+        columns = [
+            Column(heading, figures=not any(isinstance(row.get(key), str) for row in self.rows))
+            for key, heading in self.columns.items()
+        ]
+        return Table(
+            columns, [Row([_shown(row.get(key), separator) for key in self.columns]) for row in self.rows]
+        )
 
-    def _text_columns(self) -> list[bool]:
-        return [any(isinstance(row.get(key), str) for row in self.rows) for key in self.columns]
 
-
-def _shown(cell: Cell) -> str:
+def _shown(cell: Cell, separator: str) -> str:
     if isinstance(cell, Measured):
-        return cell.joined(" ")
+        return cell.joined(separator)
     if isinstance(cell, float):
         return f"{cell:.4g}"
     if isinstance(cell, int):

@@ -6,7 +6,8 @@ from textwrap import shorten
 from fairfront.core.results import Results, Trial
 from fairfront.reporting.display import headline_metrics, interval_text
 from fairfront.reporting.summary import summary_sentences
-from fairfront.reporting.tables import front_markdown, markdown_text, shown_trials
+from fairfront.reporting.table import markdown_text
+from fairfront.reporting.tables import front_markdown, shown_trials
 from fairfront.system.credentials import redact
 from fairfront_train.metrics import METRICS
 from fairfront_train.scores import Scores

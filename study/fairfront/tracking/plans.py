@@ -50,7 +50,7 @@ class RunPlan:
     name: str
     status: str
     started: int
-    """Milliseconds since the Unix epoch. In no digest, since the record may give it in local time."""
+    """Milliseconds since the Unix epoch. No digest covers it, since the record may give it in local time."""
     ended: int
     params: dict[str, str]
     tags: dict[str, str]
