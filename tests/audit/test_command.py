@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,11 @@ from typer.testing import CliRunner
 
 from fairfront.api.audit import audit
 from fairfront.cli.audit import audit as command
+from fairfront_train.audit import references, suites
 from fairfront_train.errors import InputError
 
 ROWS = 300
+LINEAR = suites.REPRESENTATION[:2]
 
 
 @pytest.fixture
@@ -63,7 +66,9 @@ def test_the_command_prints_json_and_loads_no_study_library(arguments):
     assert done.stderr == "Warning: 5 rows have no protected value, and are left out.\nset()\n"
 
 
-def test_the_command_explains_a_split_audit_of_two_columns(arguments):
+def test_the_command_explains_a_split_audit_of_two_columns(arguments, monkeypatch):
+    monkeypatch.setattr(suites, "REPRESENTATION", LINEAR)
+    monkeypatch.setattr(suites, "WITHIN_LABEL", LINEAR[1:])
     app = typer.Typer()
     app.command()(command)
     more = ["--protected", "age", "--set", "cut={age: [50]}", "--label", "hired", "--split", "part"]
@@ -74,7 +79,10 @@ def test_the_command_explains_a_split_audit_of_two_columns(arguments):
     assert {"The label alone", "Within a label", "linear/whitened/train"} < figures.keys()
 
 
-def test_noise_repeated_by_person_reads_as_chance(table):
+def test_noise_repeated_by_person_reads_as_chance(table, monkeypatch):
+    # The whole suite attacks the vectors. The figures that only stand beside its result get fewer attackers.
+    monkeypatch.setattr(suites, "WITHIN_LABEL", LINEAR[1:])
+    monkeypatch.setattr(references, "suites", SimpleNamespace(REPRESENTATION=LINEAR, LABEL=suites.LABEL))
     table["sex"] = table["who"] % 2
     vectors = np.random.default_rng(0).normal(size=(100, 12))[table["who"]]
     found = audit(vectors, table, protected="sex", label="hired", group_by="who")

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from fairfront_train.audit import sampling, scoring
+from fairfront_train.audit.attackers import mlp
 from fairfront_train.datasets.dataset import UNKNOWN
 from fairfront_train.errors import Diverged, InputError
 from fairfront_train.metrics import METRICS
@@ -18,6 +19,15 @@ def leaky(x, groups):
 
 def with_groups(part, groups):
     return replace(part, split=replace(part.split, groups=groups, attributes=groups[:, None]))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def brief_networks():
+    """These tests are about what is scored. test_controls.py holds the attackers to their full strength."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(mlp, "_LEAST_STEPS", 16)
+        patch.setattr(mlp, "_MOST_EPOCHS", 8)
+        yield
 
 
 @pytest.fixture(scope="module")
