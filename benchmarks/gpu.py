@@ -38,12 +38,12 @@ PATHS = ("plain loop", "stacked", "stacked, bf16")
 def make_step(path: str, inputs: int, settings: TrainSettings) -> Callable[[Batch], object]:
     settings = replace(settings, precision="bf16" if "bf16" in path else "float32")
     architecture = Architecture.from_settings(settings, inputs=inputs, classes=2, groups=2)
-    network = Network(architecture, torch.Generator().manual_seed(0)).to(CARD)
+    network = Network(architecture, torch.Generator().manual_seed(0)).to(CARD).train()
     if path == "plain loop":
         with CARD:
             return PlainModel(network, settings).step
     step = Stepper(network, settings, groups=2).step
-    return partial(step, pace=ScheduleValues.at(settings, 0, 0.0), generator=torch.Generator(CARD))
+    return partial(step, scheduled=ScheduleValues.at(settings, 0, 0.0))
 
 
 def steps_per_second(step: Callable[[Batch], object], rows: Batch, batch_size: int) -> float:

@@ -40,6 +40,14 @@ def test_training_follows_the_cpu(changes):
     assert_same_curves(cuda.curves, cpu.curves)
 
 
+def test_the_seed_decides_dropout_and_the_cards_generator_is_left_alone():
+    before = torch.cuda.get_rng_state()
+    first = finish(start(DATA, SMALL, device="cuda")).curves["task_loss"]
+    assert torch.equal(torch.cuda.get_rng_state(), before)
+    torch.cuda.manual_seed(1)
+    assert finish(start(DATA, SMALL, device="cuda")).curves["task_loss"] == pytest.approx(first, rel=1e-5)
+
+
 def test_the_attacker_is_tracked_on_the_card():
     curves = finish(
         start(DATA, SMALL | {"k": 0, "epochs": 1, "layers": 0, "track_attacker": True}, device="cuda")
@@ -76,11 +84,12 @@ def test_bf16_learns_as_well_as_float32():
 @pytest.mark.parametrize("normalization", ["none", "batch", "whiten"])
 def test_no_step_waits_for_the_host(normalization):
     settings = EVERYTHING | {"normalization": normalization}
-    stepper = Stepper(start(DATA, settings, device="cuda").network(), TrainSettings(**settings), groups=2)
-    batch, generator = load_rows(DATA.train, "none", torch.device("cuda")), torch.Generator("cuda")
+    network = start(DATA, settings, device="cuda").network().train()
+    stepper = Stepper(network, TrainSettings(**settings), groups=2)
+    batch = load_rows(DATA.train, "none", torch.device("cuda"))
     torch.cuda.set_sync_debug_mode("error")
     try:
-        losses = stepper.step(batch, ScheduleValues(0.01, 1.0, 1.0), generator)
+        losses = stepper.step(batch, ScheduleValues(0.01, 1.0, 1.0))
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert all(loss.isfinite() for loss in losses.values())

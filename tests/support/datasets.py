@@ -6,7 +6,9 @@ import numpy as np
 import torch
 
 from fairfront_train.datasets.dataset import UNKNOWN, Dataset, Schema, Split
+from fairfront_train.models.normalization import Affine
 from fairfront_train.settings import TrainSettings
+from fairfront_train.settings.methods.base import Context
 from fairfront_train.training.trainer import Trainer
 
 SMALL = {"hidden": 16, "width": 8, "capacity": 12, "epochs": 3, "batch_size": 100, "min_epoch_steps": 1}
@@ -63,6 +65,12 @@ def finish(trainer):
     while not trainer.finished:
         trainer.run_epoch()
     return trainer
+
+
+def fit_eraser(eraser, h, groups, weights):
+    """The eraser's map, fitted on rows that all have one label."""
+    context = Context(weights, class_count=1, group_count=int(groups.max()) + 1, within_label=False)
+    return Affine(*eraser.fit(h, torch.zeros_like(groups), groups, context))
 
 
 def reloaded(state):

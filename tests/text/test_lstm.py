@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 from torch.nn import functional
+from torch.nn.utils.rnn import pack_padded_sequence
 
 from fairfront_train.models.encoders import text
-from fairfront_train.models.encoders.recurrence import pack
 from fairfront_train.models.network import Network
 from fairfront_train.settings import TrainSettings
 from fairfront_train.training.batches import BatchSampler, load_rows
@@ -25,13 +25,15 @@ def padded_states(encoder, ids):
     return states[lengths - 1, torch.arange(len(ids))] * (lengths > 0)[:, None]
 
 
-def cudnn_states(encoder, ids):
-    (packed,) = pack(ids.numpy() - 1, ids.numel(), CPU)
-    return encoder.torch_states(encoder.embedding.weight, packed, len(ids))
+def packed_states(encoder, ids):
+    lengths = (ids > 0).sum(1)
+    embedded = functional.embedding((ids - 1).clamp_min(0), encoder.embedding.weight)
+    packed = pack_padded_sequence(embedded, lengths.clamp_min(1), batch_first=True, enforce_sorted=False)
+    return encoder.rnn(packed)[1][0][0] * (lengths > 0)[:, None]
 
 
 @pytest.mark.parametrize("bucket_values", [1, 300, 2**20])
-@pytest.mark.parametrize("plain", [padded_states, cudnn_states])
+@pytest.mark.parametrize("plain", [padded_states, packed_states])
 def test_states_and_gradients_are_those_of_torchs_lstm(plain, bucket_values, monkeypatch):
     monkeypatch.setattr(text, "_BUCKET_VALUES", bucket_values)
     encoder = finish(start(DATA, SMALL | {"layers": 0, "epochs": 1})).network().encoder.double()

@@ -7,12 +7,14 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 from fairfront_train.datasets.dataset import UNKNOWN
-from fairfront_train.models.layers import drop
+from fairfront_train.models.layers import dropout
 from fairfront_train.models.normalization import fit_normalization, normalize_batch, round_to
+from fairfront_train.settings.methods.leace import Leace
+from fairfront_train.settings.methods.mmd import draw_frequencies, mmd_loss
 from fairfront_train.training.batches import adversary_weights, task_weights
-from fairfront_train.training.erasers import fit_leace
-from fairfront_train.training.losses import difference_loss, draw_frequencies, mmd_loss
+from fairfront_train.training.losses import difference_loss
 from tests.support import plain
+from tests.support.datasets import fit_eraser
 
 
 @pytest.fixture(autouse=True)
@@ -30,10 +32,10 @@ def test_the_gram_form_equals_the_loop_over_pairs(form, shape):
 
 
 def test_mmd_estimates_the_exact_kernel_distance(monkeypatch):
-    monkeypatch.setattr("fairfront_train.training.losses._FREQUENCIES", 4000)
+    monkeypatch.setattr("fairfront_train.settings.methods.mmd._FREQUENCIES", 4000)
     groups = torch.arange(80) % 2
     h = torch.randn(80, 4) + groups[:, None]
-    frequencies = draw_frequencies(4, torch.Generator().manual_seed(0), h.device)
+    frequencies = draw_frequencies(4, h.device)
     found = mmd_loss(h, functional.one_hot(groups).T[None].float(), frequencies)
     bandwidths = torch.logspace(-1, 2, 100, base=2)[:, None, None]
     kernel = (-torch.cdist(h, h).square() / (2 * bandwidths**2)).exp().mean(0)
@@ -44,7 +46,7 @@ def test_mmd_estimates_the_exact_kernel_distance(monkeypatch):
 
 def test_mmd_compares_groups_only_within_a_stratum_and_bears_empty_cells():
     h = torch.tensor([[0.0], [0.0], [3.0], [3.0], [3.0]], requires_grad=True)
-    frequencies = draw_frequencies(1, torch.Generator().manual_seed(0), h.device)
+    frequencies = draw_frequencies(1, h.device)
     cells = functional.one_hot(torch.tensor([0, 1, 2, 3, 3]), 6).T.view(3, 2, 5).float()
     within = mmd_loss(h, cells, frequencies)
     assert within < 1e-10 < 1e-3 < mmd_loss(h, cells.sum(0, keepdim=True), frequencies)
@@ -75,7 +77,7 @@ def test_rounding_leaves_no_trace_of_detail_and_passes_the_gradient():
 
 @pytest.mark.parametrize("share", [0.1, 0.5, 0.95])
 def test_dropout_drops_its_share_of_every_column_and_keeps_the_mean(share):
-    dropped = drop(torch.ones(20_001, 8), share, torch.Generator().manual_seed(0))
+    dropped = dropout(torch.ones(20_001, 8), share, training=True)
     assert (dropped == 0).float().mean(0).tolist() == pytest.approx([share] * 8, abs=0.015)
     assert dropped.mean() == pytest.approx(1, abs=0.04)
 
@@ -97,7 +99,10 @@ def test_leace_equals_concept_erasure(groups):
     )
     new = torch.randn(20, 8)
     assert_close(
-        fit_leace(h, group, torch.ones(600))(new), theirs(new.double()).float(), atol=1e-4, rtol=1e-4
+        fit_eraser(Leace(), h, group, torch.ones(600))(new),
+        theirs(new.double()).float(),
+        atol=1e-4,
+        rtol=1e-4,
     )
 
 
@@ -105,7 +110,7 @@ def test_leace_defeats_a_linear_probe_despite_dead_units_and_rows_without_weight
     h, group = planted(2)
     h = torch.cat([h, torch.zeros(600, 1), h[:, :1]], 1)
     weights = (torch.arange(600) < 500).float()
-    erased = fit_leace(h, group * weights.long(), weights)(h)[:500]
+    erased = fit_eraser(Leace(), h, torch.where(weights > 0, group, UNKNOWN), weights)(h)[:500]
     assert LogisticRegression().fit(h, group).score(h, group) > 0.9
     assert abs(LogisticRegression().fit(erased, group[:500]).coef_).max() < 1e-3
 

@@ -15,10 +15,10 @@ from torch.testing import assert_close
 from fairfront.core.methods import method_name
 from fairfront.spec.space import build_space
 from fairfront_train.models.network import Network
+from fairfront_train.settings.methods.inlp import Inlp
 from fairfront_train.training import nested
-from fairfront_train.training.erasers import fit_inlp
 from fairfront_train.training.probe import fit_probe
-from tests.support.datasets import SMALL, finish, make_dataset, start
+from tests.support.datasets import SMALL, finish, fit_eraser, make_dataset, start
 
 DATA = make_dataset(1000, unknown=0.1, dev_rows=2000)
 QUICK = SMALL | {"lr": 0.02, "lr_decay": "none", "keep": "last", "dropout": 0.0}
@@ -131,7 +131,8 @@ def test_inlp_equals_the_product_of_null_space_projections(group_count):
             rcond=1e-6,
         )
         expected = expected @ basis @ basis.T
-    found = fit_inlp(torch.tensor(train.features), torch.tensor(train.groups), torch.ones(600), 2).matrix
+    rows = torch.tensor(train.features), torch.tensor(train.groups), torch.ones(600)
+    found = fit_eraser(Inlp(inlp_iterations=2), *rows).matrix
     assert_close(found.numpy(), expected, atol=1e-3, rtol=0)
     assert_close(found @ found, found)
 

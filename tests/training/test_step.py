@@ -20,7 +20,7 @@ def prepare(changes, device="cpu"):
     settings = TrainSettings(**changes)
     train = make_dataset(60, classes=3, groups=4, unknown=0.1).train
     architecture = Architecture.from_settings(settings, inputs=train.features.shape[1], classes=3, groups=4)
-    network = Network(architecture, torch.Generator().manual_seed(0)).to(device)
+    network = Network(architecture, torch.Generator().manual_seed(0)).to(device).train()
     batch = Batch(*(column.to(device) for column in load_rows(train, settings.reweight, torch.device("cpu"))))
     return settings, network, Stepper(network, settings, groups=4), batch
 
@@ -60,7 +60,7 @@ def test_steps_equal_a_plain_loop_with_a_gradient_reversal(changes, gradients):
     plain = PlainModel(network, settings)
     for _ in range(3):
         losses, expected = (
-            stepper.step(batch, ScheduleValues.at(settings, 0, 0), torch.Generator()),
+            stepper.step(batch, ScheduleValues.at(settings, 0, 0)),
             plain.step(batch),
         )
         assert_close(losses, {name: expected[name] for name in losses}, rtol=1e-4, atol=1e-6)
@@ -76,9 +76,7 @@ def test_a_nested_step_trains_the_encoder_against_adversaries_that_rest():
     settings, network, stepper, batch = prepare(PLAIN | {"k": 2, "schedule": "nested"})
     plain, before = PlainModel(network, settings), copy.deepcopy(network.adversaries.state_dict())
     for _ in range(3):
-        assert_close(
-            stepper.step(batch, ScheduleValues.at(settings, 0, 0), torch.Generator()), plain.step(batch)
-        )
+        assert_close(stepper.step(batch, ScheduleValues.at(settings, 0, 0)), plain.step(batch))
     assert_close(list(network.parameters()), plain.stacked(torch.detach), rtol=1e-3, atol=1e-5)
     assert_close(network.adversaries.state_dict(), before, rtol=0, atol=0)
 
@@ -117,7 +115,7 @@ def test_the_difference_loss_trains_the_adversaries_and_never_the_encoder(form, 
         changes = {"k": 3, "lambda_diff": lambda_diff, "difference_form": form, "schedule": schedule}
         settings, network, stepper, batch = prepare(PLAIN | changes)
         # With no learning, the encoder meets the same adversaries both times.
-        stepper.step(batch, ScheduleValues.at(settings, 0, 0)._replace(lr=0.0), torch.Generator())
+        stepper.step(batch, ScheduleValues.at(settings, 0, 0)._replace(lr=0.0))
         found.append(
             [[gradients[p] for p in part.parameters()] for part in (network.encoder, network.adversaries)]
         )
@@ -133,7 +131,8 @@ def test_warmup_scales_both_penalties(gradients):
         {"lambda_adv": 1.0, "lambda_mmd": 2.0},
     ):
         settings, network, stepper, batch = prepare(PLAIN | changes)
-        stepper.step(batch, ScheduleValues.at(settings, 0, 0.3), torch.Generator().manual_seed(0))
+        torch.manual_seed(0)
+        stepper.step(batch, ScheduleValues.at(settings, 0, 0.3))
         found.append([gradients[parameter] for parameter in network.encoder.parameters()])
     assert_close(*found)
 
@@ -146,7 +145,7 @@ def test_warmup_scales_both_penalties(gradients):
 def test_a_step_needs_no_value_from_the_device_and_no_tensor_from_the_host(changes):
     settings, _, stepper, batch = prepare(EVERYTHING | changes, "meta")
     batch = batch.take(torch.arange(50, device="meta"))
-    losses = stepper.step(batch, ScheduleValues.at(settings, 1, 0.5), torch.Generator())
+    losses = stepper.step(batch, ScheduleValues.at(settings, 1, 0.5))
     assert {loss.device.type for loss in losses.values()} == {"meta"}
     with pytest.raises(RuntimeError):
         losses["task_loss"].item()

@@ -1,6 +1,6 @@
 import subprocess
 import sys
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import balanced_accuracy_score, brier_score_loss
 
 from fairfront_train.errors import Diverged, InputError
-from fairfront_train.settings import TrainSettings
+from fairfront_train.settings import TrainSettings, all_settings
 from fairfront_train.training.batches import BatchSampler, load_rows
 from tests.support.datasets import ELAZAR, EVERYTHING, SMALL, finish, make_dataset, reloaded, start
 
@@ -160,6 +160,8 @@ def test_an_epoch_sees_every_row_equally_often_in_even_batches(rows, size, least
     [
         ({"k": -1}, "k must be a whole number from 0 to 64, not -1"),
         ({"width": 2.5}, "whole number"),
+        ({"lambda_mdd": 1.0}, "Did you mean 'lambda_mmd'"),
+        ({"eraser": "lease"}, "Did you mean 'leace'"),
         ({"epochs": True}, "whole number"),
         ({"lr": float("nan")}, "lr must be a number"),
         ({"normalization": "whitened"}, "Did you mean 'whiten'"),
@@ -170,18 +172,22 @@ def test_a_wrong_setting_is_named(wrong, message):
         TrainSettings(**wrong)
 
 
-@pytest.mark.parametrize("name", [setting.name for setting in fields(TrainSettings)])
+@pytest.mark.parametrize("name", all_settings())
 def test_every_setting_is_checked(name):
     for value in ("1", None, [1], float("inf")):
         with pytest.raises(InputError, match=name):
             TrainSettings(**{name: value})
 
 
+def test_a_changed_copy_keeps_the_methods_own_settings():
+    settings = TrainSettings(lambda_mmd=2.0, eraser="inlp", inlp_iterations=3)
+    changed = replace(settings, k=5, inlp_iterations=4)
+    assert changed == TrainSettings(k=5, lambda_mmd=2.0, eraser="inlp", inlp_iterations=4) != settings
+
+
 def test_the_manual_lists_every_setting():
     manual = (Path(__file__).parents[2] / "docs" / "training.md").read_text(encoding="utf-8")
-    assert [
-        setting.name for setting in fields(TrainSettings) if f"| `{setting.name}` | `" not in manual
-    ] == []
+    assert [name for name in all_settings() if f"| `{name}` | `" not in manual] == []
 
 
 def test_settings_import_without_torch():

@@ -18,16 +18,17 @@ from fairfront_train.training.trainer import Trainer
 
 @dataclass
 class Rungs:
-    """The points of training at which a model is glanced at and may be stopped, and what was seen there."""
+    """The epochs at which a trial may be pruned, and the intermediate metrics measured at each so far."""
 
     epochs: Sequence[int]
     should_prune: Callable[[list[dict[str, float]]], bool]
-    """From the glances so far."""
+    """Decides from the metrics of the rungs passed so far."""
     glances: list[dict[str, float]] = field(default_factory=list)
+    """The metrics at each rung passed. Checkpoints and outcomes store them under this name."""
     stopped: bool = False
 
     def judge(self, trainer: Trainer, dataset: Dataset) -> Network | None:
-        """Passes the rungs that are due, which are all once training ends. Returns the model looked at."""
+        """Measure the rungs that are due, as all are once training ends. Return the measured model."""
         due = [
             epoch for epoch in self.epochs[len(self.glances) :] if epoch <= trainer.epoch or trainer.finished
         ]
@@ -67,7 +68,7 @@ def train(
         trainer.run_epoch()
         network = rungs.judge(trainer, dataset)
         if rungs.stopped:
-            # With no checkpoint of this epoch, a retried task comes to the same rung and stops there too.
+            # This epoch is not saved, so a retried task reaches the same rung and is pruned there too.
             break
         seconds = time.monotonic() - started
         if time_limit is not None and seconds > time_limit and not trainer.finished:

@@ -1,9 +1,8 @@
 """Joins a search space, which is only data, to the training settings that it ranges over."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from functools import cache
-from typing import Any, get_args, get_type_hints
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -11,15 +10,16 @@ from fairfront.core.results import NO_ADVERSARY
 from fairfront_spaces.parameters import SpaceError
 from fairfront_spaces.space import Params, Space
 from fairfront_train.errors import InputError
-from fairfront_train.settings import TrainSettings
+from fairfront_train.settings import TrainSettings, all_settings
 
 
 def build_space(space: str | Mapping[str, Any], defaults: Params | None = None) -> Space:
     """The space, checked against the settings' types and ranges. A stored study gives its own defaults."""
-    hints = get_type_hints(TrainSettings)
-    integers = [name for name, hint in hints.items() if hint is int or int in get_args(hint)]
+    settings = all_settings()
+    integers = [name for name, setting in settings.items() if setting.type is int]
+    current = {name: setting.default for name, setting in settings.items()}
     try:
-        built = Space.parse(space, asdict(TrainSettings()) | (defaults or {}), integers)
+        built = Space.parse(space, current | (defaults or {}), integers)
         middle = built.nearest({})
         for name, parameter in built.parameters.items():
             for value in parameter.domain.extremes():
@@ -39,13 +39,15 @@ def build_space(space: str | Mapping[str, Any], defaults: Params | None = None) 
 
 
 @cache
-def _adapter(setting: str) -> TypeAdapter[Any]:
-    return TypeAdapter(get_type_hints(TrainSettings)[setting])
+def _adapter(hint: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(hint)
 
 
 def _check_type(setting: str, value: object) -> None:
+    if (declared := all_settings().get(setting)) is None:
+        raise SpaceError(f"{setting} belongs to a penalty or an eraser that is not registered.")
     try:
-        _adapter(setting).validate_python(value, strict=True)
+        _adapter(declared.type).validate_python(value, strict=True)
     except ValidationError as error:
         raise SpaceError(f"{setting}: {error.errors()[0]['msg']}, not {value!r}.") from None
 

@@ -1,4 +1,4 @@
-"""An encoder put together from two, to tell whether the embeddings or the RNN carry the leakage."""
+"""Swaps embeddings between two encoders, to tell whether they or the RNN carry the leakage."""
 
 import copy
 

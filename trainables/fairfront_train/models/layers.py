@@ -1,11 +1,11 @@
-"""Small tensor helpers that take their randomness from a given generator, never from torch's global one."""
+"""Small tensor helpers that the encoders and the adversaries share."""
 
 import warnings
 from collections.abc import Callable
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from fairfront_train.settings import Activation
@@ -15,7 +15,7 @@ ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
     "leaky_relu": functional.leaky_relu_,
     "tanh": torch.tanh_,
 }
-"""In place: each is applied to a fresh matrix product."""
+"""These work in place, which is safe because each is applied to a fresh matrix product."""
 
 
 def shared_tensor(array: np.ndarray, device: torch.device) -> Tensor:
@@ -33,30 +33,11 @@ def keep_freed_memory() -> None:
     torch.empty(31 * 2**20, dtype=torch.uint8)
 
 
-def initial_weights(*shape: int, inputs: int, generator: torch.Generator) -> nn.Parameter:
-    """Drawn as `torch.nn.Linear` draws them."""
-    bound = inputs**-0.5
-    return nn.Parameter(torch.empty(shape).uniform_(-bound, bound, generator=generator))
-
-
-def drop(values: Tensor, share: float, generator: torch.Generator | None) -> Tensor:
-    """Dropout, with the share taken to the nearest 1/256: one random number then decides eight values.
-
-    No generator means no dropout.
-    """
-    if generator is None or not share:
+def dropout(values: Tensor, share: float, training: bool) -> Tensor:
+    """Dropout with the share rounded to the nearest 1/256, so that one random number decides eight values."""
+    if not (training and share):
         return values
     count, threshold = values.numel(), round(share * 256)
     words = torch.empty(-(-count // 8), dtype=torch.int64, device=values.device)
-    draws = words.random_(-(2**63), None, generator=generator).view(torch.uint8)[:count].view(values.shape)
+    draws = words.random_(-(2**63), None).view(torch.uint8)[:count].view(values.shape)
     return values * draws.to(values.dtype).ge_(threshold).mul_(256 / (256 - threshold))
-
-
-class Linear(nn.Module):
-    def __init__(self, inputs: int, outputs: int, generator: torch.Generator) -> None:
-        super().__init__()
-        self.weight = initial_weights(outputs, inputs, inputs=inputs, generator=generator)
-        self.bias = initial_weights(outputs, inputs=inputs, generator=generator)
-
-    def forward(self, values: Tensor) -> Tensor:
-        return functional.linear(values, self.weight, self.bias)

@@ -10,7 +10,7 @@ from fairfront_train.settings import Normalization
 
 _RIDGE = 1e-7
 _RELATIVE_RIDGE = 1e-12
-"""Beside a huge variance `_RIDGE` is lost to rounding, and units that repeat each other break the factor."""
+"""Beside a huge variance `_RIDGE` is lost to rounding, and duplicate units would then break Cholesky."""
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,10 @@ class Batch(NamedTuple):
     task_weights: Tensor
     adversary_weights: Tensor
 
+    def groups_or_unknown(self) -> Tensor:
+        """The groups with UNKNOWN put back, as penalties and erasers get them."""
+        return self.groups.masked_fill(self.adversary_weights == 0, UNKNOWN)
+
     def take(self, index: Tensor) -> "Batch":
         return Batch(*(column.index_select(0, index) for column in self))
 
@@ -71,7 +75,7 @@ class BatchSampler:
         count = len(rows.labels)
         size = settings.batch_size
         if text is not None:
-            # A text encoder is costly and soon knows its rows by heart, so smaller batches make up its steps.
+            # A text encoder is costly and overfits quickly, so it gets smaller batches, not more passes.
             size = min(size, max(count // settings.min_epoch_steps, _FEWEST_TEXTS))
         if settings.normalization == "whiten":
             size = max(size, _WHITENING_ROWS_PER_UNIT * settings.width)

@@ -1,4 +1,4 @@
-"""The dev scores of one epoch."""
+"""The scores on the dev rows that each epoch adds to the curves."""
 
 import torch
 from torch import Tensor
@@ -36,6 +36,7 @@ def _shares(right: Tensor, cells: Tensor, counted: Tensor, size: int) -> Tensor:
 
 
 def _gap(recalls: Tensor) -> Tensor:
+    """The root mean square, over classes, of the spread of recall among the groups that have rows."""
     spreads = recalls.nan_to_num(0.0).amax(1) - recalls.nan_to_num(1.0).amin(1)
     comparable = recalls.isfinite().sum(1) > 1
     return ((spreads.square() * comparable).sum() / comparable.sum().clamp_min(1)).sqrt()

@@ -1,6 +1,5 @@
-"""The losses of one batch. None reads a value back from the device."""
+"""The task's and the adversaries' losses. None of them makes the host wait for the device."""
 
-import math
 from typing import Any
 
 import torch
@@ -10,8 +9,6 @@ from torch.nn import functional
 from fairfront_train.settings import DifferenceForm
 
 _NORM_FLOOR = 1e-6
-_FREQUENCIES = 64
-_BANDWIDTHS = (0.25, 2.0)
 
 
 def weighted_cross_entropy(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
@@ -42,6 +39,7 @@ class _CrossGram(torch.autograd.Function):
     """Σ over i ≠ j of ⟨Gᵢ, Gⱼ⟩, where Gᵢ = AᵢAᵢᵀ. By symmetry its gradient is one product, not two.
 
     With `unit_columns`, each column of Aᵢ is first divided by its length, which counts as a constant.
+    benchmarks/kernels.py measures this beside plain autograd.
     """
 
     @staticmethod
@@ -61,23 +59,3 @@ class _CrossGram(torch.autograd.Function):
         stack, others, scales = ctx.saved_tensors
         product = torch.bmm((others * (4 * gradient)).to(stack.dtype), stack)
         return product if scales is None else product.mul_(scales), None
-
-
-def draw_frequencies(width: int, generator: torch.Generator, device: torch.device) -> Tensor:
-    """Random Fourier frequencies for a mixture of Gaussian kernels, scaled for an h of unit variance."""
-    low, high = (math.log2(bandwidth * math.sqrt(width)) for bandwidth in _BANDWIDTHS)
-    bandwidths = torch.logspace(low, high, _FREQUENCIES, base=2, device=device)
-    return torch.randn(width, _FREQUENCIES, generator=generator, device=device) / bandwidths
-
-
-def mmd_loss(h: Tensor, cell_weights: Tensor, frequencies: Tensor) -> Tensor:
-    """The mean squared kernel distance from each group's h to that of all groups in the same stratum.
-
-    `cell_weights` is strata × groups × rows: a row's weight in its own cell, and 0 in the others.
-    """
-    phases = h @ frequencies
-    sums = torch.cat([cell_weights @ phases.cos(), cell_weights @ phases.sin()], 2)
-    mass = cell_weights.sum(2, keepdim=True)
-    stratum_means = sums.sum(1, keepdim=True) / mass.sum(1, keepdim=True).clamp_min(_NORM_FLOOR)
-    distances = (sums / mass.clamp_min(_NORM_FLOOR) - stratum_means).square()
-    return (mass * distances).sum() / (len(h) * frequencies.shape[1])

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from fairfront_train.models.adversaries import Adversaries
+from fairfront_train.models.modes import mode
 from fairfront_train.settings import TrainSettings
 from fairfront_train.training.batches import Batch, BatchSampler
 from fairfront_train.training.losses import weighted_cross_entropy
@@ -24,13 +25,12 @@ def train_nested(
     *,
     lr: float,
     order: torch.Generator,
-    noise: torch.Generator,
 ) -> Losses:
-    """The rows' features are h, computed once, since the encoder rests. Returns the kept epoch's losses."""
+    """Train the adversaries on rows whose features are h, and return the losses of the epoch that is kept."""
     epochs, least, best = BatchSampler(train, settings), math.inf, None
     best_epoch, losses = 0, {}
     for epoch in range(settings.adversary_epochs):
-        found = mean_losses([stepper.train_adversaries(batch, lr, noise) for batch in epochs.batches(order)])
+        found = mean_losses([stepper.train_adversaries(batch, lr) for batch in epochs.batches(order)])
         dev_loss = _loss(adversaries, dev).item()
         if best is None or dev_loss < least:
             least, best_epoch, losses = dev_loss, epoch, found
@@ -45,5 +45,6 @@ def train_nested(
 @torch.no_grad()
 def _loss(adversaries: Adversaries, rows: Batch) -> Tensor:
     chunks = zip(rows.features.split(_CHUNK_ROWS), rows.labels.split(_CHUNK_ROWS), strict=True)
-    logits = torch.cat([adversaries(*chunk)[0] for chunk in chunks], 2)
+    with mode(adversaries, training=False):
+        logits = torch.cat([adversaries(*chunk)[0] for chunk in chunks], 2)
     return weighted_cross_entropy(logits, rows.groups, rows.adversary_weights)

@@ -1,4 +1,8 @@
-"""torch's fused kernels without `torch.optim.Optimizer`, whose hooks cost more than a small update."""
+"""Optimisers that call torch's fused kernels directly.
+
+They leave out `torch.optim.Optimizer`, whose bookkeeping takes almost as long as a small model's update, and
+they accept sparse gradients. benchmarks/kernels.py measures both gains.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import ClassVar
@@ -16,7 +20,7 @@ _LONGEST_GRADIENT = 5.0
 
 
 class Optimizer:
-    """A sparse gradient updates only its own rows: those of the tokens in the batch."""
+    """Updates parameters from given gradients. A sparse gradient updates only its own embedding rows."""
 
     _MOMENTS: ClassVar[int]
 
@@ -40,7 +44,7 @@ class Optimizer:
                 parts = [tensor.index_select(0, rows) for tensor in whole]
                 gathered += [(tensor, rows, part) for tensor, part in zip(whole, parts, strict=True)]
                 gradient, whole = gradient.values(), parts
-            # The fused kernel takes a gradient to be laid out as its parameter is.
+            # The fused kernel assumes that a gradient has its parameter's memory layout.
             entries.append((gradient.contiguous(), step, *whole))
         given, steps, parameters, *moments = map(list, zip(*entries, strict=True))
         self._kernel(parameters, given, moments, steps, lr)
@@ -125,7 +129,7 @@ class Momentum(Optimizer):
 
 
 def summed_and_clipped(gradients: Gradients, rows: int) -> Gradients:
-    """The gradients of a mean over rows as those of the sum, shortened together if they are too long."""
+    """Turn the gradients of a mean over rows into those of the sum, and clip their joint norm."""
     gradients = [g.coalesce() if g is not None and g.is_sparse else g for g in gradients]
     values = [g.values() if g.is_sparse else g for g in gradients if g is not None]
     scale = (_LONGEST_GRADIENT / torch.nn.utils.get_total_norm(values)).clamp_max(rows)

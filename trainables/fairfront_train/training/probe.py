@@ -11,6 +11,7 @@ from torch import Tensor
 
 from fairfront_train.models.adversaries import Adversaries, AdversaryConfig
 from fairfront_train.models.layers import shared_tensor
+from fairfront_train.models.modes import mode, seeded
 from fairfront_train.training.batches import adversary_weights
 from fairfront_train.training.losses import weighted_cross_entropy
 from fairfront_train.training.optimizers import AdamW
@@ -27,7 +28,7 @@ _CHUNK_ROWS = 4096
 class Probe:
     network: Adversaries
     held_accuracy: float
-    """Balanced, on the rows that chose the epoch, and so a little high."""
+    """The balanced accuracy on the rows that chose the epoch, which makes it a little optimistic."""
 
     def predict(self, h: NDArray[np.float32]) -> NDArray[np.int64]:
         device = self.network.weights[0].device
@@ -46,30 +47,33 @@ def fit_probe(
     hidden: int = 300,
     epochs: int = 100,
 ) -> Probe:
-    """The epoch with the best balanced accuracy on the held rows. Rows of unknown group have no weight."""
+    """Fit the attacker, and keep its epoch of best balanced accuracy on the held rows."""
     place = torch.device(device)
     x, targets, weights = _on_device(h, groups, place)
     held_x, held_targets, held_weights = _on_device(held_h, held_groups, place)
-    order, noise = torch.Generator().manual_seed(seed), torch.Generator(place).manual_seed(seed + 1)
-    shape = AdversaryConfig(
+    config = AdversaryConfig(
         k=1, hidden=[hidden], activation="tanh", groups=group_count, label_inputs=0, dropout=_DROPOUT
     )
-    network = Adversaries(x.shape[1], shape, order).to(place)
+    with seeded(seed, place):
+        network = Adversaries(x.shape[1], config).to(place)
+        # The batches' order continues the random numbers that drew the weights.
+        order = torch.Generator().set_state(torch.get_rng_state())
     optimizer = AdamW(network.parameters(), weight_decay=0.0)
     batches = math.ceil(len(x) / _BATCH_ROWS)
 
     best, best_epoch = Probe(network, -1.0), 0
-    for epoch in range(epochs):
-        for _ in range(math.ceil(_LEAST_EPOCH_STEPS / batches)):
-            for rows in torch.randperm(len(x), generator=order).to(place).tensor_split(batches):
-                logits, _ = network(x[rows], None, noise)
-                loss = weighted_cross_entropy(logits, targets[rows], weights[rows])
-                optimizer.update(list(torch.autograd.grad(loss, optimizer.parameters)), _LR)
-        accuracy = ((_guess(network, held_x) == held_targets) * held_weights).mean().item()
-        if accuracy > best.held_accuracy:
-            best, best_epoch = Probe(copy.deepcopy(network), accuracy), epoch
-        elif epoch - best_epoch >= _PATIENCE:
-            break
+    with seeded(seed + 1, place):
+        for epoch in range(epochs):
+            for _ in range(math.ceil(_LEAST_EPOCH_STEPS / batches)):
+                for rows in torch.randperm(len(x), generator=order).to(place).tensor_split(batches):
+                    logits, _ = network(x[rows], None)
+                    loss = weighted_cross_entropy(logits, targets[rows], weights[rows])
+                    optimizer.update(list(torch.autograd.grad(loss, optimizer.parameters)), _LR)
+            accuracy = ((_guess(network, held_x) == held_targets) * held_weights).mean().item()
+            if accuracy > best.held_accuracy:
+                best, best_epoch = Probe(copy.deepcopy(network), accuracy), epoch
+            elif epoch - best_epoch >= _PATIENCE:
+                break
     return best
 
 
@@ -83,4 +87,5 @@ def _on_device(
 
 @torch.no_grad()
 def _guess(network: Adversaries, h: Tensor) -> Tensor:
-    return torch.cat([network(chunk, None)[0][0].argmax(0) for chunk in h.split(_CHUNK_ROWS)])
+    with mode(network, training=False):
+        return torch.cat([network(chunk, None)[0][0].argmax(0) for chunk in h.split(_CHUNK_ROWS)])

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -12,24 +13,25 @@ from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.errors import Diverged
 from fairfront_train.models.adversaries import Adversaries
 from fairfront_train.models.layers import keep_freed_memory
+from fairfront_train.models.modes import mode, seeded
 from fairfront_train.models.network import Architecture, Network
 from fairfront_train.settings import TrainSettings
 from fairfront_train.training.batches import Batch, BatchSampler, load_rows
 from fairfront_train.training.curves import dev_scores
-from fairfront_train.training.erasers import fit_inlp, fit_leace, refit_head
+from fairfront_train.training.erasure import erase
 from fairfront_train.training.nested import train_nested
 from fairfront_train.training.probe import fit_probe
 from fairfront_train.training.step import Losses, ScheduleValues, Stepper, mean_losses
 
 _CURVE_STATISTICS_ROWS = 4096
-_WEIGHTS, _ORDER, _NOISE, _NEW_ADVERSARIES, _ATTACKER = range(5)
+_WEIGHTS, _ORDER, _NOISE, _NEW_ADVERSARIES, _ATTACKER, _ERASER = range(6)
 
 
 class Trainer:
-    """Reads the train and dev rows only.
+    """Trains one network. It reads the train and dev rows, and never the test rows.
 
     All randomness follows from the seed and the epoch's number. So a checkpoint holds no generator, and can
-    be taken up on any device.
+    be resumed on any device.
     """
 
     def __init__(self, dataset: Dataset, settings: TrainSettings, *, seed: int, device: str) -> None:
@@ -39,7 +41,7 @@ class Trainer:
         self._train = load_rows(dataset.train, settings.reweight, self._device)
         self._dev = load_rows(dataset.dev, settings.reweight, self._device)
         self._dev_group_weights = load_rows(dataset.dev, "none", self._device).adversary_weights
-        self._epochs = BatchSampler(self._train, settings, dataset.text)
+        self._sampler = BatchSampler(self._train, settings, dataset.text)
         self._groups = len(dataset.schema.groups)
         architecture = Architecture.from_settings(
             settings,
@@ -49,9 +51,8 @@ class Trainer:
             text=dataset.text,
         )
         self._network = Network(architecture, self._generator(0, _WEIGHTS)).to(self._device)
-        self._network.initialize(dataset.text)
+        self._network.load_pretrained(dataset.text)
         self._stepper = Stepper(self._network, settings, self._groups)
-        self._noise = torch.Generator(self._device)
         self._best: dict[str, Tensor] | None = None
         self.curves: dict[str, list[float]] = {}
 
@@ -67,23 +68,10 @@ class Trainer:
 
     def run_epoch(self) -> dict[str, float]:
         """Train for one epoch, and return the point that it adds to each curve."""
-        settings, network, epoch = self._settings, self._network, self.epoch
-        order, noise = self._generator(epoch, _ORDER), self._noise.manual_seed(self._derived(epoch, _NOISE))
-        nested = settings.schedule == "nested"
-        if not nested:
-            self._reinitialize_if_due(epoch)
-        losses = {} if settings.model == "random" else self._train_encoder(order, noise)
-
-        sample = self._train.features[:: math.ceil(len(self._train.labels) / _CURVE_STATISTICS_ROWS)]
-        network.fit_normalizer(sample, settings.normalization)
-        dev = self._encoded(self._dev)
-        if nested and network.adversaries is not None:
-            self._reinitialize_if_due(epoch + 1)
-            train, lr = self._encoded(self._train), ScheduleValues.at(settings, epoch, 0.5).lr
-            losses |= train_nested(
-                network.adversaries, self._stepper, settings, train, dev, lr=lr, order=order, noise=noise
-            )
-        scores = losses | dev_scores(network, dev, self._dev_group_weights, self._groups)
+        settings, epoch = self._settings, self.epoch
+        with self._seeded(epoch, _NOISE), mode(self._network, training=True):
+            losses, dev = self._train_epoch()
+        scores = losses | dev_scores(self._network, dev, self._dev_group_weights, self._groups)
         point = dict(zip(scores, torch.stack(list(scores.values())).tolist(), strict=True))
         if settings.track_attacker:
             point["dev_attacker_accuracy"] = self._attacker_accuracy(dev.features)
@@ -103,16 +91,9 @@ class Trainer:
             network.load_state_dict(self._best)
         train = self._train
         network.fit_normalizer(train.features, self._settings.normalization)
-        if network.eraser is not None:
-            h = network.represent(train.features)
-            if self._settings.eraser == "inlp":
-                strata = train.labels if self._settings.adversary_sees_label else None
-                iterations = self._settings.inlp_iterations
-                erasure = fit_inlp(h, train.groups, train.adversary_weights, iterations, strata)
-            else:
-                erasure = fit_leace(h, train.groups, train.adversary_weights)
-            network.eraser.assign(erasure)
-            refit_head(network.head, network.eraser(h), train.labels, train.task_weights)
+        if network.eraser is not None and (eraser := self._settings.chosen_eraser):
+            with self._seeded(0, _ERASER):
+                erase(network, eraser, train, self._stepper.context(train))
         return network
 
     def state_dict(self) -> dict[str, Any]:
@@ -129,23 +110,45 @@ class Trainer:
             optimizer.load_state_dict(state["optimizers"][name])
         self._best, self.curves = copy.deepcopy((state["best"], state["curves"]))
 
-    def _derived(self, epoch: int, purpose: int) -> int:
+    def _seed_for(self, epoch: int, purpose: int) -> int:
         return int(np.random.SeedSequence([self._seed % 2**64, epoch, purpose]).generate_state(1)[0])
 
     def _generator(self, epoch: int, purpose: int) -> torch.Generator:
-        return torch.Generator().manual_seed(self._derived(epoch, purpose))
+        return torch.Generator().manual_seed(self._seed_for(epoch, purpose))
+
+    def _seeded(self, epoch: int, purpose: int) -> AbstractContextManager[None]:
+        return seeded(self._seed_for(epoch, purpose), self._device)
 
     def _epochs_since_best(self) -> int:
         # Cross-entropy rises with overconfidence while accuracy still improves, and so picks a weak model.
         # Accuracy itself is noisy, and flat while a rare class is being learned.
         return self.epoch - 1 - int(np.argmin(self.curves["dev_brier"]))
 
-    def _train_encoder(self, order: torch.Generator, noise: torch.Generator) -> Losses:
-        epoch, steps = self.epoch, self._epochs.steps
+    def _train_epoch(self) -> tuple[Losses, Batch]:
+        """The epoch's mean losses, and the dev rows with their new h as features."""
+        settings, network, epoch = self._settings, self._network, self.epoch
+        order, nested = self._generator(epoch, _ORDER), settings.schedule == "nested"
+        if not nested:
+            self._reinitialize_if_due(epoch)
+        losses = {} if settings.model == "random" else self._train_encoder(order)
+
+        sample = self._train.features[:: math.ceil(len(self._train.labels) / _CURVE_STATISTICS_ROWS)]
+        network.fit_normalizer(sample, settings.normalization)
+        dev = self._encoded(self._dev)
+        if nested and network.adversaries is not None:
+            self._reinitialize_if_due(epoch + 1)
+            train, lr = self._encoded(self._train), ScheduleValues.at(settings, epoch, 0.5).lr
+            losses |= train_nested(
+                network.adversaries, self._stepper, settings, train, dev, lr=lr, order=order
+            )
+        return losses, dev
+
+    def _train_encoder(self, order: torch.Generator) -> Losses:
+        epoch, steps = self.epoch, self._sampler.steps
         return mean_losses(
             [
-                self._stepper.step(batch, ScheduleValues.at(self._settings, epoch, step / steps), noise)
-                for step, batch in enumerate(self._epochs.batches(order))
+                self._stepper.step(batch, ScheduleValues.at(self._settings, epoch, step / steps))
+                for step, batch in enumerate(self._sampler.batches(order))
             ]
         )
 
@@ -155,8 +158,8 @@ class Trainer:
     def _reinitialize_if_due(self, epochs_done: int) -> None:
         adversaries, every = self._network.adversaries, self._settings.reinitialize_every
         if adversaries is not None and every and epochs_done and epochs_done % every == 0:
-            generator = self._generator(epochs_done, _NEW_ADVERSARIES)
-            fresh = Adversaries(self._network.architecture.width, adversaries.shape, generator)
+            with self._seeded(epochs_done, _NEW_ADVERSARIES):
+                fresh = Adversaries(self._network.architecture.width, adversaries.config)
             adversaries.load_state_dict(fresh.state_dict())
             self._stepper.optimizers["adversaries"].reset()
 
@@ -168,6 +171,6 @@ class Trainer:
             dev_h.cpu().numpy(),
             self._dataset.dev.groups,
             group_count=self._groups,
-            seed=self._derived(self.epoch, _ATTACKER),
+            seed=self._seed_for(self.epoch, _ATTACKER),
             device=str(self._device),
         ).held_accuracy

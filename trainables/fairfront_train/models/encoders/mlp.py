@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Self
 
-import torch
 from torch import Tensor, nn
 
-from fairfront_train.models.layers import ACTIVATIONS, Linear, drop
-from fairfront_train.settings import Activation
+from fairfront_train.models.encoders.base import DataShape, EncoderConfig
+from fairfront_train.models.layers import ACTIVATIONS, dropout
+from fairfront_train.settings import Activation, TrainSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class MlpConfig:
+class MlpConfig(EncoderConfig):
     sizes: list[int]
     """The number of inputs, then each layer's width. With no layer, h is the input."""
     activation: Activation
@@ -19,20 +20,37 @@ class MlpConfig:
     dropout: float
     input_dropout: float
 
+    @classmethod
+    def from_settings(cls, settings: TrainSettings, data: DataShape) -> Self | None:
+        return cls(
+            sizes=[data.inputs, *settings.layer_sizes],
+            activation=settings.activation,
+            activate_output=settings.normalization == "none",
+            dropout=settings.dropout,
+            input_dropout=settings.input_dropout,
+        )
+
+    @property
+    def width(self) -> int:
+        return self.sizes[-1]
+
+    def build(self) -> nn.Module:
+        return MlpEncoder(self)
+
 
 class MlpEncoder(nn.Module):
-    def __init__(self, shape: MlpConfig, generator: torch.Generator) -> None:
+    def __init__(self, config: MlpConfig) -> None:
         super().__init__()
-        self.shape = shape
-        self.layers = nn.ModuleList(Linear(*sizes, generator) for sizes in pairwise(shape.sizes))
+        self.config = config
+        self.layers = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise(config.sizes))
 
-    def forward(self, features: Tensor, generator: torch.Generator | None = None) -> Tensor:
-        activate = ACTIVATIONS[self.shape.activation]
-        values = drop(features, self.shape.input_dropout, generator)
+    def forward(self, features: Tensor) -> Tensor:
+        activate = ACTIVATIONS[self.config.activation]
+        values = dropout(features, self.config.input_dropout, self.training)
         if not self.layers:
             return values
         *hidden_layers, output_layer = self.layers
         for layer in hidden_layers:
-            values = drop(activate(layer(values)), self.shape.dropout, generator)
+            values = dropout(activate(layer(values)), self.config.dropout, self.training)
         values = output_layer(values)
-        return activate(values) if self.shape.activate_output else values
+        return activate(values) if self.config.activate_output else values

@@ -1,17 +1,37 @@
 """The encoder of the random baseline."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor, nn
+
+from fairfront_train.models.encoders.base import DataShape, EncoderConfig
+from fairfront_train.settings import TrainSettings
 
 _PRIME = 2**31 - 1
 
 
 @dataclass(frozen=True, kw_only=True)
-class RandomConfig:
+class RandomConfig(EncoderConfig):
     inputs: int
     classes: int
+
+    @classmethod
+    def from_settings(cls, settings: TrainSettings, data: DataShape) -> Self | None:
+        return cls(inputs=data.inputs, classes=data.classes) if settings.model == "random" else None
+
+    @property
+    def width(self) -> int:
+        return self.classes
+
+    def build(self) -> nn.Module:
+        return RandomEncoder(self)
+
+    def initialize_head(self, head: nn.Linear) -> None:
+        # The class with the largest draw is the prediction.
+        nn.init.eye_(head.weight)
+        nn.init.zeros_(head.bias)
 
 
 class RandomEncoder(nn.Module):
@@ -20,12 +40,12 @@ class RandomEncoder(nn.Module):
     keys: Tensor
     salts: Tensor
 
-    def __init__(self, shape: RandomConfig, generator: torch.Generator) -> None:
+    def __init__(self, config: RandomConfig) -> None:
         super().__init__()
-        self.register_buffer("keys", torch.randint(1, _PRIME, (shape.inputs,), generator=generator))
-        self.register_buffer("salts", torch.randint(1, _PRIME, (3, shape.classes), generator=generator))
+        self.register_buffer("keys", torch.randint(1, _PRIME, (config.inputs,)))
+        self.register_buffer("salts", torch.randint(1, _PRIME, (3, config.classes)))
 
-    def forward(self, features: Tensor, generator: torch.Generator | None = None) -> Tensor:
+    def forward(self, features: Tensor) -> Tensor:
         bits = features.float().contiguous().view(torch.int32).long()
         draws = (bits * self.keys % _PRIME).sum(1, keepdim=True) % _PRIME
         for salt in self.salts:

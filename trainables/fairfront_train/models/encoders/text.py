@@ -1,51 +1,45 @@
 """The encoders that learn from token ids. Table columns join the text's vector before the MLP."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils.rnn import PackedSequence
 
-from fairfront_train.datasets.dataset import Tokens
 from fairfront_train.datasets.text.transformer import blank_transformer, text_vectors
+from fairfront_train.models.encoders.base import DataShape
 from fairfront_train.models.encoders.mlp import MlpConfig, MlpEncoder
-from fairfront_train.models.encoders.recurrence import Packed, last_states, pack
-from fairfront_train.models.layers import drop
-from fairfront_train.settings import Activation, TrainSettings
+from fairfront_train.models.layers import dropout
+from fairfront_train.settings import TrainSettings
 
 _EMBEDDING_BOUND = 0.1
 _BUCKET_VALUES = 2**20
-"""Tokens × the LSTM's width. A bucket's gates then stay under the size from which glibc maps fresh pages."""
+"""The most tokens × LSTM width in one bucket. Larger gates would make glibc map fresh pages at each step."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class TextConfig:
+class _TextVector:
     token_columns: int
     text_width: int
-    """Of the text's vector."""
-    sizes: list[int]
-    """The number of table columns plus `text_width`, then each dense layer's width."""
-    activation: Activation
-    activate_output: bool
-    dropout: float
-    input_dropout: float
+    """The width of the text's vector."""
 
-    @classmethod
-    def _around(cls, settings: TrainSettings, inputs: int, tokens: Tokens, width: int, **own: Any) -> Self:
-        layers = [*[settings.hidden] * (settings.layers - 1), settings.width] if settings.layers else []
-        return cls(
-            token_columns=tokens.columns,
-            text_width=width,
-            sizes=[inputs - tokens.columns + width, *layers],
-            activation=settings.activation,
-            activate_output=settings.normalization == "none",
-            dropout=settings.dropout,
-            input_dropout=settings.input_dropout,
-            **own,
-        )
+
+@dataclass(frozen=True, kw_only=True)
+class TextConfig(MlpConfig, _TextVector):
+    """A text's vector, and the dense layers that read it beside the table columns."""
+
+
+def _text_fields(settings: TrainSettings, data: DataShape, text_width: int) -> dict[str, Any]:
+    assert data.text is not None
+    columns = data.text.columns
+    dense = MlpConfig.from_settings(settings, data._replace(inputs=data.inputs - columns + text_width))
+    assert dense is not None
+    return asdict(dense) | {"token_columns": columns, "text_width": text_width}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,45 +47,56 @@ class LstmConfig(TextConfig):
     vocabulary: int
     embedding: int
 
+    @classmethod
+    def from_settings(cls, settings: TrainSettings, data: DataShape) -> Self | None:
+        if data.text is None or data.text.pretrained is not None:
+            return None
+        state_is_h = not settings.layers and data.inputs == data.text.columns
+        shared = _text_fields(settings, data, settings.width if state_is_h else settings.hidden)
+        return cls(**shared, vocabulary=data.text.vocabulary, embedding=settings.embedding)
+
+    def build(self) -> nn.Module:
+        return LstmEncoder(self)
+
 
 @dataclass(frozen=True, kw_only=True)
 class TransformerConfig(TextConfig):
+    pretrained_module = "transformer"
+
     config: dict[str, Any]
     pooling: list[str]
 
+    @classmethod
+    def from_settings(cls, settings: TrainSettings, data: DataShape) -> Self | None:
+        if data.text is None or (model := data.text.pretrained) is None:
+            return None
+        return cls(**_text_fields(settings, data, model.width), config=model.config, pooling=model.pooling)
 
-def text_config(settings: TrainSettings, inputs: int, tokens: Tokens) -> TextConfig:
-    if (model := tokens.pretrained) is not None:
-        own: dict[str, Any] = {"config": model.config, "pooling": model.pooling}
-        return TransformerConfig._around(settings, inputs, tokens, model.width, **own)
-    width = settings.width if not settings.layers and inputs == tokens.columns else settings.hidden
-    own = {"vocabulary": tokens.vocabulary, "embedding": settings.embedding}
-    return LstmConfig._around(settings, inputs, tokens, width, **own)
+    def build(self) -> nn.Module:
+        return TransformerEncoder(self)
+
+    def initialize_head(self, head: nn.Linear) -> None:
+        # A random bias can outweigh a narrow h, and fine-tuning may take too few steps to undo it.
+        nn.init.zeros_(head.bias)
 
 
 class TextEncoder(nn.Module):
-    def __init__(self, shape: TextConfig, generator: torch.Generator) -> None:
+    def __init__(self, config: TextConfig) -> None:
         super().__init__()
-        self.shape = shape
-        dense = MlpConfig(
-            sizes=shape.sizes,
-            activation=shape.activation,
-            activate_output=shape.activate_output,
-            dropout=shape.dropout,
-            input_dropout=0.0,
-        )
-        self.mlp = MlpEncoder(dense, generator)
+        self.config = config
+        # `forward` and `read` apply the input dropout themselves.
+        self.mlp = MlpEncoder(replace(config, input_dropout=0.0))
 
-    def read(self, ids: Tensor, generator: torch.Generator | None) -> Tensor:
+    def read(self, ids: Tensor) -> Tensor:
         """A vector for each text."""
         raise NotImplementedError
 
-    def forward(self, features: Tensor, generator: torch.Generator | None = None) -> Tensor:
-        table, ids = features[:, : -self.shape.token_columns], features[:, -self.shape.token_columns :]
-        values = self.read(ids, generator)
+    def forward(self, features: Tensor) -> Tensor:
+        table, ids = features[:, : -self.config.token_columns], features[:, -self.config.token_columns :]
+        values = self.read(ids)
         if table.shape[1]:
-            values = torch.cat([drop(table, self.shape.input_dropout, generator), values], 1)
-        return self.mlp(values, generator)
+            values = torch.cat([dropout(table, self.config.input_dropout, self.training), values], 1)
+        return self.mlp(values)
 
 
 class LstmEncoder(TextEncoder):
@@ -99,64 +104,86 @@ class LstmEncoder(TextEncoder):
 
     rnn: Any
 
-    def __init__(self, shape: LstmConfig, generator: torch.Generator) -> None:
-        super().__init__(shape, generator)
-        device, width = torch.get_default_device(), shape.text_width
+    def __init__(self, config: LstmConfig) -> None:
+        super().__init__(config)
+        device, width = torch.get_default_device(), config.text_width
         self.embedding: nn.Embedding = nn.utils.skip_init(
-            nn.Embedding, shape.vocabulary, shape.embedding, sparse=True, device=device
+            nn.Embedding, config.vocabulary, config.embedding, sparse=True, device=device
         )
-        self.rnn = nn.LSTM(shape.embedding, width, device="meta").to_empty(device=device)
+        self.rnn = nn.LSTM(config.embedding, width, device="meta").to_empty(device=device)
         with torch.no_grad():
-            self.embedding.weight.uniform_(-_EMBEDDING_BOUND, _EMBEDDING_BOUND, generator=generator)
-            bounds = (3 / shape.embedding) ** 0.5, width**-0.5
+            self.embedding.weight.uniform_(-_EMBEDDING_BOUND, _EMBEDDING_BOUND)
+            bounds = (3 / config.embedding) ** 0.5, width**-0.5
             for weight, bound in zip((self.rnn.weight_ih_l0, self.rnn.weight_hh_l0), bounds, strict=True):
-                weight.uniform_(-bound, bound, generator=generator)
+                weight.uniform_(-bound, bound)
             # Random biases would drown the words, and leave a state that tells little but the text's length.
             self.rnn.bias_ih_l0.zero_()
             # An open forget gate lets the first words reach the last state from the start.
             self.rnn.bias_hh_l0.zero_()[width : 2 * width] = 1
 
-    def read(self, ids: Tensor, generator: torch.Generator | None) -> Tensor:
-        rnn, shape, device = self.rnn, self.shape, ids.device
-        codes = ids.cpu().numpy().astype(np.int64) - 1
+    def read(self, ids: Tensor) -> Tensor:
+        config, codes = self.config, ids.cpu().numpy().astype(np.int64) - 1
         present = codes >= 0
+        # Each different token is looked up once, so that the sparse gradient has one row for it.
         used, codes[present] = np.unique(codes[present], return_inverse=True)
-        with torch.autocast(device.type, enabled=False):
-            embedded = self.embedding(torch.from_numpy(used).to(device))
-            embedded = drop(embedded, shape.input_dropout, generator)
-            # cuDNN is quicker to train with, but its products have too few digits for an h that is audited.
-            if ids.is_cuda and torch.is_grad_enabled() and len(used):
-                states = self.torch_states(embedded, next(pack(codes, codes.size, device)), len(ids))
-            else:
-                inputs = functional.linear(embedded, rnn.weight_ih_l0, rnn.bias_ih_l0 + rnn.bias_hh_l0)
-                buckets = list(pack(codes, max(_BUCKET_VALUES // shape.text_width, 1), device))
-                states = last_states(inputs, rnn.weight_hh_l0, buckets, len(ids))
-        return drop(states, shape.dropout, generator) if len(shape.sizes) > 1 else states
+        tokens = torch.from_numpy(used if len(used) else np.zeros(1, np.int64)).to(ids.device)
+        # cuDNN is quicker to train with, but its products have too few digits for an h that is audited.
+        exact = ids.is_cuda and not self.training
+        with (
+            torch.autocast(ids.device.type, enabled=False),
+            torch.backends.cudnn.flags(enabled=False) if exact else nullcontext(),
+        ):
+            embedded = dropout(self.embedding(tokens), config.input_dropout, self.training)
+            states = self._last_states(embedded, codes.clip(0), present.sum(1))
+        return dropout(states, config.dropout, self.training) if len(config.sizes) > 1 else states
 
-    def torch_states(self, embedded: Tensor, packed: Packed, rows: int) -> Tensor:
-        """The last states by torch's own LSTM."""
+    def _last_states(self, embedded: Tensor, codes: np.ndarray, lengths: np.ndarray) -> Tensor:
+        """On a CPU, padded buckets of similar length are faster than one packed batch."""
         self.rnn.flatten_parameters()
-        sequences = PackedSequence(functional.embedding(packed.tokens, embedded), torch.tensor(packed.sizes))
-        states = self.rnn(sequences)[1][0][0]
-        return states.new_zeros(rows, states.shape[1]).index_copy(0, packed.rows, states)
+        width, device = self.config.text_width, embedded.device
+        states, order = [embedded.new_zeros(0, width)], [np.zeros(0, np.int64)]
+        for rows in _buckets(lengths, _BUCKET_VALUES / width):
+            by_step = torch.from_numpy(codes[rows, : max(lengths[rows[0]], 1)].T).to(device)
+            last = torch.from_numpy((lengths[rows] - 1).clip(0) * len(rows) + np.arange(len(rows))).to(device)
+            every_step, _ = self.rnn(functional.embedding(by_step, embedded))
+            states.append(every_step.flatten(0, 1).index_select(0, last))
+            order.append(rows)
+        places = torch.from_numpy(np.concatenate(order).argsort()).to(device)
+        return torch.cat(states).index_select(0, places) * torch.from_numpy(lengths > 0).to(device)[:, None]
+
+
+def _buckets(lengths: np.ndarray, most_tokens: float) -> Iterator[np.ndarray]:
+    """Equal shares of the rows, longest first. The CPU's LSTM is faster when the same shapes recur."""
+    if not len(lengths):
+        return
+    # More buckets mean less padding but more calls. This gives 2 for 32 rows and 8 for 512.
+    for rows in np.array_split(np.argsort(-lengths, kind="stable"), math.ceil(math.sqrt(len(lengths) / 8))):
+        parts = math.ceil(len(rows) * max(lengths[rows[0]], 1) / most_tokens)
+        yield from np.array_split(rows, min(parts, len(rows)))
 
 
 class TransformerEncoder(TextEncoder):
     """A Hugging Face model that is fine-tuned. It is blank until weights are loaded."""
 
-    shape: TransformerConfig
+    config: TransformerConfig
     transformer: Any
 
-    def __init__(self, shape: TransformerConfig, generator: torch.Generator) -> None:
-        super().__init__(shape, generator)
-        self.transformer = blank_transformer(shape.config)
+    def __init__(self, config: TransformerConfig) -> None:
+        super().__init__(config)
+        self.transformer = blank_transformer(config.config)
         if isinstance(embedding := self.transformer.get_input_embeddings(), nn.Embedding):
             for module in self.transformer.modules():
                 if isinstance(module, nn.Embedding) and module.weight is embedding.weight:
                     module.sparse = True
 
-    def read(self, ids: Tensor, generator: torch.Generator | None) -> Tensor:
-        vectors = text_vectors(self.transformer, ids, self.shape.pooling)
+    def train(self, mode: bool = True) -> Self:
+        """The Hugging Face model's own dropout stays off: `input_dropout` acts on its pooled vector."""
+        super().train(mode)
+        self.transformer.eval()
+        return self
+
+    def read(self, ids: Tensor) -> Tensor:
+        vectors = text_vectors(self.transformer, ids, self.config.pooling)
         # Models differ widely in the size of their vectors, and table columns have unit variance.
         vectors = functional.layer_norm(vectors, vectors.shape[1:])
-        return drop(vectors, self.shape.input_dropout, generator)
+        return dropout(vectors, self.config.input_dropout, self.training)

@@ -1,0 +1,40 @@
+"""The config from which an encoder is built. The encoder itself is an ordinary `nn.Module`."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple, Self
+
+from torch import nn
+
+from fairfront_train.datasets.dataset import Tokens
+from fairfront_train.settings import TrainSettings
+
+
+class DataShape(NamedTuple):
+    inputs: int
+    """The number of columns of the features, token ids included."""
+    classes: int
+    text: Tokens | None
+
+
+class EncoderConfig(ABC):
+    """A subclass is a frozen dataclass of JSON values, which are stored with the model."""
+
+    pretrained_module: ClassVar[str | None] = None
+    """The submodule that starts from the data's pretrained weights and learns at `pretrained_lr`."""
+
+    @classmethod
+    @abstractmethod
+    def from_settings(cls, settings: TrainSettings, data: DataShape) -> Self | None:
+        """The config for this trial, or None if the trial does not call for this kind of encoder."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The width of h."""
+
+    @abstractmethod
+    def build(self) -> nn.Module:
+        """A new module that maps a batch to h with `forward(x)`, and obeys `train()` and `eval()`."""
+
+    def initialize_head(self, head: nn.Linear) -> None:  # noqa: B027
+        """Change a new linear head's random weights, if this encoder needs others."""

@@ -1,0 +1,37 @@
+"""Setting a module's mode, and the source of its random numbers, for the length of a block."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import nn
+
+_GLOBAL_GENERATOR = threading.RLock()
+
+
+@contextmanager
+def mode(module: nn.Module, *, training: bool) -> Iterator[None]:
+    """Put the module in `train()` or `eval()` mode, and afterwards back in the mode that it had."""
+    before = module.training
+    module.train(training)
+    try:
+        yield
+    finally:
+        module.train(before)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch's global generators for the CPU and the device, and afterwards restore their states.
+
+    Ordinary modules, such as `nn.Dropout`, draw from these. All threads share them, so threads take turns.
+    """
+    cards = [device] if device.type == "cuda" else []
+    with _GLOBAL_GENERATOR, torch.random.fork_rng(cards, device_type="cuda"):
+        # `torch.manual_seed` would seed every other card too.
+        torch.default_generator.manual_seed(seed)
+        for card in cards:
+            with torch.cuda.device(card):
+                torch.cuda.manual_seed(seed)
+        yield

@@ -1,0 +1,104 @@
+"""What a penalty and an eraser must provide, and the registries in which they are found."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
+
+from fairfront_train.settings.fields import declared_by
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Context(NamedTuple):
+    """What a method may need to know about its rows, besides their labels and groups."""
+
+    weights: Tensor
+    """Each row's weight. All groups count equally, and a row of unknown group weighs 0."""
+    class_count: int
+    group_count: int
+    within_label: bool
+    """Whether to compare groups only among rows of one label: the setting `adversary_sees_label`."""
+
+
+class Method(ABC):
+    """A way to remove the attribute from h. Each annotated attribute of a subclass is a training setting."""
+
+    name: ClassVar[str]
+    """Its key in the registry and in a study's settings, such as `inlp`."""
+    title: ClassVar[str]
+    """Its name in a trial's `method`, such as `INLP`."""
+
+    @classmethod
+    def from_values(cls, values: Mapping[str, Any]) -> Self:
+        """Build the method from a trial's flat settings. Those that are absent take their defaults."""
+        return cls(**{name: values[name] for name in declared_by(cls) if name in values})
+
+
+class Penalty(Method):
+    """A term of the encoder's loss. Its weight is its setting `lambda_<name>`, and 0 turns it off."""
+
+    @property
+    def weight(self) -> float:
+        return getattr(self, f"lambda_{self.name}")
+
+    @abstractmethod
+    def loss(self, h: Tensor, logits: Tensor, labels: Tensor, groups: Tensor, context: Context) -> Tensor:
+        """One batch's unweighted penalty, as a scalar. It is recorded as the curve `<name>_loss`.
+
+        Gradients flow through `h` (rows × width) and `logits` (rows × classes). An unknown group is -1.
+        Draw any random numbers from torch's global generator, which the trainer has seeded.
+        """
+
+
+class Eraser(Method):
+    """An affine map of h that is fitted after training. The setting `eraser: <name>` chooses it."""
+
+    @abstractmethod
+    def fit(self, h: Tensor, labels: Tensor, groups: Tensor, context: Context) -> tuple[Tensor, Tensor]:
+        """The `matrix` and `offset` of the map `h @ matrix + offset`, from the training rows' h.
+
+        The matrix is square, and an unknown group is -1. torch's global generator is seeded here too.
+        """
+
+
+PENALTIES: dict[str, type[Penalty]] = {}
+ERASERS: dict[str, type[Eraser]] = {}
+NO_ERASER = "none"
+
+_Method = TypeVar("_Method", bound=Method)
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+def register(method: type[_Method]) -> type[_Method]:
+    """Make a subclass of `Penalty` or `Eraser` a frozen dataclass, and add it to its registry.
+
+    Example:
+        >>> @register  # doctest: +SKIP
+        ... class Covariance(Penalty):
+        ...     name, title = "covariance", "covariance"
+        ...     lambda_covariance: float = number(0.0, 0, 100)
+        ...
+        ...     def loss(self, h, logits, labels, groups, context):
+        ...         return ((context.weights * groups) @ (h - h.mean(0)) / len(h)).square().sum()
+    """
+    settings = declared_by(dataclass(frozen=True, kw_only=True)(method))
+    registry: dict[str, Any] = PENALTIES if issubclass(method, Penalty) else ERASERS
+    if method.name in (*registry, NO_ERASER):
+        raise TypeError(f"The name {method.name!r} of {method.__name__} is taken.")
+    if registry is PENALTIES:
+        weight = settings.get(f"lambda_{method.name}")
+        # With another default, the penalty would act in every baseline, and in studies older than itself.
+        if weight is None or weight.default != 0:
+            raise TypeError(f"{method.__name__} needs a setting lambda_{method.name} whose default is 0.")
+    registry[method.name] = method
+    return method
+
+
+def active_penalties(values: Mapping[str, Any]) -> list[Penalty]:
+    """The penalties to which these flat settings give a weight, in the order of their names."""
+    penalties = (PENALTIES[name].from_values(values) for name in sorted(PENALTIES))
+    return [penalty for penalty in penalties if penalty.weight]
