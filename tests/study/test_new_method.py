@@ -12,6 +12,7 @@ from fairfront.core.methods import method_name
 from fairfront.spec.space import build_space
 from fairfront.store.record import StudyRecord
 from fairfront_train.errors import InputError
+from fairfront_train.models.network import Network
 from fairfront_train.settings import TrainSettings
 from fairfront_train.settings.fields import number
 from fairfront_train.settings.methods.base import ERASERS, PENALTIES, Eraser, Penalty, register
@@ -73,11 +74,6 @@ def study(registered, tmp_path_factory):
     return folder
 
 
-def exported(study, trial, out):
-    fairfront.export(study, out=out, trial=trial)
-    return fairfront.load_model(out)
-
-
 def test_their_settings_are_searched_and_their_trials_are_named(study):
     trials = StudyRecord.open(study).results().trials
     assert [trial.state for trial in trials] == ["complete"] * 5
@@ -93,23 +89,24 @@ def test_their_settings_are_searched_and_their_trials_are_named(study):
     assert ["means_loss" in trial.curves for trial in trials] == [False, True, False, True, True]
 
 
-def test_the_penalty_acts_on_the_exported_model(study, tmp_path):
-    rows = small.table()
-    male, distances = (rows["sex"] == "Male").to_numpy(), []
-    for trial in (0, 1):
-        h = exported(study, trial, tmp_path / str(trial)).transform(rows)
-        distances.append(np.linalg.norm(h[male].mean(0) - h[~male].mean(0)))
+def test_the_penalty_brings_the_groups_means_together(study):
+    record, distances = StudyRecord.open(study), []
+    train = small.worker_for(record).dataset.train
+    for number_of_trial in (0, 1):
+        h = Network.from_bytes(record.storage.load_model(number_of_trial)).infer(train.features)[0]
+        distances.append(np.linalg.norm(h[train.groups == 0].mean(0) - h[train.groups == 1].mean(0)))
     assert distances[1] < 0.5 * distances[0]
 
 
-def test_the_erased_model_predicts_without_its_erasers_code(study, tmp_path, monkeypatch):
-    exported(study, 2, tmp_path / "model")
+def test_a_model_with_both_is_exported_and_predicts_without_their_code(study, tmp_path, monkeypatch):
+    fairfront.export(study, out=tmp_path / "model", trial=3)
     monkeypatch.delitem(ERASERS, "mute")
-    dev, trial = small.table().query("part == 'dev'"), StudyRecord.open(study).results().trials[2]
-    assert fairfront.encode(tmp_path / "model", dev).any(0).sum() == 1
+    monkeypatch.delitem(PENALTIES, "means")
+    dev, trial = small.table().query("part == 'dev'"), StudyRecord.open(study).results().trials[3]
+    assert fairfront.encode(tmp_path / "model", dev).any(0).sum() == 3 - trial.params["muted_units"]
     predicted = fairfront.predict(tmp_path / "model", dev)["prediction"]
     assert (predicted == dev["hired"]).mean() == pytest.approx(trial.dev["accuracy"])
-    assert trial.method == "adversary + MUTE"
+    assert "adversary + mean difference" in (tmp_path / "model" / "README.md").read_text(encoding="utf-8")
 
 
 def test_two_penalties_are_both_named():

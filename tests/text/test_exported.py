@@ -32,8 +32,10 @@ def study(folder, **keys):
     return record, record.results(), record.results().trials[0]
 
 
-@pytest.mark.parametrize("kind", ["lstm", "frozen", "fine-tuned"])
-def test_from_raw_text_to_a_whole_model(kind, tiny, tmp_path, cache):
+@pytest.fixture(params=["lstm", "frozen", "fine-tuned"])
+def exported(request, tiny, tmp_path, cache):
+    """A kind of encoder, its trial, and its exported model, whose study and sources are deleted."""
+    kind = request.param
     source = shutil.copytree(tiny, tmp_path / "source")
     keys = {} if kind == "lstm" else {"encoder": str(source), "fine_tune": kind == "fine-tuned"}
     record, results, trial = study(tmp_path / "study", **keys)
@@ -41,8 +43,11 @@ def test_from_raw_text_to_a_whole_model(kind, tiny, tmp_path, cache):
         write_files(model_files(record, results, trial), tmp_path / "exported")
     for folder in (source, cache, tmp_path / "study"):
         shutil.rmtree(folder, ignore_errors=True)
-    folder = (tmp_path / "exported").rename(tmp_path / "model")
+    return kind, trial, (tmp_path / "exported").rename(tmp_path / "model")
 
+
+def test_from_raw_text_to_a_whole_model(exported, tmp_path, cache):
+    kind, trial, folder = exported
     predictions = fairfront.load_model(folder).predict(list(DEV["review"]))
     assert np.mean(predictions == DEV["liked"].to_numpy()) == trial.dev["accuracy"] > 0.75
     assert not cache.exists()
@@ -50,15 +55,21 @@ def test_from_raw_text_to_a_whole_model(kind, tiny, tmp_path, cache):
     assert (folder / "encoder" / "model.safetensors").exists() == (kind == "frozen")
     assert kind in (folder / "README.md").read_text().lower()
 
-    import mlflow
-
-    served = mlflow.pyfunc.load_model(str(folder))
-    for rows in (list(DEV["review"]), DEV[["review"]]):
-        assert served.predict(rows)["prediction"].tolist() == predictions.tolist()
     (tmp_path / "new.txt").write_text("a lovely day\n\n我很高兴\n", encoding="utf-8")
     fairfront.predict(folder, tmp_path / "new.txt", out=tmp_path / "out.csv")
     np.testing.assert_allclose(pd.read_csv(tmp_path / "out.csv").iloc[:, 1:].sum(axis=1), [1, 1, 1])
     assert fairfront.load_model(folder).predict([]).shape == (0,)
+
+
+@pytest.mark.mlflow
+def test_mlflow_serves_the_same_predictions(exported):
+    import mlflow
+
+    *_, folder = exported
+    predictions = fairfront.load_model(folder).predict(list(DEV["review"]))
+    served = mlflow.pyfunc.load_model(str(folder))
+    for rows in (list(DEV["review"]), DEV[["review"]]):
+        assert served.predict(rows)["prediction"].tolist() == predictions.tolist()
 
 
 def test_a_frozen_encoder_is_checked_wherever_it_is_read(tiny, tmp_path):

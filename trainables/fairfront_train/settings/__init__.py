@@ -126,7 +126,7 @@ class TrainSettings:
     precision: Literal["float32", "bf16"] = "float32"
     """The precision of matrix products in training. Weights and the finished model are always float32."""
 
-    method_values: Mapping[str, Any] = field(hash=False, metadata={"derived": True})
+    method_values: Mapping[str, Any] = field(default_factory=dict, hash=False, metadata={"derived": True})
     """The values of the settings that penalties and erasers declare."""
 
     def __init__(self, *, method_values: Mapping[str, Any] | None = None, **given: Any) -> None:
