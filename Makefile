@@ -5,7 +5,7 @@ SERVICES := .venv-services
 INSTALLED := .venv/installed
 
 # DATA names a folder with adult.csv, law_school.csv and emoji_skewed.csv. See docs/benchmarks.md.
-BENCHES := $(addprefix bench-,epoch lstm workers driver scale commands)
+BENCHES := $(addprefix bench-,epoch lstm kernels mathematics workers driver scale commands)
 DATA_BENCHES := $(addprefix bench-,audit samplers pruning fairlib_grid)
 
 .PHONY: install demo test test-quick lint test-cluster chaos bench $(BENCHES) $(DATA_BENCHES) bench-front bench-gpu

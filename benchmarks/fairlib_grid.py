@@ -36,7 +36,7 @@ from fairfront.store.record import load
 from fairfront.store.schema import TrialRecord
 from fairfront_train import trial
 from fairfront_train.audit.bootstrap import no_resampling
-from fairfront_train.audit.metrics import Confusion, gaps, task_metrics
+from fairfront_train.audit.evidence import Predictions
 from fairfront_train.datasets.dataset import Dataset, Split
 from fairfront_train.datasets.load import load_data
 from fairfront_train.settings import TrainSettings
@@ -106,8 +106,7 @@ def vectors_file(folder: Path, out: Path) -> Path:
 
 def scores(split: Split, logits: np.ndarray) -> dict[str, float]:
     weights = no_resampling(len(split))
-    confusion = Confusion(split.labels, logits, split.groups, 2, weights)
-    found = task_metrics(confusion, split.labels, logits, weights) | gaps(confusion, 1)
+    found = Predictions(split.labels, logits, split.groups, 2, weights, positive=1).estimates()
     return {name: estimate.value for name, estimate in found.items()}
 
 

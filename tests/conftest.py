@@ -27,8 +27,9 @@ def public_data():
 
 @pytest.fixture(scope="session")
 def finished(tmp_path_factory):
-    """A finished study of 12 trials, run one task at a time with no interruption. Do not change it."""
+    """A finished study of 12 trials, run one at a time under brief attackers. Do not change it."""
     from tests.support import small
+    from tests.support.attackers import brief_attackers
 
     base = tmp_path_factory.getbasetemp()
     # Under xdist, whichever process asks first runs it for all.
@@ -36,7 +37,8 @@ def finished(tmp_path_factory):
     with FileLock(shared.with_suffix(".lock")):
         if not (shared / "whole").exists():
             shutil.rmtree(shared, ignore_errors=True)
-            small.work_through(small.create(shared, trials=12, confirm_seeds=1).folder)
+            with brief_attackers():
+                small.work_through(small.create(shared, trials=12, confirm_seeds=1).folder)
             (shared / "whole").touch()
     return shared / "out"
 

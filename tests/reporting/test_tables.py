@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from fairfront.reporting import tables
-from fairfront.reporting.table import Cell, Column, Row, Table, latex_text, markdown_text
+from fairfront.reporting.table import Cell, Column, Row, Table, latex_text, markdown_text, to_csv
 from fairfront.system.terminal import printable
 from tests.support.results import HOSTILE, synthetic_results
 
@@ -36,7 +36,7 @@ def test_the_front_frame_holds_the_records_figures():
 
 def test_trials_survive_csv_with_their_conditional_settings():
     results = synthetic_results(hostile=True)
-    text = tables.to_csv(tables.trials_frame(results))
+    text = to_csv(tables.trials_frame(results))
     rows = list(csv.DictReader(io.StringIO(text)))
     for row, trial in zip(rows, results.trials, strict=True):
         assert row["state"] == trial.state
@@ -47,7 +47,7 @@ def test_trials_survive_csv_with_their_conditional_settings():
 
 @pytest.mark.parametrize("frame", [tables.front_frame, tables.trials_frame])
 def test_an_empty_study_gives_a_header(frame):
-    read = pd.read_csv(io.StringIO(tables.to_csv(frame(synthetic_results(0)))))
+    read = pd.read_csv(io.StringIO(to_csv(frame(synthetic_results(0)))))
     assert read.empty and {"number", "dev_accuracy"} <= set(read.columns)
 
 
@@ -57,7 +57,7 @@ def test_an_empty_study_gives_a_header(frame):
 @example("-1+1")
 @example(' "=1')
 def test_no_cell_is_a_formula_whatever_the_separator(text):
-    written = tables.to_csv(pd.DataFrame({text: [text]}))
+    written = to_csv(pd.DataFrame({text: [text]}))
     for separator in ",;\t":
         cells = [cell for row in csv.reader(io.StringIO(written), delimiter=separator) for cell in row]
         signed = [cell for cell in cells if cell.lstrip().startswith(("=", "+", "-", "@"))]
@@ -67,7 +67,7 @@ def test_no_cell_is_a_formula_whatever_the_separator(text):
 
 @pytest.mark.parametrize("value", [-0.5, "x-y", "-1", "+1.5", "-2e-3", "+", "-"])
 def test_what_is_no_formula_keeps_its_spelling(value):
-    assert tables.to_csv(pd.DataFrame({"a": [value]})) == f"a\n{value}\n"
+    assert to_csv(pd.DataFrame({"a": [value]})) == f"a\n{value}\n"
 
 
 @quick

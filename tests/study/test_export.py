@@ -3,7 +3,6 @@ import shutil
 import subprocess
 import sys
 
-import mlflow
 import numpy as np
 import pandas as pd
 import pytest
@@ -67,7 +66,10 @@ def test_a_model_loads_with_no_study_library(exported):
     assert subprocess.check_output([sys.executable, "-c", program, exported[0]], text=True) == "no yes\n"
 
 
+@pytest.mark.mlflow
 def test_a_model_is_an_mlflow_model_that_can_be_registered(exported, test_rows, tmp_path, monkeypatch):
+    import mlflow
+
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path / 'registry.db'}")
     monkeypatch.chdir(tmp_path)
     version = mlflow.register_model(exported[0].as_uri(), "hiring")

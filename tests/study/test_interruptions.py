@@ -40,7 +40,7 @@ def test_interrupted_twice_then_moved_and_resumed_a_study_has_exactly_its_trials
     assert_mirrors_finished(moved)
 
 
-def test_a_killed_worker_and_lost_ray_files_change_nothing_and_respect_the_concurrency(tmp_path, finished):
+def test_a_killed_worker_and_lost_ray_files_change_nothing_and_respect_the_concurrency(tmp_path):
     spec, folder = small.write_spec(tmp_path, trials=12, confirm_seeds=1, concurrency=1), tmp_path / "out"
     most_running = 0
 
@@ -69,7 +69,9 @@ def test_a_killed_worker_and_lost_ray_files_change_nothing_and_respect_the_concu
 
     command("resume", folder)
     assert most_running == 1
-    assert small.substance(folder) == small.substance(finished)
+    undisturbed = small.create(tmp_path / "undisturbed", trials=12, confirm_seeds=1).folder
+    small.work_through(undisturbed)
+    assert small.substance(folder) == small.substance(undisturbed)
     assert_mirrors_finished(folder)
 
 

@@ -16,6 +16,7 @@ from fairfront.reporting import tables
 from fairfront.reporting.figures import front_figure
 from fairfront.reporting.json_output import front_json
 from fairfront.reporting.page import render_report
+from fairfront.reporting.table import to_csv
 from fairfront.reporting.terminal_tables import front_table
 from fairfront.store.record import StudyRecord
 from fairfront.system.terminal import stdout
@@ -71,7 +72,7 @@ def printed(trial):
 
 def test_the_front_holds_scikit_learns_value_and_its_interval(study):
     results, expected = study
-    rows = list(csv.DictReader(io.StringIO(tables.to_csv(tables.front_frame(results)))))
+    rows = list(csv.DictReader(io.StringIO(to_csv(tables.front_frame(results)))))
     assert results.state == "finished" and rows
     for point, row in zip(front_json(results), rows, strict=True):
         value, (low, high) = point["test"]["surprise"], point["intervals"]["surprise"]

@@ -19,6 +19,7 @@ from fairfront_train import trial
 from fairfront_train.errors import InputError
 from fairfront_train.training import intermediate
 from tests.support import small
+from tests.support.attackers import brief_attackers
 
 OBJECTIVES = ["accuracy", "leakage"]
 RUNGS = len(pruning.RUNGS)
@@ -41,7 +42,7 @@ def finished(point, one_class=False):
 STRONG = [seen(0.9, 0.6), seen(0.92, 0.7)]
 
 
-def test_a_trial_beaten_in_every_objective_is_hopeless_and_one_that_may_win_on_leakage_is_not():
+def test_a_trial_beaten_in_every_objective_is_pruned_and_one_that_may_win_on_leakage_is_not():
     assert pruning.should_prune([seen(0.7, 0.8)], reference_trials(*STRONG))
     assert not pruning.should_prune([seen(0.7, 0.8)], reference_trials())
     assert not pruning.should_prune([seen(0.7, 0.605)], reference_trials(*STRONG))
@@ -50,14 +51,14 @@ def test_a_trial_beaten_in_every_objective_is_hopeless_and_one_that_may_win_on_l
         assert not pruning.should_prune([seen(0.95, 0.99)] * rung, reference_trials(*STRONG))
 
 
-def test_a_trial_is_compared_with_its_rivals_at_the_same_rung():
+def test_a_trial_is_compared_with_its_references_at_the_same_rung():
     late = [[seen(0.5, 0.9), *[point] * (RUNGS - 1)] for point in STRONG]
     slow = PruningReference(objectives=OBJECTIVES, intermediate_metrics=late)
     assert not pruning.should_prune([seen(0.7, 0.8)], slow)
     assert pruning.should_prune([seen(0.7, 0.8)] * 2, slow)
 
 
-def test_a_trial_that_could_not_stand_on_the_front_is_no_rival():
+def test_a_trial_that_could_not_stand_on_the_front_is_no_reference():
     outcomes = {
         0: finished(seen(0.9, 0.5), one_class=True),
         1: finished(seen(0.7, 0.5)),
@@ -70,7 +71,7 @@ def test_a_trial_that_could_not_stand_on_the_front_is_no_rival():
 
 
 @pytest.mark.parametrize("objectives", [OBJECTIVES, ["leakage"]])
-def test_the_chosen_rivals_decide_as_all_earlier_trials_would(objectives):
+def test_the_chosen_references_decide_as_all_earlier_trials_would(objectives):
     rng = np.random.default_rng(0)
 
     def curve():
@@ -147,7 +148,8 @@ KEYS = {"space": SPACE, "trials": 5, "objectives": ["accuracy", "auc"]}
 @pytest.fixture(scope="module")
 def pruned(tmp_path_factory):
     folder = small.create(tmp_path_factory.mktemp("pruned"), prune=True, **KEYS).folder
-    return folder, small.work_through(folder, most=5)
+    with brief_attackers():
+        return folder, small.work_through(folder, most=5)
 
 
 def test_a_pruned_trial_counts_but_has_no_scores_and_a_baseline_is_never_pruned(pruned):
@@ -160,7 +162,7 @@ def test_a_pruned_trial_counts_but_has_no_scores_and_a_baseline_is_never_pruned(
     assert Schedule(record).start_next().kind != "search"
 
 
-def test_a_glance_reads_the_tasks_metrics_exactly_and_leaves_training_as_it_was(pruned):
+def test_a_rung_reads_the_tasks_metrics_exactly_and_leaves_training_as_it_was(pruned):
     folder, tasks = pruned
     record = StudyRecord.open(folder)
     outcome, model = record.trial_records()[1].outcome, record.storage.load_model(1)
@@ -185,7 +187,7 @@ def test_a_task_killed_between_rungs_ends_as_if_it_had_not_been(pruned, number, 
     assert replace(again, seconds=0) == replace(record.trial_records()[number].outcome, seconds=0)
 
 
-def test_a_task_taken_up_again_keeps_its_rivals_though_better_trials_have_finished_since(tmp_path):
+def test_a_task_taken_up_again_keeps_its_references_though_better_trials_have_finished_since(tmp_path):
     record = small.create(tmp_path, space=small.SPACE | {"baselines": {}}, objectives=OBJECTIVES, prune=True)
     schedule = Schedule(record)
     schedule.finish(schedule.start_next().key, finished(seen(0.7, 0.7) | {"balanced_accuracy": 0.7}))
@@ -210,4 +212,4 @@ def test_training_that_ends_early_passes_all_its_rungs(pruned):
         rungs=rungs,
     )
     assert len(curves["dev_loss"]) < rungs.epochs[0]
-    assert len(rungs.glances) == RUNGS
+    assert len(rungs.metrics) == RUNGS

@@ -36,9 +36,9 @@ def test_results_reach_a_client_whole_as_one_shell_word(finished):
 def test_the_shipped_code_is_whole_and_the_same_each_time():
     names = zipfile.ZipFile(io.BytesIO(packages.code_archive())).namelist()
     assert {
-        "fairfront/service/head.py",
+        "fairfront/cli/head.py",
         "fairfront_spaces/presets/core.yaml",
-        "fairfront_train/loop.py",
+        "fairfront_train/training/trainer.py",
     } <= set(names)
     assert packages.code_archive() == packages.code_archive()
 

@@ -23,14 +23,14 @@ class Rungs:
     epochs: Sequence[int]
     should_prune: Callable[[list[dict[str, float]]], bool]
     """Decides from the metrics of the rungs passed so far."""
-    glances: list[dict[str, float]] = field(default_factory=list)
-    """The metrics at each rung passed. Checkpoints and outcomes store them under this name."""
+    metrics: list[dict[str, float]] = field(default_factory=list)
+    """The metrics at each rung passed."""
     stopped: bool = False
 
     def judge(self, trainer: Trainer, dataset: Dataset) -> Network | None:
         """Measure the rungs that are due, as all are once training ends. Return the measured model."""
         due = [
-            epoch for epoch in self.epochs[len(self.glances) :] if epoch <= trainer.epoch or trainer.finished
+            epoch for epoch in self.epochs[len(self.metrics) :] if epoch <= trainer.epoch or trainer.finished
         ]
         if not due:
             return None
@@ -38,8 +38,8 @@ class Rungs:
         seen = intermediate_metrics(network, dataset)
         for _ in due:
             if not self.stopped:
-                self.glances.append(seen)
-                self.stopped = self.should_prune(self.glances)
+                self.metrics.append(seen)
+                self.stopped = self.should_prune(self.metrics)
         return network
 
 
@@ -62,7 +62,7 @@ def train(
         state = torch.load(io.BytesIO(checkpoint), weights_only=True, map_location="cpu")
         trainer.load_state_dict(state["trainer"])
         started -= state["seconds"]
-        rungs.glances = state.get("glances", [])
+        rungs.metrics = state.get("glances", [])
     network = None
     while not trainer.finished:
         trainer.run_epoch()
@@ -74,7 +74,7 @@ def train(
         if time_limit is not None and seconds > time_limit and not trainer.finished:
             raise TimeoutError(f"Training passed `trial_time_limit` ({time_limit:g} s).")
         buffer = io.BytesIO()
-        torch.save({"trainer": trainer.state_dict(), "seconds": seconds, "glances": rungs.glances}, buffer)
+        torch.save({"trainer": trainer.state_dict(), "seconds": seconds, "glances": rungs.metrics}, buffer)
         save_checkpoint(buffer.getvalue())
     return trainer.network() if network is None else network, trainer.curves
 

@@ -60,7 +60,7 @@ def predict(model: Folder, data: ModelInput, *, out: FilePath | None = None) -> 
     --------
     >>> fairfront.predict("model", "new.csv", out="predictions.csv")
     """
-    from fairfront.reporting.tables import to_csv
+    from fairfront.reporting.table import to_csv
 
     _check_not_input(out, data)
     loaded = load_model(model)

@@ -8,6 +8,7 @@ from fairfront.reporting import tables
 from fairfront.reporting.comparison import Comparison
 from fairfront.reporting.files import write_text
 from fairfront.reporting.page import write_report
+from fairfront.reporting.table import to_csv
 from fairfront.store import record
 from fairfront_train.errors import InputError
 
@@ -85,8 +86,8 @@ def _checked(out: _Location, suffixes: tuple[str, ...]) -> Path:
 def _write_paper(results: Results, folder: Path) -> None:
     from fairfront.reporting.figures import save_figure, study_figures
 
-    write_text(folder / "front.csv", tables.to_csv(tables.front_frame(results)))
-    write_text(folder / "trials.csv", tables.to_csv(tables.trials_frame(results)))
+    write_text(folder / "front.csv", to_csv(tables.front_frame(results)))
+    write_text(folder / "trials.csv", to_csv(tables.trials_frame(results)))
     write_text(folder / "front.md", tables.front_markdown(results))
     write_text(folder / "front.tex", tables.front_latex(results))
     for name, figure in study_figures(results).items():

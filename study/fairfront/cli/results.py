@@ -68,7 +68,7 @@ def front(
 def _show(
     results: "Results", as_json: bool, as_csv: bool, to_json: View, to_frame: View, to_table: View
 ) -> None:
-    from fairfront.reporting.tables import to_csv
+    from fairfront.reporting.table import to_csv
 
     if as_json:
         print(_json(to_json(results)))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from fairfront_train.datasets.spec import names_lstm
 from fairfront_train.settings.methods.base import ERASERS, NO_ERASER, active_penalties
 
 
@@ -31,4 +32,4 @@ def _eraser_titles(settings: Mapping[str, Any]) -> list[str]:
 
 
 def _learns_from_tokens(spec: Mapping[str, Any]) -> bool:
-    return bool(spec.get("text") and (spec.get("encoder") in (None, "lstm") or spec.get("fine_tune")))
+    return bool(spec.get("text") and (names_lstm(spec.get("encoder")) or spec.get("fine_tune")))

@@ -63,7 +63,7 @@ class Worker:
         objectives = reference["objectives"] if reference else []
         seen = {
             "curves": curves,
-            "intermediate_metrics": [{name: g[name] for name in objectives} for g in rungs.glances],
+            "intermediate_metrics": [{name: rung[name] for name in objectives} for rung in rungs.metrics],
         }
         if rungs.stopped:
             return seen | {"pruned": True}

@@ -14,6 +14,7 @@ from fairfront.core.tasks import Task
 from fairfront.reporting.terminal_tables import front_table, pruning_note
 from fairfront.system.credentials import redact
 from fairfront.system.terminal import printable, stderr
+from fairfront_train.metrics import METRICS
 
 _MOST_LIVE_ROWS = 12
 
@@ -78,5 +79,7 @@ def _describe(trial: Trial, results: Results) -> str:
         return f"{name} failed: {trial.failure}"
     if trial.state == "pruned":
         return f"{name} was pruned: {pruning_note(trial)}"
-    figures = ", ".join(f"{metric} {trial.dev[metric]:.1%}" for metric in results.objectives)
+    figures = ", ".join(
+        f"{metric} {METRICS[metric].unit.text(trial.dev[metric])}" for metric in results.objectives
+    )
     return f"{name}: {figures}{'; it predicts one class' if trial.one_class else ''}"

@@ -14,13 +14,11 @@ from fairfront.reporting.display import (
     retrained_spread,
     scores_on,
 )
-from fairfront.reporting.table import Cell, Column, Row, Table, markdown_text, to_csv
+from fairfront.reporting.table import Cell, Column, Row, Table, markdown_text
 from fairfront_train.metrics import METRICS
 
 if TYPE_CHECKING:
     import pandas as pd
-
-__all__ = ["front_frame", "front_latex", "front_markdown", "shown_trials", "to_csv", "trials_frame"]
 
 
 def front_frame(results: Results) -> "pd.DataFrame":

@@ -18,7 +18,7 @@ from fairfront.store import definition
 from fairfront.store.backends import backend_of
 from fairfront.store.record import StudyRecord
 from fairfront_train.datasets.corpora.layouts import recognise
-from fairfront_train.datasets.text.column import LSTM
+from fairfront_train.datasets.spec import LSTM
 from fairfront_train.datasets.text.model_files import find_model
 from fairfront_train.errors import InputError, suggest
 
@@ -135,7 +135,7 @@ def _earlier_manifest(folder: Path, record: StudyRecord | None, paper: str) -> M
 
 
 def _for_han(spec: StudySpec, *, skew_is_given: bool) -> StudySpec:
-    if spec.text and (spec.fine_tune or _is_lstm(spec)):
+    if spec.text and (spec.fine_tune or spec.uses_lstm):
         raise InputError(
             "Han et al. train on the vectors of a fixed encoder. Name a Hugging Face model, such as "
             "--encoder sentence-transformers/all-MiniLM-L6-v2, and leave `fine_tune` off. To train an "
@@ -153,7 +153,7 @@ def _for_elazar(spec: StudySpec, as_lstm: StudySpec) -> tuple[StudySpec, dict[st
         raise InputError("Elazar and Goldberg's pretrained encoder is frozen. Leave `fine_tune` off.")
     if len(spec.protected_columns) > 1:
         raise InputError("Elazar and Goldberg protect one attribute at a time. Give one --protected column.")
-    pretrained = None if _is_lstm(spec) else spec.encoder
+    pretrained = None if spec.uses_lstm else spec.encoder
     if pretrained:
         # An unknown name is refused now, not after the other studies.
         find_model(pretrained)
@@ -164,10 +164,6 @@ def _for_elazar(spec: StudySpec, as_lstm: StudySpec) -> tuple[StudySpec, dict[st
     if not recognise(spec.data):
         spec = replace(spec, train_rows=min(sizes))
     return spec, {"pretrained": pretrained, "skew": skewed["skew"]}
-
-
-def _is_lstm(spec: StudySpec) -> bool:
-    return (spec.encoder or LSTM).casefold() == LSTM
 
 
 def _defaults(paper: str, spec: StudySpec, quiet: bool) -> dict[str, Any]:

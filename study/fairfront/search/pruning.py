@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 
 from fairfront.core.pareto import Constraint, Metrics, costs, non_dominated
 from fairfront.core.tasks import Outcome, PruningReference
+from fairfront_train.metrics import METRICS
 
 RUNGS = (0.5, 1.0)
 """The shares of its epochs after which a trial is judged. Stopping at the last saves the audit."""
-# A rung's scores are rough, and the order of close trials still changes after it.
-_MARGIN = 0.01
 
 
 def rung_epochs(epochs: int) -> list[int]:
@@ -34,7 +33,9 @@ def should_prune(intermediate_metrics: Sequence[Metrics], reference: PruningRefe
         [trial[len(intermediate_metrics) - 1] for trial in reference["intermediate_metrics"]],
         reference["objectives"],
     )
-    hoped_for = costs([intermediate_metrics[-1]], reference["objectives"]) - _MARGIN
+    # A rung's scores are rough, and the order of close trials still changes after it.
+    margins = [METRICS[name].unit.point for name in reference["objectives"]]
+    hoped_for = costs([intermediate_metrics[-1]], reference["objectives"]) - margins
     return bool((others < hoped_for).all(1).any())
 
 

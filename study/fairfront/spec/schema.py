@@ -19,7 +19,7 @@ from fairfront.spec.space import build_space
 from fairfront.spec.yaml_file import read_spec_file
 from fairfront.system.credentials import without_password
 from fairfront_train.datasets.corpora.layouts import with_corpus_defaults
-from fairfront_train.datasets.spec import REMOTE_PREFIXES, DataSpec
+from fairfront_train.datasets.spec import REMOTE_PREFIXES, DataSpec, names_lstm
 from fairfront_train.errors import InputError, suggest
 from fairfront_train.metrics import METRICS
 
@@ -205,7 +205,7 @@ def _anchored(keys: Mapping[str, Any], base: Path) -> dict[str, Any]:
     """The keys with their paths made absolute. An `encoder` is a path only if there is such a folder."""
     absolute = _absolute_from(base)
     anchored, encoder = map_paths(keys, absolute), keys.get("encoder")
-    if isinstance(encoder, str | os.PathLike) and encoder not in ("", "lstm"):
+    if isinstance(encoder, str | os.PathLike) and encoder and not names_lstm(encoder):
         folder = absolute(os.fspath(encoder))
         anchored["encoder"] = folder if os.path.isdir(folder) else os.fspath(encoder)
     return anchored

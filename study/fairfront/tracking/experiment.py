@@ -15,7 +15,8 @@ from mlflow.entities import Experiment, ViewType
 from fairfront.core.results import Results, Trial
 from fairfront.errors import StudyError
 from fairfront.reporting.page import render_report
-from fairfront.reporting.tables import front_frame, to_csv
+from fairfront.reporting.table import to_csv
+from fairfront.reporting.tables import front_frame
 from fairfront.system.credentials import redact
 from fairfront.system.terminal import printable
 from fairfront.tracking import notes, plans, views

@@ -1,0 +1,26 @@
+"""Attackers that give up early, for tests of everything but their strength."""
+
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from unittest.mock import patch
+
+from fairfront_train.audit import suites
+from fairfront_train.audit.attackers import trees
+
+_BRIEF = {"steps": 4, "rounds": 1}
+
+
+def _brief(attacker):
+    shortened = {name: _BRIEF[name] for name in getattr(attacker.fit, "keywords", {}) if name in _BRIEF}
+    return replace(attacker, fit=partial(attacker.fit, **shortened))
+
+
+@contextmanager
+def brief_attackers():
+    """Every attacker still runs, but the networks take few steps and the trees few rounds."""
+    with ExitStack() as stack:
+        for name in ("REPRESENTATION", "OUTPUT", "WITHIN_LABEL"):
+            stack.enter_context(patch.object(suites, name, tuple(map(_brief, getattr(suites, name)))))
+        stack.enter_context(patch.object(trees, "_LEAST_ROUNDS", 1))
+        yield
