@@ -10,7 +10,7 @@ import pytest
 from fairfront.api.data import init, inspect
 from fairfront.remote.client import ship_data
 from fairfront.spec.schema import build_spec
-from fairfront_train.datasets.cells.table import Request
+from fairfront_train.datasets.cells.table import ReadRequest
 from fairfront_train.datasets.corpora import twitteraae
 from fairfront_train.datasets.corpora.layouts import CELLS, recognise
 from fairfront_train.datasets.corpora.token_ids import as_words, read_token_ids, read_vocabulary
@@ -137,7 +137,7 @@ def test_the_published_ids_come_back_from_their_text(public_data, tmp_path):
         shutil.copy(published / "neg_pos", tmp_path / cell)
     ids = {word: number for number, word in enumerate(as_words(read_vocabulary(published / "vocab")))}
     assert len(ids) == len(" ".join(ids).split()) == 344_826
-    texts = read_table(tmp_path, Request()).columns["text"][:2000]
+    texts = read_table(tmp_path, ReadRequest()).columns["text"][:2000]
     expected = [line.tolist() for line in read_token_ids(published / "neg_pos", len(ids))]
     assert [[ids[word] for word in text.split()] for text in texts] == expected
 
@@ -273,15 +273,19 @@ def test_escaped_text_is_decoded_and_prediction_gets_every_line(tmp_path):
     texts = ['say "hi"\tto\ncafé \\u0041 😀', "cut \ud83d"]
     bare = tweet("TEXT", aae=0.1).replace('"TEXT"', r'a "b" \ud83d\ude00 \U0001f622 \q')
     path = write(tmp_path / "tweets", "".join(map(tweet, texts)) + bare)
-    assert read_table(path, Request()).columns["text"].tolist() == [texts[0], "cut \ufffd", 'a "b" 😀 😢 \\q']
+    assert read_table(path, ReadRequest()).columns["text"].tolist() == [
+        texts[0],
+        "cut \ufffd",
+        'a "b" 😀 😢 \\q',
+    ]
 
 
 def test_a_large_cell_is_sampled_from_the_whole_file_whatever_its_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(twitteraae, "MOST_PER_CELL", 40)
+    monkeypatch.setattr(twitteraae, "MAX_PER_CELL", 40)
     monkeypatch.setattr(twitteraae, "_BLOCK", 1000)
     lines = corpus(2000)
     forwards, backwards = (
-        read_table(write(tmp_path / "tweets", "".join(order)), Request(derive="sentiment"))
+        read_table(write(tmp_path / "tweets", "".join(order)), ReadRequest(derive="sentiment"))
         for order in (lines, reversed(lines))
     )
     assert forwards.columns["text"].tolist() == backwards.columns["text"].tolist()[::-1]
@@ -292,7 +296,7 @@ def test_a_large_cell_is_sampled_from_the_whole_file_whatever_its_order(tmp_path
 def test_a_large_file_is_read_once_until_it_changes(tmp_path, monkeypatch, caplog):
     def read(task="sentiment"):
         caplog.clear()
-        table = read_table(path, Request(derive=task))
+        table = read_table(path, ReadRequest(derive=task))
         return "Reading all" in caplog.text, table.columns["text"].tolist(), table.where(5), table.skipped
 
     path = write(tmp_path / "tweets", "".join([tweet("no face in this one"), *corpus(40)]))

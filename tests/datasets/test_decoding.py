@@ -9,7 +9,7 @@ import pytest
 
 from fairfront.spec.yaml_file import read_spec_file
 from fairfront_train.datasets import limits
-from fairfront_train.datasets.cells.table import Request
+from fairfront_train.datasets.cells.table import ReadRequest
 from fairfront_train.datasets.readers.decoding import decode
 from fairfront_train.datasets.readers.files import unpacked
 from fairfront_train.datasets.reading import read_table
@@ -21,7 +21,7 @@ PACKERS = {"gz": gzip.compress, "bz2": bz2.compress, "XZ": lzma.compress}
 
 
 def read(tmp_path, content, encoding=None):
-    return read_table(write(tmp_path / "t.csv", content), Request(ReadOptions(encoding=encoding)))
+    return read_table(write(tmp_path / "t.csv", content), ReadRequest(ReadOptions(encoding=encoding)))
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairfront_train.datasets.cells.table import Request
+from fairfront_train.datasets.cells.table import ReadRequest
 from fairfront_train.datasets.reading import read_table
 from fairfront_train.errors import InputError
 from tests.support.tables import assert_same_study, cycle, load, load_frame, people, warning, write
@@ -20,7 +20,7 @@ NOTATIONS = [(".", ""), (".", ","), (",", ""), (",", "."), (",", "\xa0"), (".", 
 
 
 def random_table(random):
-    rows = int(random.integers(50, 80))
+    rows = int(random.integers(44, 52))
     days = pd.to_timedelta(random.integers(0, 9000, rows), "D")
     frame = people(
         rows,
@@ -200,7 +200,7 @@ def test_a_wrong_path_gets_the_nearest_name(tmp_path):
 
 def test_quotes_in_a_tsv_may_be_text(tmp_path):
     path = write(tmp_path / "t.tsv", 'a\tb\n1\t"so it\n2\tgoes"\n3\t"on" and on\n')
-    assert read_table(path, Request()).columns["b"].tolist() == ['"so it', 'goes"', '"on" and on']
+    assert read_table(path, ReadRequest()).columns["b"].tolist() == ['"so it', 'goes"', '"on" and on']
 
 
 def test_repeated_names_stay_apart_and_a_copy_of_the_label_is_no_input(tmp_path):

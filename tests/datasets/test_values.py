@@ -40,7 +40,7 @@ def column(cells):
 def test_numbers(cells, numbers):
     read = read_numbers(column(cells), "x", ReadOptions(), Notation())
     np.testing.assert_array_equal(read.values, numbers)
-    assert read.doubt is None
+    assert read.ambiguity is None
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_groups(cells, groups, without):
     assert sum(loaded.summary["no_group"].values()) == without
 
 
-def test_a_doubtful_gap_is_shown_and_can_be_overruled():
+def test_a_doubtful_missing_value_is_shown_and_can_be_overruled():
     frame = people(sex=cycle("f", "m", "NA"))
     assert warning(load_frame(frame), "'NA' in 'sex' is taken as missing")
     assert load_frame(frame, categorical=["sex"]).dataset.schema.groups == ["f", "m", "NA"]
@@ -205,7 +205,7 @@ def test_a_slip_among_numbers_is_missing_and_reported_by_line(tmp_path):
     assert warning(loaded, "'age'", "t.csv, line 9", "count as missing")
 
 
-def test_a_declared_gap_is_no_number():
+def test_a_declared_missing_value_is_no_number():
     loaded = load_frame(people(age=cycle(20, 30, 40, -999)), missing=[-999], features=["age"])
     train = loaded.dataset.train
     assert loaded.preprocessor.features[0].lowest == 20

@@ -11,7 +11,7 @@ from fairfront_train.errors import InputError
 
 MOST_BYTES = 1_000_000
 # Aliases let a small file stand for a huge document.
-_MOST_VALUES = 100_000
+_MAX_VALUES = 100_000
 
 
 class _Loader(yaml.SafeLoader):
@@ -51,14 +51,14 @@ def parse_yaml(text: str, source: str) -> Any:
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise InputError(f"{source} is not readable YAML: {error}") from None
     waiting = [document]
-    for _ in range(_MOST_VALUES):
+    for _ in range(_MAX_VALUES):
         if not waiting:
             return document
         if isinstance(value := waiting.pop(), dict | list):
             waiting.extend(value.values() if isinstance(value, dict) else value)
-            if len(waiting) > _MOST_VALUES:
+            if len(waiting) > _MAX_VALUES:
                 break
-    raise InputError(f"{source} holds more than {_MOST_VALUES:,} values.")
+    raise InputError(f"{source} holds more than {_MAX_VALUES:,} values.")
 
 
 def read_spec_file(path: Path) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What would make a study's numbers misleading, or the study impossible."""
+"""Finds faults in the data that would make a study impossible or its results misleading."""
 
 from collections.abc import Iterator
 
@@ -10,22 +10,22 @@ from fairfront_train.datasets.cells.values import fold
 from fairfront_train.datasets.dataset import UNKNOWN, Dataset
 from fairfront_train.datasets.splitting.assignment import Assignment
 from fairfront_train.datasets.splitting.splits import DEV, NAMES, TEST, TRAIN
-from fairfront_train.datasets.tabular.features import Categorical, Rows
+from fairfront_train.datasets.tabular.features import Categorical, RowIndices
 from fairfront_train.datasets.tabular.kinds import Column, Inputs
 from fairfront_train.datasets.text.features import Texts
 
 SMALL_CELL = 30
 """A recall from fewer rows has a 95% interval up to ±18 points wide."""
-FEWEST_ROWS = 6
-"""In each split."""
+MIN_ROWS = 6
+"""Each split needs this many rows."""
 _NEAR_COPY = 0.95
-_ROWS_TO_JUDGE = 4000
+_SAMPLE_ROWS = 4000
 _BINS = 64
-_MOST_LISTED = 8
+_MAX_LISTED = 8
 
 
 def blocking_error(assignment: Assignment, inputs: Inputs) -> str | None:
-    """Why no study can run on data that was read well."""
+    """Return why no study can run on this data, although it was read, or None if one can."""
     if not inputs.columns and inputs.text is None:
         reasons = _listed([f"{name!r}: {reason}" for name, reason in inputs.left_out.items()])
         return f"No column is left to use as an input{f' ({reasons})' * bool(reasons)}."
@@ -33,12 +33,12 @@ def blocking_error(assignment: Assignment, inputs: Inputs) -> str | None:
         rows = assignment.rows(split)
         classes = len(np.unique(assignment.labels[rows]))
         groups = len(np.setdiff1d(assignment.groups[rows], [UNKNOWN]))
-        if len(rows) < FEWEST_ROWS or classes < 2 or groups < 2:
+        if len(rows) < MIN_ROWS or classes < 2 or groups < 2:
             persons = " Each person of `group_by` stays in one split." * (assignment.persons is not None)
             return (
                 f"Too few rows: the {name} split has {len(rows):,} of the {len(assignment.kept):,}, with "
                 f"{classes} of the classes and {groups} of the groups. Each split needs at least "
-                f"{FEWEST_ROWS} rows, two classes and two groups.{persons} Add rows, or join rare classes or "
+                f"{MIN_ROWS} rows, two classes and two groups.{persons} Add rows, or join rare classes or "
                 "groups with `merge`."
             )
     return None
@@ -70,8 +70,8 @@ def cell_warnings(assignment: Assignment) -> Iterator[str]:
 
 
 def copy_warnings(assignment: Assignment, inputs: Inputs) -> Iterator[str]:
-    """Features from which a lookup table alone tells the label or a protected column."""
-    rows = np.random.default_rng(0).permutation(assignment.rows(TRAIN))[:_ROWS_TO_JUDGE]
+    """Warn of each feature from which a lookup table alone predicts the label or a protected column."""
+    rows = np.random.default_rng(0).permutation(assignment.rows(TRAIN))[:_SAMPLE_ROWS]
     schema = assignment.schema
     targets = [
         (f"the label {schema.label!r}", assignment.labels[rows], "accuracy will look better than it is")
@@ -81,7 +81,7 @@ def copy_warnings(assignment: Assignment, inputs: Inputs) -> Iterator[str]:
     for column in inputs.columns:
         name = column.feature.name
         for what, codes, effect in targets:
-            dimension = _most_telling(column.values[rows], codes) if _is_matrix(column) else None
+            dimension = _most_predictive_dimension(column.values[rows], codes) if _is_matrix(column) else None
             if (score := _lookup_score(_bins(column, rows, dimension), codes)) >= _NEAR_COPY:
                 subject = repr(name) if dimension is None else f"Column {dimension} of {name!r}"
                 fix = f"set `drop: [{name}]`" if dimension is None else "remove it"
@@ -95,7 +95,7 @@ def _is_matrix(column: Column) -> bool:
     return isinstance(column.values, np.ndarray) and column.values.ndim == 2
 
 
-def _most_telling(matrix: NDArray[np.float64], codes: NDArray[np.int64]) -> int:
+def _most_predictive_dimension(matrix: NDArray[np.float64], codes: NDArray[np.int64]) -> int:
     """The dimension with the largest share of its variance between the codes."""
     centred = np.clip(np.nan_to_num(matrix[:1000].astype(np.float64)), -1e30, 1e30)
     centred -= centred.mean(axis=0)
@@ -104,7 +104,7 @@ def _most_telling(matrix: NDArray[np.float64], codes: NDArray[np.int64]) -> int:
     return int(np.argmax(between / ((centred**2).sum(axis=0) + 1e-30)))
 
 
-def _bins(column: Column, rows: Rows, dimension: int | None) -> NDArray[np.int64]:
+def _bins(column: Column, rows: RowIndices, dimension: int | None) -> NDArray[np.int64]:
     if isinstance(column.feature, Categorical):
         return column.feature.slots(column.values, rows)
     values = column.values[rows] if dimension is None else column.values[rows, dimension]
@@ -126,15 +126,15 @@ def _lookup_score(bins: NDArray[np.int64], codes: NDArray[np.int64]) -> float:
     counts = counts.reshape(-1, len(sizes))
     shares = counts / sizes
     top = np.sort(shares, axis=1)[:, -2:]
-    rival = np.where(shares == top[:, 1:], top[:, :1], top[:, 1:])
-    return float((shares * ((counts - 1) / sizes > rival)).sum(axis=0).mean())
+    best_other = np.where(shares == top[:, 1:], top[:, :1], top[:, 1:])
+    return float((shares * ((counts - 1) / sizes > best_other)).sum(axis=0).mean())
 
 
 def duplicate_warnings(dataset: Dataset, inputs: Inputs, text: Texts | None) -> Iterator[str]:
-    """Held-out rows that the model has seen in train."""
+    """Warn of dev and test rows that are also in train."""
     codes = [names.codes for names in inputs.texts.values()]
     if text is not None:
-        # Not its inputs: different texts may be the same unknown tokens.
+        # The texts are compared, since different texts may give the same unknown tokens.
         codes.append(
             pd.factorize(np.array([fold(one) for one in text.texts], object))[0].take(text.codes, mode="clip")
         )
@@ -161,5 +161,5 @@ def duplicate_warnings(dataset: Dataset, inputs: Inputs, text: Texts | None) -> 
 
 
 def _listed(items: list[str]) -> str:
-    more = f", and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
-    return ", ".join(items[:_MOST_LISTED]) + more
+    more = f", and {len(items) - _MAX_LISTED:,} more" if len(items) > _MAX_LISTED else ""
+    return ", ".join(items[:_MAX_LISTED]) + more

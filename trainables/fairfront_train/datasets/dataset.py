@@ -34,7 +34,7 @@ class Split:
     attributes: NDArray[np.int64]
     """Rows × protected columns: indexes into `Schema.attributes`, or UNKNOWN."""
     persons: NDArray[np.int64] | None
-    """Equal for rows of one person; None without `group_by`."""
+    """A code that the rows of one person share, or None without `group_by`."""
     rows: NDArray[np.int64]
     """Each row's position among the rows read."""
 
@@ -60,7 +60,7 @@ class Tokens:
     vocabulary: int
     """The highest id."""
     pretrained: Pretrained | None = None
-    """None for the LSTM."""
+    """The model to fine-tune, or None for the LSTM."""
 
 
 @dataclass(frozen=True)
@@ -77,5 +77,5 @@ class Dataset:
     """None without text, and with a frozen encoder, whose vectors are ordinary columns."""
 
     def without_test(self) -> Self:
-        """What the search may see."""
+        """Return the data without its test split, which the search must never see."""
         return replace(self, test=None)

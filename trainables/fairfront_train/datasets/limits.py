@@ -1,4 +1,4 @@
-"""Limits on input, well above real use, and the refusal of what is past them."""
+"""The limits on the size of input, and the checks that enforce them."""
 
 import os
 from contextlib import suppress
@@ -8,7 +8,7 @@ from fairfront_train.errors import InputError
 
 MAX_ROWS = 50_000_000
 MAX_STREAMED_LINES = 200_000_000
-"""Of TwitterAAE, which is sampled as it is read."""
+"""The limit for TwitterAAE, which is sampled as it is read."""
 MAX_COLUMNS = 20_000
 MAX_CLASSES = 1_000
 MAX_GROUPS = 200

@@ -1,4 +1,4 @@
-"""From a `DataSpec` to the arrays of a study, with an account of what was understood."""
+"""From a `DataSpec` to the arrays of a study, with a summary of how the data was read."""
 
 import hashlib
 import json
@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from fairfront_train.datasets import checks, limits
 from fairfront_train.datasets.cells.table import SECOND_HEADER, Table
-from fairfront_train.datasets.cells.values import Names, fold, value_key
+from fairfront_train.datasets.cells.values import CodedColumn, fold, value_key
 from fairfront_train.datasets.dataset import UNKNOWN, Dataset, Split
-from fairfront_train.datasets.labels.annotations import Roles, among, read_with_roles
+from fairfront_train.datasets.labels.annotations import Roles, read_with_roles, restrict_to_rows
 from fairfront_train.datasets.labels.rows import assign_rows
 from fairfront_train.datasets.labels.targets import python_values
 from fairfront_train.datasets.preprocessor import Preprocessor
@@ -32,21 +32,21 @@ class LoadedData:
     summary: dict[str, Any]
     """Plain JSON that names columns, classes and groups, and holds no row."""
     fingerprint: dict[str, str]
-    """Of each part of the table as understood, whatever the form of the file."""
+    """A digest of each part of the parsed data. It does not depend on the file's format."""
 
 
 def load_data(spec: DataSpec, *, seed: int, quiet: bool = False) -> LoadedData:
     """Read, split and preprocess the data, or refuse it if no study could run on it."""
     loaded = prepare(spec.data, spec, seed=seed, quiet=quiet)
-    if obstacle := loaded.summary["obstacle"]:
-        raise InputError(f"{' + '.join(loaded.summary['read'])}: {obstacle}")
+    if blocking_error := loaded.summary["obstacle"]:
+        raise InputError(f"{' + '.join(loaded.summary['read'])}: {blocking_error}")
     return loaded
 
 
 def prepare(
     data: Any, spec: DataSpec, *, seed: int, encode_text: bool = True, quiet: bool = False
 ) -> LoadedData:
-    """As `load_data`, but data too small to train on is described, with the `obstacle` in its summary.
+    """As `load_data`, but data too small to train on is described, and `summary["obstacle"]` says why.
 
     Without `encode_text` no Hugging Face model is run, and only the summary and the fingerprint are of use.
     """
@@ -55,7 +55,7 @@ def prepare(
     assignment = assign_rows(table, roles, spec, seed)
     kept = assignment.kept
     inputs = choose_inputs(table, roles, spec, assignment.rows(TRAIN), kept)
-    obstacle = checks.blocking_error(assignment, inputs)
+    blocking_error = checks.blocking_error(assignment, inputs)
     columns, text = list(inputs.columns), None
     if inputs.text is not None:
         others = [rows for rows in (assignment.attack_rows, assignment.spare_rows) if rows is not None]
@@ -64,7 +64,7 @@ def prepare(
             train=assignment.rows(TRAIN),
             kept=kept,
             used=np.unique(np.concatenate([kept, *others])),
-            encode=encode_text and obstacle is None,
+            encode=encode_text and blocking_error is None,
             quiet=quiet,
         )
         columns.append(Column(text.feature, text.values))
@@ -93,7 +93,7 @@ def prepare(
         *checks.duplicate_warnings(dataset, inputs, text.texts if text else None),
         *checks.cell_warnings(assignment),
     ]
-    summary = _summary(table, roles, assignment, inputs, preprocessor.width, text, obstacle)
+    summary = _summary(table, roles, assignment, inputs, preprocessor.width, text, blocking_error)
     return LoadedData(dataset, preprocessor, summary, _fingerprint(assignment, inputs, text))
 
 
@@ -130,7 +130,7 @@ def _summary(
     inputs: Inputs,
     width: int,
     text: TextColumn | None,
-    obstacle: str | None,
+    blocking_error: str | None,
 ) -> dict[str, Any]:
     schema, kept = assignment.schema, assignment.kept
     counts = assignment.cell_counts(kept).tolist()
@@ -152,13 +152,13 @@ def _summary(
         "text": text and text.summary,
         "left_out": inputs.left_out,
         "splits": {name: len(assignment.rows(code)) for code, name in enumerate(NAMES)},
-        "carved": assignment.carved,
+        "carved": assignment.drawn_splits,
         "protocol": assignment.protocol,
         "split": roles.split,
         "group_by": roles.group_by,
         "read": table.form,
         "warnings": table.warnings,
-        "obstacle": obstacle,
+        "obstacle": blocking_error,
     }
 
 
@@ -175,11 +175,11 @@ def _fingerprint(assignment: Assignment, inputs: Inputs, text: TextColumn | None
     if assignment.persons is not None:
         parts["persons"] = _digest(assignment.persons[kept])
     for column in inputs.columns:
-        if isinstance(column.values, Names):
-            codes, spellings = among(column.values, kept)
+        if isinstance(column.values, CodedColumn):
+            codes, spellings = restrict_to_rows(column.values, kept)
             digest = _digest(codes[kept], spellings)
         else:
-            # At the precision of training, which every format keeps. One NaN, and no negative zero.
+            # Every format keeps float32 precision. NaN and zero each get a single bit pattern.
             with np.errstate(over="ignore"):
                 values = column.values[kept].astype(np.float32, copy=False)
             values += 0

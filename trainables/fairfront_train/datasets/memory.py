@@ -70,7 +70,7 @@ def _protected(protected: Any) -> list[tuple[str, Any]]:
 
 
 def _lists_columns(items: list[Any] | tuple[Any, ...]) -> bool:
-    """Names of columns do not repeat, as the groups of rows do."""
+    """Tell a list of columns from a list of each row's group: only the latter repeats its strings."""
     names = [item for item in items if isinstance(item, str)]
     return len(set(names)) == len(names) and all(isinstance(item, str) or np.ndim(item) for item in items)
 

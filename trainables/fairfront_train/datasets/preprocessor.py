@@ -1,4 +1,4 @@
-"""From raw rows to a model's inputs, in a study and ever after. DataFrames need only NumPy and pandas."""
+"""Turns raw rows into a model's inputs, to train and to predict. DataFrames need only NumPy and pandas."""
 
 import logging
 import os
@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 
 from fairfront_train.datasets import limits
 from fairfront_train.datasets.cells.quantities import table_notation
-from fairfront_train.datasets.cells.table import Request, Table, from_frame, from_matrix, numbered
+from fairfront_train.datasets.cells.table import ReadRequest, Table, from_frame, from_matrix, numbered
 from fairfront_train.datasets.cells.values import name_key, quoted
 from fairfront_train.datasets.readers import files
 from fairfront_train.datasets.readers.vectors import as_matrix
 from fairfront_train.datasets.reading import read_table
 from fairfront_train.datasets.spec import ReadOptions, Value
-from fairfront_train.datasets.tabular.features import Categorical, Feature, Numeric, Rows, Vectors
+from fairfront_train.datasets.tabular.features import Categorical, Feature, Numeric, RowIndices, Vectors
 from fairfront_train.datasets.text.features import Embedded, Pieces, TextFeature, Words
 from fairfront_train.datasets.text.model_files import ModelFiles, require_transformers
 from fairfront_train.errors import InputError, suggest
@@ -34,7 +34,7 @@ FEATURE_TYPES: dict[str, type[Feature]] = {
     "pieces": Pieces,
     "embedded": Embedded,
 }
-"""By the name under which a saved model lists them."""
+"""The feature types, by the names under which a saved model lists them."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Preprocessor:
         return next((feature for feature in self.features if isinstance(feature, TextFeature)), None)
 
     def with_encoder_in(self, folder: Path) -> Self:
-        """The same, with a Hugging Face model's files read from an exported copy."""
+        """Return a copy that reads its Hugging Face model's files from an exported folder."""
         if not isinstance(text := self.text, Pieces):
             return self
         require_transformers()
@@ -79,7 +79,7 @@ class Preprocessor:
             logging.getLogger(__name__).warning(warning)
         return self.encode(values, np.arange(len(table)))
 
-    def encode(self, values: Sequence[Any], rows: Rows) -> NDArray[np.float32]:
+    def encode(self, values: Sequence[Any], rows: RowIndices) -> NDArray[np.float32]:
         """The inputs of some rows, from the values that each feature has read."""
         limits.check_memory(
             f"A table of {len(rows):,} rows × {self.width:,} inputs", 4 * len(rows) * self.width
@@ -136,19 +136,19 @@ class Preprocessor:
         return from_frame(data)
 
     def _read(self, path: str | os.PathLike[str]) -> Table:
-        """With the study's reading options; failing that, as a file of another form."""
+        """Read a file with the study's options, or else detect its layout afresh."""
         wanted = [feature.name for feature in self.features]
         if self._takes_text_alone and (lines := self._lines(path)) is not None:
             return self._text_table(lines, Path(path).name)
         try:
-            table = read_table(path, Request(self.options, wanted, self.layouts, self.second_header))
+            table = read_table(path, ReadRequest(self.options, wanted, self.layouts, self.second_header))
             self._find_columns(table)
         except InputError as error:
             plain = ReadOptions(encoding=self.options.encoding)
             if plain == self.options:
                 raise
             try:
-                table = read_table(path, Request(plain, wanted, second_header=self.second_header))
+                table = read_table(path, ReadRequest(plain, wanted, second_header=self.second_header))
                 self._find_columns(table)
             except InputError:
                 raise error from None

@@ -1,4 +1,4 @@
-"""The one path from anything a user names as data to a `Table`."""
+"""Reads any source that a user can name as data into a `Table`."""
 
 import io
 import os
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairfront_train.datasets.cells.table import Request, Table, as_text, from_frame, is_unnamed
+from fairfront_train.datasets.cells.table import ReadRequest, Table, as_text, from_frame, is_unnamed
 from fairfront_train.datasets.corpora import cell_files, layouts
 from fairfront_train.datasets.corpora.twitteraae import read_twitteraae
 from fairfront_train.datasets.readers import files, remote
@@ -22,7 +22,7 @@ _JSON = (".jsonl", ".ndjson", ".json")
 _PICKLED = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
 
 
-def read_table(data: Any, request: Request, beside: Any = None) -> Table:
+def read_table(data: Any, request: ReadRequest, beside: Any = None) -> Table:
     """Read a source, a DataFrame, or a mapping of splits to them. `beside` holds the labels of vectors."""
     if isinstance(data, str) and data.startswith("hf:"):
         parts = remote.read_hub(data)
@@ -39,7 +39,7 @@ def read_table(data: Any, request: Request, beside: Any = None) -> Table:
     return table if beside is None else _annotated(table, read_table(beside, request))
 
 
-def _read_one(data: Any, request: Request) -> Table:
+def _read_one(data: Any, request: ReadRequest) -> Table:
     if isinstance(data, pd.DataFrame):
         return from_frame(data)
     if not isinstance(data, str | os.PathLike):
@@ -56,7 +56,7 @@ def _read_one(data: Any, request: Request) -> Table:
     return _read_file(path, request)
 
 
-def _read_corpus(path: Path, request: Request) -> Table | None:
+def _read_corpus(path: Path, request: ReadRequest) -> Table | None:
     match layouts.recognise(path):
         case "elazar2018":
             return cell_files.read_token_folder(path, request.wanted)
@@ -67,7 +67,7 @@ def _read_corpus(path: Path, request: Request) -> Table | None:
     return None
 
 
-def _read_file(path: Path, request: Request) -> Table:
+def _read_file(path: Path, request: ReadRequest) -> Table:
     # These need Arrow, which a model that is given DataFrames does without.
     from fairfront_train.datasets.readers import delimited, formats
 

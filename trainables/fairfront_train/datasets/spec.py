@@ -122,7 +122,7 @@ def names_lstm(encoder: object) -> bool:
 
 
 def _share(skew: float | str) -> float:
-    """A skew as a share. It may be written 0.8, 80%, 80/20, 4:1 or 40/10/10/40."""
+    """Convert a skew to a share. It may be written 0.8, 80%, 80/20, 4:1 or 40/10/10/40."""
     text = str(skew).strip()
     try:
         parts = [float(part) for part in re.split("[/:]", text.removesuffix("%"))]

@@ -1,4 +1,4 @@
-"""Numbers and dates, however they are written. Where a spelling has two readings, nothing is guessed."""
+"""Parses numbers and dates in any common notation. An ambiguous spelling is an error, never a guess."""
 
 import re
 import unicodedata
@@ -17,7 +17,7 @@ from fairfront_train.datasets.spec import ReadOptions
 from fairfront_train.errors import InputError
 
 _SAMPLE = 200
-_DRESSED = re.compile(
+_FORMATTED_NUMBER = re.compile(
     r"(?P<sign>[-+(]?) ?(?P<before>[$€£¥₹]?) ?(?P<inner>-?)(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)"
     r"(?P<exponent>[eE][+-]?\d+)?(?P<after> ?[%$€£¥₹]| [^\W\d_]{1,12}|)(?P<end>[-)]?)",
     re.ASCII,
@@ -41,20 +41,20 @@ _PLAIN_DATE = re.compile(
 
 @dataclass(frozen=True)
 class Notation:
-    """How to read what a column's own cells leave open."""
+    """The decimal mark and the date order to assume where a column's own cells do not show them."""
 
     decimal: str | None = None
     day_first: bool | None = None
 
 
 @dataclass(frozen=True)
-class Quantities:
+class ParsedColumn:
     values: NDArray[np.float64]
     """NaN where a cell is missing or unreadable. Dates are days since 1970."""
     unreadable: NDArray[np.bool_]
     notation: Notation
-    doubt: InputError | None = None
-    """To be raised if the column is used: some cells had two readings."""
+    ambiguity: InputError | None = None
+    """The error to raise if the column is used, when some cells can be read in two ways."""
 
 
 def table_notation(table: Table) -> Notation:
@@ -74,7 +74,7 @@ def table_notation(table: Table) -> Notation:
 
 
 def looks_like(cells: pd.Series) -> str | None:
-    """`number` or `date` if at least half of some cells spread over the column are; otherwise None."""
+    """Return `number` or `date` if at least half of a sample of the cells are such, or else None."""
     if cells.dtype.kind in "fium":
         return "number"
     if cells.dtype.kind == "M":
@@ -87,12 +87,14 @@ def looks_like(cells: pd.Series) -> str | None:
     return "date" if 2 * sum(map(_is_date, texts)) >= len(texts) > 0 else None
 
 
-def read_numbers(table: Table, name: str, options: ReadOptions, notation: Notation) -> Quantities:
+def read_numbers(table: Table, name: str, options: ReadOptions, notation: Notation) -> ParsedColumn:
     cells = table.columns[name]
     mark = options.decimal or notation.decimal
     values = _plain_numbers(cells, mark)
     if values is not None:
-        result = Quantities(values, np.zeros(len(cells), dtype=bool), replace(notation, decimal=mark or "."))
+        result = ParsedColumn(
+            values, np.zeros(len(cells), dtype=bool), replace(notation, decimal=mark or ".")
+        )
     else:
         result = _written_numbers(table, name, options, notation)
     if declared := [float(key) for key in map(value_key, options.missing) if is_number(key)]:
@@ -101,7 +103,7 @@ def read_numbers(table: Table, name: str, options: ReadOptions, notation: Notati
 
 
 def _plain_numbers(cells: pd.Series, mark: str | None) -> NDArray[np.float64] | None:
-    """The quick way, for columns that need no interpreting."""
+    """Convert a column of plain numbers quickly. Return None if its cells need parsing one by one."""
     if cells.dtype.kind == "m":
         return (cells.dt.total_seconds() / 86400).to_numpy(np.float64, na_value=np.nan)
     if cells.dtype.kind in "fiub":
@@ -127,7 +129,7 @@ def _present(texts: list[str], missing: Iterable[object]) -> dict[int, str]:
     }
 
 
-def _written_numbers(table: Table, name: str, options: ReadOptions, notation: Notation) -> Quantities:
+def _written_numbers(table: Table, name: str, options: ReadOptions, notation: Notation) -> ParsedColumn:
     codes, texts = distinct(table.columns[name])
     parsed = {index: _readings(text) for index, text in _present(texts, options.missing).items()}
     shown = {next(iter(readings)) for readings, _ in parsed.values() if len(readings) == 1}
@@ -136,24 +138,29 @@ def _written_numbers(table: Table, name: str, options: ReadOptions, notation: No
         mark = next(iter(shown)) if len(shown) == 1 else None if shown else notation.decimal
     some_whole = any(texts[index].lstrip("-").isdigit() for index in parsed)
 
-    def in_doubt(text: str) -> bool:
+    def is_ambiguous(text: str) -> bool:
         # Where every cell is like 1.250, both readings give the same inputs; beside 900 they do not.
         return "," in text or bool(shown) or some_whole
 
     # 5 kg beside 5 lb is not one quantity.
     one_unit = len({unit for readings, unit in parsed.values() if readings and unit}) <= 1
-    values, unreadable, doubt = np.full(len(texts), np.nan), np.zeros(len(texts), dtype=bool), None
+    values, unreadable, ambiguity = np.full(len(texts), np.nan), np.zeros(len(texts), dtype=bool), None
     for index, (readings, unit) in parsed.items():
         if not readings or (unit and not one_unit):
             unreadable[index] = True
             continue
         values[index] = readings.get(mark or ".", next(iter(readings.values())))
-        if mark is None and doubt is None and len(set(readings.values())) > 1 and in_doubt(texts[index]):
-            doubt = InputError(
+        if (
+            mark is None
+            and ambiguity is None
+            and len(set(readings.values())) > 1
+            and is_ambiguous(texts[index])
+        ):
+            ambiguity = InputError(
                 f"{table.where(int(np.argmax(codes == index)))}: {quoted(texts[index])} in {name!r} may be "
                 f'{readings["."]:g} or {readings[","]:g}. Set `decimal: "."` or `decimal: ","`.'
             )
-    return Quantities(values[codes], unreadable[codes], replace(notation, decimal=mark or "."), doubt)
+    return ParsedColumn(values[codes], unreadable[codes], replace(notation, decimal=mark or "."), ambiguity)
 
 
 def _readings(text: str) -> tuple[dict[str, float], str]:
@@ -162,7 +169,7 @@ def _readings(text: str) -> tuple[dict[str, float], str]:
         text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("’", "'").replace("∞", "inf")
     if text.lower().lstrip("+-") in ("inf", "infinity") and text[1] not in "+-":
         return dict.fromkeys(".,", float(text)), ""
-    match = _DRESSED.fullmatch(text) if len(text) < 400 else None
+    match = _FORMATTED_NUMBER.fullmatch(text) if len(text) < 400 else None
     if not match or (match["sign"] == "(") != (match["end"] == ")"):
         return {}, ""
     sign = "-" if match["sign"] in ("-", "(") or match["inner"] or match["end"] else ""
@@ -180,7 +187,7 @@ def _is_date(text: str) -> bool:
 
 
 def _day_orders(texts: Iterable[str]) -> set[bool]:
-    """True if some date must have its day first, False if some must have its month first."""
+    """The result holds True if some date must be day first, and False if some must be month first."""
     orders = set()
     for match in filter(None, map(_YEAR_LAST.fullmatch, texts)):
         if (int(match[1]) > 12) != (int(match[3]) > 12):
@@ -188,21 +195,21 @@ def _day_orders(texts: Iterable[str]) -> set[bool]:
     return orders
 
 
-def read_dates(table: Table, name: str, options: ReadOptions, notation: Notation) -> Quantities:
+def read_dates(table: Table, name: str, options: ReadOptions, notation: Notation) -> ParsedColumn:
     cells = table.columns[name]
     if cells.dtype.kind == "M":
-        return Quantities(_days(cells), np.zeros(len(cells), dtype=bool), notation)
+        return ParsedColumn(_days(cells), np.zeros(len(cells), dtype=bool), notation)
     codes, texts = distinct(cells)
     present = _present(texts, options.missing)
     shown = _day_orders(present.values())
     day_first = options.day_first
     if day_first is None:
         day_first = next(iter(shown)) if len(shown) == 1 else None if shown else notation.day_first
-    written, doubt = [""] * len(texts), None
+    written, ambiguity = [""] * len(texts), None
     for index, text in present.items():
         if match := _YEAR_LAST.fullmatch(text):
-            if day_first is None and doubt is None and int(match[1]) != int(match[3]):
-                doubt = InputError(
+            if day_first is None and ambiguity is None and int(match[1]) != int(match[3]):
+                ambiguity = InputError(
                     f"{table.where(int(np.argmax(codes == index)))}: {quoted(text)} in {name!r} may have the "
                     "day or the month first. Set `day_first: true` or `day_first: false`."
                 )
@@ -213,7 +220,7 @@ def read_dates(table: Table, name: str, options: ReadOptions, notation: Notation
             written[index] = text
     values = _parsed_days(pd.Series(written, dtype=object))
     unreadable = np.isnan(values) & np.isin(np.arange(len(texts)), list(present))
-    return Quantities(values[codes], unreadable[codes], replace(notation, day_first=day_first), doubt)
+    return ParsedColumn(values[codes], unreadable[codes], replace(notation, day_first=day_first), ambiguity)
 
 
 def _parsed_days(texts: pd.Series) -> NDArray[np.float64]:
@@ -233,7 +240,7 @@ def _days(moments: pd.Series) -> NDArray[np.float64]:
 
 
 def refuse_unreadable(
-    table: Table, name: str, quantities: Quantities, rows: NDArray[np.int64], fix: str
+    table: Table, name: str, quantities: ParsedColumn, rows: NDArray[np.int64], fix: str
 ) -> None:
     """Raise if any of these rows could not be read, or could be read in two ways."""
     if len(bad := rows[quantities.unreadable[rows]]):
@@ -243,5 +250,5 @@ def refuse_unreadable(
             f"{table.where(int(bad[0]))}: {text} in {name!r} is no number or date like the rest of the "
             f"column{others}. {fix.replace('VALUE', text)}"
         )
-    if quantities.doubt:
-        raise quantities.doubt
+    if quantities.ambiguity:
+        raise quantities.ambiguity

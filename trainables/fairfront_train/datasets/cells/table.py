@@ -21,8 +21,8 @@ VECTORS = "vectors"
 
 
 @dataclass(frozen=True)
-class Request:
-    """What a reader is told."""
+class ReadRequest:
+    """The options and hints that a reader is given."""
 
     options: ReadOptions = field(default_factory=ReadOptions)
     wanted: Sequence[str] = ()
@@ -37,7 +37,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Origin:
-    """Where a run of rows came from."""
+    """The source and the line numbers of some consecutive rows."""
 
     source: str
     lines: NDArray[np.int64]
@@ -59,15 +59,15 @@ class Table:
     nominal: set[str] = field(default_factory=set)
     """Columns that the source declares categorical."""
     beside_vectors: bool = False
-    """Whether the columns annotate the vectors, and so are no inputs unless asked for."""
+    """Whether the columns annotate the vectors, and so are not inputs unless asked for."""
     repeats: dict[str, str] = field(default_factory=dict)
     """The columns that were renamed because an earlier one had their name, with that name."""
     unaligned: dict[str, int] = field(default_factory=dict)
     """Arrays that were set aside because their length is not the table's, with that length."""
     parts: NDArray[np.int64] | None = None
-    """Each row's split, when the sources were one for each."""
+    """Each row's split, when each split came from its own source."""
     skipped: Counter[str] = field(default_factory=Counter)
-    """Lines below the header that were no rows, by reason."""
+    """How many lines were skipped because they are not data rows, by reason."""
     unusable: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
     """Rows that a study must drop, by reason."""
     cell_files: bool = False
@@ -95,14 +95,14 @@ class Table:
         return f"{origin.source}, {origin.unit} {origin.lines[row]}"
 
     def lookup(self, name: str) -> str | None:
-        """The table's own spelling of a name."""
+        """Return the table's own spelling of a column name, or None."""
         if name in self.columns or name in self.matrices:
             return name
         alike = [own for own in self.names if name_key(own) == name_key(name)]
         return alike[0] if len(alike) == 1 else None
 
     def find(self, name: str, setting: str) -> str:
-        """The table's own spelling of a name that `setting` gives."""
+        """As `lookup`, but raise an error that names the `setting` if there is no such column."""
         if (own := self.lookup(name)) is not None:
             return own
         if name in self.unaligned:
@@ -193,7 +193,7 @@ def _add(table: Table, name: str, cells: pd.Series) -> None:
             table.matrices[name] = matrix
             return
         inferred = cells.infer_objects()
-        # Integers with gaps would become floats, which spell 1 as 1.0 and round long identifiers.
+        # Integers with missing values would become floats, which spell 1 as 1.0 and round long ids.
         widened = inferred.dtype.kind == "f" and pd.api.types.infer_dtype(cells) == "integer"
         cells = as_text(cells) if widened or inferred.dtype == object else inferred
     table.columns[name] = cells

@@ -1,4 +1,4 @@
-"""When two cells are the same value, and when a cell is no value."""
+"""Decides when two cells hold the same value, and when a cell is missing."""
 
 import re
 import unicodedata
@@ -18,14 +18,14 @@ _ALWAYS_MISSING = frozenset(
 MISSING_AMONG_NUMBERS = frozenset(
     ["na", "n/a", "n.a", "nan", "null", "none", "nil", "missing", "-", "--", "–", "—", ".", "\\n"]
 )
-"""Keys that stand for a gap in a column of numbers. Among names they may be names: Namibia, no treatment."""
+"""These mean a missing value among numbers. Among categories they may be real: NA can be Namibia."""
 
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?|[+-]?\d+,\d{1,2}", re.ASCII)
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\u00ad"))
 
 
 def spell(value: object) -> str:
-    """A cell as text, without padding; empty where the cell is null."""
+    """Return a cell as text without surrounding space. A null cell gives the empty string."""
     if isinstance(value, str):
         return value.strip()
     if isinstance(value, bytes):
@@ -41,7 +41,7 @@ def fold(text: str) -> str:
 
 
 def value_key(value: object) -> str:
-    """Equal for all spellings of a value: `Male`, `male ` and `MALE.`; `1` and `1.0`."""
+    """Return a key that all spellings of a value share, such as `Male` and `MALE.`, or `1` and `1.0`."""
     key = fold(spell(value))
     if len(key) > 1 and key[-1] == "." and key[-2] != ".":
         key = key[:-1]
@@ -54,7 +54,7 @@ def value_key(value: object) -> str:
 
 
 def name_key(name: str) -> str:
-    """Equal for all spellings of a column's name: `hours_per_week` and `Hours per week `."""
+    """Return a key that all spellings of a column name share, such as `work_hours` and `Work hours`."""
     return re.sub(r"[ _-]+", "", fold(name))
 
 
@@ -68,7 +68,7 @@ def is_missing(text: str) -> bool:
 
 
 def distinct(cells: pd.Series) -> tuple[NDArray[np.int64], list[str]]:
-    """Each row's index into the column's different spellings."""
+    """Return each row's index into the column's distinct spellings, and those spellings."""
     codes, values = pd.factorize(cells)
     # tolist() would widen a float32, and spell 0.1 as 0.10000000149.
     spellings = [
@@ -81,8 +81,8 @@ def distinct(cells: pd.Series) -> tuple[NDArray[np.int64], list[str]]:
 
 
 @dataclass(frozen=True)
-class Names:
-    """A column read as names."""
+class CodedColumn:
+    """A column read as categories, with an integer code for each row."""
 
     codes: NDArray[np.int64]
     """Each row's index into `keys`, or UNKNOWN."""
@@ -96,7 +96,7 @@ class Names:
         return np.bincount(self.codes[rows] + 1, minlength=len(self.keys) + 1)[1:]
 
     def usual_spellings(self, rows: NDArray[np.int64]) -> list[str]:
-        """Each key as these rows most often write it; as any row does where they lack it."""
+        """Return each key's commonest spelling in these rows, or its spelling elsewhere if they lack it."""
         uses = np.bincount(self.spelled[rows], minlength=len(self.spellings))
         code_of = np.full(len(self.spellings), UNKNOWN)
         code_of[self.spelled] = self.codes
@@ -105,12 +105,12 @@ class Names:
         return [usual.get(code, key) for code, key in enumerate(self.keys)]
 
 
-def read_names(cells: pd.Series, missing: Iterable[object] = ()) -> Names:
+def read_categories(cells: pd.Series, missing: Iterable[object] = ()) -> CodedColumn:
     spelled, spellings = distinct(cells)
     keys = ["" if spelling in _ALWAYS_MISSING else value_key(spelling) for spelling in spellings]
     present = set(keys) - {"", *map(value_key, missing)}
     ordered = sorted(present, key=lambda key: (0, float(key), key) if is_number(key) else (1, 0.0, key))
-    return Names(positions(keys, ordered)[spelled], ordered, spelled, spellings)
+    return CodedColumn(positions(keys, ordered)[spelled], ordered, spelled, spellings)
 
 
 def positions(keys: list[str], among: list[str]) -> NDArray[np.int64]:
@@ -120,10 +120,10 @@ def positions(keys: list[str], among: list[str]) -> NDArray[np.int64]:
 
 
 def recode(codes: NDArray[np.int64], new: NDArray[np.int64]) -> NDArray[np.int64]:
-    """`new[codes]`, where UNKNOWN stays UNKNOWN."""
+    """Return `new[codes]`, except that UNKNOWN stays UNKNOWN."""
     return np.append(new, UNKNOWN)[codes]
 
 
 def quoted(text: str, longest: int = 40) -> str:
-    """A cell or a name, short enough for a message."""
+    """Quote a cell or a name, shortened to fit in a message."""
     return repr(text if len(text) <= longest else text[:longest] + "…")

@@ -27,17 +27,17 @@ class _Sizes:
 
     name: str
     rows: int
-    """Up to the end of test."""
+    """The number of rows up to the end of the test split."""
     held_out: int
-    """Of dev, and of test."""
+    """The number of dev rows, which is also the number of test rows."""
     train_rows: int
-    """Of all cells together."""
-    reads_on: bool = False
+    """The number of train rows in all four files together."""
+    later_rows_train: bool = False
     """Whether rows after the test rows may train too."""
 
 
 # Elazar and Goldberg have no dev set: here it is the end of their train lines.
-_DIAL = _Sizes("DIAL", 44_000, 2_500, 166_000, reads_on=True)
+_DIAL = _Sizes("DIAL", 44_000, 2_500, 166_000, later_rows_train=True)
 # The lines after PAN16's test lines are by the test authors.
 _PAN16 = _Sizes("PAN16", 42_500, 2_500, 160_000)
 _DEEPMOJI = _Sizes("DeepMoji", 44_000, 2_000, 100_000)
@@ -93,7 +93,7 @@ def _source(folder: Path, path: Path) -> str:
 
 
 def _column_names(folder: Path, wanted: Sequence[str]) -> tuple[str, str]:
-    """What the two halves of a file's name stand for: as the user says, in either role, or the folder."""
+    """Name the two halves of a file's name after the user's columns, or else after the folder."""
     said = [name_key(name) for name in wanted]
     task, attribute = layouts.column_names(folder)
     return (
@@ -126,7 +126,7 @@ def _split_by_position(
             f"{paths[lengths.index(end)]} is too short to split: a cell file needs three {unit}s or more."
         )
     held_out = max(end * sizes.held_out // sizes.rows, 1)
-    read = lengths if sizes.reads_on else [min(length, sizes.rows) for length in lengths]
+    read = lengths if sizes.later_rows_train else [min(length, sizes.rows) for length in lengths]
     table = _labelled(folder, paths, read, columns, unit)
     position = np.concatenate([np.arange(length) for length in read])
     table.parts = np.select(
@@ -146,7 +146,7 @@ def _split_by_position(
 
 
 def _mapped(path: Path, source: str) -> NDArray[Any]:
-    """Unread, since the published files hold far more rows than the paper uses."""
+    """Memory-map the array, since the published files hold far more rows than the paper uses."""
     with failing_as(source, "a NumPy array of numbers", ValueError):
         return as_matrix(np.lib.format.open_memmap(path, mode="r"), source)
 

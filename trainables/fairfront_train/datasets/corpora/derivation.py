@@ -49,7 +49,7 @@ def derive_task(table: Table, spec: DataSpec) -> None:
 
 
 def _mark_duplicates(table: Table, spec: DataSpec, texts: pd.Series) -> None:
-    """The first copy stays; with given splits, the one in train, so that train does not depend on test."""
+    """Keep the first copy of each text. A copy in train comes first, so train never depends on test."""
     given = read_split_column(table, table.find_role(spec.split, "split")) if spec.split else table.parts
     usable = np.flatnonzero(~np.logical_or.reduce(list(table.unusable.values())))
     if given is not None:

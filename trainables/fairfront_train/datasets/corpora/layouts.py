@@ -14,7 +14,7 @@ from fairfront_train.datasets.spec import names_lstm
 Corpus = Literal["elazar2018", "han2021", "twitteraae"]
 
 CELLS = ("pos_pos", "pos_neg", "neg_pos", "neg_neg")
-"""Named label_attribute."""
+"""The names of the four cell files. The first half is the label, and the second the attribute."""
 VOCABULARY = "vocab"
 TEXT, AUTHOR, DIALECT = "text", "author", "dialect"
 TASKS = {"sentiment": ("positive", "negative"), "mention": ("yes", "no"), "label": ("pos", "neg")}
@@ -39,7 +39,7 @@ _TWEET = re.compile(
 
 
 def recognise(path: object) -> Corpus | None:
-    """The corpus that a file or folder is. One cell file is enough, so that the others are missed by name."""
+    """Return the corpus that a path holds. One cell file is enough, so the reader can name missing ones."""
     if not isinstance(path, str | os.PathLike):
         return None
     source = Path(os.path.expanduser(path))

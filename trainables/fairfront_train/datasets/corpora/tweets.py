@@ -18,14 +18,14 @@ _SAD = frozenset(
 _UNCLEAR = ("🩹", "↔")
 """Joined to a listed emoji, these change its meaning: a mending heart, a shaking head."""
 
-_PICTURE = "[\u2190-\u2bff\ue001-\ue53e\U0001f000-\U0001faff]"
+_EMOJI = "[\u2190-\u2bff\ue001-\ue53e\U0001f000-\U0001faff]"
 _MODIFIERS = "[\ufe0e\ufe0f\U0001f3fb-\U0001f3ff]*+"
 _LINK = r"https?://\S+|www\.\S+"
 _SENTIMENT = re.compile(
     # Looking ahead for a possible first character makes the search several times faster.
     rf"""(?=[hw:;=(^<>xXT)\-\u2190-\U0001faff])(?:
         (?P<link>{_LINK})
-      | (?P<emoji>{_PICTURE}{_MODIFIERS}(?:\u200d{_MODIFIERS}{_PICTURE}{_MODIFIERS})*+\u200d?)
+      | (?P<emoji>{_EMOJI}{_MODIFIERS}(?:\u200d{_MODIFIERS}{_EMOJI}{_MODIFIERS})*+\u200d?)
       | (?P<{POSITIVE}>
             [:;=]['’]?[-o^]?\)++ | [:;=]-?(?:D++|\]++)(?!\w) | (?<!\()\(++-?['’]?[:;](?![\w(])
           | \^[_.-]*+\^ | (?<![\d<])<++3++(?![\d%]|[.,]\d) | (?<!\w)[xX]D++(?!\w) )
@@ -50,7 +50,7 @@ _ENTITIES = {"lt": "<", "gt": ">", "amp": "&", "quot": '"'}
 _ENTITY = re.compile(f"&(?:amp;)*({'|'.join(_ENTITIES)});")
 _PUNCTUATION = re.compile(r"(?:[.,!?…]|[:;](?!\S))+")
 _PAIRS = {"(": ")", "[": "]", "“": "”", '"': '"'}
-_MOST_PASSES = 5
+_MAX_PASSES = 5
 
 Mark = tuple[int, int, str | None]
 """Where a sign of the label starts and ends, and the class that it stands for."""
@@ -85,10 +85,10 @@ def derive(text: str, task: str) -> tuple[str | None, str]:
     find_marks, unmarked = _TASKS[task]
     # Twitter escapes these, which would hide <3 and make a wink of "&amp;)".
     text = _ENTITY.sub(lambda match: _ENTITIES[match[1]], text) if "&" in text else text
-    # For every tweet alike, or spacing would tell from which ones something was taken.
+    # Spacing is normalised in every tweet, or it would reveal which ones had something removed.
     text, classes = " ".join(text.split()), set()
     # What is left on both sides of a mark can form another.
-    for _ in range(_MOST_PASSES):
+    for _ in range(_MAX_PASSES):
         if not (marks := list(find_marks(text))):
             break
         classes |= {name for _, _, name in marks if name}

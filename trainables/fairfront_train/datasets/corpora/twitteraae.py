@@ -25,16 +25,16 @@ from fairfront_train.errors import InputError
 from fairfront_train.files import atomic_path, cache_folder
 
 CONFIDENCE = 0.8
-FEWEST_TOKENS = 3
-MOST_PER_CELL = 100_000
-"""As in Elazar and Goldberg's files."""
+MIN_TOKENS = 3
+MAX_PER_CELL = 100_000
+"""Elazar and Goldberg's files hold this many tweets each."""
 _TRAIN_ROWS = 166_000
 _BLOCK = 2**22
 _LARGE_FILE = 2**25
 _LINES_PER_REPORT = 5_000_000
 _AAE, _SAE = layouts.ATTRIBUTES[DIALECT]
 _DAMAGED = "damaged line"
-_ENOUGH_TOKENS = re.compile(rf"(?:\s*+(?>https?://\S+|[@#]?\w+(?:['’]\w+)*|[^\w\s]+)){{{FEWEST_TOKENS}}}")
+_ENOUGH_TOKENS = re.compile(rf"(?:\s*+(?>https?://\S+|[@#]?\w+(?:['’]\w+)*|[^\w\s]+)){{{MIN_TOKENS}}}")
 _ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5}|[\\\"/bfnrt])")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -57,7 +57,7 @@ def read_twitteraae(path: Path, task: str | None) -> Table:
             rows.append(tweet)
             limits.check_shape(path.name, len(rows), 3)
     else:
-        rows, skipped = _remembered_sample(path, task)
+        rows, skipped = _cached_sample(path, task)
     if not rows:
         reasons = ", ".join(f"{reason}: {count:,}" for reason, count in (+skipped).items())
         raise InputError(f"{path.name} has no tweet to use{f' (dropped for {reasons})' * bool(reasons)}.")
@@ -71,14 +71,14 @@ def read_twitteraae(path: Path, task: str | None) -> Table:
     return table
 
 
-def _remembered_sample(path: Path, task: str) -> tuple[list[_Tweet], Counter[str]]:
-    """The whole corpus takes minutes to read, which every inspect, run and resume would spend again."""
+def _cached_sample(path: Path, task: str) -> tuple[list[_Tweet], Counter[str]]:
+    """Cache the sample of a large file, since the whole corpus takes minutes to read."""
     file = (layouts.corpus_files(path)[0] if path.is_dir() else path).resolve()
     status, skipped = file.stat(), Counter[str]()
     if status.st_size < _LARGE_FILE:
         return _sample(_tweets(path, skipped), task, skipped), skipped
     identity = repr((file, status.st_size, status.st_mtime_ns, task)).encode()
-    # A change to the rules is another sample.
+    # The key includes the sampling code, so that a change to it invalidates the cache.
     rules = b"".join(Path(module).read_bytes() for module in (__file__, tweets.__file__))
     stored = cache_folder() / "twitteraae" / f"{hashlib.sha256(identity + rules).hexdigest()[:32]}.json"
     with suppress(OSError, ValueError, TypeError):
@@ -130,7 +130,7 @@ def _tweets(path: Path, skipped: Counter[str] | None) -> Iterator[_Tweet]:
                 continue
             if skipped is None:
                 raise InputError(
-                    f"{path.name}, line {number} does not hold TwitterAAE's ten fields. Mend or remove it."
+                    f"{path.name}, line {number} does not hold TwitterAAE's ten fields. Correct or remove it."
                 ) from None
             skipped[_DAMAGED] += 1
             continue
@@ -163,7 +163,7 @@ def _character(escape: re.Match[str]) -> str:
 
 
 def _sample(stream: Iterator[_Tweet], task: str, skipped: Counter[str]) -> list[_Tweet]:
-    """Of each cell, the tweets with the largest hashes: a fair sample of a file sorted by author."""
+    """Keep each cell's tweets with the largest hashes. That is a fair sample even of a sorted file."""
     hashes = array("Q")
     cells: dict[tuple[str, str], dict[int, _Tweet]] = {}
     floors: dict[tuple[str, str], int] = {}
@@ -173,25 +173,23 @@ def _sample(stream: Iterator[_Tweet], task: str, skipped: Counter[str]) -> list[
             skipped[derivation.MIXED if label else derivation.NO_SENTIMENT] += 1
         # Counted after the removal, or only tweets that had lost something could be shorter.
         elif not _ENOUGH_TOKENS.match(text):
-            skipped[f"fewer than {FEWEST_TOKENS} tokens"] += 1
+            skipped[f"fewer than {MIN_TOKENS} tokens"] += 1
         else:
             key = int.from_bytes(hashlib.blake2b(tweet.text.encode(), digest_size=8).digest())
             hashes.append(key)
             if key >= floors.get(cell := (label, tweet.dialect), 0):
                 held = cells.setdefault(cell, {})
                 held[key] = tweet
-                if len(held) >= 3 * MOST_PER_CELL:
+                if len(held) >= 3 * MAX_PER_CELL:
                     # More than is needed, since some will turn out to be duplicated.
-                    largest = heapq.nlargest(2 * MOST_PER_CELL, held)
+                    largest = heapq.nlargest(2 * MAX_PER_CELL, held)
                     cells[cell], floors[cell] = {key: held[key] for key in largest}, largest[-1]
     keys, copies = np.unique(np.frombuffer(hashes, dtype=np.uint64), return_counts=True)
     # As in the paper, no copy stays: these are retweets and spam, whose dialect is not their sender's.
     duplicated = set(keys[copies > 1].tolist())
     rows = [
-        held[key]
-        for held in cells.values()
-        for key in heapq.nlargest(MOST_PER_CELL, held.keys() - duplicated)
+        held[key] for held in cells.values() for key in heapq.nlargest(MAX_PER_CELL, held.keys() - duplicated)
     ]
     skipped[derivation.DUPLICATE] += int(copies[copies > 1].sum())
-    skipped[f"beyond {MOST_PER_CELL:,} of a cell"] += int((copies == 1).sum()) - len(rows)
+    skipped[f"beyond {MAX_PER_CELL:,} of a cell"] += int((copies == 1).sum()) - len(rows)
     return sorted(rows)

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fairfront_train.datasets.cells.table import Request, Table
-from fairfront_train.datasets.cells.values import Names, name_key, recode
+from fairfront_train.datasets.cells.table import ReadRequest, Table
+from fairfront_train.datasets.cells.values import CodedColumn, name_key, recode
 from fairfront_train.datasets.corpora.derivation import derive_task
 from fairfront_train.datasets.dataset import UNKNOWN
 from fairfront_train.datasets.labels.targets import check_discrete, intersect, read_target
@@ -64,14 +64,14 @@ class Roles:
 def read_with_roles(data: Any, spec: DataSpec) -> tuple[Table, Roles]:
     named = (spec.label, *spec.protected_columns, spec.split, spec.group_by, spec.text)
     wanted = [name for name in named if name and name_key(name) != spec.derive]
-    table = read_table(data, Request(spec.read_options, wanted, derive=spec.derive), spec.table)
+    table = read_table(data, ReadRequest(spec.read_options, wanted, derive=spec.derive), spec.table)
     if spec.derive:
         derive_task(table, spec)
     return table, Roles.find(table, spec)
 
 
-def among(names: Names, rows: NDArray[np.int64]) -> tuple[NDArray[np.int64], list[str]]:
-    """Every row's index into the values that these rows hold (or UNKNOWN), and those as they spell them."""
+def restrict_to_rows(names: CodedColumn, rows: NDArray[np.int64]) -> tuple[NDArray[np.int64], list[str]]:
+    """Recode a column to the values found in `rows`. Return the codes (UNKNOWN for others) and names."""
     held = names.counts(rows) > 0
     spellings = [name for name, kept in zip(names.usual_spellings(rows), held, strict=True) if kept]
     return recode(names.codes, np.where(held, np.cumsum(held) - 1, UNKNOWN)), spellings
@@ -83,7 +83,7 @@ class Annotations:
 
     groups: NDArray[np.int64]
     group_names: list[str]
-    """Of the intersection of the protected columns."""
+    """The groups of the intersection of the protected columns."""
     attributes: NDArray[np.int64]
     """Rows × protected columns."""
     attribute_names: dict[str, list[str]]
@@ -116,7 +116,7 @@ def read_annotations(
     def read(column: str) -> tuple[NDArray[np.int64], list[str]]:
         names = read_target(table, column, spec)
         check_discrete(table, column, names, rows, spec, is_label=column == roles.label)
-        return among(names, rows)
+        return restrict_to_rows(names, rows)
 
     columns = {column: read(column) for column in roles.protected}
     attributes = np.stack([codes for codes, _ in columns.values()], axis=1)

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairfront_train.datasets.cells.table import Table
-from fairfront_train.datasets.cells.values import Names, quoted, recode, spell
+from fairfront_train.datasets.cells.values import CodedColumn, quoted, recode, spell
 from fairfront_train.datasets.dataset import UNKNOWN, Schema
-from fairfront_train.datasets.labels.annotations import Roles, among
+from fairfront_train.datasets.labels.annotations import Roles, restrict_to_rows
 from fairfront_train.datasets.labels.targets import (
     by_column,
     check_discrete,
@@ -53,9 +53,9 @@ def assign_rows(table: Table, roles: Roles, spec: DataSpec, seed: int) -> Assign
 
     # From here on only train rows decide, so that nothing the search sees depends on the others.
     train, kept = np.flatnonzero(splits == TRAIN), splits != UNKNOWN
-    labels, classes = among(targets[roles.label], train)
+    labels, classes = restrict_to_rows(targets[roles.label], train)
     _check_classes(table, roles.label, targets[roles.label], classes, kept & (labels == UNKNOWN))
-    columns = {column: among(targets[column], train) for column in roles.protected}
+    columns = {column: restrict_to_rows(targets[column], train) for column in roles.protected}
     attributes = np.stack([np.where(kept, codes, UNKNOWN) for codes, _ in columns.values()], axis=1)
     attribute_names = {column: names for column, (_, names) in columns.items()}
     groups, group_names = _groups_in_train(attributes, list(attribute_names.values()), train)
@@ -64,8 +64,8 @@ def assign_rows(table: Table, roles: Roles, spec: DataSpec, seed: int) -> Assign
 
     positive = choose_positive(classes, roles.label, spec.positive)
     schema = Schema(roles.label, classes, positive, attribute_names, group_names)
-    carved = [NAMES[split] for split in shares]
-    assignment = Assignment(schema, splits, labels, groups, attributes, persons, dropped, carved)
+    drawn_splits = [NAMES[split] for split in shares]
+    assignment = Assignment(schema, splits, labels, groups, attributes, persons, dropped, drawn_splits)
     return follow_protocol(assignment, table, spec, seed)
 
 
@@ -80,9 +80,9 @@ def _shares(spec: DataSpec) -> dict[int, float]:
 
 
 def _given_splits(
-    table: Table, roles: Roles, spec: DataSpec, targets: dict[str, Names]
+    table: Table, roles: Roles, spec: DataSpec, targets: dict[str, CodedColumn]
 ) -> tuple[NDArray[np.int64], dict[str, int]]:
-    """Each row's split as the data gives it (train, if it gives none), and how many are dropped and why."""
+    """Return each row's given split (train by default), and the counts of dropped rows by reason."""
     splits = np.full(len(table), TRAIN) if table.parts is None else table.parts.copy()
     dropped = Counter(table.skipped)
 
@@ -112,7 +112,7 @@ def _given_splits(
 def _separate_persons(
     table: Table, persons: NDArray[np.int64], splits: NDArray[np.int64], column: str
 ) -> NDArray[np.int64]:
-    """Refuse a person in two splits. Then number them split by split, so test rows shift no other's code."""
+    """Refuse a person in two splits. Number people split by split, so test rows affect no train code."""
     kept = np.flatnonzero(splits != UNKNOWN)
     earliest = np.full(persons.max() + 1, TEST)
     np.minimum.at(earliest, persons[kept], splits[kept])
@@ -130,7 +130,7 @@ def _separate_persons(
 
 
 def _check_classes(
-    table: Table, label: str, names: Names, classes: list[str], unseen: NDArray[np.bool_]
+    table: Table, label: str, names: CodedColumn, classes: list[str], unseen: NDArray[np.bool_]
 ) -> None:
     if unseen.any():
         # Dropping these rows would flatter the accuracy.

@@ -19,11 +19,11 @@ from fairfront_train.datasets.cells.quantities import (
 from fairfront_train.datasets.cells.table import Table
 from fairfront_train.datasets.cells.values import (
     MISSING_AMONG_NUMBERS,
-    Names,
+    CodedColumn,
     is_number,
     positions,
     quoted,
-    read_names,
+    read_categories,
     recode,
     spell,
     value_key,
@@ -32,8 +32,8 @@ from fairfront_train.datasets.dataset import UNKNOWN
 from fairfront_train.datasets.spec import DataSpec, Value
 from fairfront_train.errors import InputError, suggest
 
-_MOST_CODES = 10
-_MOST_FRACTIONS = 5
+_MAX_CODES = 10
+_MAX_FRACTIONS = 5
 _NOT_AVAILABLE = {"na", "n/a", "n.a", "null", "\\n"}
 _PLACE = re.compile(r"countr|nation|region|continent", re.IGNORECASE)
 _AFFIRMATIVE = re.compile(r"yes|y|true|t|pos|positive|pass|passed|good|high|approved|accepted|granted|hired")
@@ -41,29 +41,29 @@ _NEGATED = re.compile(r"(no|not|non)([ _-].*)?")
 
 
 def by_column(table: Table, setting: str, values: Mapping[str, Any]) -> dict[str, Any]:
-    """A setting that is keyed by column, in the table's spelling of the names."""
+    """Return a setting that is keyed by column, with its keys spelt as the table spells them."""
     return {table.find_role(name, setting): value for name, value in values.items()}
 
 
-def read_target(table: Table, column: str, spec: DataSpec) -> Names:
-    """A column as names, after the user's `cut` and `merge`."""
+def read_target(table: Table, column: str, spec: DataSpec) -> CodedColumn:
+    """Read a column as categories, and apply the user's `cut` and `merge`."""
     if (thresholds := by_column(table, "cut", spec.cut).get(column)) is not None:
         names = _cut(table, column, spec, thresholds)
     else:
-        names = read_names(table.columns[column], spec.missing)
-        if column not in map(table.lookup, spec.categorical) and (gaps := _gap_words(column, names)):
-            written = [name for name in names.spellings if value_key(name) in gaps]
+        names = read_categories(table.columns[column], spec.missing)
+        if column not in map(table.lookup, spec.categorical) and (missing := _missing_words(column, names)):
+            written = [name for name in names.spellings if value_key(name) in missing]
             table.warnings.append(
                 f"{', '.join(map(quoted, sorted(set(written))[:5]))} in {column!r} is taken as missing. "
                 f"If it is a name, set `categorical: [{column}]`."
             )
-            names = read_names(table.columns[column], [*spec.missing, *gaps])
+            names = read_categories(table.columns[column], [*spec.missing, *missing])
     merges = by_column(table, "merge", spec.merge).get(column)
     return _merged(names, column, merges) if merges else names
 
 
-def _gap_words(column: str, names: Names) -> set[str]:
-    """The words that stand for a gap here: NA beside f and m, but not beside US and DE."""
+def _missing_words(column: str, names: CodedColumn) -> set[str]:
+    """Return the words that mean a missing value here. NA does beside f and m, but not beside US and DE."""
     words = MISSING_AMONG_NUMBERS.intersection(names.keys)
     others = set(names.keys) - words
     if len(others) < 2:
@@ -75,28 +75,28 @@ def _gap_words(column: str, names: Names) -> set[str]:
     return _NOT_AVAILABLE & words - ({"na"} if is_place else set())
 
 
-def _cut(table: Table, column: str, spec: DataSpec, thresholds: float | list[float]) -> Names:
+def _cut(table: Table, column: str, spec: DataSpec, thresholds: float | list[float]) -> CodedColumn:
     edges = sorted(set(thresholds if isinstance(thresholds, list) else [thresholds]))
     if not edges or not np.isfinite(edges).all():
         raise InputError(f"`cut` needs finite thresholds for {column!r}, such as [25, 60].")
     numbers = read_numbers(table, column, spec, table_notation(table))
     if column not in [table.lookup(name) for name in spec.numeric]:
-        fix = "`cut` needs numbers. Mend the cell, or declare it with `missing: [VALUE]`."
+        fix = "`cut` needs numbers. Correct the cell, or declare it with `missing: [VALUE]`."
         refuse_unreadable(table, column, numbers, np.arange(len(table)), fix)
     texts = [value_key(edge) for edge in edges]
     ranges = [f"<{texts[0]}", *(f"{low} to <{high}" for low, high in pairwise(texts)), f">={texts[-1]}"]
     codes = np.where(np.isnan(numbers.values), UNKNOWN, np.searchsorted(edges, numbers.values, side="right"))
-    return Names(codes, ranges, np.where(codes < 0, len(ranges), codes), [*ranges, ""])
+    return CodedColumn(codes, ranges, np.where(codes < 0, len(ranges), codes), [*ranges, ""])
 
 
-def code_of(names: Names, value: Value, column: str, setting: str) -> int:
+def code_of(names: CodedColumn, value: Value, column: str, setting: str) -> int:
     if value_key(value) not in names.keys:
         advice = suggest(spell(value), names.usual_spellings(np.arange(len(names.codes))))
         raise InputError(f"`{setting}` names {spell(value)!r}, which {column!r} does not hold. {advice}")
     return names.keys.index(value_key(value))
 
 
-def _merged(names: Names, column: str, merges: dict[Value, list[Value]]) -> Names:
+def _merged(names: CodedColumn, column: str, merges: dict[Value, list[Value]]) -> CodedColumn:
     renamed: dict[int, str] = {}
     for new, members in merges.items():
         for member in members:
@@ -115,25 +115,25 @@ def _merged(names: Names, column: str, merges: dict[Value, list[Value]]) -> Name
 
 
 def check_discrete(
-    table: Table, column: str, names: Names, rows: NDArray[np.int64], spec: DataSpec, is_label: bool
+    table: Table, column: str, names: CodedColumn, rows: NDArray[np.int64], spec: DataSpec, is_label: bool
 ) -> None:
-    """Refuse a measurement, or more names than a study can tell apart, and warn of what may be a slip."""
+    """Refuse a continuous column or one with too many values, and warn of values that may be mistakes."""
     what, limit = ("classes", limits.MAX_CLASSES) if is_label else ("groups", limits.MAX_GROUPS)
     keys = [names.keys[code] for code in np.flatnonzero(names.counts(rows))]
     settled = column in {*table.nominal, *map(table.lookup, [*spec.categorical, *spec.cut])}
     if (
         not settled
-        and len(keys) > _MOST_FRACTIONS
+        and len(keys) > _MAX_FRACTIONS
         and looks_like(table.columns[column].iloc[rows]) == "number"
     ):
         values = read_numbers(table, column, spec, table_notation(table)).values[rows]
         values = values[np.isfinite(values)]
         levels = np.unique(values)
-        if len(levels) > _MOST_FRACTIONS:
+        if len(levels) > _MAX_FRACTIONS:
             cut = f"`cut: {{{column}: [{np.median(values):g}]}}`"
             whole = bool((levels == levels.round()).all())
             numbered = whole and levels[0] in (0, 1) and levels[-1] - levels[0] + 1 == len(levels)
-            if not whole or (len(keys) > _MOST_CODES and not (numbered and is_label)):
+            if not whole or (len(keys) > _MAX_CODES and not (numbered and is_label)):
                 raise InputError(
                     f"{table.source}: {column!r} looks continuous ({len(keys):,} values from {levels[0]:g} "
                     f"to {levels[-1]:g}). Cut it into {what} at thresholds of your choice, as in {cut}; or, "
@@ -174,7 +174,7 @@ def intersect(attributes: NDArray[np.int64], names: list[list[str]]) -> tuple[ND
 
 
 def choose_positive(classes: list[str], label: str, named: Value | None) -> int | None:
-    """The class that the user names; else the one that says yes; else the later in order."""
+    """Choose the class that the user names, or else the one that means yes, or else the last in order."""
     keys = [value_key(name) for name in classes]
     if named is not None:
         if len(classes) != 2:

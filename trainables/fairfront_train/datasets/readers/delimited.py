@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from fairfront_train.datasets import limits
-from fairfront_train.datasets.cells.table import Request, Table
+from fairfront_train.datasets.cells.table import ReadRequest, Table
 from fairfront_train.datasets.readers.layout import SAMPLE_RECORDS, Line, best_header, tabulate, usual_width
 from fairfront_train.errors import InputError
 
@@ -23,7 +23,7 @@ _SAMPLE_BYTES = 2**20
 _EXCEL_HINT = re.compile(rb'"?sep=(.)"?(?=[\r\n])')
 
 
-def read_delimited(content: bytes, source: str, request: Request, encoding: str) -> Table:
+def read_delimited(content: bytes, source: str, request: ReadRequest, encoding: str) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_CELL_CHARACTERS))
     separator = request.options.separator
     if hint := _EXCEL_HINT.match(content):
@@ -71,7 +71,7 @@ def _records(content: bytes, source: str, separator: str, *, strict: bool, quoti
         raise InputError(f"{source}, line {line}: {fault}") from error
 
 
-def _find_separator(content: bytes, request: Request) -> str:
+def _find_separator(content: bytes, request: ReadRequest) -> str:
     start = content[:_SAMPLE_BYTES]
 
     def fit(separator: str) -> tuple[int, bool, float]:

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fairfront_train.datasets import limits
-from fairfront_train.datasets.cells.table import Origin, Request, Table, from_frame, numbered
+from fairfront_train.datasets.cells.table import Origin, ReadRequest, Table, from_frame, numbered
 from fairfront_train.datasets.cells.values import spell
 from fairfront_train.datasets.readers.files import failing_as
 from fairfront_train.datasets.readers.layout import SAMPLE_RECORDS, Line, best_header, tabulate
@@ -94,7 +94,7 @@ def _flattened(row: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
             yield prefix + name, value
 
 
-def read_workbook(content: bytes, source: str, request: Request) -> Table:
+def read_workbook(content: bytes, source: str, request: ReadRequest) -> Table:
     # Each engine has errors of its own for a damaged file, and warns of styles that do not matter here.
     with failing_as(source, "a workbook", Exception), warnings.catch_warnings(action="ignore"):
         if content.startswith(b"PK"):
@@ -112,7 +112,7 @@ def _sheet_rows(book: pd.ExcelFile, sheet: str, count: int | None = None) -> Ite
             yield Line(line, cells)
 
 
-def _choose_sheet(book: pd.ExcelFile, source: str, request: Request) -> str:
+def _choose_sheet(book: pd.ExcelFile, source: str, request: ReadRequest) -> str:
     sheets = [str(name) for name in book.sheet_names]
     if request.options.sheet is not None:
         if (sheet := str(request.options.sheet)) not in sheets:
@@ -142,7 +142,7 @@ def read_arff(content: bytes, source: str) -> Table:
     first = list(islice(lines, 1))
     if not kinds or not first:
         raise InputError(f"{source} needs @attribute lines, then @data and the rows, to be read as ARFF.")
-    request = Request(replace(ReadOptions(), header=0, columns=[name for name, _ in kinds]))
+    request = ReadRequest(replace(ReadOptions(), header=0, columns=[name for name, _ in kinds]))
     records = (
         Line(number, _arff_cells(line, f"{source}, line {number}")) for number, line in chain(first, lines)
     )

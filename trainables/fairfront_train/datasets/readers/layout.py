@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairfront_train.datasets import limits
-from fairfront_train.datasets.cells.table import SECOND_HEADER, Origin, Request, Table, build_table
+from fairfront_train.datasets.cells.table import SECOND_HEADER, Origin, ReadRequest, Table, build_table
 from fairfront_train.datasets.cells.values import is_missing, name_key, quoted
 from fairfront_train.errors import InputError
 
@@ -45,7 +45,7 @@ def usual_width(sample: Sequence[Line]) -> int:
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def tabulate(records: Iterable[Line], source: str, request: Request, unit: str, **form: Any) -> Table:
+def tabulate(records: Iterable[Line], source: str, request: ReadRequest, unit: str, **form: Any) -> Table:
     records = iter(records)
     sample = list(islice(records, max(SAMPLE_RECORDS, (request.options.header or 0) + 20)))
     if not any(_filled(cells) for _, cells in sample):
@@ -73,7 +73,7 @@ def _filled(cells: Sequence[str]) -> int:
     return sum(1 for cell in cells if cell.strip())
 
 
-def _find_names(sample: list[Line], source: str, request: Request) -> tuple[list[str], int, int]:
+def _find_names(sample: list[Line], source: str, request: ReadRequest) -> tuple[list[str], int, int]:
     """The column names, the line of the header (0 without one), and the index of the first row."""
     given, header = request.options.columns, request.options.header
     if header:
@@ -109,7 +109,7 @@ def _first_full(sample: list[Line], skip_words: bool) -> int:
     return 0
 
 
-def _given_names(sample: list[Line], source: str, request: Request) -> list[str]:
+def _given_names(sample: list[Line], source: str, request: ReadRequest) -> list[str]:
     layouts = [request.options.columns or [], *request.shorter_layouts]
     width = usual_width(sample)
     for names in layouts:
@@ -121,7 +121,7 @@ def _given_names(sample: list[Line], source: str, request: Request) -> list[str]
 
 
 def _fitted(names: list[str], below: list[Line]) -> list[str]:
-    """The header, at the width of the rows."""
+    """Trim or extend the header to the width of the rows."""
     width = usual_width(below)
     if len(names) > width > 0 and not _filled(names[width:]):
         return names[:width]
@@ -183,7 +183,7 @@ def _rows(records: Iterator[Line], names: list[str], place: str, skipped: Counte
 def _ragged(record: Line, width: int, place: str) -> InputError:
     return InputError(
         f"{place} {record.line} has {len(record.cells)} fields where the table has {width} "
-        f"(it starts {quoted(record.cells[0])}). Mend it, and put quotes around any value that holds the "
+        f"(it starts {quoted(record.cells[0])}). Correct it, and put quotes around any value that holds the "
         "separator; or set `separator` or `header`, if they were misread."
     )
 

@@ -20,7 +20,7 @@ class Assignment:
     attributes: NDArray[np.int64]
     persons: NDArray[np.int64] | None
     dropped: dict[str, int]
-    carved: list[str]
+    drawn_splits: list[str]
     """The splits that the data did not come with."""
     attack_rows: NDArray[np.int64] | None = None
     """The rows that attackers are fitted on, if not train. Some may be in no split."""

@@ -18,9 +18,9 @@ from fairfront_train.datasets.splitting.assignment import Assignment
 from fairfront_train.datasets.splitting.splits import DEV, NAMES, TEST, TRAIN
 from fairfront_train.errors import InputError
 
-Rows = NDArray[np.int64]
+RowIndices = NDArray[np.int64]
 Counts = NDArray[np.int64]
-"""Classes × groups."""
+"""A matrix of row counts, classes × groups."""
 
 
 def follow_protocol(assignment: Assignment, table: Table, spec: DataSpec, seed: int) -> Assignment:
@@ -41,7 +41,7 @@ class _Protocol:
         self.cells = assignment.labels * (self.shape[1] + 1) + columns
 
     def follow(self) -> Assignment:
-        # Dev and test are settled before anything about train is looked at.
+        # Dev and test are drawn first, so that they do not depend on `skew` or `train_rows`.
         if self.spec.skew is not None or self.spec.balanced_attacker:
             self._balance_held_out()
         pool = self._in_order(TRAIN)
@@ -59,35 +59,35 @@ class _Protocol:
             dropped=self.dropped,
             attack_rows=attack,
             spare_rows=spare if len(spare) else None,
-            protocol=self._account(train, most, attack, spare),
+            protocol=self._summary(train, most, attack, spare),
         )
 
-    def _in_order(self, split: int) -> Rows:
+    def _in_order(self, split: int) -> RowIndices:
         """The order in which a split's rows are taken. The papers take the first of each cell file."""
         rows = np.flatnonzero(self.splits == split)
         return rows if self.table.cell_files else np.random.default_rng([self.seed, split]).permutation(rows)
 
-    def _ranks(self, rows: Rows) -> Rows:
-        """How many earlier ones of these rows are in each row's cell."""
+    def _ranks(self, rows: RowIndices) -> RowIndices:
+        """Return each row's position among those of these rows that are in its cell."""
         order = np.argsort(self.cells[rows], kind="stable")
         cells, ranks = self.cells[rows][order], np.empty_like(rows)
         ranks[order] = np.arange(len(rows)) - np.searchsorted(cells, cells)
         return ranks
 
-    def _first(self, rows: Rows, counts: Counts) -> Rows:
+    def _first(self, rows: RowIndices, counts: Counts) -> RowIndices:
         quotas = np.pad(counts, ((0, 0), (0, 1))).ravel()
         return np.sort(rows[self._ranks(rows) < quotas[self.cells[rows]]])
 
-    def _balanced(self, rows: Rows, most: int) -> Rows:
+    def _balanced(self, rows: RowIndices, most: int) -> RowIndices:
         counts = self.given.cell_counts(rows)
         return self._first(rows, np.full(self.shape, min(counts.min(), max(most // counts.size, 1))))
 
-    def _drop(self, rows: Rows, reason: str) -> None:
+    def _drop(self, rows: RowIndices, reason: str) -> None:
         if len(rows):
             self.splits[rows] = UNKNOWN
             self.dropped[reason] = len(rows)
 
-    def _check_filled(self, rows: Rows, split: int, needed: NDArray[np.bool_] | bool = True) -> None:
+    def _check_filled(self, rows: RowIndices, split: int, needed: NDArray[np.bool_] | bool = True) -> None:
         if len(empty := np.argwhere((self.given.cell_counts(rows) == 0) & needed)):
             schema, (label, group) = self.given.schema, empty[0]
             setting = "balanced_attacker" if self.spec.skew is None else "skew"
@@ -105,19 +105,19 @@ class _Protocol:
             self._check_filled(rows, split)
             held = self._balanced(rows, most=len(rows))
             surplus = np.setdiff1d(rows, held)
-            if NAMES[split] in self.given.carved:
+            if NAMES[split] in self.given.drawn_splits:
                 self.splits[surplus] = TRAIN
                 surplus = surplus[np.isin(persons[surplus], persons[held])]
             self._drop(surplus, f"to balance {NAMES[split]}")
 
-    def _sample(self, pool: Rows) -> Rows:
+    def _sample(self, pool: RowIndices) -> RowIndices:
         """`train_rows` rows in the proportions of the data, with a row of every cell."""
         sizes = np.bincount(self.cells[pool])
         size = self._train_size(len(pool), int(np.count_nonzero(sizes)), "the train split has")
         return pool[np.argsort(self._ranks(pool) / sizes[self.cells[pool]], kind="stable")[:size]]
 
-    def _skewed(self, pool: Rows) -> tuple[Rows, int]:
-        """The train rows, and the most that there could be."""
+    def _skewed(self, pool: RowIndices) -> tuple[RowIndices, int]:
+        """Return the train rows, and the largest train size that the cells allow."""
         shares, classes = self._shares(), self.shape[0]
         self._check_filled(pool, TRAIN, needed=np.array(shares) > 0)
         available = self.given.cell_counts(pool).tolist()
@@ -151,19 +151,19 @@ class _Protocol:
     def _favoured(self) -> NDArray[np.bool_]:
         """The cells that a skew above a half makes large: a diagonal, which wraps around."""
         if self.table.cell_files:
-            label, group = self.given.labels[0], self.given.groups[0]  # Of pos_pos.
+            label, group = self.given.labels[0], self.given.groups[0]  # Row 0 is from pos_pos.
         else:
             label, group = self.given.schema.positive or 0, 0
         labels, groups = np.indices(self.shape)
         return ((labels - label) - (groups - group)) % min(self.shape) == 0
 
     def _shares(self) -> list[list[Fraction]]:
-        """Each group's share of each class. Exact, so that 40/10/10/40 loses no row to rounding."""
+        """Each group's share of each class. Fractions are exact, so 40/10/10/40 loses no row to rounding."""
         skew = Fraction(float(self.spec.skew or 0)).limit_denominator(10**6)
         weights = [[skew if favoured else 1 - skew for favoured in row] for row in self._favoured()]
         return [[weight / sum(row) for weight in row] for row in weights]
 
-    def _for_attackers(self, pool: Rows, train_size: int) -> Rows:
+    def _for_attackers(self, pool: RowIndices, train_size: int) -> RowIndices:
         self._check_filled(pool, TRAIN)
         rows = self._balanced(pool, most=train_size)
         if len(rows) < train_size / 2:
@@ -173,7 +173,9 @@ class _Protocol:
             )
         return rows
 
-    def _account(self, train: Rows, most: int, attack: Rows | None, spare: Rows) -> dict[str, Any]:
+    def _summary(
+        self, train: RowIndices, most: int, attack: RowIndices | None, spare: RowIndices
+    ) -> dict[str, Any]:
         schema, counts = self.given.schema, self.given.cell_counts(train).tolist()
         return {
             "skew": self.spec.skew,

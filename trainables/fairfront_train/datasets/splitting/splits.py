@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairfront_train.datasets.cells.table import Table
-from fairfront_train.datasets.cells.values import quoted, read_names, recode, value_key
+from fairfront_train.datasets.cells.values import quoted, read_categories, recode, value_key
 from fairfront_train.datasets.dataset import UNKNOWN
 from fairfront_train.errors import InputError
 
@@ -23,7 +23,7 @@ def split_code(name: str) -> int | None:
 
 def read_split_column(table: Table, column: str) -> NDArray[np.int64]:
     """Each row's split, or UNKNOWN where the cell is missing."""
-    names = read_names(table.columns[column])
+    names = read_categories(table.columns[column])
     for code, key in enumerate(names.keys):
         if key not in _SPELLINGS:
             row = int(np.argmax(names.codes == code))
@@ -37,7 +37,7 @@ def read_split_column(table: Table, column: str) -> NDArray[np.int64]:
 
 def read_persons(table: Table, column: str) -> NDArray[np.int64]:
     """A code for each person. A row that names nobody is a person of its own."""
-    names = read_names(table.columns[column])
+    names = read_categories(table.columns[column])
     nobody = names.codes == UNKNOWN
     return np.where(nobody, len(names.keys) + np.cumsum(nobody) - 1, names.codes)
 
@@ -45,9 +45,10 @@ def read_persons(table: Table, column: str) -> NDArray[np.int64]:
 def stratified_group_split(
     cells: NDArray[np.int64], persons: NDArray[np.int64] | None, shares: dict[int, float], seed: int
 ) -> NDArray[np.int64]:
-    """Each row's split: every cell gives these shares to the held-out splits, and the rest to train.
+    """Return each row's split. Every cell gives `shares` of its rows to dev and test, and the rest to train.
 
-    A person moves as one, and belongs to the rarest cell among their rows, which is the hardest to fill.
+    A cell is a label × group combination. All rows of a person go to one split, and the person counts
+    towards the rarest cell among those rows, because that cell is the hardest to fill.
     """
     _, cell, cell_sizes = np.unique(cells, return_inverse=True, return_counts=True)
     unit = np.arange(len(cells)) if persons is None else np.unique(persons, return_inverse=True)[1]
@@ -58,7 +59,7 @@ def stratified_group_split(
     order = np.random.default_rng(seed).permutation(len(sizes))
     order = order[np.argsort(stratum[order], kind="stable")]
     assigned = np.full(len(sizes), TRAIN)
-    owed = dict.fromkeys(shares, 0.0)
+    deficit = dict.fromkeys(shares, 0.0)
     for units in np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1):
         total = sizes[units].sum()
         if len(units) > len(shares):
@@ -66,11 +67,11 @@ def stratified_group_split(
             units = units[np.argsort(sizes[units] > total * min(shares.values()), kind="stable")]
         for position, (split, share) in enumerate(shares.items()):
             # Rounding errors carry over, so that many small cells still add up to the share.
-            owed[split] += share * total
+            deficit[split] += share * total
             later = len(shares) - position - 1
-            count = int(np.searchsorted(np.cumsum(sizes[units]) - sizes[units] / 2, owed[split]))
+            count = int(np.searchsorted(np.cumsum(sizes[units]) - sizes[units] / 2, deficit[split]))
             count = min(max(count, 1), len(units) - 1 - later) if len(units) > later + 1 else 0
             assigned[units[:count]] = split
-            owed[split] = max(owed[split] - sizes[units[:count]].sum(), -1.0)
+            deficit[split] = max(deficit[split] - sizes[units[:count]].sum(), -1.0)
             units = units[count:]
     return assigned[unit]

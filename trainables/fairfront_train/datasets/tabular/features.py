@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 from fairfront_train.datasets import limits
 from fairfront_train.datasets.cells.quantities import Notation, read_dates, read_numbers, refuse_unreadable
 from fairfront_train.datasets.cells.table import Table
-from fairfront_train.datasets.cells.values import Names, positions, read_names
+from fairfront_train.datasets.cells.values import CodedColumn, positions, read_categories
 from fairfront_train.datasets.spec import ReadOptions
 from fairfront_train.errors import InputError
 
 _LARGEST_INPUT = 10.0
-"""In standard deviations. One wild cell must not swamp a batch."""
+"""Inputs are clipped at this many standard deviations, so that one outlier cannot dominate a batch."""
 _HEAVY_TAIL = 20.0
-"""In typical distances from the median."""
+"""A column is heavy-tailed if a value lies this many median absolute deviations from its median."""
 _ROWS_PER_BLOCK = 2048
 
-Rows = NDArray[np.int64]
+RowIndices = NDArray[np.int64]
 
 
 class Feature(Protocol):
@@ -35,13 +35,13 @@ class Feature(Protocol):
     def read(self, table: Table, column: str, options: ReadOptions, notation: Notation) -> Any:
         """The values of a column of new rows, in the form that `encode` takes."""
 
-    def encode(self, values: Any, rows: Rows, out: NDArray[np.float32]) -> None:
+    def encode(self, values: Any, rows: RowIndices, out: NDArray[np.float32]) -> None:
         """Write the inputs of these rows into `out`, which holds zeros."""
 
 
 @dataclass(frozen=True)
 class Numeric:
-    """A number or a date, standardised; with a second input that marks gaps, if train has any."""
+    """A number or a date, standardised; a second input marks missing values, if train has any."""
 
     kind: ClassVar[str] = "numeric"
     name: str
@@ -52,11 +52,11 @@ class Numeric:
     day_first: bool | None
     lowest: float
     highest: float
-    """Infinities count as these."""
+    """Infinite values are replaced by `lowest` and `highest`."""
     median: float
     spread: float
     heavy_tailed: bool
-    """Whether the tails are drawn in by asinh, which leaves the bulk as it is."""
+    """Whether the tails are compressed by asinh, which barely changes the central values."""
     mean: float
     deviation: float
     marks_missing: bool
@@ -90,13 +90,15 @@ class Numeric:
         day_first = self.day_first if notation.day_first is None else notation.day_first
         notation = Notation(notation.decimal or self.decimal, day_first)
         quantities = (read_dates if self.dates else read_numbers)(table, column, options, notation)
-        # Slips are one thing; a column full of words is the wrong column.
-        slips = self.lenient and (quantities.unreadable.sum() < 10 or not np.isnan(quantities.values).all())
-        rows = np.arange(0 if slips else len(table))
-        refuse_unreadable(table, column, quantities, rows, "Mend the cell, or leave it empty.")
+        # A few typing errors are tolerated, but a column full of words is the wrong column.
+        tolerated = self.lenient and (
+            quantities.unreadable.sum() < 10 or not np.isnan(quantities.values).all()
+        )
+        rows = np.arange(0 if tolerated else len(table))
+        refuse_unreadable(table, column, quantities, rows, "Correct the cell, or leave it empty.")
         return quantities.values
 
-    def encode(self, values: NDArray[np.float64], rows: Rows, out: NDArray[np.float32]) -> None:
+    def encode(self, values: NDArray[np.float64], rows: RowIndices, out: NDArray[np.float32]) -> None:
         values = values[rows]
         scaled = _scaled(values, self.lowest, self.highest, self.median, self.spread, self.heavy_tailed)
         out[:, 0] = np.clip((scaled - self.mean) / self.deviation, -_LARGEST_INPUT, _LARGEST_INPUT)
@@ -120,33 +122,33 @@ class Categorical:
     kind: ClassVar[str] = "categorical"
     name: str
     categories: list[str]
-    """As keys; the empty one stands for a missing value."""
+    """Each is a `value_key`. The empty string stands for a missing value."""
     pools_rare: bool
 
     @classmethod
-    def fit(cls, name: str, names: Names, train: Rows) -> Self:
+    def fit(cls, name: str, names: CodedColumn, train: RowIndices) -> Self:
         counts = names.counts(train)
         common = np.argsort(-counts, kind="stable")[: limits.MAX_CATEGORIES]
         # A value that one row alone holds teaches nothing, and would put that row's data in the saved model.
         common = np.sort(common[counts[common] > 1])
-        gaps = [""] if counts.sum() < len(train) else []
+        missing = [""] if counts.sum() < len(train) else []
         return cls(
-            name, gaps + [names.keys[code] for code in common], bool(counts[common].sum() < counts.sum())
+            name, missing + [names.keys[code] for code in common], bool(counts[common].sum() < counts.sum())
         )
 
     @property
     def width(self) -> int:
         return len(self.categories) + self.pools_rare
 
-    def read(self, table: Table, column: str, options: ReadOptions, notation: Notation) -> Names:
-        return read_names(table.columns[column], options.missing)
+    def read(self, table: Table, column: str, options: ReadOptions, notation: Notation) -> CodedColumn:
+        return read_categories(table.columns[column], options.missing)
 
-    def slots(self, values: Names, rows: Rows) -> NDArray[np.int64]:
-        """Each row's category; one past the last for the others."""
+    def slots(self, values: CodedColumn, rows: RowIndices) -> NDArray[np.int64]:
+        """Return each row's category index. Rare and unseen categories get the index after the last."""
         slots = positions([*values.keys, ""], self.categories)[values.codes[rows]]
         return np.where(slots < 0, len(self.categories), slots)
 
-    def encode(self, values: Names, rows: Rows, out: NDArray[np.float32]) -> None:
+    def encode(self, values: CodedColumn, rows: RowIndices, out: NDArray[np.float32]) -> None:
         slots = self.slots(values, rows)
         known = np.flatnonzero(slots < self.width)
         out[known, slots[known]] = 1
@@ -162,7 +164,7 @@ class Vectors:
     scales: list[float]
 
     @classmethod
-    def fit(cls, name: str, matrix: NDArray[Any], train: Rows, dead_below: float = 1e-10) -> Self:
+    def fit(cls, name: str, matrix: NDArray[Any], train: RowIndices, dead_below: float = 1e-10) -> Self:
         # Sums are taken from a rough centre, or a large mean would cancel a small variance.
         start = np.ma.masked_invalid(matrix[train[:64]].astype(np.float64))
         centre = np.ma.median(start, axis=0).filled(0.0)
@@ -192,7 +194,7 @@ class Vectors:
             )
         return table.matrices[column]
 
-    def encode(self, values: NDArray[Any], rows: Rows, out: NDArray[np.float32]) -> None:
+    def encode(self, values: NDArray[Any], rows: RowIndices, out: NDArray[np.float32]) -> None:
         means, scales = np.array(self.means), np.array(self.scales)
         for first in range(0, len(rows), _ROWS_PER_BLOCK):
             block = values[rows[first : first + _ROWS_PER_BLOCK]] - means

@@ -1,4 +1,4 @@
-"""Which columns are inputs, and of what kind. Only train rows decide."""
+"""Chooses the input columns and their kinds, from the train rows alone."""
 
 import re
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fairfront_train.datasets import limits
 from fairfront_train.datasets.cells.quantities import (
-    Quantities,
+    ParsedColumn,
     looks_like,
     read_dates,
     read_numbers,
@@ -17,22 +17,22 @@ from fairfront_train.datasets.cells.quantities import (
     table_notation,
 )
 from fairfront_train.datasets.cells.table import Table, is_unnamed
-from fairfront_train.datasets.cells.values import Names, name_key, read_names
+from fairfront_train.datasets.cells.values import CodedColumn, name_key, read_categories
 from fairfront_train.datasets.labels.annotations import Roles
 from fairfront_train.datasets.spec import DataSpec
 from fairfront_train.datasets.splitting.splits import split_code
-from fairfront_train.datasets.tabular.features import Categorical, Feature, Numeric, Rows, Vectors
+from fairfront_train.datasets.tabular.features import Categorical, Feature, Numeric, RowIndices, Vectors
 from fairfront_train.errors import InputError
 
 IDENTIFIER = "identifier"
 FREE_TEXT = "free text"
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|index|idx|key)$|^id[\W_]|^(row|no|nr)\.?$)|[a-z](Id|ID)$")
 _SERIAL_NAME = re.compile(r"((?<![abiou])(?<!ac|al|ip|gr)id|number|code)$", re.IGNORECASE)
-"""`hmid` and `case_number`, but not `paid` or `bid`."""
-_FEWEST_TO_JUDGE = 30
-"""With fewer rows than this, any column may be without repeats."""
-_STRAY_SHARE = 0.05
-"""Up to this share of words among numbers are slips; more make the column one of names."""
+"""Matches `hmid` and `case_number`, but not `paid` or `bid`."""
+_MIN_ROWS_FOR_IDENTIFIER = 30
+"""With fewer rows than this, a column without repeats may be chance rather than an identifier."""
+_MAX_UNPARSED_SHARE = 0.05
+"""Words among numbers count as typing errors up to this share. More make the column categorical."""
 
 
 @dataclass(frozen=True)
@@ -46,18 +46,18 @@ class Column:
 @dataclass
 class Inputs:
     columns: list[Column] = field(default_factory=list)
-    """In the order of their names, so that the order in the file does not change the study."""
+    """They are sorted by name, so that the order in the file does not change the study."""
     kinds: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
-    texts: dict[str, Names] = field(default_factory=dict)
+    texts: dict[str, CodedColumn] = field(default_factory=dict)
     """The columns of free text that are left out."""
     text: str | None = None
     """The column that `text` names."""
 
 
-def choose_inputs(table: Table, roles: Roles, spec: DataSpec, train: Rows, kept: Rows) -> Inputs:
-    """The `text` column is only named here. Reading it may take long, and so comes after every check."""
-    chooser = _Chooser(table, roles, spec, train, kept)
+def choose_inputs(table: Table, roles: Roles, spec: DataSpec, train: RowIndices, kept: RowIndices) -> Inputs:
+    """Fit a feature for each input column but `text`, which is slow to read and so waits for the checks."""
+    chooser = _InputChooser(table, roles, spec, train, kept)
     for name in table.names:
         if name == chooser.inputs.text:
             chooser.inputs.kinds[name] = "text"
@@ -67,8 +67,10 @@ def choose_inputs(table: Table, roles: Roles, spec: DataSpec, train: Rows, kept:
     return chooser.inputs
 
 
-class _Chooser:
-    def __init__(self, table: Table, roles: Roles, spec: DataSpec, train: Rows, kept: Rows) -> None:
+class _InputChooser:
+    def __init__(
+        self, table: Table, roles: Roles, spec: DataSpec, train: RowIndices, kept: RowIndices
+    ) -> None:
         self.table, self.spec, self.train, self.kept = table, spec, train, kept
         self.roles = dict(roles.pairs())
         self.notation = table_notation(table)
@@ -125,8 +127,10 @@ class _Chooser:
     def _fit(self, name: str) -> Column | str:
         if name in self.table.matrices:
             matrix = self.table.matrices[name]
-            if gaps := int((~np.isfinite(matrix).all(axis=1))[self.kept].sum()):
-                self._warn(f"{gaps:,} rows of {name!r} hold NaN or infinity; those cells count as the mean.")
+            if incomplete := int((~np.isfinite(matrix).all(axis=1))[self.kept].sum()):
+                self._warn(
+                    f"{incomplete:,} rows of {name!r} hold NaN or infinity; those cells count as the mean."
+                )
             vectors = Vectors.fit(name, matrix, self.train)
             return Column(vectors, matrix) if any(vectors.scales) else "constant"
         nominal = name in self.categorical or (name in self.table.nominal and name not in self.numeric)
@@ -136,18 +140,18 @@ class _Chooser:
             quantities = read(self.table, name, self.spec, self.notation)
             if name in self.numeric or self._mostly_readable(name, quantities):
                 return self._fit_numeric(name, quantities, dates=form == "date")
-        return self._fit_names(name)
+        return self._fit_categorical(name)
 
-    def _insisted_on(self, name: str) -> bool:
+    def _is_requested(self, name: str) -> bool:
         return name in self.features or name in self.categorical or name in self.numeric
 
-    def _mostly_readable(self, name: str, quantities: Quantities) -> bool:
-        strays, values = int(quantities.unreadable[self.train].sum()), quantities.values[self.train]
-        if not strays:
+    def _mostly_readable(self, name: str, quantities: ParsedColumn) -> bool:
+        unparsed, values = int(quantities.unreadable[self.train].sum()), quantities.values[self.train]
+        if not unparsed:
             return True
         numbers = values[~np.isnan(values)]
         # 0, 1, 2, "3+" is a fine set of categories.
-        if strays <= max(1, _STRAY_SHARE * len(numbers)) and len(np.unique(numbers)) > 10:
+        if unparsed <= max(1, _MAX_UNPARSED_SHARE * len(numbers)) and len(np.unique(numbers)) > 10:
             return True
         if len(numbers):
             self._warn(
@@ -156,21 +160,21 @@ class _Chooser:
             )
         return False
 
-    def _fit_numeric(self, name: str, quantities: Quantities, dates: bool) -> Column | str:
+    def _fit_numeric(self, name: str, quantities: ParsedColumn, dates: bool) -> Column | str:
         values = quantities.values[self.train]
         present = values[~np.isnan(values)]
         levels = np.unique(present)
-        if not dates and not self._insisted_on(name) and _counts_rows(name, present, levels):
+        if not dates and not self._is_requested(name) and _is_numeric_identifier(name, present, levels):
             return self._identifier(name, repeats=len(levels) < 0.9 * len(present))
-        strays = self.kept[quantities.unreadable[self.kept]]
-        tolerated = name in self.numeric or len(strays) <= max(1, 2 * _STRAY_SHARE * len(self.kept))
-        fix = f"Mend them, or set `numeric: [{name}]` to take them as missing, or `categorical: [{name}]`."
-        refuse_unreadable(self.table, name, quantities, strays[:0] if tolerated else strays, fix)
-        if len(strays) and name not in self.numeric:
+        unparsed = self.kept[quantities.unreadable[self.kept]]
+        tolerated = name in self.numeric or len(unparsed) <= max(1, 2 * _MAX_UNPARSED_SHARE * len(self.kept))
+        fix = f"Correct them, or set `numeric: [{name}]` to take them as missing, or `categorical: [{name}]`."
+        refuse_unreadable(self.table, name, quantities, unparsed[:0] if tolerated else unparsed, fix)
+        if len(unparsed) and name not in self.numeric:
             self._warn(
-                f"{name!r} holds {'dates' if dates else 'numbers'}, but {len(strays):,} of its cells do not "
-                f"(the first: {self.table.where(int(strays[0]))}). They count as missing. To read the column "
-                f"as names, set `categorical: [{name}]`."
+                f"{name!r} holds {'dates' if dates else 'numbers'}, but {len(unparsed):,} of its cells do "
+                f"not (the first: {self.table.where(int(unparsed[0]))}). They count as missing. To read the "
+                f"column as names, set `categorical: [{name}]`."
             )
         lenient = name in self.numeric or bool(quantities.unreadable.any())
         if len(levels) + (len(present) < len(values)) < 2:
@@ -179,18 +183,18 @@ class _Chooser:
             self._warn(f"{name!r} has {infinite:,} infinite values; they count as its extremes in train.")
         return Column(Numeric.fit(name, values, quantities.notation, dates, lenient), quantities.values)
 
-    def _fit_names(self, name: str) -> Column | str:
-        names = read_names(self.table.columns[name], self.spec.missing)
+    def _fit_categorical(self, name: str) -> Column | str:
+        names = read_categories(self.table.columns[name], self.spec.missing)
         counts = names.counts(self.train)
         held = [names.keys[code] for code in np.flatnonzero(counts)]
         rows = int(counts.sum())
-        if name not in self.categorical and _is_prose(held, rows):
+        if name not in self.categorical and _is_free_text(held, rows):
             self.inputs.kinds[name], self.inputs.texts[name] = "text", names
             advice = "" if self.inputs.text else f" To learn from it, set `text: {name}`."
             self._warn(f"{name!r} is free text, and is left out.{advice}")
             return FREE_TEXT
-        if not self._insisted_on(name):
-            if _names_rows(name, len(held), rows):
+        if not self._is_requested(name):
+            if _is_text_identifier(name, len(held), rows):
                 return self._identifier(name, repeats=len(held) < 0.9 * rows)
             if len(held) > 1 and all(split_code(key) is not None for key in held):
                 self._warn(
@@ -222,26 +226,26 @@ def _named_as_identifier(name: str, different: int, rows: int) -> bool:
     return bool(_ID_NAME.search(name)) and (different == rows > 2 or different > max(20, rows / 20))
 
 
-def _counts_rows(name: str, values: NDArray[np.float64], levels: NDArray[np.float64]) -> bool:
+def _is_numeric_identifier(name: str, values: NDArray[np.float64], levels: NDArray[np.float64]) -> bool:
     if len(levels) < 2 or not np.isfinite(levels).all() or (levels != levels.round()).any():
         return False
-    if len(levels) == len(values) >= _FEWEST_TO_JUDGE:
-        # Measurements this close together would repeat.
+    if len(levels) == len(values) >= _MIN_ROWS_FOR_IDENTIFIER:
+        # Real measurements in so narrow a range would have some repeats.
         crowded = len(values) ** 2 > 40 * (levels[-1] - levels[0])
         if crowded or _SERIAL_NAME.search(name):
             return True
-    if re.search(r"(?i)[\W_]index$", name):  # Of prices or body mass.
+    if re.search(r"(?i)[\W_]index$", name):  # A price index or a body mass index is a measurement.
         return False
     return _named_as_identifier(name, len(levels), len(values))
 
 
-def _names_rows(name: str, different: int, rows: int) -> bool:
+def _is_text_identifier(name: str, different: int, rows: int) -> bool:
     return _named_as_identifier(name, different, rows) or (
-        rows >= _FEWEST_TO_JUDGE and different > 0.95 * rows
+        rows >= _MIN_ROWS_FOR_IDENTIFIER and different > 0.95 * rows
     )
 
 
-def _is_prose(values: list[str], rows: int) -> bool:
+def _is_free_text(values: list[str], rows: int) -> bool:
     if not values:
         return False
     sample = values[:: max(1, len(values) // 500)]

@@ -13,13 +13,13 @@ _SHORTEST_SHARE = 0.75
 _SMALL_BUCKET_TOKENS = 256
 
 
-def length_buckets(lengths: NDArray[np.int64], most_tokens: int) -> Iterator[NDArray[np.int64]]:
-    """The rows of each bucket, longest first. With its padding, a bucket holds up to `most_tokens`."""
+def length_buckets(lengths: NDArray[np.int64], token_limit: int) -> Iterator[NDArray[np.int64]]:
+    """The rows of each bucket, longest first. With its padding, a bucket holds up to `token_limit`."""
     order = np.argsort(-lengths, kind="stable")
     negated, first = -lengths[order], 0
     while first < len(order):
         longest = max(int(-negated[first]), 1)
         alike = int(np.searchsorted(negated, -_SHORTEST_SHARE * longest, side="right")) - first
-        count = max(min(max(alike, _SMALL_BUCKET_TOKENS // longest), most_tokens // longest), 1)
+        count = max(min(max(alike, _SMALL_BUCKET_TOKENS // longest), token_limit // longest), 1)
         yield order[first : first + count]
         first += count

@@ -12,11 +12,11 @@ from fairfront_train.datasets import limits
 from fairfront_train.datasets.cells.table import Table
 from fairfront_train.datasets.dataset import Pretrained, Tokens
 from fairfront_train.datasets.spec import LSTM, DataSpec
-from fairfront_train.datasets.tabular.features import Rows
+from fairfront_train.datasets.tabular.features import RowIndices
 from fairfront_train.datasets.text.features import (
     UNKNOWN_TOKEN,
-    Coded,
     Embedded,
+    EncodedTexts,
     Pieces,
     TextFeature,
     Texts,
@@ -36,13 +36,13 @@ _KNOWN_MODULES = {"Transformer", "Pooling", "Normalize"}
 @dataclass(frozen=True)
 class TextColumn:
     feature: TextFeature
-    values: Coded
+    values: EncodedTexts
     texts: Texts
     summary: dict[str, Any]
     tokens: Tokens | None
-    """None where the inputs are vectors."""
+    """This is None with a frozen encoder, whose inputs are vectors."""
 
-    def fingerprint(self, rows: Rows) -> str:
+    def fingerprint(self, rows: RowIndices) -> str:
         digest = hashlib.sha256()
         for code in self.texts.codes[rows]:
             digest.update(self.texts.texts[code].encode() + b"\xff")
@@ -50,7 +50,7 @@ class TextColumn:
 
     @property
     def encoder_fingerprint(self) -> str:
-        """Of what turns the texts into inputs, wherever it is kept."""
+        """A digest of the vocabulary or the model's files. It does not depend on where they are kept."""
         feature = self.feature
         basis = feature.files.digests if isinstance(feature, Pieces) else getattr(feature, "vocabulary", None)
         return hashlib.sha256(json.dumps(basis).encode()).hexdigest()[:12]
@@ -70,7 +70,15 @@ def check_text_keys(spec: DataSpec) -> None:
 
 
 def read_text_column(
-    table: Table, name: str, spec: DataSpec, *, train: Rows, kept: Rows, used: Rows, encode: bool, quiet: bool
+    table: Table,
+    name: str,
+    spec: DataSpec,
+    *,
+    train: RowIndices,
+    kept: RowIndices,
+    used: RowIndices,
+    encode: bool,
+    quiet: bool,
 ) -> TextColumn:
     """`used` has the rows beyond `kept` that need inputs too. Without `encode`, frozen vectors are zeros."""
     texts = Texts.read(table.columns[name], spec.missing, used)
@@ -102,13 +110,13 @@ def read_text_column(
     }
     table.warnings += _warnings(feature, summary, len(kept))
 
-    values = Coded(texts.codes, ids)
+    values = EncodedTexts(texts.codes, ids)
     if isinstance(feature, Words):
         return TextColumn(feature, values, texts, summary, Tokens(feature.max_tokens, size))
     if spec.fine_tune:
         pretrained = _pretrained(feature) if encode else None
         return TextColumn(feature, values, texts, summary, Tokens(feature.max_tokens, size, pretrained))
-    values = Coded(texts.codes, _frozen_vectors(table, feature, ids, encode, quiet))
+    values = EncodedTexts(texts.codes, _frozen_vectors(table, feature, ids, encode, quiet))
     return TextColumn(Embedded.fit(feature, values, train), values, texts, summary, None)
 
 
@@ -133,9 +141,9 @@ def _frozen_vectors(table: Table, pieces: Pieces, ids: NDArray[np.int32], encode
     if not encode:
         return np.broadcast_to(np.float32(0), shape)
     encoder = FrozenEncoder(pieces.files)
-    vectors, trouble = encoder.cached_vectors(ids, quiet=quiet)
+    vectors, cache_warning = encoder.cached_vectors(ids, quiet=quiet)
     encoder.release()
-    table.warnings += [trouble] if trouble else []
+    table.warnings += [cache_warning] if cache_warning else []
     return vectors
 
 
@@ -148,7 +156,7 @@ def _pretrained(pieces: Pieces) -> Pretrained:
 
 
 def _counts(
-    texts: Texts, ids: NDArray[np.int32], cut: NDArray[np.bool_], unknown: int, kept: Rows
+    texts: Texts, ids: NDArray[np.int32], cut: NDArray[np.bool_], unknown: int, kept: RowIndices
 ) -> dict[str, Any]:
     rows = np.bincount(texts.codes[kept], minlength=len(ids))
     return {
@@ -165,7 +173,7 @@ def _warnings(feature: TextFeature, summary: dict[str, Any], rows: int) -> list[
             f"{empty:,} of the {rows:,} texts in {feature.name!r} are empty. Their rows are kept."
         )
     if summary["cut"]:
-        at_limit = isinstance(feature, Pieces) and feature.max_tokens == feature.files.most_tokens
+        at_limit = isinstance(feature, Pieces) and feature.max_tokens == feature.files.token_limit
         advice = "The encoder takes no more." if at_limit else "To read more of them, raise `max_tokens`."
         warnings.append(f"{cut_warning(feature, summary['cut'], rows)} {advice}")
     if (share := summary["unknown_tokens"]) > _MANY_UNKNOWN:

@@ -17,7 +17,7 @@ from fairfront_train.datasets.cells.table import Table
 from fairfront_train.datasets.cells.values import distinct, value_key
 from fairfront_train.datasets.corpora.tweets import without_label
 from fairfront_train.datasets.spec import DataSpec, ReadOptions
-from fairfront_train.datasets.tabular.features import Rows, Vectors
+from fairfront_train.datasets.tabular.features import RowIndices, Vectors
 from fairfront_train.datasets.text.frozen import FrozenEncoder
 from fairfront_train.datasets.text.model_files import ModelFiles, find_model, is_weights
 from fairfront_train.datasets.text.tokens import SPLITTERS, Ids, PieceTokenizer
@@ -25,10 +25,10 @@ from fairfront_train.datasets.text.tokens import SPLITTERS, Ids, PieceTokenizer
 UNKNOWN_TOKEN = 1
 MAX_VOCABULARY = 200_000
 _NULLS = frozenset(["nan", "NaN", "<NA>"])
-_FEWEST_ROWS = 2
-"""A token of one row alone teaches nothing, and would put a piece of that row in the saved model."""
+_MIN_ROWS = 2
+"""A token found in only one row teaches nothing, and would put part of that row in the saved model."""
 _DEAD_COLUMN = 1e-4
-"""Of the usual deviation. What varies less is rounding, which differs between batches and machines."""
+"""A dimension that varies by less than this share of the usual deviation holds only rounding noise."""
 
 
 @dataclass(frozen=True)
@@ -36,15 +36,15 @@ class Texts:
     """A column of text, with each different text once."""
 
     codes: NDArray[np.int64]
-    """Each row's index into `texts`. That of a row which was not read is past their end."""
+    """Each row's index into `texts`. A row that was not read has the index `len(texts)`."""
     texts: list[str]
 
     @classmethod
-    def read(cls, cells: pd.Series, missing: Sequence[object], rows: Rows | None = None) -> Self:
+    def read(cls, cells: pd.Series, missing: Sequence[object], rows: RowIndices | None = None) -> Self:
         spelled, spellings = distinct(cells if rows is None else cells.iloc[rows])
-        gaps = set(map(value_key, missing))
+        missing_keys = set(map(value_key, missing))
         texts = [
-            "" if text in _NULLS or (gaps and value_key(text) in gaps) else _encodable(text)
+            "" if text in _NULLS or (missing_keys and value_key(text) in missing_keys) else _encodable(text)
             for text in spellings
         ]
         index = {text: code for code, text in enumerate(dict.fromkeys(texts))}
@@ -59,7 +59,7 @@ def _encodable(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Coded:
+class EncodedTexts:
     """The token ids or the vector of each different text."""
 
     codes: NDArray[np.int64]
@@ -72,26 +72,26 @@ class TextFeature:
     name: str
     max_tokens: int
     derive: str | None
-    """The task whose label was taken out of the study's texts, as it then is out of new ones."""
+    """The derived task, if any. What reveals its label is removed from new texts too."""
 
     @property
     def width(self) -> int:
         return self.max_tokens
 
     def token_ids(self, texts: Sequence[str]) -> tuple[Ids, NDArray[np.bool_]]:
-        """The ids, and whether each text was cut."""
+        """Return the token ids, and whether each text was cut."""
         raise NotImplementedError
 
-    def read(self, table: Table, column: str, options: ReadOptions, notation: Notation) -> Coded:
+    def read(self, table: Table, column: str, options: ReadOptions, notation: Notation) -> EncodedTexts:
         texts = Texts.read(table.columns[column], options.missing)
         check_size(len(texts.texts), self.max_tokens)
         derive = self.derive
         ids, cut = self.token_ids([without_label(t, derive) for t in texts.texts] if derive else texts.texts)
         if count := int(cut[texts.codes].sum()):
             table.warnings.append(cut_warning(self, count, len(texts.codes)))
-        return Coded(texts.codes, ids)
+        return EncodedTexts(texts.codes, ids)
 
-    def encode(self, values: Coded, rows: Rows, out: NDArray[np.float32]) -> None:
+    def encode(self, values: EncodedTexts, rows: RowIndices, out: NDArray[np.float32]) -> None:
         out[:] = values.matrix[values.codes[rows]]
 
 
@@ -108,19 +108,19 @@ def cut_warning(feature: TextFeature, count: int, rows: int) -> str:
 
 @dataclass(frozen=True)
 class Words(TextFeature):
-    """Ids for the LSTM."""
+    """Text as token ids for the LSTM."""
 
     tokenizer: str
     vocabulary: list[str]
     """The tokens whose ids follow UNKNOWN_TOKEN, commonest first."""
 
     @classmethod
-    def fit(cls, name: str, texts: Texts, train: Rows, spec: DataSpec) -> Self:
+    def fit(cls, name: str, texts: Texts, train: RowIndices, spec: DataSpec) -> Self:
         split, max_tokens = SPLITTERS[spec.tokenizer], spec.max_tokens
         counts = Counter(
             token for code in texts.codes[train] for token in set(split(texts.texts[code], max_tokens))
         )
-        ranked = sorted((-count, token) for token, count in counts.items() if count >= _FEWEST_ROWS)
+        ranked = sorted((-count, token) for token, count in counts.items() if count >= _MIN_ROWS)
         return cls(
             name, max_tokens, spec.derive, spec.tokenizer, [token for _, token in ranked[:MAX_VOCABULARY]]
         )
@@ -140,25 +140,25 @@ class Words(TextFeature):
 
 @dataclass(frozen=True)
 class Pieces(TextFeature):
-    """Ids for a Hugging Face model that is fine-tuned, whose weights are then the network's."""
+    """Text as token ids for a Hugging Face model that is fine-tuned as part of the network."""
 
     encoder: str
     revision: str | None
     digests: dict[str, str]
-    """Of the model's files that are needed to predict."""
+    """The SHA-256 of each of the model's files that is needed to predict."""
     transformers: str
-    """The version that the study began with."""
+    """The version of transformers that the study began with."""
 
     @classmethod
     def of(cls, name: str, files: ModelFiles, spec: DataSpec) -> Self:
-        max_tokens = min(spec.max_tokens, files.most_tokens or spec.max_tokens)
+        max_tokens = min(spec.max_tokens, files.token_limit or spec.max_tokens)
         digests = {file: digest for file, digest in files.digests.items() if not is_weights(file)}
         source = files.name if files.revision else str(files.folder)
         version = metadata.version("transformers")
         return cls(name, max_tokens, spec.derive, source, files.revision, digests, version).reading(files)
 
     def reading(self, files: ModelFiles) -> Self:
-        """The same feature, with the model's files taken from there."""
+        """Return a copy of this feature that uses the given model files."""
         located = replace(self)
         vars(located)["files"] = files
         return located
@@ -185,7 +185,7 @@ class Embedded(Pieces):
     scales: list[float]
 
     @classmethod
-    def fit(cls, pieces: Pieces, vectors: Coded, train: Rows) -> Self:
+    def fit(cls, pieces: Pieces, vectors: EncodedTexts, train: RowIndices) -> Self:
         fitted = Vectors.fit(pieces.name, vectors.matrix, vectors.codes[train], dead_below=_DEAD_COLUMN)
         return cls(
             *(pieces.name, pieces.max_tokens, pieces.derive, pieces.encoder, pieces.revision),
@@ -200,9 +200,9 @@ class Embedded(Pieces):
     def _encoder(self) -> FrozenEncoder:
         return FrozenEncoder(self.files)
 
-    def read(self, table: Table, column: str, options: ReadOptions, notation: Notation) -> Coded:
+    def read(self, table: Table, column: str, options: ReadOptions, notation: Notation) -> EncodedTexts:
         ids = super().read(table, column, options, notation)
-        return Coded(ids.codes, self._encoder.vectors(ids.matrix))
+        return EncodedTexts(ids.codes, self._encoder.vectors(ids.matrix))
 
-    def encode(self, values: Coded, rows: Rows, out: NDArray[np.float32]) -> None:
+    def encode(self, values: EncodedTexts, rows: RowIndices, out: NDArray[np.float32]) -> None:
         Vectors(self.name, self.means, self.scales).encode(values.matrix, values.codes[rows], out)

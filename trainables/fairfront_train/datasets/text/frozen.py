@@ -16,17 +16,17 @@ from fairfront_train.datasets.text.vector_cache import KEY_BYTES, VectorCache
 from fairfront_train.errors import InputError
 
 _TOKENS_PER_STEP = 16_384
-"""Between two updates of the cache and the progress bar."""
+"""This many tokens are encoded between two updates of the cache and the progress bar."""
 
 
 class FrozenEncoder:
-    """The model is loaded only when a vector has to be computed."""
+    """Computes the vectors of texts. It loads the model only when a vector is not in the cache."""
 
     def __init__(self, files: ModelFiles) -> None:
         self._files = files
 
     def vectors(self, ids: Ids) -> NDArray[np.float32]:
-        """For new rows: nothing is kept, and only long work shows its progress."""
+        """Encode rows to predict. Nothing is cached, and progress is shown only after five seconds."""
         vectors = np.zeros((len(ids), self._files.width), np.float32)
         steps = list(length_buckets((ids > 0).sum(1), _TOKENS_PER_STEP))
         with _progress(len(ids), 0, delay=5) as bar:
@@ -36,7 +36,7 @@ class FrozenEncoder:
         return vectors
 
     def cached_vectors(self, ids: Ids, *, quiet: bool = False) -> tuple[NDArray[np.float32], str | None]:
-        """For a study: the vectors, and why they could not be kept, if so."""
+        """Encode a study's texts. Return the vectors, and a warning if they could not be cached."""
         lengths = (ids > 0).sum(1)
         keys = [
             hashlib.blake2b(row[:length].astype("<i4").tobytes(), digest_size=KEY_BYTES).digest()
@@ -54,7 +54,7 @@ class FrozenEncoder:
                     if len(rows := step[~cache.known[step]]):
                         cache.add(rows, self._compute(ids[first[rows]]))
                     bar.update(len(step))
-        return cache.vectors[key_of], cache.trouble
+        return cache.vectors[key_of], cache.cache_warning
 
     @cached_property
     def _model(self) -> Any:

@@ -22,7 +22,7 @@ POOLINGS = {
     "pooling_mode_weightedmean_tokens": "weightedmean",
     "pooling_mode_lasttoken": "lasttoken",
 }
-"""As sentence-transformers names them, in the order in which it joins them."""
+"""The pooling modes of sentence-transformers, in the order in which it concatenates them."""
 
 _DESCRIPTIONS = (
     "config.json",
@@ -41,7 +41,7 @@ _WIDTH_KEYS = ("hidden_size", "dim", "d_model", "n_embd", "emb_dim")
 @dataclass(frozen=True)
 class ModelFiles:
     name: str
-    """As the user gave it."""
+    """The model's name or folder, as the user gave it."""
     folder: Path
     revision: str | None
     """The hub's commit; None for a folder."""
@@ -85,14 +85,14 @@ class ModelFiles:
 
     @property
     def width(self) -> int:
-        """Of a text's vector."""
+        """The number of dimensions of a text's vector."""
         for key in _WIDTH_KEYS:
             if isinstance(self.config.get(key), int):
                 return self.config[key] * len(self.pooling)
         raise InputError(f"{self.name!r} is no text encoder: its config.json gives no hidden size.")
 
     @property
-    def most_tokens(self) -> int | None:
+    def token_limit(self) -> int | None:
         """The longest input that the model can take, if it has a limit."""
         positions = self.config.get("max_position_embeddings") or self.config.get("n_positions")
         # RoBERTa and its relatives keep two positions for padding, and so have 514.
@@ -111,7 +111,7 @@ class ModelFiles:
         return content
 
     def check(self, expected: dict[str, str], advice: str) -> None:
-        """Weights that are not expected do no harm, but another description would change the vectors."""
+        """Refuse files that differ from the expected digests. Only extra weight files are harmless."""
         for name in [*expected, *(name for name in self.digests if not is_weights(name))]:
             if self.digests.get(name) != expected.get(name):
                 fault = (
@@ -137,7 +137,7 @@ def require_transformers() -> None:
 
 
 def find_model(name: str, revision: str | None = None) -> ModelFiles:
-    """A folder, or a model of the hub. Only one that is not yet on this machine is asked for."""
+    """Find a model in a folder or on the Hugging Face hub. It is downloaded only if it is not cached."""
     require_transformers()
     path = os.path.expanduser(name)
     if revision is None and os.path.isdir(path):
@@ -181,7 +181,7 @@ def _snapshot(name: str, revision: str | None) -> Path:
         folder = fetch(local=True)
         cached = None if _fault(ModelFiles(name, folder, folder.name)) else folder
     # transformers leaves out the files that say how a model pools, so its copy may be only a part.
-    if cached and ((cached / "modules.json").is_file() or _whole_mark(cached).exists()):
+    if cached and ((cached / "modules.json").is_file() or _complete_marker(cached).exists()):
         return cached
 
     reporting, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
@@ -203,12 +203,12 @@ def _snapshot(name: str, revision: str | None) -> Path:
     finally:
         constants.HF_HUB_DISABLE_TELEMETRY = reporting
     with suppress(OSError):
-        _whole_mark(folder).parent.mkdir(parents=True, exist_ok=True)
-        _whole_mark(folder).touch()
+        _complete_marker(folder).parent.mkdir(parents=True, exist_ok=True)
+        _complete_marker(folder).touch()
     return folder
 
 
-def _whole_mark(snapshot: Path) -> Path:
+def _complete_marker(snapshot: Path) -> Path:
     return cache_folder() / "downloaded" / snapshot.name
 
 

@@ -14,9 +14,9 @@ from fairfront_train.errors import InputError
 
 _BUCKET_TOKENS = {"cpu": 2048, "cuda": 16_384}
 _KEPT_ACTIVATIONS = {"cpu": 2 * 2**30, "cuda": 8 * 2**30}
-"""In bytes. A batch that needs more is computed a second time for its gradient, bucket by bucket."""
+"""A batch whose activations need more bytes than this uses gradient checkpointing."""
 _BYTES_PER_UNIT = 80
-"""What one unit of one layer keeps of one token for the gradient, roughly."""
+"""Roughly the bytes that the backward pass needs for each token, hidden unit and layer."""
 _NAMES_CODE = ("auto_map", "attn_implementation", "experts_implementation", "quantization", "_weights")
 """Settings with these in their names can make transformers fetch code, or open another file."""
 
@@ -48,7 +48,7 @@ def load_transformer(files: ModelFiles) -> nn.Module:
 
 
 def blank_transformer(config: dict[str, Any]) -> nn.Module:
-    """With weights yet to be loaded."""
+    """Build the model without initialising its weights, which the caller then loads."""
     require_transformers()
     from transformers.initialization import no_init_weights
 

@@ -1,6 +1,6 @@
 """A frozen encoder's vectors on disk, shared by all trials and studies.
 
-Files are written once, whole, under names of their own. So runs need no lock, on a network file system too.
+Each file is written once, atomically, under a unique name, so no lock is needed even on a network disk.
 """
 
 import os
@@ -25,7 +25,7 @@ class VectorCache:
     def __init__(self, model: str, keys: Sequence[bytes], width: int) -> None:
         self.vectors = np.zeros((len(keys), width), np.float32)
         self.known = np.zeros(len(keys), bool)
-        self.trouble: str | None = None
+        self.cache_warning: str | None = None
         """Why vectors could not be stored."""
         self._folder = cache_folder() / "vectors-1" / model
         self._keys = np.frombuffer(b"".join(keys), f"S{KEY_BYTES}")
@@ -33,7 +33,7 @@ class VectorCache:
         self._seen: set[str] = set()
 
     def refresh(self) -> None:
-        """Take up the files that are new. Where two hold a key, the older counts."""
+        """Load the files that are new. Where two hold the same key, the older one is used."""
         names: set[str] = set()
         with suppress(OSError):
             names = {name for name in os.listdir(self._folder) if name.endswith(".npz")}
@@ -41,17 +41,17 @@ class VectorCache:
             self._seen.add(name)
             # A zip file checks its own bytes. What a damaged one held is computed again.
             with suppress(OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile):
-                self._take_up(self._folder / name)
+                self._load(self._folder / name)
 
     def add(self, rows: NDArray[np.int64], vectors: NDArray[np.float32]) -> None:
         name = f"{time.time_ns():020}-{uuid.uuid4().hex[:8]}.npz"
         try:
-            # Vectors give away much of their texts.
+            # The folder is private, because texts can largely be recovered from their vectors.
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with atomic_path(self._folder / name) as partial, partial.open("wb") as file:
                 np.savez(file, keys=self._keys[rows], vectors=vectors)
         except OSError as error:
-            self.trouble = (
+            self.cache_warning = (
                 f"The text's vectors cannot be kept in {self._folder} ({error.strerror}), so each run "
                 f"computes them again. Set {CACHE_VARIABLE} to another folder."
             )
@@ -59,7 +59,7 @@ class VectorCache:
         self.refresh()
         self._fill(rows, vectors)
 
-    def _take_up(self, path: Path) -> None:
+    def _load(self, path: Path) -> None:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
             keys = stored["keys"]
             rows = self._order[np.searchsorted(self._keys, keys, sorter=self._order) % len(self._keys)]
