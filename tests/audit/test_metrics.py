@@ -37,6 +37,13 @@ def draw(seed, classes=2, groups=2, rows=400):
     return labels, np.eye(classes)[labels] + rng.normal(size=(rows, classes)), rng.integers(groups, size=rows)
 
 
+def plain_calibration_error(labels, chances):
+    binary = chances.shape[1] == 2
+    said, true = (chances[:, 1], labels == 1) if binary else (chances.max(1), labels == chances.argmax(1))
+    bins = np.digitize(said, np.linspace(0, 1, 16)[1:-1])
+    return sum(np.mean(bins == b) * abs(said[bins == b].mean() - true[bins == b].mean()) for b in set(bins))
+
+
 @pytest.mark.parametrize(("classes", "group_count"), [(2, 2), (2, 4), (3, 2), (5, 3)])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_metrics_agree_with_scikit_learn_and_fairlearn(classes, group_count, weighted):
@@ -55,6 +62,9 @@ def test_metrics_agree_with_scikit_learn_and_fairlearn(classes, group_count, wei
         "balanced_accuracy": outside.balanced_accuracy_score(labels, guesses),
         "macro_f1": outside.f1_score(labels, guesses, average="macro"),
         "auc": outside.roc_auc_score(labels, scores, multi_class="ovr"),
+        "brier": outside.brier_score_loss(labels, softmax(logits, axis=1)),
+        "log_loss": outside.log_loss(labels, softmax(logits, axis=1)),
+        "ece": plain_calibration_error(labels, softmax(logits, axis=1)),
     }
     y, p, g = (array[groups != UNKNOWN] for array in (labels, guesses, groups))
     recall_gaps = [

@@ -42,7 +42,11 @@ def full(splits):
 
 def test_every_metric_is_a_plain_fraction_inside_its_interval(full):
     for found in full.values():
-        assert tuple(found.metrics) == tuple(found.intervals) == tuple(METRICS)
+        assert (
+            tuple(found.metrics)
+            == tuple(found.intervals)
+            == tuple(m for m in METRICS if m != "leakage_bound")
+        )
         for name, value in found.metrics.items():
             assert type(value) is float
             assert 0 <= found.intervals[name][0] <= value <= found.intervals[name][1] <= 1
@@ -80,7 +84,8 @@ def test_metrics_that_do_not_apply_are_absent():
     train, dev = planted(leaky, (300, 200), classes=4)
     dev = replace(dev, adversary_predictions=None, logits=dev.logits * 0)
     found = score(train, dev, schema=schema_of(classes=4))["dev"]
-    assert set(METRICS) - set(found.metrics) == {"adversary_accuracy", "leakage_hidden", "tpr_gap", "tnr_gap"}
+    absent = {"adversary_accuracy", "leakage_hidden", "leakage_bound", "tpr_gap", "tnr_gap"}
+    assert set(METRICS) - set(found.metrics) == absent
     assert found.one_class
 
 
@@ -90,11 +95,14 @@ def test_rows_of_unknown_group_count_for_the_task_alone(splits):
     unknown = (dev.split.groups == UNKNOWN)[:, None]
     changed = replace(dev, h=np.where(unknown, 9, dev.h), logits=np.where(unknown, -dev.logits, dev.logits))
     before, after = (score(train, part)["dev"].metrics for part in (dev, changed))
-    assert {name for name in METRICS if before[name] != after[name]} == {
+    assert {name for name in before if before[name] != after[name]} == {
         "accuracy",
         "balanced_accuracy",
         "macro_f1",
         "auc",
+        "brier",
+        "log_loss",
+        "ece",
     }
 
 
@@ -158,8 +166,10 @@ def test_tiny_and_ragged_splits_give_finite_scores(seed):
         groups = np.r_[0, 1, rng.integers(UNKNOWN, group_count, rows - 2)]
         parts.append(encoded(rng, rng.normal(size=(rows, width)).round(), groups, classes=classes))
     for found in score(*parts, suite="full", schema=schema_of(group_count, classes)).values():
-        assert all(0 <= low <= high <= 1 for low, high in found.intervals.values())
-        assert all(0 <= value <= 1 for value in found.metrics.values())
+        for name, (low, high) in found.intervals.items():
+            assert 0 <= low <= found.metrics[name] <= high <= METRICS[name].unit.high
+            assert np.isfinite(high)
+        assert found.intervals.keys() == found.metrics.keys()
 
 
 def test_a_split_with_one_group_is_refused(splits):

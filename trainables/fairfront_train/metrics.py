@@ -6,7 +6,7 @@ The audit, pruning, objectives, constraints, tables, the report and the model ca
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -41,6 +41,7 @@ class Unit:
 FRACTION = Unit(0, 1, scale=100, symbol="%", decimals=1)
 RATIO = Unit(0, 1)
 LOSS = Unit(low=0)
+SQUARED_ERROR = Unit(0, 2, point=0.005)
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class Estimate:
     value: float
     interval: list[float]
     """The 95% interval. It has no width if there was no resampling."""
+    draws: Draws | None = field(default=None, compare=False, repr=False)
+    """What paired comparisons are made from."""
 
 
 class Attacks(Protocol):
@@ -87,6 +90,10 @@ class Evidence(Protocol):
         """Rows × classes."""
 
     @property
+    def log_probabilities(self) -> NDArray[np.float64]:
+        """Rows × classes. They stay finite where a probability rounds to 0."""
+
+    @property
     def positive(self) -> int:
         """The positive class. Only a metric marked `binary` may ask for it."""
 
@@ -99,6 +106,12 @@ class Evidence(Protocol):
 
     def area_under_curve(self) -> Draws:
         """The area under the ROC curve. With more than two classes, the mean of each against the rest."""
+
+    def calibration_error(self) -> Estimate:
+        """The mean distance between probability and frequency, over bins of probability."""
+
+    def leakage_bound(self) -> Estimate:
+        """What no attacker passes, with 95% confidence. Only a metric that needs `cells` may ask for it."""
 
     def gap(self, table: Draws, power: float = math.inf) -> Estimate:
         """The largest difference between groups in groups × classes × draws, as a power mean over classes."""
@@ -121,9 +134,12 @@ class Metric:
     """Whether it measures skill at the task. Charts put such a metric upright, and `export` ranks by it."""
     binary: bool = False
     """Whether it exists only for a label with two classes."""
-    needs: Literal["predictions", "attackers", "adversaries"] = "predictions"
+    needs: Literal["predictions", "attackers", "adversaries", "cells"] = "predictions"
+    """Only a model that gives out one of a few cells has `cells`. Such a metric has no interval."""
     approximated: bool = False
     """Whether `training.intermediate` approximates it, although it needs attackers."""
+    test_only: bool = False
+    """Whether it exists only on test rows, so that nothing can be chosen by it."""
 
     @property
     def higher_is_better(self) -> bool:
@@ -132,12 +148,19 @@ class Metric:
     @property
     def known_in_training(self) -> bool:
         """Whether a trial can be pruned by it."""
-        return self.needs == "predictions" or self.approximated
+        return not self.test_only and (self.needs == "predictions" or self.approximated)
 
 
 def _class_mean(part: Draws, whole: Draws) -> Draws:
     """The mean ratio over the classes that occur."""
     return np.nanmean(part / np.where(whole > 0, whole, np.nan), 0)
+
+
+def _brier(evidence: Evidence) -> Draws:
+    """As in scikit-learn: summed over the classes, and halved when there are two."""
+    classes = evidence.probabilities.shape[1]
+    errors = evidence.probabilities - (evidence.labels[:, None] == np.arange(classes))
+    return evidence.mean((errors**2).sum(1)) / (2 if classes == 2 else 1)
 
 
 # fmt: off
@@ -152,6 +175,12 @@ METRICS = {metric.name: metric for metric in (
            lambda e: e.area_under_curve(), task=True),
     Metric("worst_group_accuracy", "worst-group accuracy", "maximize", FRACTION,
            lambda e: np.nanmin(e.group_accuracy, 0), task=True),
+    Metric("brier", "Brier score", "minimize", SQUARED_ERROR,
+           _brier),
+    Metric("log_loss", "log loss", "minimize", LOSS,
+           lambda e: e.mean(-e.log_probabilities[np.arange(len(e.labels)), e.labels])),
+    Metric("ece", "calibration error", "minimize", FRACTION,
+           lambda e: e.calibration_error()),
     Metric("gap", "gap", "minimize", FRACTION,
            lambda e: e.recall_gap(power=2)),
     Metric("tpr_gap", "TPR gap", "minimize", FRACTION,
@@ -170,6 +199,8 @@ METRICS = {metric.name: metric for metric in (
            lambda e: e.attacks.within_label(), needs="attackers"),
     Metric("leakage_linear", "linear leakage", "minimize", FRACTION,
            lambda e: e.attacks.linear(), needs="attackers"),
+    Metric("leakage_bound", "leakage bound", "minimize", FRACTION,
+           lambda e: e.leakage_bound(), needs="cells", test_only=True),
     Metric("leakage_hidden", "hidden leakage", "minimize", FRACTION,
            lambda e: e.attacks.beyond_adversaries(), needs="adversaries"),
     Metric("adversary_accuracy", "adversary accuracy", "minimize", FRACTION,

@@ -1,9 +1,13 @@
 """The shape of a model's scores. It imports nothing heavy, since every command reads it."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 
 Suite = Literal["quick", "full"]
+
+# Student's t for the hundred draws that are stored.
+_QUANTILE = 1.984
 
 
 @dataclass(frozen=True)
@@ -22,3 +26,26 @@ class Scores:
     """With several protected columns: each one's own `gap`, `leakage` and `leakage_chance`."""
     one_class: bool = False
     """Whether the model predicts the same class for every row."""
+    draws: dict[str, list[float]] = field(default_factory=dict)
+    """On test rows, from the full suite: each metric under resamples that all models of a study share."""
+    shuffled: dict[str, float] = field(default_factory=dict)
+    """From the full suite: each gap's mean when the groups are shuffled, which is sampling noise alone."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    interval: list[float]
+    """The 95% interval."""
+
+
+def paired_difference(first: Scores, second: Scores, metric: str) -> Estimate | None:
+    """First minus second, for two models scored on the same rows. It is None if either has no draws."""
+    ours, theirs = first.draws.get(metric), second.draws.get(metric)
+    if not ours or not theirs:
+        return None
+    value = first.metrics[metric] - second.metrics[metric]
+    # Errors are taken from the estimate, not the draws' mean, so that the bias of a gap or a maximum counts.
+    squares = [(a - b - value) ** 2 for a, b in zip(ours, theirs, strict=False)]
+    reach = _QUANTILE * math.sqrt(sum(squares) / len(squares))
+    return Estimate(value, [value - reach, value + reach])

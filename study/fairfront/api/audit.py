@@ -157,7 +157,7 @@ def audit(
     found = leakage(guesses[scored], rows_scored.groups, weights)
     within_label = None
     if label:
-        informed = attack.run(suites.WITHIN_LABEL, "full", within_label=True, advice=guesses)[scored]
+        informed = attack.run(suites.WITHIN_LABEL, "full", label="within", advice=guesses)[scored]
         within_label = leakage_within_label(informed, rows_scored.groups, rows_scored.labels, weights).value
     lines = baselines(rows, group_count, labels.max() + 1 if label else None, seed=seed, device="cpu")[scored]
 

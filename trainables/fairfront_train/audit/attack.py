@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -19,6 +20,9 @@ from fairfront_train.audit.suites import Attacker
 from fairfront_train.audit.views import View, Views
 from fairfront_train.errors import InputError
 from fairfront_train.scores import Suite
+
+LabelUse = Literal["hidden", "within", "read"]
+"""Attackers that see the label aim at balanced accuracy `within` each label, or `read` it for all rows'."""
 
 _FOLDS = 3
 _FOLDS_WITHOUT_TRAIN = 5
@@ -87,7 +91,7 @@ class Attack:
         attackers: Sequence[Attacker],
         suite: Suite,
         *,
-        within_label: bool = False,
+        label: LabelUse = "hidden",
         advice: dict[str, list[Guesses]] | None = None,
     ) -> dict[str, list[Guesses]]:
         """Each split's guesses. `advice` is an earlier run's, for the stacked attacker to draw on."""
@@ -99,15 +103,15 @@ class Attack:
             chosen = [replace(attacker, source="unseen") for attacker in distinct.values()]
         for attacker in chosen:
             run = self._from_train if attacker.source == "train" else self._from_unseen
-            for split, scores in run(attacker, within_label).items():
+            for split, scores in run(attacker, label).items():
                 found[split].append(
                     Guesses(attacker.name, scores, attacker.source == "unseen", attacker.quick)
                 )
         for split, guesses in found.items():
-            guesses += self._stacks(split, guesses + (advice[split] if advice else []), within_label)
+            guesses += self._stacks(split, guesses + (advice[split] if advice else []), label)
         return found
 
-    def _from_train(self, attacker: Attacker, within_label: bool) -> dict[str, Floats]:
+    def _from_train(self, attacker: Attacker, label: LabelUse) -> dict[str, Floats]:
         assert self._train is not None
         train, scores = self._train.rows, {}
         mix: Floats | None = None
@@ -117,22 +121,22 @@ class Attack:
             wanted = self._mix(train, rows, mix)
             if wanted is not mix:
                 mix, label_count = wanted, classes
-                x = self._input(self._train.view(attacker.view), train.labels, label_count, within_label)
-                weights = balance(train.groups, train.labels, mix, within_label)[None]
+                x = self._input(self._train.view(attacker.view), train.labels, label_count, label)
+                weights = balance(train.groups, train.labels, mix, label == "within")[None]
                 predict = self._fit(attacker.fit, attacker.name, x, train, weights)
-            new = self._input(self._train.view(attacker.view, split), rows.labels, label_count, within_label)
+            new = self._input(self._train.view(attacker.view, split), rows.labels, label_count, label)
             scores[split] = predict(0, new)
         return scores
 
-    def _from_unseen(self, attacker: Attacker, within_label: bool) -> dict[str, Floats]:
+    def _from_unseen(self, attacker: Attacker, label: LabelUse) -> dict[str, Floats]:
         return {
             split: self._cross_fit(
-                attacker.fit, attacker.name, split, seen.view(attacker.view), seen.rows, within_label
+                attacker.fit, attacker.name, split, seen.view(attacker.view), seen.rows, label
             )
             for split, seen in self._unseen.items()
         }
 
-    def _stacks(self, split: str, guesses: list[Guesses], within_label: bool) -> list[Guesses]:
+    def _stacks(self, split: str, guesses: list[Guesses], label: LabelUse) -> list[Guesses]:
         """Attackers that combine the others' scores. Cross-fitted scores carry the answers, so stay out."""
         if self._train is None:
             total = np.sum([g.scores[-1] for g in guesses], axis=0)
@@ -143,23 +147,23 @@ class Attack:
             if any(member.quick == quick for member in members):
                 opinions = np.hstack([s - s.mean(1, keepdims=True) for g in members for s in g.scores])
                 x = Views(opinions)("raw", opinions)
-                scores = self._cross_fit(logistic, name, split, x, self.scored[split], within_label)
+                scores = self._cross_fit(logistic, name, split, x, self.scored[split], label)
                 stacks.append(Guesses(f"{name}/scores/unseen", scores, True, quick))
         return stacks
 
     def _cross_fit(
-        self, fitter: Fitter, name: str, split: str, x: Floats, pool: AttackRows, within_label: bool
+        self, fitter: Fitter, name: str, split: str, x: Floats, pool: AttackRows, label: LabelUse
     ) -> Floats:
         """The split's rows stand last in the pool. Those before them join every fit."""
         rows, folds = self.scored[split], self._folds[split]
         mix = self._mix(pool, rows, None)
-        x = self._input(x, pool.labels, mix.shape[1], within_label)
+        x = self._input(x, pool.labels, mix.shape[1], label)
         weights = np.zeros((folds.max() + 1, len(pool)))
         for fold, fold_weights in enumerate(weights):
             seen = np.concatenate([np.ones(len(pool) - len(rows), bool), folds != fold])
             groups, labels = pool.groups[seen], pool.labels[seen]
             own = mix if len(pool) > len(rows) else cell_counts(groups, labels, mix.shape)
-            fold_weights[seen] = balance(groups, labels, own, within_label)
+            fold_weights[seen] = balance(groups, labels, own, label == "within")
         predict = self._fit(fitter, name, x, pool, weights)
         parts = [predict(fold, x[-len(rows) :][folds == fold]) for fold in range(len(weights))]
         return np.concatenate(parts, axis=1)[:, np.argsort(np.argsort(folds, kind="stable"))]
@@ -180,8 +184,8 @@ class Attack:
         return wanted
 
     @staticmethod
-    def _input(x: Floats, labels: Codes, label_count: int, within_label: bool) -> Floats:
-        if not within_label:
+    def _input(x: Floats, labels: Codes, label_count: int, label: LabelUse) -> Floats:
+        if label == "hidden":
             return x
         # Scaled so that the label is heard among many columns.
         return np.hstack([x, (labels[:, None] == np.arange(label_count)) * np.float32(3)])

@@ -3,6 +3,8 @@
 A figure is computed as a vector of draws: first on the rows as they are, then under each resampling.
 """
 
+import math
+
 import numpy as np
 from scipy.sparse import csc_array
 
@@ -12,6 +14,7 @@ from fairfront_train.metrics import FRACTION, Estimate, Unit
 _MOST_DRAWS = 500
 _LEAST_DRAWS = 200
 _MOST_WEIGHTS = 30_000_000
+_STORED_DRAWS = 100
 _NORMAL_QUANTILE = 1.96
 
 
@@ -36,9 +39,12 @@ def resampling(persons: Codes, rng: np.random.Generator) -> Floats:
     return weights[person]
 
 
-def totals(bins: Codes, count: int, weights: Floats) -> Floats:
-    """Bins × draws: the weight of the rows in each bin."""
-    members = csc_array((np.ones(len(bins), np.float32), bins, np.arange(len(bins) + 1)), (count, len(bins)))
+def totals(bins: Codes, count: int, weights: Floats, values: Floats | None = None) -> Floats:
+    """Bins × draws: the weight of the rows in each bin, or the weighted sum of their `values`."""
+    if weights.shape[1] == 1 and values is None:
+        return np.bincount(bins, weights[:, 0], count)[:, None].astype(np.float64)
+    each = np.ones(len(bins), np.float32) if values is None else values.astype(np.float32)
+    members = csc_array((each, bins, np.arange(len(bins) + 1)), (count, len(bins)))
     return (members @ weights).astype(np.float64)
 
 
@@ -50,13 +56,13 @@ def ratio(part: Floats, whole: Floats) -> Floats:
 def percentile(draws: Floats) -> Estimate:
     """The percentile interval, from the draws in which the figure is defined."""
     defined = draws[np.isfinite(draws)] if np.isfinite(draws[0]) else np.array([np.nan])
-    return Estimate(float(draws[0]), np.quantile(defined, [0.025, 0.975]).tolist())
+    return Estimate(float(draws[0]), np.quantile(defined, [0.025, 0.975]).tolist(), draws)
 
 
-def within(value: float, errors: Floats) -> Estimate:
+def within(draws: Floats, errors: Floats) -> Estimate:
     """An interval from draws of a bound on the error. Unlike a gap's percentiles, it can reach 0."""
-    reach = float(np.quantile(errors, 0.95))
-    return Estimate(float(value), [value - reach, value + reach])
+    value, reach = float(draws[0]), float(np.quantile(errors, 0.95))
+    return Estimate(value, [value - reach, value + reach], draws)
 
 
 def strongest(candidates: Floats, floor: float = 0.0) -> Estimate:
@@ -69,10 +75,20 @@ def strongest(candidates: Floats, floor: float = 0.0) -> Estimate:
     spreads = np.sqrt((errors**2).mean(1))
     critical = np.quantile(np.abs(errors / spreads.clip(1e-9)[:, None]).max(0), 0.975)
     low, high = (values - critical * spreads).max(), (values + _NORMAL_QUANTILE * spreads).max()
-    return bounded(max(values.max(), floor), low, high, FRACTION)
+    value = max(values.max(), floor)
+    # The draws are moved to the floor, since cutting them off there would hide their spread.
+    return bounded(value, low, high, FRACTION, candidates.max(0) + (value - values.max()))
 
 
-def bounded(value: float, low: float, high: float, unit: Unit) -> Estimate:
+def bounded(value: float, low: float, high: float, unit: Unit, draws: Floats | None = None) -> Estimate:
     """An estimate that lies inside its own interval and inside the unit's range."""
     value, low, high = np.clip([value, min(low, value), max(high, value)], unit.low, unit.high).tolist()
-    return Estimate(value, [low, high])
+    return Estimate(value, [low, high], draws)
+
+
+def stored_draws(estimate: Estimate, unit: Unit) -> list[float]:
+    """The first resamples, to one more decimal than is shown. There are none if one is undefined."""
+    if estimate.draws is None or not np.isfinite(kept := estimate.draws[1 : 1 + _STORED_DRAWS]).all():
+        return []
+    decimals = unit.decimals + round(math.log10(unit.scale)) + 1
+    return [round(draw, decimals) for draw in kept.tolist()]

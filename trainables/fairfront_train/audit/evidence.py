@@ -1,7 +1,9 @@
 """Prepares one model's outputs on one split for the functions in the table of metrics, and calls them."""
 
 import math
+from copy import copy
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,11 +11,26 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax, softmax
 
 from fairfront_train.audit.bootstrap import UNMEASURED, bounded, percentile, ratio, totals, within
+from fairfront_train.audit.bound import Cells, leakage_bound
 from fairfront_train.audit.leakage import AttackResults
 from fairfront_train.audit.problem import Codes, Floats
+from fairfront_train.audit.shuffling import shuffles
 from fairfront_train.datasets.dataset import UNKNOWN, Schema
 from fairfront_train.errors import Diverged
 from fairfront_train.metrics import METRICS, Estimate, Metric
+
+_CALIBRATION_BINS = 15
+_MOST_SHUFFLES = 200
+_LEAST_SHUFFLES = 20
+_MOST_SHUFFLED_ROWS = 10_000_000
+
+
+class _Gap(Estimate):
+    """Marks a metric as a gap, so that any row of the table that returns one gets a shuffled line."""
+
+
+class _RecallGap(_Gap):
+    """A gap whose groups are compared within each label."""
 
 
 class Predictions:
@@ -30,18 +47,26 @@ class Predictions:
         positive: int | None = None,
         decisions: Codes | None = None,
         attacks: AttackResults | None = None,
+        cells: Cells | None = None,
     ) -> None:
         self.labels, self.groups, self.weights = labels, groups, weights
         self.decisions = logits.argmax(1) if decisions is None else decisions
         self._logits, self._positive, self._attacks = logits.astype(np.float64), positive, attacks
+        self._group_count, self._cells = group_count, cells
+        self._tabulate(self._counts(groups, weights))
 
-        # The counts are groups × classes × draws. Rows of unknown group form one more, last group.
-        classes = logits.shape[1]
-        offsets = np.where(groups == UNKNOWN, group_count, groups) * classes
-        cells, shape = (group_count + 1) * classes, (group_count + 1, classes, -1)
-        bins = offsets + labels + cells * (self.decisions == labels)
-        wrong, right = totals(bins, 2 * cells, weights).reshape(2, *shape)
-        actual, predicted = wrong + right, totals(offsets + self.decisions, cells, weights).reshape(shape)
+    def _counts(self, groups: Codes, weights: Floats) -> Floats:
+        """The wrong, right and predicted rows, each as groups × classes × draws. Unknown is a last group."""
+        classes = self._logits.shape[1]
+        offsets = np.where(groups == UNKNOWN, self._group_count, groups) * classes
+        cells = (self._group_count + 1) * classes
+        judged = totals(offsets + self.labels + cells * (self.decisions == self.labels), 2 * cells, weights)
+        predicted = totals(offsets + self.decisions, cells, weights)
+        return np.vstack([judged, predicted]).reshape(3, self._group_count + 1, classes, -1)
+
+    def _tabulate(self, counts: Floats) -> None:
+        wrong, right, predicted = counts
+        actual = wrong + right
         self.right, self.actual, self.predicted = right.sum(0), actual.sum(0), predicted.sum(0)
         self._group_sizes = actual[:-1].sum(1)
         self.group_accuracy = ratio(right[:-1].sum(1), self._group_sizes)
@@ -51,6 +76,10 @@ class Predictions:
     @cached_property
     def probabilities(self) -> NDArray[np.float64]:
         return softmax(self._logits, axis=1)
+
+    @cached_property
+    def log_probabilities(self) -> NDArray[np.float64]:
+        return log_softmax(self._logits, axis=1)
 
     @property
     def positive(self) -> int:
@@ -67,6 +96,8 @@ class Predictions:
     def mean(self, values: NDArray[Any]) -> Floats:
         # einsum sums in float64 without making a float64 copy of the weights.
         total = np.einsum("r,rd->d", values, self.weights, dtype=np.float64)
+        # Summed alone, the figure itself is the same to the last bit in both suites.
+        total[0] = np.sum(values * self.weights[:, 0], dtype=np.float64)
         return total / self.weights.sum(0, dtype=np.float64)
 
     def area_under_curve(self) -> Floats:
@@ -76,34 +107,77 @@ class Predictions:
             return np.full(self.weights.shape[1], 0.5)
         if self._logits.shape[1] == 2:
             return _area(self.labels == 1, self._logits[:, 1] - self._logits[:, 0], self.weights)
-        scores = log_softmax(self._logits, axis=1)
+        scores = self.log_probabilities
         return np.mean([_area(self.labels == c, scores[:, c], self.weights) for c in present], axis=0)
+
+    def calibration_error(self) -> Estimate:
+        """With two classes it judges one class's probability, and with more the highest."""
+        binary = self._logits.shape[1] == 2
+        named = np.ones_like(self.labels) if binary else self._logits.argmax(1)
+        chances = self.probabilities[np.arange(len(named)), named]
+        bins = (chances * _CALIBRATION_BINS).astype(np.int64).clip(max=_CALIBRATION_BINS - 1)
+        excess = totals(bins, _CALIBRATION_BINS, self.weights, chances - (named == self.labels))
+        excess /= self.actual.sum(0)
+        return within(np.abs(excess).sum(0), np.abs(excess - excess[:, :1]).sum(0))
+
+    def leakage_bound(self) -> Estimate:
+        if self._cells is None:
+            raise TypeError("A metric that asks for the bound must say in `needs` that it needs cells.")
+        bound = leakage_bound(self._cells, self.groups, self._group_count)
+        return Estimate(bound, [bound, bound])
 
     def gap(self, table: Floats, power: float = math.inf) -> Estimate:
         def size(values: Floats) -> Floats:
             spread = np.nanmax(values, 0) - np.nanmin(values, 0)
             return spread.max(0) if power == math.inf else np.mean(spread**power, 0) ** (1 / power)
 
-        return within(size(table)[0], size(table - table[..., :1]))
+        found = within(size(table), size(table - table[..., :1]))
+        return _Gap(found.value, found.interval, found.draws)
 
     def recall_gap(self, power: float = math.inf, label: int | None = None) -> Estimate:
         """A class's gap needs two groups with rows of that class. An empty cell is never agreement."""
         recall = self.group_recall if label is None else self.group_recall[:, [label]]
         measured = np.isfinite(recall[..., 0]).sum(0) >= 2
         if measured.all() or (measured.any() and len(measured) > 2):
-            return self.gap(recall[:, measured], power)
+            found = self.gap(recall[:, measured], power)
+            return _RecallGap(found.value, found.interval, found.draws)
         return UNMEASURED
 
-    def estimates(self) -> dict[str, Estimate]:
-        """Every metric that applies, in the table's order."""
-        known = {"predictions"}
+    def estimates(self, *, test: bool = False) -> dict[str, Estimate]:
+        """Every metric that applies, in the table's order. `test` says that these are the test rows."""
+        return {metric.name: self.estimate(metric) for metric in self._metrics(test)}
+
+    def shuffled_gaps(self, persons: Codes, rng: np.random.Generator) -> dict[str, float]:
+        """Each gap's mean when the groups are shuffled. A gap that cannot be measured has none."""
+        metrics = [metric for metric in self._metrics(test=False) if metric.needs == "predictions"]
+        count = int(np.clip(_MOST_SHUFFLED_ROWS // len(persons), _LEAST_SHUFFLES, _MOST_SHUFFLES))
+        plain, means = self.weights[:, :1].copy(), {}
+        unresampled = copy(self)
+        unresampled.weights = plain
+        unresampled._tabulate(self._counts(self.groups, plain))
+        kinds = {metric.name: type(metric.function(unresampled)) for metric in metrics}
+        for kind, strata in ((_RecallGap, self.labels), (_Gap, np.zeros_like(self.labels))):
+            # The shuffles stand where the resamples do, so that a gap's draws are its shuffled values.
+            orders = chain([self.groups], shuffles(self.groups, strata, persons, count, rng))
+            shuffled = copy(self)
+            shuffled.weights = np.broadcast_to(plain, (len(plain), 1 + count))
+            shuffled._tabulate(np.concatenate([self._counts(groups, plain) for groups in orders], axis=-1))
+            for metric in metrics:
+                if kinds[metric.name] is kind and (draws := shuffled.estimate(metric).draws) is not None:
+                    means[metric.name] = float(np.nanmean(draws[1:]))
+        return means
+
+    def _metrics(self, test: bool) -> list[Metric]:
+        known = {"predictions"} if self._cells is None else {"predictions", "cells"}
         if self._attacks is not None:
             known |= {"attackers", "adversaries"} if self._attacks.has_adversaries else {"attackers"}
-        return {
-            name: self.estimate(metric)
-            for name, metric in METRICS.items()
-            if metric.needs in known and not (metric.binary and self._positive is None)
-        }
+        return [
+            metric
+            for metric in METRICS.values()
+            if metric.needs in known
+            and not (metric.binary and self._positive is None)
+            and (test or not metric.test_only)
+        ]
 
     def estimate(self, metric: Metric) -> Estimate:
         """A metric that these rows leave undefined takes its worst value, if its unit has one."""
@@ -111,7 +185,7 @@ class Predictions:
         if not isinstance(found, Estimate):
             found = percentile(found)
         if math.isfinite(found.value):
-            return bounded(found.value, found.interval[0], found.interval[1], unit)
+            return bounded(found.value, found.interval[0], found.interval[1], unit, found.draws)
         if not math.isfinite(unit.high - unit.low):
             raise Diverged(f"The model's {metric.name} is not finite.")
         return bounded(unit.low if metric.higher_is_better else unit.high, unit.low, unit.high, unit)

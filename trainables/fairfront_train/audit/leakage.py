@@ -49,6 +49,8 @@ class AttackResults:
     label_known: Estimate
     adversaries: Floats
     """Adversaries × draws of balanced accuracy. It is empty for a model trained with none."""
+    label_readers: Leakage | None = None
+    """Attackers that read the label too, if the adversaries do."""
 
     @property
     def has_adversaries(self) -> bool:
@@ -71,7 +73,11 @@ class AttackResults:
 
     def beyond_adversaries(self) -> Estimate:
         best = self.adversaries[self.adversaries[:, 0].argmax()]
-        return strongest(self.representation.draws - best, self.representation.chance - best[0])
+        rivals = self.representation.draws
+        if self.label_readers is not None:
+            # Whoever may read the label may also ignore it.
+            rivals = np.vstack([rivals, self.label_readers.draws])
+        return strongest(rivals - best, self.representation.chance - best[0])
 
 
 def balanced_accuracy(guessed: Codes, groups: Codes, weights: Floats) -> Floats:

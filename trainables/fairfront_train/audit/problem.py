@@ -20,6 +20,14 @@ def blocks(rows: int, width: int) -> list[slice]:
     return [slice(start, start + size) for start in range(0, rows, size)]
 
 
+def distinct_rows(x: Floats) -> tuple[Codes, Codes]:
+    """Where each distinct row first stands, and each row's number among them."""
+    x = np.ascontiguousarray(x)
+    keys = x if x.shape[1] == 1 else x.view(f"V{x[0].nbytes}")
+    _, first, number = np.unique(keys.ravel(), return_index=True, return_inverse=True)
+    return first, number
+
+
 @dataclass(frozen=True)
 class AttackProblem:
     """Several fits on the same rows, one for each fold, which an attacker may run as one batch."""

@@ -7,7 +7,8 @@ import numpy as np
 
 from fairfront_train.audit import suites
 from fairfront_train.audit.attack import Attack
-from fairfront_train.audit.bootstrap import no_resampling, resampling
+from fairfront_train.audit.bootstrap import no_resampling, resampling, stored_draws
+from fairfront_train.audit.bound import Cells
 from fairfront_train.audit.evidence import Predictions
 from fairfront_train.audit.leakage import (
     AttackResults,
@@ -16,7 +17,7 @@ from fairfront_train.audit.leakage import (
     leakage_alone,
     leakage_within_label,
 )
-from fairfront_train.audit.problem import Codes, Floats
+from fairfront_train.audit.problem import Codes, Floats, distinct_rows
 from fairfront_train.audit.sampling import AttackRows, attacked_rows, stream
 from fairfront_train.datasets.dataset import UNKNOWN, Schema, Split
 from fairfront_train.errors import Diverged
@@ -24,6 +25,11 @@ from fairfront_train.metrics import METRICS
 from fairfront_train.scores import Scores, Suite
 
 _ENCODED_VALUES = 2**22
+_SHARED_SEED = 0
+"""Resamples and shuffles ignore a trial's seed, so that all models of a study can be compared in pairs."""
+
+_Inference = Callable[[Floats], tuple[Floats, Floats] | tuple[Floats, Floats, Codes]]
+"""From features to h, the logits and, if they need not be the highest logit's, the decisions."""
 
 
 @dataclass(frozen=True)
@@ -33,14 +39,18 @@ class Encoded:
     split: Split
     h: Floats
     logits: Floats
-    """Rows × classes."""
+    """Rows × classes, calibrated as they are shipped."""
     adversary_predictions: Codes | None = None
     """Adversaries × rows of guessed groups."""
     decisions: Codes | None = None
-    """The class predicted for each row. By default it is the one with the highest logit."""
+    """The class that is shipped for each row. By default it is the one with the highest logit."""
+    discrete: bool = False
+    """Whether the model gives out one of a few cells."""
+    adversaries_see_label: bool = False
+    """Whether the adversaries read the label beside h."""
 
 
-def encode_for_fitting(split: Split, infer: Callable[[Floats], tuple[Floats, Floats]], seed: int) -> Encoded:
+def encode_for_fitting(split: Split, infer: _Inference, seed: int) -> Encoded:
     """The `train` of `score_model`, with only the rows that attackers will be fitted on.
 
     On large data the h of all rows would be a second matrix, in every worker.
@@ -48,14 +58,18 @@ def encode_for_fitting(split: Split, infer: Callable[[Floats], tuple[Floats, Flo
     kept = attacked_rows(split.groups, 1, seed)
     # Each of several protected columns chooses rows of its own.
     if len(kept) in (0, len(split)) or split.attributes.shape[1] > 1:
-        return Encoded(split, *infer(split.features))
+        return _encoded(split, *infer(split.features))
     chunks = np.array_split(kept, -(-len(kept) * split.features.shape[1] // _ENCODED_VALUES))
-    h, logits = map(np.concatenate, zip(*(infer(split.features[chunk]) for chunk in chunks), strict=True))
+    h, *output = map(np.concatenate, zip(*(infer(split.features[chunk]) for chunk in chunks), strict=True))
     persons = None if split.persons is None else split.persons[kept]
     labelled = Split(
         h[:, :0], split.labels[kept], split.groups[kept], split.attributes[kept], persons, split.rows[kept]
     )
-    return Encoded(labelled, h, logits)
+    return _encoded(labelled, h, *output)
+
+
+def _encoded(split: Split, h: Floats, logits: Floats, decisions: Codes | None = None) -> Encoded:
+    return Encoded(split, h, logits, decisions=decisions)
 
 
 def score_model(
@@ -74,6 +88,11 @@ def score_model(
         if not (_is_finite(encoded.h) and _is_finite(encoded.logits)):
             raise Diverged(f"The model gives values that are not finite on the {name} rows.")
 
+    decides = any(encoded.decisions is not None for encoded in (train, dev))
+
+    def output(encoded: Encoded) -> Floats:
+        return _output(encoded) if decides else encoded.logits
+
     def attack(vectors: Callable[[Encoded], Floats], column: int | None = None) -> Attack:
         splits = {}
         for name, encoded in models.items():
@@ -83,24 +102,29 @@ def score_model(
         names = schema.groups if column is None else list(schema.attributes.values())[column]
         return Attack(splits, group_count=len(names), seed=seed, device=device)
 
-    on_h, on_output = attack(lambda e: e.h), attack(lambda e: e.logits)
+    on_h, on_output = attack(lambda e: e.h), attack(output)
     from_h = on_h.run(suites.REPRESENTATION, suite)
-    from_label = on_h.run(suites.WITHIN_LABEL, suite, within_label=True, advice=from_h)
+    from_label = on_h.run(suites.WITHIN_LABEL, suite, label="within", advice=from_h)
     from_output = on_output.run(suites.OUTPUT, suite)
+    with_label = None
+    if dev.adversaries_see_label and dev.adversary_predictions is not None:
+        advice = {name: from_h[name] + from_label[name] for name in from_h}
+        with_label = on_h.run(suites.WITHIN_LABEL, suite, label="read", advice=advice)
 
-    scores = {}
+    scores, full = {}, suite == "full"
     for name, rows in on_h.scored.items():
         encoded, outputs = models[name], on_output.scored[name]
         split = encoded.split
+        persons = np.arange(len(split)) if split.persons is None else split.persons
         weights = no_resampling(len(split))
-        if suite == "full":
-            persons = np.arange(len(split)) if split.persons is None else split.persons
-            weights = resampling(persons, stream(seed, "bootstrap", name))
+        if full:
+            weights = resampling(persons, stream(_SHARED_SEED, "bootstrap", name))
         attacked = weights[rows.positions]
         at_output = leakage(from_output[name], outputs.groups, weights[outputs.positions])
         found = leakage(from_h[name], rows.groups, attacked).with_output(at_output)
         in_label = leakage_within_label(from_label[name], rows.groups, rows.labels, attacked)
-        attacks = AttackResults(found, at_output, in_label, _adversary_draws(encoded, weights))
+        readers = None if with_label is None else leakage(with_label[name], rows.groups, attacked)
+        attacks = AttackResults(found, at_output, in_label, _adversary_draws(encoded, weights), readers)
         predictions = Predictions(
             split.labels,
             encoded.logits,
@@ -110,17 +134,20 @@ def score_model(
             positive=schema.positive,
             decisions=encoded.decisions,
             attacks=attacks,
+            cells=_cells(encoded, persons) if encoded.discrete and name == "test" else None,
         )
-        estimates = predictions.estimates()
+        estimates = predictions.estimates(test=name == "test")
+        resampled = {m: e for m, e in estimates.items() if full and METRICS[m].needs != "cells"}
+        draws = {m: stored_draws(e, METRICS[m].unit) for m, e in resampled.items() if name == "test"}
         scores[name] = Scores(
             suite=suite,
             metrics={metric: estimate.value for metric, estimate in estimates.items()},
-            intervals={
-                metric: estimate.interval for metric, estimate in estimates.items() if suite == "full"
-            },
+            intervals={metric: estimate.interval for metric, estimate in resampled.items()},
             attackers=found.by_attacker(),
             by_group=predictions.by_group(schema),
             one_class=len(np.unique(predictions.decisions)) == 1,
+            draws={metric: values for metric, values in draws.items() if values},
+            shuffled=predictions.shuffled_gaps(persons, stream(_SHARED_SEED, "gaps", name)) if full else {},
         )
 
     for column, attribute in enumerate(schema.attributes if len(schema.attributes) > 1 else ()):
@@ -142,6 +169,16 @@ def score_model(
                 "leakage_chance": found.chance,
             }
     return scores
+
+
+def _output(encoded: Encoded) -> Floats:
+    """The logits and the decision, one-hot."""
+    decisions = encoded.logits.argmax(1) if encoded.decisions is None else encoded.decisions
+    return np.hstack([encoded.logits, decisions[:, None] == np.arange(1, encoded.logits.shape[1])])
+
+
+def _cells(encoded: Encoded, persons: Codes) -> Cells:
+    return Cells(distinct_rows(np.hstack([encoded.h, _output(encoded)]))[1], persons)
 
 
 def _is_finite(values: Floats) -> bool:

@@ -9,7 +9,7 @@ from scipy.linalg import solve
 from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
-from fairfront_train.audit.problem import AttackProblem, Codes, Floats, Predictor, blocks
+from fairfront_train.audit.problem import AttackProblem, Codes, Floats, Predictor, blocks, distinct_rows
 
 _NEIGHBOURS = 32
 _TREE_COLUMNS = 8
@@ -35,8 +35,7 @@ def neighbours(task: AttackProblem) -> Predictor:
     columns = slice(None if exhaustive else _TREE_COLUMNS)
     # Equal rows share a point, so that ties neither slow the search nor drop votes.
     x = np.ascontiguousarray(task.x[:, columns])
-    keys = x if x.shape[1] == 1 else x.view(f"V{x[0].nbytes}")
-    _, first, point = np.unique(keys.ravel(), return_index=True, return_inverse=True)
+    first, point = distinct_rows(x)
     cells, shape = point * task.group_count + task.groups, (len(first), task.group_count)
 
     @cache
