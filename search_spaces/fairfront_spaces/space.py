@@ -94,6 +94,14 @@ class Space:
                 trials.append((None, start))
         return trials
 
+    def values_of(self, name: str) -> set[Value]:
+        """Every value that some trial might give a setting; of a range, only its ends."""
+        values = {params.get(name, self.defaults[name]) for _, params in self.initial_trials()}
+        parameter = self.parameters.get(name)
+        if parameter is None or parameter.when:
+            values.add(self.defaults[name])
+        return values | set(parameter.domain.extremes() if parameter else ())
+
     def _applies(self, parameter: Parameter, params: Params) -> bool:
         when = parameter.when
         return when is None or when.holds(params.get(when.setting, self.defaults[when.setting]))

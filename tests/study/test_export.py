@@ -115,7 +115,7 @@ def test_nothing_of_the_users_is_overwritten(finished, exported, tmp_path):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("model.json", lambda data: json.dumps(json.loads(data) | {"format": 2}).encode(), "has format 2"),
+        ("model.json", lambda data: json.dumps(json.loads(data) | {"format": 9}).encode(), "has format 9"),
         ("model.json", lambda data: data[:50], "model.json is damaged"),
         ("model.safetensors", lambda data: data[:-1] + bytes([data[-1] ^ 1]), "is damaged"),
     ],

@@ -14,7 +14,7 @@ INSIDE_RAY = """
 import sys
 import ray
 import fairfront
-from tests.study import small
+from tests.support import small
 
 ray.init(address="local", include_dashboard=False)
 before = ray.put("mine")

@@ -14,6 +14,7 @@ from fairfront.search.schedule import Schedule
 from fairfront.store import definition
 from fairfront.store.artifacts import ArtifactStore
 from fairfront.store.record import StudyRecord
+from fairfront.store.schema import FORMAT
 from fairfront_train.training.trainer import Trainer
 from tests.support import small
 from tests.support.small import killed_at, substance, work_through
@@ -181,10 +182,10 @@ def test_a_total_below_the_trials_begun_is_refused(finished):
 
 def test_a_newer_format_is_refused_unharmed(tmp_path):
     record = small.create(tmp_path)
-    record.set_metadata(replace(record.metadata, format=2))
+    record.set_metadata(replace(record.metadata, format=FORMAT + 1))
     stored = (record.folder / "study.db").read_bytes()
     for use in (fairfront.resume, fairfront.status, lambda _: fairfront.run(tmp_path / "study.yaml")):
-        with pytest.raises(InputError, match="has format 2"):
+        with pytest.raises(InputError, match=f"has format {FORMAT + 1}"):
             use(record.folder)
     assert (record.folder / "study.db").read_bytes() == stored
 

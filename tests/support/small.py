@@ -51,7 +51,7 @@ def table(rows=600, seed=0):
 
 def keys(**overrides):
     base = {"label": "hired", "protected": "sex", "split": "part", "space": SPACE, "trials": 6}
-    return base | {"confirm_seeds": 0} | overrides
+    return base | {"confirm_seeds": 0, "reference_models": False} | overrides
 
 
 def write_spec(folder, data=None, **overrides):

@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from fairfront_train.bundle_files import DESCRIPTION, ENCODER, FORMAT, WEIGHTS
+from fairfront_train.bundle_files import DESCRIPTION, ENCODER, FORMAT, TREES, WEIGHTS
 from fairfront_train.datasets.preprocessor import Preprocessor
 from fairfront_train.errors import InputError
-from fairfront_train.models.network import Network
+from fairfront_train.models.network import Network, Outputs
+from fairfront_train.trees.boosting import Trees, mean_estimates
 
 ModelInput: TypeAlias = (
     str | os.PathLike[str] | pd.DataFrame | ArrayLike | Sequence[str] | Sequence[Mapping[str, object]]
@@ -40,7 +41,14 @@ class Model:
     >>> model.predict(frame)
     """
 
-    def __init__(self, network: Network, preprocessor: Preprocessor, class_names: list[str]) -> None:
+    def __init__(
+        self,
+        network: Network,
+        preprocessor: Preprocessor,
+        class_names: list[str],
+        trees: Sequence[Trees] = (),
+    ) -> None:
+        self._trees = trees
         self._network = network
         self._preprocessor = preprocessor
         self.class_names = class_names
@@ -71,13 +79,15 @@ class Model:
                     f"The model in {folder} has format {description['format']}, and this fairfront reads up "
                     f"to format {FORMAT}. Upgrade fairfront."
                 )
-            weights = (folder / WEIGHTS).read_bytes()
-            if hashlib.sha256(weights).hexdigest() != description["weights_sha256"]:
-                raise InputError(f"{folder / WEIGHTS} is damaged, or belongs to another model.")
+            weights = _verified(folder / WEIGHTS, description["weights_sha256"])
+            trees = [
+                Trees.from_bytes(_verified(folder / TREES.format(fold=fold), digest))
+                for fold, digest in enumerate(description.get("trees_sha256", ()))
+            ]
             preprocessor = Preprocessor.from_json(description["preprocessor"])
             if description.get("holds_encoder"):
                 preprocessor = preprocessor.with_encoder_in(folder / ENCODER)
-            return cls(Network.from_bytes(weights), preprocessor, description["schema"]["classes"])
+            return cls(Network.from_bytes(weights), preprocessor, description["schema"]["classes"], trees)
         except (FileNotFoundError, NotADirectoryError) as error:
             advice = "`fairfront export DIR --out MODEL` writes one"
             raise InputError(
@@ -104,14 +114,15 @@ class Model:
         Returns
         -------
         ndarray of shape (rows,)
-            The most probable of `classes` for each row.
+            One of `classes` for each row. It is the model's own decision, which need not be the most
+            probable class: a fair or reweighted model decides otherwise on purpose.
 
         Examples
         --------
         >>> model = fairfront.load_model("model")
         >>> model.predict([{"age": 41, "degree": "MSc"}])
         """
-        return self.classes[self._infer(data)[1].argmax(axis=1)]
+        return self.classes[self._outputs(data).decisions]
 
     def predict_proba(self, data: ModelInput) -> NDArray[np.float64]:
         """Estimate the probability of each class for each row.
@@ -124,14 +135,14 @@ class Model:
         Returns
         -------
         ndarray of shape (rows, classes)
-            The probabilities, with columns in the order of `classes`.
+            The calibrated probabilities, with columns in the order of `classes`.
 
         Examples
         --------
         >>> model = fairfront.load_model("model")
         >>> model.predict_proba("new.csv")[:, 1]
         """
-        return _softmax(self._infer(data)[1])
+        return _softmax(self._outputs(data).logits)
 
     def transform(self, data: ModelInput) -> NDArray[np.float32]:
         """Compute the representation h of each row.
@@ -144,14 +155,14 @@ class Model:
         Returns
         -------
         ndarray of shape (rows, width)
-            The representation that the attackers were given.
+            What the attackers were given. With `levels`, it is the centre of the row's cell.
 
         Examples
         --------
         >>> model = fairfront.load_model("model")
         >>> h = model.transform(frame)
         """
-        return self._infer(data)[0]
+        return self._outputs(data).h
 
     def predict_frame(self, data: ModelInput) -> pd.DataFrame:
         """Predict each row's label and probabilities, as a table.
@@ -172,14 +183,23 @@ class Model:
         >>> model = fairfront.load_model("model")
         >>> frame.join(model.predict_frame(frame))
         """
-        logits = self._infer(data)[1]
+        _, logits, decisions = self._outputs(data)
         frame = pd.DataFrame(_softmax(logits), columns=[f"probability_{name}" for name in self.class_names])
-        frame.insert(0, "prediction", self.classes[logits.argmax(axis=1)])
+        frame.insert(0, "prediction", self.classes[decisions])
         index = cast(pd.DataFrame, data).index if isinstance(data, pd.DataFrame | pd.Series) else None
         return frame.set_axis(index) if index is not None and len(index) == len(frame) else frame
 
-    def _infer(self, data: ModelInput) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        return self._network.infer(self._preprocessor.transform(data))
+    def _outputs(self, data: ModelInput) -> Outputs:
+        features = self._preprocessor.transform(data)
+        if self._trees:
+            features = mean_estimates([fold.estimate(features) for fold in self._trees])
+        return self._network.outputs(features)
+
+
+def _verified(path: Path, digest: str) -> bytes:
+    if hashlib.sha256(data := path.read_bytes()).hexdigest() != digest:
+        raise InputError(f"{path} is damaged, or belongs to another model.")
+    return data
 
 
 def _softmax(logits: NDArray[np.float32]) -> NDArray[np.float64]:

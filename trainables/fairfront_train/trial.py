@@ -82,11 +82,17 @@ def train(
 def score(network: Network, dataset: Dataset, suite: Suite, *, seed: int, device: str) -> dict[str, Scores]:
     """The scores on dev, and on test if the dataset has it."""
 
+    discrete, adversaries = network.quantizer is not None, network.architecture.adversaries
+    see_label = adversaries is not None and adversaries.label_inputs > 0
+
     def encoded(split: Split) -> Encoded:
-        h, logits = network.infer(split.features)
-        return Encoded(split, h, logits, network.adversary_predictions(h, split.labels))
+        h, logits, decisions = network.outputs(split.features)
+        guesses = network.adversary_predictions(h, split.labels)
+        return Encoded(
+            split, h, logits, guesses, decisions, discrete=discrete, adversaries_see_label=see_label
+        )
 
     test = None if dataset.test is None else encoded(dataset.test)
     fitted = dataset.attack or dataset.train
-    train, dev = encode_for_fitting(fitted, network.infer, seed), encoded(dataset.dev)
+    train, dev = encode_for_fitting(fitted, network.outputs, seed), encoded(dataset.dev)
     return score_model(dataset.schema, train, dev, test, suite=suite, seed=seed, device=device)

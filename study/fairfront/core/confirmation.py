@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from statistics import fmean
 
+from fairfront.core import reference_models
 from fairfront.core.pareto import cost
 from fairfront.core.results import Results, Trial, near_chance
 from fairfront.core.tasks import Outcome, Task, task_key
@@ -21,11 +22,12 @@ def pending(results: Results, done: Mapping[str, Outcome]) -> list[Task]:
         baselines = [trial for trial in results.trials if trial.baseline and trial.state == "complete"]
     # A full audit can push a point off the front and bring another on, which is then due in its turn.
     audits = [Task("audit", trial.number) for trial in [*baselines, *results.front]]
-    retrainings = []
+    later = []
     if all(task.key in done for task in audits):
         seeds = range(results.spec["confirm_seeds"])
-        retrainings = [Task("retrain", t.number, repeat) for t in finalists(results) for repeat in seeds]
-    due = {task.key: task for task in [Task("references"), *audits, *retrainings] if task.key not in done}
+        later = reference_models.due(results, done)
+        later += [Task("retrain", t.number, repeat) for t in finalists(results) for repeat in seeds]
+    due = {task.key: task for task in [Task("references"), *audits, *later] if task.key not in done}
     return list(due.values())
 
 
@@ -40,9 +42,10 @@ def finalists(results: Results) -> list[Trial]:
 def applied(results: Results, done: Mapping[str, Outcome]) -> Results:
     """The search's results with the finished checks worked in."""
     references = done.get(task_key("references"), Outcome()).scores
-    return replace(
+    results = replace(
         results, references=references, trials=[_checked(t, results, done) for t in results.trials]
     )
+    return replace(results, reference_models=reference_models.finished(results, done))
 
 
 def _checked(trial: Trial, results: Results, done: Mapping[str, Outcome]) -> Trial:

@@ -7,18 +7,33 @@ from fairfront_train.datasets.spec import names_lstm
 from fairfront_train.settings.methods.base import ERASERS, NO_ERASER, active_penalties
 
 
-def method_name(settings: Mapping[str, Any], spec: Mapping[str, Any] | None = None) -> str:
-    """The name under which reports list a trial, such as `diverse ensemble` or `adversary + MMD`.
+def method_name(
+    settings: Mapping[str, Any], spec: Mapping[str, Any] | None = None, *, full: bool = True
+) -> str:
+    """Names all that a trial uses, such as `diverse ensemble` or `trees + adversary + MMD + levels`.
 
-    An older study lacks the settings and spec keys that were added after it began, so these are optional.
+    Unless `full`, the name is that of format 1, which tells less. An older study lacks the settings and spec
+    keys that were added after it began, so these are optional.
     """
     if settings.get("model") == "random":
         return "random"
-    # These are named apart, so that what they achieve is not credited to the papers' adversaries.
-    if titles := [penalty.title for penalty in active_penalties(settings)] or _eraser_titles(settings):
-        return " + ".join(["adversary", *titles] if settings["k"] else titles)
-    if settings["layers"] == 0 and not _learns_from_tokens(spec or {}):
-        return "fixed encoder"
+    inputs = [name for name in ("trees", "bins") if settings.get("table_encoder") == name]
+    inputs += ["teacher"] * bool(settings.get("teacher"))
+    penalties, erasers = [penalty.title for penalty in active_penalties(settings)], _eraser_titles(settings)
+    removal = penalties + erasers if full else penalties or erasers
+    removal += ["reweighting"] * (full and settings["reweight"] != "none")
+    if removal:
+        # Named apart, so that what they achieve is not credited to the papers' adversaries.
+        adversaries = _adversaries(settings) if full and settings["k"] > 1 else "adversary"
+        removal = [adversaries, *removal] if settings["k"] else removal
+    elif settings["layers"] == 0 and not _learns_from_tokens(spec or {}):
+        removal = ["fixed encoder"]
+    else:
+        removal = [_adversaries(settings)]
+    return " + ".join([*inputs, *removal, *["levels"] * bool(settings.get("levels"))])
+
+
+def _adversaries(settings: Mapping[str, Any]) -> str:
     if settings["k"] < 2:
         return "single adversary" if settings["k"] else "no adversary"
     return "diverse ensemble" if settings["lambda_diff"] > 0 else "ensemble"

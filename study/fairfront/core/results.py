@@ -13,6 +13,7 @@ StudyState = Literal["running", "interrupted", "finished"]
 
 NO_ADVERSARY = "no adversary"
 """The name of the baseline that every result is compared with."""
+PLAIN_TREES, FAIR_TREES, CONTROL = "boosted trees", "boosted trees + fair rule", "control"
 
 # The share of the way from chance to a perfect balanced accuracy.
 _LEAST_SKILL = 0.05
@@ -66,6 +67,27 @@ class Trial:
 
 
 @dataclass(frozen=True)
+class ReferenceModel:
+    """A model that a front is read against. It has the full audit, but is no trial and cannot be exported."""
+
+    name: str
+    """`PLAIN_TREES`, `FAIR_TREES` or `CONTROL`."""
+    matched_to: int | None = None
+    """The trial that the fair rule is as fair as on dev, or whose settings the control has."""
+    failure: str | None = None
+    dev_scores: Scores | None = None
+    test_scores: Scores | None = None
+
+    @property
+    def dev(self) -> dict[str, float]:
+        return self.dev_scores.metrics if self.dev_scores else {}
+
+    @property
+    def test(self) -> dict[str, float]:
+        return self.test_scores.metrics if self.test_scores else {}
+
+
+@dataclass(frozen=True)
 class Results:
     """A snapshot of a study."""
 
@@ -87,10 +109,21 @@ class Results:
     trials: list[Trial]
     references: dict[str, dict[str, float]] = field(default_factory=dict)
     """The reference lines for leakage on `dev` and, once the search has ended, on `test`."""
+    reference_models: list[ReferenceModel] = field(default_factory=list)
+    """Those that have ended, once the search has."""
+    defaults: dict[str, Any] = field(default_factory=dict)
+    """The value of each training setting that a trial's `params` do not name."""
+    suits_trees: bool = False
+    """Whether the data is a table on which boosted trees are cheap enough to fit unasked."""
 
     @property
     def classes(self) -> int:
         return len(self.data["counts"])
+
+    def estimates_attribute(self, trial: Trial) -> bool:
+        """Whether the trial's model estimates the protected attribute when it predicts."""
+        settings = self.defaults | trial.params
+        return settings.get("table_encoder") == "trees" and settings.get("model") != "random"
 
     @cached_property
     def commonest_share(self) -> float:

@@ -4,7 +4,18 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self, TypedDict
 
-TaskKind = Literal["search", "audit", "retrain", "references"]
+TaskKind = Literal[
+    "search", "audit", "retrain", "references", "trees", "plain_trees", "fair_trees", "control"
+]
+"""
+search: train, and score on dev with the quick suite.
+audit: run the full suite on a stored model.
+retrain: train again with a fresh seed, and audit that.
+references: measure the data's reference lines.
+trees: fit one fold of the study's boosted trees.
+plain_trees, fair_trees: audit those trees as a model, plain or as fair as a trial.
+control: train a trial's model with no removal, and audit that.
+"""
 
 
 def task_key(kind: TaskKind, number: int = 0, repeat: int = 0) -> str:
@@ -22,11 +33,11 @@ class PruningReference(TypedDict):
 
 @dataclass(frozen=True)
 class Task:
-    """One of: train and score on dev (`search`); the full suite on a stored model (`audit`); train again
-    with a fresh seed and audit that (`retrain`); the data's reference lines (`references`)."""
+    """The unit of work that is scheduled, checkpointed and recorded."""
 
     kind: TaskKind
     number: int = 0
+    """Which trial, or which fold of the trees."""
     repeat: int = 0
     """Which attempt at a search trial, or which fresh seed."""
     settings: dict[str, Any] = field(default_factory=dict)
@@ -44,6 +55,10 @@ class Task:
             "audit": f"audit of trial {self.number}",
             "retrain": f"fresh seed {self.repeat + 1} of trial {self.number}",
             "references": "reference lines",
+            "trees": f"boosted trees' fold {self.number + 1}",
+            "plain_trees": "audit of the boosted trees",
+            "fair_trees": "audit of the boosted trees with a fair rule",
+            "control": f"control of trial {self.number}",
         }[self.kind]
 
 

@@ -20,6 +20,7 @@ from fairfront.reporting.data_summary import describe
 from fairfront.reporting.progress import Progress
 from fairfront.reporting.terminal_tables import command
 from fairfront.search.schedule import Schedule
+from fairfront.spec.data import space_for
 from fairfront.spec.schema import StudySpec, build_spec, map_paths
 from fairfront.store import definition
 from fairfront.store.backends import backend_for, backend_of
@@ -72,6 +73,9 @@ def run_study(
     folder = Path(spec.out)
     _check_folder(folder)
     data = StudyData(spec, quiet=quiet)
+    if not backend_of(folder).exists():
+        # A space that does not suit the data is refused before anything is written.
+        space_for(spec, data.loaded.dataset)
     folder.mkdir(parents=True, exist_ok=True)
     backend = backend_for(folder, spec.database, spec.name)
     with backend.lock():

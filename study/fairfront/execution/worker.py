@@ -3,7 +3,8 @@
 import logging
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from fairfront.core.tasks import Job, Outcome, Task
@@ -14,8 +15,11 @@ from fairfront_train import trial
 from fairfront_train.audit.references import reference_lines
 from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.models.network import Network
-from fairfront_train.scores import Scores
+from fairfront_train.peers import score_trees
+from fairfront_train.scores import Scores, Suite
 from fairfront_train.settings import TrainSettings
+from fairfront_train.trees.crossfit import CrossFitted, fit_fold
+from fairfront_train.trees.estimates import FOLDS
 
 _LONGEST_REASON = 1000
 
@@ -48,9 +52,15 @@ class Worker:
     def _perform(self, task: Task, warnings: list[str]) -> dict[str, Any]:
         if task.kind == "references":
             return {"scores": reference_lines(self.dataset, seed=task.seed, device=self.device)}
+        if task.kind == "trees":
+            trees, estimates = fit_fold(self.dataset, task.number, task.seed)
+            self.storage.save_trees(task.number, trees.to_bytes(), estimates)
+            return {}
+        if task.kind in ("plain_trees", "fair_trees"):
+            return _json(score_trees(self._inputs(True), **task.settings, seed=task.seed, device=self.device))
         if task.kind == "audit":
             network = Network.from_bytes(self.storage.load_model(task.number), self.device)
-            return _json(trial.score(network, self.dataset, "full", seed=task.seed, device=self.device))
+            return self._score(task, network, "full")
         settings = TrainSettings(**task.settings)
         reference = task.reference_trials
         rungs = trial.Rungs(
@@ -58,8 +68,8 @@ class Worker:
             lambda seen: reference is not None and pruning.should_prune(seen, reference),
         )
         network, curves = self._train(task, settings, rungs, warnings)
-        if task.kind == "retrain":
-            return _json(trial.score(network, self.dataset, "full", seed=task.seed, device=self.device))
+        if task.kind != "search":
+            return self._score(task, network, "full")
         objectives = reference["objectives"] if reference else []
         seen = {
             "curves": curves,
@@ -67,11 +77,21 @@ class Worker:
         }
         if rungs.stopped:
             return seen | {"pruned": True}
-        scores = trial.score(
-            network, self.dataset.without_test(), "quick", seed=task.seed, device=self.device
-        )
+        scores = self._score(task, network, "quick")
         self.storage.save_model(task.number, network.to_bytes())
-        return _json(scores) | seen
+        return scores | seen
+
+    @cached_property
+    def _trees(self) -> CrossFitted:
+        return CrossFitted.from_folds([self.storage.load_estimates(fold) for fold in range(FOLDS)])
+
+    def _inputs(self, from_trees: bool) -> Dataset:
+        return self._trees.as_inputs(self.dataset) if from_trees else self.dataset
+
+    def _score(self, task: Task, network: Network, suite: Suite) -> dict[str, Any]:
+        dataset = self._inputs(network.architecture.encoder.reads_trees)
+        dataset = dataset if suite == "full" else dataset.without_test()
+        return _json(trial.score(network, dataset, suite, seed=task.seed, device=self.device))
 
     def _train(
         self, task: Task, settings: TrainSettings, rungs: trial.Rungs, warnings: list[str]
@@ -81,8 +101,11 @@ class Worker:
         except Damaged as error:
             warnings.append(f"{error} The training of {task} began again from its first epoch.")
             checkpoint = None
+        dataset = self._inputs(settings.needs_trees and settings.table_encoder == "trees").without_test()
+        if settings.needs_trees:
+            dataset = replace(dataset, teacher=self._trees.out_of_fold)
         return trial.train(
-            self.dataset.without_test(),
+            dataset,
             settings,
             seed=task.seed,
             device=self.device,

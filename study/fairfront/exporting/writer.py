@@ -16,11 +16,32 @@ from fairfront.errors import StudyError
 from fairfront.exporting.model_card import model_card
 from fairfront.store.artifacts import Damaged
 from fairfront.store.record import StudyRecord
-from fairfront_train.bundle_files import DESCRIPTION, ENCODER, FORMAT, WEIGHTS
+from fairfront.system.versions import package_versions
+from fairfront_train.bundle_files import DESCRIPTION, ENCODER, FORMAT, TREES, WEIGHTS
 from fairfront_train.errors import InputError
+from fairfront_train.trees.estimates import FOLDS
 
-_FILES = {WEIGHTS, DESCRIPTION, ENCODER, "README.md", "MLmodel", "requirements.txt", "python_env.yaml"}
-_NEEDED_TO_PREDICT = ("numpy", "pandas", "pyarrow", "safetensors", "torch")
+_TREES = [TREES.format(fold=fold) for fold in range(FOLDS)]
+_FILES = {
+    *_TREES,
+    WEIGHTS,
+    DESCRIPTION,
+    ENCODER,
+    "README.md",
+    "MLmodel",
+    "requirements.txt",
+    "python_env.yaml",
+}
+_NEEDED_TO_PREDICT = (
+    "beautifulsoup4",
+    "fsspec",
+    "numpy",
+    "pandas",
+    "platformdirs",
+    "pyarrow",
+    "safetensors",
+    "torch",
+)
 
 
 def check_destination(out: Path) -> None:
@@ -63,6 +84,8 @@ def write_files(files: Mapping[str, str | bytes | Path], out: Path) -> None:
                 (partial / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         out.mkdir(exist_ok=True)
         shutil.rmtree(out / ENCODER, ignore_errors=True)
+        for name in _TREES:
+            (out / name).unlink(missing_ok=True)
         for path in list(partial.iterdir()):
             path.replace(out / path.name)
     finally:
@@ -76,13 +99,17 @@ def model_files(
     metadata = record.metadata
     encoder = _encoder_of(metadata.preprocessor)
     copied = _encoder_files(encoder) if encoder and (whole or encoder["type"] != "embedded") else {}
+    reads_trees = results.estimates_attribute(trial)
     try:
         weights = record.storage.load_model(trial.number)
+        trees = {name: record.storage.load_trees(fold) for fold, name in enumerate(_TREES) if reads_trees}
     except Damaged as error:
         raise StudyError(f"Cannot export trial {trial.number}: {error}") from None
     description = {
         "format": FORMAT,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
+        "trees_sha256": [hashlib.sha256(fold).hexdigest() for fold in trees.values()],
+        "estimates_attribute": reads_trees,
         "study": {"id": results.id, "name": results.name, "fingerprint": results.fingerprint},
         "trial": trial.number,
         "settings": metadata.defaults | trial.params,
@@ -106,7 +133,8 @@ def model_files(
         "README.md": model_card(results, trial),
         "MLmodel": yaml.safe_dump({"flavors": {"python_function": pyfunc}}),
         "python_env.yaml": yaml.safe_dump({"python": python, "dependencies": ["-r requirements.txt"]}),
-        "requirements.txt": _requirements(metadata.versions, encoder),
+        "requirements.txt": _requirements(package_versions() | metadata.versions, encoder, reads_trees),
+        **trees,
         **copied,
     }
 
@@ -124,9 +152,9 @@ def _encoder_files(encoder: Mapping[str, Any]) -> dict[str, Path]:
     return {f"{ENCODER}/{name}": files.folder / name for name in encoder["digests"]}
 
 
-def _requirements(versions: Mapping[str, str], encoder: Mapping[str, Any]) -> str:
+def _requirements(versions: Mapping[str, str], encoder: Mapping[str, Any], trees: bool) -> str:
     # Named as a requirement, it would have pip fetch whatever bears that name on an index.
     note = f"# Also install fairfront {versions['fairfront']} or later, from its source.\n"
-    needed = {name: versions[name] for name in _NEEDED_TO_PREDICT}
+    needed = {name: versions[name] for name in (*_NEEDED_TO_PREDICT, *["lightgbm"] * trees)}
     needed |= {"transformers": encoder["transformers"]} if encoder else {}
     return note + "".join(f"{name}=={version.partition('+')[0]}\n" for name, version in needed.items())

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from fairfront.core.pareto import Constraint
-from fairfront.core.results import Results, Trial
+from fairfront.core.results import ReferenceModel, Results, Trial
 from fairfront_train.scores import Scores
 
 ANSWER = "fairfront-answer:"
@@ -23,11 +23,13 @@ def unpack(word: str) -> Any:
 
 
 def results_from_json(stored: dict[str, Any]) -> Results:
-    def trial(fields: dict[str, Any]) -> Trial:
-        scores: dict[str, Any] = {
-            key: fields[key] and Scores(**fields[key]) for key in ("dev_scores", "test_scores")
-        }
-        return Trial(**fields | scores)
+    def scored(fields: dict[str, Any]) -> dict[str, Any]:
+        return fields | {key: fields[key] and Scores(**fields[key]) for key in ("dev_scores", "test_scores")}
 
     constraints = [Constraint(**constraint) for constraint in stored["constraints"]]
-    return replace(Results(**stored), constraints=constraints, trials=[trial(t) for t in stored["trials"]])
+    return replace(
+        Results(**stored),
+        constraints=constraints,
+        trials=[Trial(**scored(t)) for t in stored["trials"]],
+        reference_models=[ReferenceModel(**scored(model)) for model in stored["reference_models"]],
+    )

@@ -33,6 +33,7 @@ _SET_BY_THE_PAPER: dict[str, Any] = {
     "confirm_seeds": 0,
     "audit": "baselines",
     "prune": False,
+    "reference_models": False,
 }
 _OUTPUTS = ("table.csv", "table.md", "table.tex", SUMMARY, "tables", "figures")
 

@@ -4,8 +4,10 @@ import math
 import time
 from collections import Counter
 from dataclasses import replace
+from typing import Any
 
 from fairfront.core import confirmation
+from fairfront.core.reference_models import TREE_FOLDS, without_removal
 from fairfront.core.tasks import Outcome, PruningReference, Task, task_key
 from fairfront.errors import StudyError
 from fairfront.search import pruning
@@ -13,6 +15,7 @@ from fairfront.search.searcher import Searcher, derived_seed
 from fairfront.spec.space import build_space
 from fairfront.store.record import StudyRecord
 from fairfront.store.schema import TrialPlan, TrialRecord
+from fairfront_train.settings import TrainSettings
 
 FAILURES_BEFORE_GIVING_UP = 5
 
@@ -33,6 +36,7 @@ class Schedule:
             len(metadata.schema["classes"]),
             metadata.spec.get("sampler", "tpe"),
         )
+        self._uses_trees = "trees" in space.values_of("table_encoder") or True in space.values_of("teacher")
         self._deadline = math.inf
         self._losses: Counter[str] = Counter()
         self._failures = 0
@@ -93,22 +97,49 @@ class Schedule:
 
     def filled_in(self, check: Task) -> Task:
         """The check with its settings and seed filled in."""
+        if check.kind == "trees":
+            # The folds share a seed, since it decides which rows each holds out.
+            return replace(check, seed=derived_seed(self._spec["seed"], "trees"))
         # An audit shares its trial's seed, so that the full suite repeats the quick one and adds to it.
-        purpose = "train" if check.kind == "audit" else check.kind
-        seed = derived_seed(self._spec["seed"], purpose, check.number, check.repeat)
-        params = self._record.trial_records()[check.number].plan.params
-        return replace(check, settings=self._defaults | params, seed=seed)
+        # So does a control, which then starts from the same weights.
+        purpose = "train" if check.kind in ("audit", "control") else check.kind
+        check = replace(check, seed=derived_seed(self._spec["seed"], purpose, check.number, check.repeat))
+        if check.kind == "references":
+            return check
+        if check.kind in ("plain_trees", "fair_trees"):
+            return replace(check, settings=self._rule_for(check))
+        settings = self._defaults | self._record.trial_records()[check.number].plan.params
+        return replace(check, settings=without_removal(settings) if check.kind == "control" else settings)
+
+    def _rule_for(self, check: Task) -> dict[str, Any]:
+        """The trees aim at the study's own measure of skill. The fair rule must be as fair as its trial."""
+        objectives, dev = self._spec["objectives"], self._record.results().trials[check.number].dev
+        balanced = "accuracy" not in objectives and not {"balanced_accuracy", "macro_f1"}.isdisjoint(
+            objectives
+        )
+        tolerances = {name: dev[name] for name in ("gap", "dp_gap")} if check.kind == "fair_trees" else None
+        return {"balanced": balanced, "tolerances": tolerances}
 
     def _next(self) -> Task | None:
+        folds = self._unfitted_folds()
+        for fold in folds:
+            if fold.key not in self.in_flight:
+                return self.filled_in(fold)
+
+        def can_start(plan: TrialPlan) -> bool:
+            return not (folds and TrainSettings(**self._defaults | plan.params).needs_trees)  # type: ignore[arg-type]
+
         trial_records = self._record.trial_records()
         running = [recorded.plan for recorded in trial_records if recorded.outcome is None]
         for plan in running:
-            if _search_key(plan) not in self.in_flight:
+            if _search_key(plan) not in self.in_flight and can_start(plan):
                 return self._search_task(plan, trial_records)
         if len(trial_records) < self._spec["trials"] and time.monotonic() < self._deadline:
+            plan = self._with_references(self._searcher.plan(trial_records), trial_records)
+            if not can_start(plan):
+                return None
             # The clock starts with the first new trial, so that every run gets somewhere.
             self._deadline = min(self._deadline, time.monotonic() + (self._spec["time_limit"] or math.inf))
-            plan = self._with_references(self._searcher.plan(trial_records), trial_records)
             self._begin(plan)
             return self._search_task(plan, trial_records)
         for check in confirmation.pending(self._record.results(), self._record.checks()):
@@ -116,6 +147,19 @@ class Schedule:
             if check.key not in self.in_flight and (not running or check.key == task_key("references")):
                 return self.filled_in(check)
         return None
+
+    def _unfitted_folds(self) -> list[Task]:
+        """The folds of the boosted trees that trials of this space are waiting for."""
+        done = self._record.checks() if self._uses_trees else None
+        if done is None:
+            return []
+        for fold in TREE_FOLDS:
+            if fold.key in done and (failure := done[fold.key].failure) is not None:
+                raise StudyError(
+                    f"The boosted trees that the trials need could not be fitted: {failure}\n"
+                    "Add --retry-failed to fit them again."
+                )
+        return [fold for fold in TREE_FOLDS if fold.key not in done]
 
     def _begin(self, plan: TrialPlan) -> None:
         self._record.begin(plan, self._searcher.distributions(plan.params))

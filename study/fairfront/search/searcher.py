@@ -27,7 +27,16 @@ from fairfront_spaces.parameters import Choice, Fixed, Range, Value
 from fairfront_spaces.space import Params, Space
 
 _TRIES_FOR_NEW_PARAMS = 20
-_SEED_PURPOSES = ("suggest", "train", "retrain", "references", "dormant")
+_SEED_PURPOSES = (
+    "suggest",
+    "train",
+    "retrain",
+    "references",
+    "dormant",
+    "trees",
+    "plain_trees",
+    "fair_trees",
+)
 
 
 def derived_seed(seed: int, purpose: str, number: int = 0, repeat: int = 0) -> int:

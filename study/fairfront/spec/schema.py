@@ -67,7 +67,7 @@ class StudySpec(DataSpec):
     name: Annotated[str, Field(min_length=1, max_length=200)] | None = None
     """The study's name in reports and MLflow. By default, the folder's."""
     space: str | dict[str, Any] = "default"
-    """A preset (`default`, `core`, `elazar2018`, `han2021`), or the range or value of each setting."""
+    """A preset (such as `default`, `core` or `han2021`), or the range or value of each setting."""
     objectives: Names = field(default_factory=lambda: ["accuracy", "gap", "leakage"])
     """The metrics that span the front."""
     constraints: Names = field(default_factory=list)
@@ -82,6 +82,10 @@ class StudySpec(DataSpec):
     """Stop a trial early when earlier ones were better in every objective at the same point of training."""
     audit: Literal["front", "baselines"] = "front"
     """With `baselines`, every named baseline gets the full audit and test scores, as the front does."""
+    estimate_attribute: bool = True
+    """Whether a model may estimate the protected attribute from the other columns when it predicts."""
+    reference_models: bool = True
+    """Also audit boosted trees, plain and with a fair rule, and the recommended model with no removal."""
     confirm_seeds: Annotated[int, Field(ge=0, le=100)] = 3
     """How many times each finalist is retrained with a fresh seed."""
     address: str | None = None
@@ -167,6 +171,8 @@ def validate(keys: Mapping[str, Any]) -> StudySpec:
     for metric in [*spec.objectives, *(constraint.metric for constraint in spec.parsed_constraints)]:
         if METRICS[check_metric(metric)].needs == "adversaries" and metric in spec.objectives:
             raise InputError(f"{metric} cannot be an objective: a model with no adversary has none.")
+        if METRICS[metric].test_only:
+            raise InputError(f"{metric} is measured on test rows alone, so no model may be chosen by it.")
     if spec.prune and (unseen := [name for name in spec.objectives if not METRICS[name].known_in_training]):
         raise InputError(
             f"{unseen[0]} is not known until a trial's audit, so no trial could be pruned by it. "

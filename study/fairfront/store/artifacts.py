@@ -55,10 +55,17 @@ class ArtifactStore:
         self._write(f"models/trial-{number}", weights)
 
     def load_model(self, number: int) -> bytes:
-        name = f"models/trial-{number}"
-        if (weights := self._read(name)) is None:
-            raise Damaged(f"{self.root}/{name} is missing.")
-        return weights
+        return self._required(f"models/trial-{number}")
+
+    def save_trees(self, fold: int, trees: bytes, estimates: bytes) -> None:
+        self._write(f"models/trees-{fold}", trees)
+        self._write(f"models/estimates-{fold}", estimates)
+
+    def load_trees(self, fold: int) -> bytes:
+        return self._required(f"models/trees-{fold}")
+
+    def load_estimates(self, fold: int) -> bytes:
+        return self._required(f"models/estimates-{fold}")
 
     def save_checkpoint(self, key: str, state: bytes) -> None:
         self._write(f"checkpoints/{key}", state)
@@ -93,6 +100,11 @@ class ArtifactStore:
         with self._errors("write", name):
             # Neither torch nor safetensors notices a changed byte inside a tensor.
             self.root.write(name, hashlib.sha256(data).digest() + data)
+
+    def _required(self, name: str) -> bytes:
+        if (data := self._read(name)) is None:
+            raise Damaged(f"{self.root}/{name} is missing.")
+        return data
 
     def _read(self, name: str) -> bytes | None:
         with self._errors("read", name):

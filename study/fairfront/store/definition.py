@@ -6,14 +6,14 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from fairfront.spec.data import space_for, suits_trees
 from fairfront.spec.schema import PATH_KEYS, StudySpec, check_storage, map_paths, validate
 from fairfront.spec.space import build_space
 from fairfront.store.artifacts import STORAGE_VARIABLE
 from fairfront.store.backends import Backend
 from fairfront.store.record import StudyRecord
-from fairfront.store.schema import StudyMetadata
+from fairfront.store.schema import FORMAT, StudyMetadata
 from fairfront.system.versions import package_versions
-from fairfront_spaces.space import expand
 from fairfront_train.datasets.load import LoadedData
 from fairfront_train.errors import InputError
 
@@ -22,6 +22,9 @@ CHANGEABLE = (
     "name",
     "trials",
     "confirm_seeds",
+    "reference_models",
+    # The fingerprint shows whether the data still reads the same.
+    "encoding",
     "address",
     "concurrency",
     "cpus_per_trial",
@@ -46,13 +49,15 @@ def new_metadata(spec: StudySpec, loaded: LoadedData, backend: Backend) -> Study
         storage=f"{storage.rstrip('/')}/{identity}" if storage else None,
         spec=spec.to_json() | {"name": spec.name or folder.name},
         folder=str(folder),
-        space=expand(spec.space),
+        space=space_for(spec, loaded.dataset),
         defaults=build_space(spec.space).defaults,
         data=loaded.summary,
         fingerprint=loaded.fingerprint,
         schema=asdict(loaded.dataset.schema),
         preprocessor=loaded.preprocessor.to_json(),
         versions=package_versions(),
+        suits_trees=suits_trees(loaded.dataset),
+        full_method_names=True,
     )
 
 
@@ -87,7 +92,7 @@ def check_same_data(record: StudyRecord, loaded: LoadedData) -> None:
 def update_spec(record: StudyRecord, spec: StudySpec) -> None:
     metadata = record.metadata
     keys = spec.to_json() | {"name": spec.name or metadata.spec["name"]}
-    if (updated := replace(metadata, spec=keys, folder=str(record.folder))) != metadata:
+    if (updated := replace(metadata, spec=keys, folder=str(record.folder), format=FORMAT)) != metadata:
         record.set_metadata(updated)
 
 

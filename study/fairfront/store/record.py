@@ -169,6 +169,8 @@ class StudyRecord:
             data=metadata.data,
             fingerprint=metadata.fingerprint,
             versions=metadata.versions,
+            defaults=metadata.defaults,
+            suits_trees=metadata.suits_trees,
             trials=[self._trials[recorded.plan.number] for recorded in trial_records],
         )
         results = confirmation.applied(results, done)
@@ -205,7 +207,7 @@ def _trial(recorded: TrialRecord, metadata: StudyMetadata) -> Trial:
         number=plan.number,
         state="running",
         params=plan.params,
-        method=method_name(metadata.defaults | plan.params, metadata.spec),
+        method=method_name(metadata.defaults | plan.params, metadata.spec, full=metadata.full_method_names),
         baseline=plan.baseline,
         started=recorded.started,
         attempt=plan.attempt,

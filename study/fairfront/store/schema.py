@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from fairfront.core.pareto import Constraint, parse_constraints
 from fairfront.core.tasks import Outcome
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,10 @@ class StudyMetadata:
     storage: str | None = None
     """Where the checkpoints and models are, when not in the study's folder."""
     format: int = FORMAT
+    suits_trees: bool = False
+    """Whether the data is a table on which boosted trees are cheap enough to fit unasked."""
+    full_method_names: bool = False
+    """False for a study begun in format 1, whose trials keep the shorter names that they were given."""
 
     @property
     def parsed_constraints(self) -> list[Constraint]:

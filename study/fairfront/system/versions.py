@@ -6,7 +6,21 @@ from importlib import metadata
 
 from fairfront.version import __version__
 
-_PACKAGES = ("mlflow", "numpy", "optuna", "pandas", "pyarrow", "ray", "safetensors", "scikit-learn", "torch")
+_PACKAGES = (
+    "beautifulsoup4",
+    "fsspec",
+    "lightgbm",
+    "mlflow",
+    "numpy",
+    "optuna",
+    "pandas",
+    "platformdirs",
+    "pyarrow",
+    "ray",
+    "safetensors",
+    "scikit-learn",
+    "torch",
+)
 
 
 def package_versions() -> dict[str, str]:

@@ -64,6 +64,16 @@ class Tokens:
 
 
 @dataclass(frozen=True)
+class TableLayout:
+    """Which of the features come from which kind of column."""
+
+    numbers: list[int]
+    """The features that are numbers, or that mark a missing number."""
+    categories: list[list[int]]
+    """The start and the end of each categorical column's one-hot features."""
+
+
+@dataclass(frozen=True)
 class Dataset:
     schema: Schema
     train: Split
@@ -75,6 +85,10 @@ class Dataset:
     """Balanced rows that a protocol left out of train, dev and test."""
     text: Tokens | None = None
     """None without text, and with a frozen encoder, whose vectors are ordinary columns."""
+    table: TableLayout | None = None
+    """None if the inputs hold text or vectors."""
+    teacher: NDArray[np.float32] | None = None
+    """The trees' out-of-fold estimates for the train rows, for a trial that learns from them."""
 
     def without_test(self) -> Self:
         """Return the data without its test split, which the search must never see."""

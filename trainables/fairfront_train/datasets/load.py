@@ -87,7 +87,8 @@ def prepare(
     attack, spare = (
         None if rows is None else split(rows) for rows in (assignment.attack_rows, assignment.spare_rows)
     )
-    dataset = Dataset(assignment.schema, train, dev, test, attack, spare, text.tokens if text else None)
+    tokens = text.tokens if text else None
+    dataset = Dataset(assignment.schema, train, dev, test, attack, spare, tokens, preprocessor.table_layout)
     table.warnings += [
         *checks.copy_warnings(assignment, inputs),
         *checks.duplicate_warnings(dataset, inputs, text.texts if text else None),

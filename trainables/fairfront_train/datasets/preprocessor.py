@@ -16,6 +16,7 @@ from fairfront_train.datasets import limits
 from fairfront_train.datasets.cells.quantities import table_notation
 from fairfront_train.datasets.cells.table import ReadRequest, Table, from_frame, from_matrix, numbered
 from fairfront_train.datasets.cells.values import name_key, quoted
+from fairfront_train.datasets.dataset import TableLayout
 from fairfront_train.datasets.readers import files
 from fairfront_train.datasets.readers.vectors import as_matrix
 from fairfront_train.datasets.reading import read_table
@@ -55,6 +56,20 @@ class Preprocessor:
     @property
     def text(self) -> TextFeature | None:
         return next((feature for feature in self.features if isinstance(feature, TextFeature)), None)
+
+    @property
+    def table_layout(self) -> TableLayout | None:
+        """None unless every column is a number or a category."""
+        layout, start = TableLayout([], []), 0
+        for feature in self.features:
+            if isinstance(feature, Numeric):
+                layout.numbers.extend(range(start, start + feature.width))
+            elif isinstance(feature, Categorical):
+                layout.categories.append([start, start + feature.width])
+            else:
+                return None
+            start += feature.width
+        return layout
 
     def with_encoder_in(self, folder: Path) -> Self:
         """Return a copy that reads its Hugging Face model's files from an exported folder."""

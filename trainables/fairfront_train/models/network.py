@@ -2,8 +2,8 @@
 
 import copy
 import json
-from dataclasses import asdict, dataclass
-from typing import Any, Self
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import safetensors.torch
@@ -11,17 +11,19 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from fairfront_train.datasets.dataset import Tokens
+from fairfront_train.datasets.dataset import TableLayout, Tokens
 from fairfront_train.errors import InputError
 from fairfront_train.models.adversaries import Adversaries, AdversaryConfig
+from fairfront_train.models.calibration import Calibrator
 from fairfront_train.models.encoders import encoder_for, encoder_from_json, encoder_to_json
 from fairfront_train.models.encoders.base import DataShape, EncoderConfig
 from fairfront_train.models.layers import shared_tensor
 from fairfront_train.models.modes import mode, seeded
 from fairfront_train.models.normalization import FixedAffine, fit_normalization, round_to
+from fairfront_train.models.quantizer import Quantizer
 from fairfront_train.settings import Normalization, TrainSettings
 
-FORMAT = 1
+FORMAT = 2
 _METADATA_KEY = "fairfront"
 _CHUNK_ROWS = 2048
 _CPU = torch.device("cpu")
@@ -40,12 +42,22 @@ class Architecture:
     classes: int
     adversaries: AdversaryConfig | None
     head_hidden: int = 0
+    cells: int = 0
+    """If not 0, h is finally replaced by the centre of one of this many cells."""
+    calibrated: bool = False
 
     @classmethod
     def from_settings(
-        cls, settings: TrainSettings, *, inputs: int, classes: int, groups: int, text: Tokens | None = None
+        cls,
+        settings: TrainSettings,
+        *,
+        inputs: int,
+        classes: int,
+        groups: int,
+        text: Tokens | None = None,
+        table: TableLayout | None = None,
     ) -> Self:
-        encoder = encoder_for(settings, DataShape(inputs, classes, text))
+        encoder = encoder_for(settings, DataShape(inputs, classes, text, table))
         if settings.model == "random":
             return cls(
                 encoder=encoder,
@@ -97,6 +109,16 @@ def _head(architecture: Architecture) -> nn.Module:
     return head
 
 
+class Outputs(NamedTuple):
+    """All that a model gives out for some rows."""
+
+    h: NDArray[np.float32]
+    logits: NDArray[np.float32]
+    """Their softmax is the probabilities."""
+    decisions: NDArray[np.int64]
+    """The head's own choice, which calibration does not move. It need not be the most probable class."""
+
+
 class Network(nn.Module):
     """The encoder, the head and the adversaries. The h that it gives out is exactly what its head reads.
 
@@ -114,6 +136,8 @@ class Network(nn.Module):
             self.adversaries = Adversaries(width, adversaries) if adversaries else None
         self.normalizer = FixedAffine(width) if architecture.normalized else None
         self.eraser = FixedAffine(width) if architecture.erased else None
+        self.quantizer = Quantizer(architecture.cells, width) if architecture.cells else None
+        self.calibrator = Calibrator(architecture.classes) if architecture.calibrated else None
         self.eval()
 
     @property
@@ -140,11 +164,29 @@ class Network(nn.Module):
             self.normalizer.assign(fit_normalization(outputs, kind))
 
     @torch.no_grad()
+    def fit_quantizer(self, features: Tensor, levels: int) -> None:
+        h = self._continuous(features)
+        self.quantizer = Quantizer.fit(h, self.head(h).argmax(1), levels)
+        self.architecture = replace(self.architecture, cells=len(self.quantizer.centres))
+
+    def fit_calibrator(self, features: Tensor, labels: Tensor) -> None:
+        self.calibrator = Calibrator.fit(self.head(self.represent(features)), labels)
+        self.architecture = replace(self.architecture, calibrated=True)
+
+    @torch.no_grad()
     def represent(self, features: Tensor) -> Tensor:
         """The representation h. Each row's h is independent of the other rows."""
+        h = self._continuous(features)
+        return h if self.quantizer is None else self.quantizer.centres[self._cells(h)]
+
+    def _cells(self, h: Tensor) -> Tensor:
+        assert self.quantizer is not None
+        return torch.cat([self.quantizer(part, self.head(part).argmax(1)) for part in h.split(_CHUNK_ROWS)])
+
+    def _continuous(self, features: Tensor) -> Tensor:
         encoder, precision = self.encoder, torch.float32
-        if self.architecture.rounding:
-            # Errors of float32 vary with the batch and the machine, and could change how a value rounds.
+        if self.architecture.rounding or self.quantizer is not None:
+            # Errors of float32 vary with the batch and the machine, and could change how a value is cut.
             encoder, precision = copy.deepcopy(encoder).double(), torch.float64
         chunks = []
         with mode(encoder, training=False):
@@ -165,9 +207,23 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def infer(self, features: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """h and the logits of preprocessed rows."""
+        """h and the head's logits, before calibration, of preprocessed rows."""
         h = self.represent(shared_tensor(np.asarray(features, np.float32), _CPU))
         return h.cpu().numpy(), self.head(h).cpu().numpy()
+
+    @torch.no_grad()
+    def outputs(self, features: NDArray[np.float32]) -> Outputs:
+        """What an exported model gives out for preprocessed rows."""
+        h = self._continuous(shared_tensor(np.asarray(features, np.float32), _CPU))
+        rows: Any = slice(None)
+        if self.quantizer is not None:
+            # Computed once for each cell and looked up, so that not even a last bit tells two rows apart.
+            h, rows = self.quantizer.centres, self._cells(h)
+        logits = self.head(h)
+        decisions = logits.argmax(1) if self.quantizer is None else self.quantizer.decisions
+        if self.calibrator is not None:
+            logits = torch.cat([self.calibrator(part) for part in logits.split(_CHUNK_ROWS)])
+        return Outputs(*(values[rows].cpu().numpy() for values in (h, logits, decisions)))
 
     def adversary_predictions(
         self, h: NDArray[np.float32], labels: NDArray[np.int64]

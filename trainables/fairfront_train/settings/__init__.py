@@ -44,6 +44,10 @@ class TrainSettings:
 
     model: Literal["trained", "random"] = "trained"
     """`random` is the baseline that learns nothing and predicts a random class for each row."""
+    table_encoder: Literal["none", "trees", "bins"] = "none"
+    """What comes before the dense layers: the study's boosted trees, or thresholds on each number."""
+    teacher: bool = False
+    """Whether the boosted trees' estimates stand in for the labels and groups in training."""
     width: int = number(128, 1, 8192)
     """The width of the representation h."""
     hidden: int = number(128, 1, 16_384)
@@ -66,6 +70,10 @@ class TrainSettings:
     """`batch` gives each unit of h unit variance, and `whiten` every direction."""
     rounding: float = number(0.0, 0, 100)
     """Round h to multiples of this, in training and in prediction. 0 turns rounding off."""
+    levels: int = number(0, 0, 256)
+    """After training, cut h into this many cells and give out only the cell. 0 leaves h continuous."""
+    calibrate: bool = True
+    """Whether to fit the probabilities to the dev rows after training. The decisions stay as they are."""
 
     schedule: Literal["alternating", "joint", "nested"] = "alternating"
     """The adversaries learn before the encoder in each batch, with it in one step, or after each epoch."""
@@ -154,6 +162,10 @@ class TrainSettings:
     def layer_sizes(self) -> list[int]:
         """The widths of the encoder's dense layers."""
         return [*[self.hidden] * (self.layers - 1), self.width] if self.layers else []
+
+    @property
+    def needs_trees(self) -> bool:
+        return self.model == "trained" and (self.table_encoder == "trees" or self.teacher)
 
     @property
     def keeps_best(self) -> bool:

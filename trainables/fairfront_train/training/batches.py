@@ -34,10 +34,15 @@ class Batch(NamedTuple):
 
 
 def load_rows(split: Split, reweight: Reweighting, device: torch.device) -> Batch:
-    task = task_weights(split.labels, split.groups, reweight)
-    adversary = adversary_weights(split.groups, task)
-    columns = (split.features, split.labels, split.groups.clip(0), np.float32(task), np.float32(adversary))
-    return Batch(*(shared_tensor(np.asarray(column), device) for column in columns))
+    return with_targets(shared_tensor(split.features, device), split.labels, split.groups, reweight)
+
+
+def with_targets(
+    features: Tensor, labels: NDArray[np.int64], groups: NDArray[np.int64], reweight: Reweighting
+) -> Batch:
+    task = task_weights(labels, groups, reweight)
+    columns = (labels, groups.clip(0), np.float32(task), np.float32(adversary_weights(groups, task)))
+    return Batch(features, *(shared_tensor(np.asarray(column), features.device) for column in columns))
 
 
 def task_weights(labels: NDArray[np.int64], groups: NDArray[np.int64], reweight: Reweighting) -> np.ndarray:
@@ -85,10 +90,14 @@ class BatchSampler:
             self._passes = 1
         self.steps = self._passes * self._batches
 
-    def batches(self, generator: torch.Generator) -> Iterator[Batch]:
-        """One epoch. The generator is on the CPU, so that the order is the same on every device."""
-        labels = self._rows.labels
+    def batches(self, generator: torch.Generator, rows: Batch | None = None) -> Iterator[Batch]:
+        """One epoch, of the sampler's own rows or of as many others.
+
+        The generator is on the CPU, so that the order is the same on every device.
+        """
+        rows = self._rows if rows is None else rows
+        labels = rows.labels
         for _ in range(self._passes):
             order = torch.randperm(len(labels), generator=generator).to(labels.device)
             for index in order.tensor_split(self._batches):
-                yield self._rows.take(index)
+                yield rows.take(index)

@@ -21,10 +21,16 @@ _RIDGE = 1e-2
 def intermediate_metrics(network: Network, dataset: Dataset) -> dict[str, float]:
     """Every metric that needs only predictions, and `leakage` as one closed-form attacker finds it."""
     dev, schema = dataset.dev, dataset.schema
-    h, logits = network.infer(dev.features)
+    h, logits, decisions = network.outputs(dev.features)
     weights = no_resampling(len(dev))
     estimates = Predictions(
-        dev.labels, logits, dev.groups, len(schema.groups), weights, positive=schema.positive
+        dev.labels,
+        logits,
+        dev.groups,
+        len(schema.groups),
+        weights,
+        positive=schema.positive,
+        decisions=decisions,
     ).estimates()
     known = np.flatnonzero(dev.groups != UNKNOWN)
     rows = known[:: math.ceil(len(known) / _MOST_ATTACKED_ROWS)]

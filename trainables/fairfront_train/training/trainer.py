@@ -16,15 +16,16 @@ from fairfront_train.models.layers import keep_freed_memory
 from fairfront_train.models.modes import mode, seeded
 from fairfront_train.models.network import Architecture, Network
 from fairfront_train.settings import TrainSettings
-from fairfront_train.training.batches import Batch, BatchSampler, load_rows
+from fairfront_train.training.batches import Batch, BatchSampler, load_rows, with_targets
 from fairfront_train.training.curves import dev_scores
 from fairfront_train.training.erasure import erase
 from fairfront_train.training.nested import train_nested
 from fairfront_train.training.probe import fit_probe
 from fairfront_train.training.step import Losses, ScheduleValues, Stepper, mean_losses
+from fairfront_train.training.teacher import draw_targets
 
 _CURVE_STATISTICS_ROWS = 4096
-_WEIGHTS, _ORDER, _NOISE, _NEW_ADVERSARIES, _ATTACKER, _ERASER = range(6)
+_WEIGHTS, _ORDER, _NOISE, _NEW_ADVERSARIES, _ATTACKER, _ERASER, _TEACHER = range(7)
 
 
 class Trainer:
@@ -49,9 +50,11 @@ class Trainer:
             classes=len(dataset.schema.classes),
             groups=self._groups,
             text=dataset.text,
+            table=dataset.table,
         )
         self._network = Network(architecture, self._generator(0, _WEIGHTS)).to(self._device)
         self._network.load_pretrained(dataset.text)
+        architecture.encoder.fit_first_stage(self._network.encoder, dataset.train)
         self._stepper = Stepper(self._network, settings, self._groups)
         self._best: dict[str, Tensor] | None = None
         self.curves: dict[str, list[float]] = {}
@@ -85,7 +88,7 @@ class Trainer:
         return point
 
     def network(self) -> Network:
-        """A copy of the kept epoch's model, with its normalisation and eraser fitted on all training rows."""
+        """A copy of the kept epoch's model, finished: normalised, erased, cut into cells and calibrated."""
         network = copy.deepcopy(self._network)
         if self._best is not None:
             network.load_state_dict(self._best)
@@ -94,6 +97,10 @@ class Trainer:
         if network.eraser is not None and (eraser := self._settings.chosen_eraser):
             with self._seeded(0, _ERASER):
                 erase(network, eraser, train, self._stepper.context(train))
+        if self._settings.levels:
+            network.fit_quantizer(train.features, self._settings.levels)
+        if self._settings.calibrate:
+            network.fit_calibrator(self._dev.features, self._dev.labels)
         return network
 
     def state_dict(self) -> dict[str, Any]:
@@ -148,9 +155,18 @@ class Trainer:
         return mean_losses(
             [
                 self._stepper.step(batch, ScheduleValues.at(self._settings, epoch, step / steps))
-                for step, batch in enumerate(self._sampler.batches(order))
+                for step, batch in enumerate(self._sampler.batches(order, self._taught()))
             ]
         )
+
+    def _taught(self) -> Batch | None:
+        """With a teacher, the train rows with this epoch's labels and groups."""
+        if not self._settings.teacher:
+            return None
+        assert self._dataset.teacher is not None
+        rng = np.random.default_rng(self._seed_for(self.epoch, _TEACHER))
+        labels, groups = draw_targets(self._dataset.teacher, len(self._dataset.schema.classes), rng)
+        return with_targets(self._train.features, labels, groups, self._settings.reweight)
 
     def _encoded(self, rows: Batch) -> Batch:
         return rows._replace(features=self._network.represent(rows.features))

@@ -6,11 +6,14 @@ from typing import Any
 from fairfront_train.models.encoders.base import DataShape, EncoderConfig
 from fairfront_train.models.encoders.mlp import MlpConfig
 from fairfront_train.models.encoders.random import RandomConfig
+from fairfront_train.models.encoders.tables import BinsConfig, TreesConfig
 from fairfront_train.models.encoders.text import LstmConfig, TransformerConfig
 from fairfront_train.settings import TrainSettings
 
 ENCODERS: dict[str, type[EncoderConfig]] = {
     "mlp": MlpConfig,
+    "trees": TreesConfig,
+    "bins": BinsConfig,
     "lstm": LstmConfig,
     "transformer": TransformerConfig,
     "lottery": RandomConfig,

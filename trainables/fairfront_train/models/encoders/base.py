@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple, Self
 
 from torch import nn
 
-from fairfront_train.datasets.dataset import Tokens
+from fairfront_train.datasets.dataset import Split, TableLayout, Tokens
 from fairfront_train.settings import TrainSettings
 
 
@@ -14,6 +14,7 @@ class DataShape(NamedTuple):
     """The number of columns of the features, token ids included."""
     classes: int
     text: Tokens | None
+    table: TableLayout | None = None
 
 
 class EncoderConfig(ABC):
@@ -21,6 +22,8 @@ class EncoderConfig(ABC):
 
     pretrained_module: ClassVar[str | None] = None
     """The submodule that starts from the data's pretrained weights and learns at `pretrained_lr`."""
+    reads_trees: ClassVar[bool] = False
+    """Whether its inputs are the estimates of the study's boosted trees, in place of the features."""
 
     @classmethod
     @abstractmethod
@@ -35,6 +38,9 @@ class EncoderConfig(ABC):
     @abstractmethod
     def build(self) -> nn.Module:
         """A new module that maps a batch to h with `forward(x)`, and obeys `train()` and `eval()`."""
+
+    def fit_first_stage(self, encoder: nn.Module, train: Split) -> None:  # noqa: B027
+        """Before training, fill in whatever a new encoder takes from the train rows."""
 
     def initialize_head(self, head: nn.Linear) -> None:  # noqa: B027
         """Change a new linear head's random weights, if this encoder needs others."""

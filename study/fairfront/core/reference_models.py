@@ -1,0 +1,52 @@
+"""The models that stand beside a front so that it is not flattered: boosted trees, and a control."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fairfront.core.results import CONTROL, FAIR_TREES, PLAIN_TREES, ReferenceModel, Results
+from fairfront.core.tasks import Outcome, Task
+from fairfront_train.scores import Scores
+from fairfront_train.settings.methods.base import NO_ERASER, PENALTIES
+from fairfront_train.trees.estimates import FOLDS
+
+TREE_FOLDS = [Task("trees", fold) for fold in range(FOLDS)]
+_NAMES = {"plain_trees": PLAIN_TREES, "fair_trees": FAIR_TREES, "control": CONTROL}
+
+
+def wanted(results: Results) -> list[Task]:
+    """The fair rule and the control are each matched to the recommended trial."""
+    if not results.spec.get("reference_models"):
+        return []
+    tasks = [Task("plain_trees")] if results.suits_trees else []
+    if (trial := results.recommended) is not None:
+        tasks += [Task("fair_trees", trial.number)] if results.suits_trees else []
+        tasks += [Task("control", trial.number)] if _removes(results.defaults | trial.params) else []
+    return tasks
+
+
+def due(results: Results, done: Mapping[str, Outcome]) -> list[Task]:
+    """Those that can start now. The trees' own tasks wait for the folds."""
+    tasks = wanted(results)
+    if any(task.kind != "control" for task in tasks) and any(fold.key not in done for fold in TREE_FOLDS):
+        return [*TREE_FOLDS, *(task for task in tasks if task.kind == "control")]
+    return tasks
+
+
+def finished(results: Results, done: Mapping[str, Outcome]) -> list[ReferenceModel]:
+    models = []
+    for task in wanted(results):
+        if (outcome := done.get(task.key)) is not None:
+            scores = {f"{split}_scores": Scores(**fields) for split, fields in outcome.scores.items()}
+            matched = None if task.kind == "plain_trees" else task.number
+            models.append(ReferenceModel(_NAMES[task.kind], matched, outcome.failure, **scores))
+    return models
+
+
+def without_removal(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The control's settings: the same inputs, width and levels, and nothing that acts on the attribute."""
+    weights = {f"lambda_{name}": 0.0 for name in PENALTIES}
+    return {**settings, **weights, "k": 0, "eraser": NO_ERASER, "reweight": "none"}
+
+
+def _removes(settings: Mapping[str, Any]) -> bool:
+    return any(settings.get(name, value) != value for name, value in without_removal({}).items())

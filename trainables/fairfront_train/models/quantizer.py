@@ -1,0 +1,59 @@
+"""`levels`: cuts h into a few cells, and gives out only the centre of a row's cell."""
+
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+_ITERATIONS = 30
+_FITTED_ROWS = 100_000
+
+
+class Quantizer(nn.Module):
+    """Every cell lies within one class's decisions, so cutting h changes no decision."""
+
+    centres: Tensor
+    decisions: Tensor
+
+    def __init__(self, cells: int, width: int) -> None:
+        super().__init__()
+        self.register_buffer("centres", torch.zeros(cells, width))
+        self.register_buffer("decisions", torch.zeros(cells, dtype=torch.int64))
+
+    @classmethod
+    def fit(cls, h: Tensor, decisions: Tensor, levels: int) -> Self:
+        """Runs k-means within each decided class. Each gets a cell, and the rest go by the classes' sizes."""
+        stride = -(-len(h) // _FITTED_ROWS)
+        x, decided = h[::stride].double().cpu(), decisions[::stride].cpu()
+        classes, sizes = decided.unique(return_counts=True)
+        cells = np.ones(len(classes), int)
+        for _ in range(levels - len(classes)):
+            cells[np.argmax(np.sqrt(sizes.numpy()) / cells)] += 1
+        centres = [_k_means(x[decided == one], int(count)) for one, count in zip(classes, cells, strict=True)]
+        quantizer = cls(sum(map(len, centres)), h.shape[1])
+        quantizer.centres.copy_(torch.cat(centres))
+        quantizer.decisions.copy_(classes.repeat_interleave(torch.tensor([len(part) for part in centres])))
+        return quantizer.to(h.device)
+
+    def forward(self, h: Tensor, decisions: Tensor) -> Tensor:
+        """Each row's cell. A decision that no train row got has no cell of its own, and takes the nearest."""
+        distances = _distances(h.double(), self.centres.double())
+        own = decisions[:, None] == self.decisions
+        return distances.masked_fill(~own & own.any(1, keepdim=True), torch.inf).argmin(1)
+
+
+def _k_means(x: Tensor, count: int) -> Tensor:
+    """Starts from equal slices along the widest direction, which needs no seed and suits a narrow h."""
+    centred = x - x.mean(0)
+    order = (centred @ torch.linalg.eigh(centred.T @ centred).eigenvectors[:, -1]).argsort(stable=True)
+    centres = torch.stack([x[part].mean(0) for part in order.tensor_split(min(count, len(x)))])
+    for _ in range(_ITERATIONS):
+        _, nearest, sizes = _distances(x, centres).argmin(1).unique(return_inverse=True, return_counts=True)
+        centres = x.new_zeros(len(sizes), x.shape[1]).index_add(0, nearest, x) / sizes[:, None]
+    return centres
+
+
+def _distances(x: Tensor, centres: Tensor) -> Tensor:
+    """Squared distances, less each row's own squared length."""
+    return centres.square().sum(1) - 2 * x @ centres.T

@@ -1,0 +1,137 @@
+"""One fold's two LightGBM models, of the label and of the group given the label."""
+
+import gzip
+import json
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairfront_train.datasets.dataset import UNKNOWN, TableLayout
+
+_MOST_ROUNDS = 1500
+_PATIENCE = 30
+_CHUNK_ROWS = 65_536
+_PARAMETERS = {
+    "learning_rate": 0.05,
+    "feature_fraction": 0.7,
+    "lambda_l2": 1.0,
+    "min_data_per_group": 25,
+    "deterministic": True,
+    "force_col_wise": True,
+    "verbosity": -1,
+}
+
+
+@dataclass(frozen=True)
+class Trees:
+    """The models are LightGBM's own text, so that storing them needs no pickle."""
+
+    table: TableLayout
+    classes: int
+    label_model: str
+    group_model: str
+
+    @classmethod
+    def fit(
+        cls,
+        features: NDArray[np.float32],
+        labels: NDArray[np.int64],
+        groups: NDArray[np.int64],
+        held_out: NDArray[np.bool_],
+        *,
+        table: TableLayout,
+        cells: tuple[int, int],
+        seed: int,
+    ) -> Self:
+        """The held-out rows only decide when to stop. `cells` is the number of classes and of groups."""
+        x, known = _columns(features, table), groups != UNKNOWN
+        categories = list(range(len(table.numbers), x.shape[1]))
+        label_model = _boost(x, labels, cells[0], held_out, categories, seed)
+        x = np.column_stack([x, labels.astype(np.float32)])[known]
+        group_model = _boost(x, groups[known], cells[1], held_out[known], [*categories, x.shape[1] - 1], seed)
+        return cls(table, cells[0], label_model, group_model)
+
+    def estimate(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The matrix that `estimates.split_estimates` describes. No row's label or group is read."""
+        label_booster, group_booster = self._boosters
+        groups = max(group_booster.num_model_per_iteration(), 2)
+        estimates = np.empty((len(features), self.classes * (1 + groups)), np.float32)
+        for first in range(0, len(features), _CHUNK_ROWS):
+            x = _columns(features[first : first + _CHUNK_ROWS], self.table)
+            given = (
+                np.column_stack([x, np.full(len(x), label, np.float32)]) for label in range(self.classes)
+            )
+            parts = [
+                _probabilities(label_booster, x),
+                *(_probabilities(group_booster, rows) for rows in given),
+            ]
+            estimates[first : first + len(x)] = np.hstack(parts)
+        return estimates
+
+    def to_bytes(self) -> bytes:
+        return gzip.compress(json.dumps(asdict(self)).encode(), compresslevel=3, mtime=0)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        stored = json.loads(gzip.decompress(data))
+        return cls(**stored | {"table": TableLayout(**stored["table"])})
+
+    @cached_property
+    def _boosters(self) -> list[Any]:
+        # Imported here, since a model without trees loads without LightGBM.
+        import lightgbm
+
+        return [lightgbm.Booster(model_str=model) for model in (self.label_model, self.group_model)]
+
+
+def mean_estimates(by_fold: list[NDArray[np.float32]]) -> NDArray[np.float32]:
+    """The estimates of a row that no fold was fitted on."""
+    return np.asarray(np.mean(by_fold, axis=0, dtype=np.float64), np.float32)
+
+
+def _columns(features: NDArray[np.float32], table: TableLayout) -> NDArray[np.float32]:
+    """The numbers, then one code for each category's one-hot block. An unseen category is missing."""
+    codes = []
+    for start, stop in table.categories:
+        block = features[:, start:stop]
+        codes.append(np.where(block.any(1), block.argmax(1), np.nan))
+    return np.column_stack([features[:, table.numbers], *codes]).astype(np.float32)
+
+
+def _boost(
+    x: NDArray[np.float32],
+    targets: NDArray[np.int64],
+    count: int,
+    held_out: NDArray[np.bool_],
+    categories: list[int],
+    seed: int,
+) -> str:
+    import lightgbm
+
+    # With very few persons, one side of a fold may be empty.
+    fitted = np.ones(len(x), bool) if held_out.all() else ~held_out
+    checked = held_out if held_out.any() else fitted
+    rows = int(fitted.sum())
+    parameters = _PARAMETERS | {
+        **({"objective": "binary"} if count == 2 else {"objective": "multiclass", "num_class": count}),
+        "num_leaves": int(np.clip(rows // 500, 4, 24)),
+        "min_data_in_leaf": int(np.clip(rows // 30, 1, 20)),
+        "seed": seed,
+    }
+    train = lightgbm.Dataset(x[fitted], targets[fitted], categorical_feature=categories, params=parameters)
+    booster = lightgbm.train(
+        parameters,
+        train,
+        _MOST_ROUNDS,
+        valid_sets=[train.create_valid(x[checked], targets[checked])],
+        callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=1e-5)],
+    )
+    return str(booster.model_to_string())
+
+
+def _probabilities(booster: Any, x: NDArray[np.float32]) -> NDArray[np.float64]:
+    found = np.asarray(booster.predict(x))
+    return np.column_stack([1 - found, found]) if found.ndim == 1 else found
