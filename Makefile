@@ -4,11 +4,11 @@ BIN := .venv/bin
 SERVICES := .venv-services
 INSTALLED := .venv/installed
 
-# DATA names a folder with adult.csv, law_school.csv and emoji_skewed.csv. See docs/benchmarks.md.
+# DATA names the folder of public data sets that docs/benchmarks.md lists.
 BENCHES := $(addprefix bench-,epoch lstm kernels mathematics workers driver scale commands)
 DATA_BENCHES := $(addprefix bench-,audit samplers pruning fairlib_grid)
 
-.PHONY: install demo test test-quick lint test-cluster chaos bench $(BENCHES) $(DATA_BENCHES) bench-front bench-gpu
+.PHONY: install demo test test-quick lint test-cluster chaos bench $(BENCHES) $(DATA_BENCHES) bench-front bench-peers bench-gpu
 .NOTPARALLEL:
 
 install: $(INSTALLED)
@@ -50,5 +50,5 @@ bench: $(BENCHES) $(if $(DATA),$(DATA_BENCHES))
 $(BENCHES) bench-gpu: bench-%: install
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/$*.py
 
-$(DATA_BENCHES) bench-front: bench-%: install
+$(DATA_BENCHES) bench-front bench-peers: bench-%: install
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/$*.py "$(or $(DATA),$(error Name the data's folder: DATA=FOLDER))"

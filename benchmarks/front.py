@@ -2,7 +2,7 @@
 
 python benchmarks/front.py FOLDER [--only adult/default ...]
 
-FOLDER holds emoji_skewed.csv and law_school.csv. The studies go to runs/front and resume when repeated.
+FOLDER holds emoji_skewed.csv. The studies go to runs/front and resume when repeated.
 """
 
 import argparse
@@ -14,17 +14,14 @@ from fairfront.core.results import near_chance
 from fairfront.store.record import load
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-SPACES = {"default": "default", "core": "core", "width-32": {"extends": "default", "width": 32}}
-STUDIES = [f"{data}/{space}" for data in ("adult", "emoji") for space in SPACES] + ["law/default", "law/core"]
-COLUMNS = ("accuracy", "balanced_accuracy", "gap", "leakage")
+STUDIES = [f"{data}/{space}" for data in ("adult", "emoji") for space in ("default", "core")]
+COLUMNS = ("accuracy", "gap", "leakage")
 
 
 def data_keys(name: str, folder: Path) -> dict:
     if name == "adult":
         adult = resources.files("fairfront") / "demo_data" / "adult.csv.gz"
         return {"data": str(adult), "label": "income", "protected": "sex"}
-    if name == "law":
-        return {"data": folder / "law_school.csv", "label": "pass_bar", "protected": "race"}
     columns = {"label": "label", "protected": "dialect", "split": "split", "text": "text"}
     return {"data": folder / "emoji_skewed.csv", "encoder": ENCODER, **columns}
 
@@ -33,13 +30,14 @@ def is_useful(name: str, point: dict, baseline: dict) -> bool:
     """The bar for accuracy, and on the tweets for the gap, that a point must clear."""
     if name == "emoji":
         return point["accuracy"] >= baseline["accuracy"] and point["gap"] <= baseline["gap"] / 3
-    return point["accuracy"] >= (0.83 if name == "adult" else baseline["accuracy"] - 0.01)
+    return point["accuracy"] >= 0.83
 
 
 def row(name: str, space: str, trial, note: str) -> str:
     low, high = trial.test_scores.intervals["leakage"]
     figures = " | ".join(f"{100 * trial.test[metric]:.1f}" for metric in COLUMNS)
-    return f"| {name} | {space} | {figures} ({100 * low:.1f} to {100 * high:.1f}) | {note} |"
+    bound = f"{100 * trial.test['leakage_bound']:.1f}" if "leakage_bound" in trial.test else ""
+    return f"| {name} | {space} | {figures} ({100 * low:.1f} to {100 * high:.1f}) | {bound} | {note} |"
 
 
 def rows(name: str, space: str, folder: Path) -> list[str]:
@@ -63,14 +61,14 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/front"))
     arguments = parser.parse_args()
     table = [
-        "| Data | Space | Accuracy | Balanced | Gap | Leakage | Front points on target |",
+        "| Data | Space | Accuracy | Gap | Leakage | Bound | Front points on target |",
         "|---" * 7 + "|",
     ]
     for study in arguments.only:
         name, space = study.split("/")
         folder = arguments.out / f"{name}-{space}"
         keys = data_keys(name, arguments.folder)
-        fairfront.run(**keys, space=SPACES[space], trials=60, confirm_seeds=0, out=folder)
+        fairfront.run(**keys, space=space, trials=24, confirm_seeds=0, reference_models=False, out=folder)
         table += rows(name, space, folder)
     print("\n".join(table))
 

@@ -1,3 +1,3 @@
 # As `trees`, for a model that must not estimate the attribute. The trees only teach it, and are not shipped.
 extends: trees
-table_encoder: {value: bins, when: "levels > 0"}
+table_encoder: [bins]

@@ -3,24 +3,32 @@ capacity: {low: 16, high: 64, log: true}
 lambda_adv: {low: 0.1, high: 5.0, log: true}
 k: {low: 1, high: 3}
 lambda_diff: {low: 1.0e-3, high: 1.0, log: true, when: "k > 1"}
-
-lambda_mmd: {low: 0.1, high: 30.0, log: true}
+lambda_mmd: {low: 0.3, high: 30.0, log: true}
 adversary_sees_label: [false, true]
-levels: [2, 4, 8]
 
-# Held where h is cut into levels, so that the baselines stay the standard model.
-table_encoder: {value: trees, when: "levels > 0"}
-teacher: {value: true, when: "levels > 0"}
-width: {value: 1, when: "levels > 0"}
-normalization: {value: batch, when: "levels > 0"}
-hidden: {value: 64, when: "levels > 0"}
-dropout: {value: 0.0, when: "levels > 0"}
-lr: {value: 3.0e-3, when: "levels > 0"}
-weight_decay: {value: 0.1, when: "levels > 0"}
-warmup: {value: 0.3, when: "levels > 0"}
-adversary_lr_ratio: {value: 5.0, when: "levels > 0"}
-min_epoch_steps: {value: 40, when: "levels > 0"}
+# A choice, even of one, is left at its default in the baselines, which so stay the standard model.
+table_encoder: [trees]
+teacher: {value: true, when: &searched "table_encoder != none"}
+width: {value: 1, when: *searched}
+levels: {value: 8, when: *searched}
+normalization: {value: batch, when: *searched}
+hidden: {value: 64, when: *searched}
+dropout: {value: 0.0, when: *searched}
+lr: {value: 3.0e-3, when: *searched}
+weight_decay: {value: 0.1, when: *searched}
+warmup: {value: 0.3, when: *searched}
+adversary_lr_ratio: {value: 5.0, when: *searched}
+min_epoch_steps: {value: 40, when: *searched}
 
+# Two ladders of strength, within labels and over all rows, in an order that spreads a short study out.
 starts:
-  - &start {capacity: 32, lambda_adv: 2.0, k: 1, lambda_mmd: 10.0, adversary_sees_label: true, levels: 8}
-  - {<<: *start, adversary_sees_label: false}
+  - &within {capacity: 32, k: 1, lambda_adv: 0.7, lambda_mmd: 3.0, adversary_sees_label: true}
+  - &overall {<<: *within, lambda_adv: 2.0, lambda_mmd: 10.0, adversary_sees_label: false}
+  - {<<: *overall, lambda_adv: 0.3, lambda_mmd: 1.0}
+  - {<<: *within, lambda_adv: 2.0, lambda_mmd: 10.0}
+  - {<<: *overall, lambda_adv: 1.0, lambda_mmd: 4.0}
+  - {<<: *within, lambda_adv: 0.3, lambda_mmd: 1.0}
+  - {<<: *overall, lambda_adv: 0.6, lambda_mmd: 2.0}
+  - {<<: *within, lambda_adv: 4.0, lambda_mmd: 30.0}
+  - {<<: *overall, lambda_adv: 1.5, lambda_mmd: 6.0, k: 3, lambda_diff: 0.1}
+  - {<<: *within, lambda_adv: 1.2, lambda_mmd: 5.0, k: 3, lambda_diff: 0.1}

@@ -145,3 +145,8 @@ def _on_unit_interval(metric: str, distances: NDArray[np.float64]) -> NDArray[np
         return distances / (unit.high - unit.low)
     squeezed = distances / (1 + np.abs(distances))
     return squeezed if math.isfinite(_best(metric)) else (1 + squeezed) / 2
+
+
+def aims_at_balance(objectives: Sequence[str]) -> bool:
+    """Whether a study measures skill with every class counting equally."""
+    return "accuracy" not in objectives and not {"balanced_accuracy", "macro_f1"}.isdisjoint(objectives)

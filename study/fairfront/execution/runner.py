@@ -20,7 +20,7 @@ from fairfront.reporting.data_summary import describe
 from fairfront.reporting.progress import Progress
 from fairfront.reporting.terminal_tables import command
 from fairfront.search.schedule import Schedule
-from fairfront.spec.data import space_for
+from fairfront.spec.default_space import space_for
 from fairfront.spec.schema import StudySpec, build_spec, map_paths
 from fairfront.store import definition
 from fairfront.store.backends import backend_for, backend_of

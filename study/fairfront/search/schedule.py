@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from fairfront.core import confirmation
+from fairfront.core.pareto import aims_at_balance
 from fairfront.core.reference_models import TREE_FOLDS, without_removal
 from fairfront.core.tasks import Outcome, PruningReference, Task, task_key
 from fairfront.errors import StudyError
@@ -113,12 +114,9 @@ class Schedule:
 
     def _rule_for(self, check: Task) -> dict[str, Any]:
         """The trees aim at the study's own measure of skill. The fair rule must be as fair as its trial."""
-        objectives, dev = self._spec["objectives"], self._record.results().trials[check.number].dev
-        balanced = "accuracy" not in objectives and not {"balanced_accuracy", "macro_f1"}.isdisjoint(
-            objectives
-        )
+        dev = self._record.results().trials[check.number].dev
         tolerances = {name: dev[name] for name in ("gap", "dp_gap")} if check.kind == "fair_trees" else None
-        return {"balanced": balanced, "tolerances": tolerances}
+        return {"balanced": aims_at_balance(self._spec["objectives"]), "tolerances": tolerances}
 
     def _next(self) -> Task | None:
         folds = self._unfitted_folds()

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from fairfront.spec.data import space_for, suits_trees
+from fairfront.spec.default_space import space_for, suits_trees
 from fairfront.spec.schema import PATH_KEYS, StudySpec, check_storage, map_paths, validate
 from fairfront.spec.space import build_space
 from fairfront.store.artifacts import STORAGE_VARIABLE

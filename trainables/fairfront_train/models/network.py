@@ -185,8 +185,8 @@ class Network(nn.Module):
 
     def _continuous(self, features: Tensor) -> Tensor:
         encoder, precision = self.encoder, torch.float32
-        if self.architecture.rounding or self.quantizer is not None:
-            # Errors of float32 vary with the batch and the machine, and could change how a value is cut.
+        if self.architecture.rounding:
+            # Errors of float32 vary with the batch and the machine, and could change how a value rounds.
             encoder, precision = copy.deepcopy(encoder).double(), torch.float64
         chunks = []
         with mode(encoder, training=False):

@@ -1,0 +1,66 @@
+"""Fits a spec's search space to its data: chooses what `default` stands for, and refuses what cannot run."""
+
+from typing import Any
+
+from fairfront.core.pareto import aims_at_balance
+from fairfront.spec.schema import StudySpec
+from fairfront.spec.space import build_space
+from fairfront_spaces.space import expand
+from fairfront_train.datasets.dataset import UNKNOWN, Dataset
+from fairfront_train.errors import InputError
+
+# The trees estimate one number for each class and group, and their cost grows with both.
+_MOST_CELLS_FOR_TREES = 256
+_WIDEST, _MOST_LEVELS = 32, 256
+
+
+def suits_trees(dataset: Dataset) -> bool:
+    cells = len(dataset.schema.classes) * len(dataset.schema.groups)
+    return dataset.table is not None and cells <= _MOST_CELLS_FOR_TREES
+
+
+def space_for(spec: StudySpec, dataset: Dataset) -> dict[str, Any]:
+    """The spec's space, written out."""
+    given = {"extends": spec.space} if isinstance(spec.space, str) else spec.space
+    space = expand(given)
+    if given.get("extends") == "default":
+        space = _default(spec, dataset) | {name: given[name] for name in given if name != "extends"}
+    built = build_space(space)
+    encoders = built.values_of("table_encoder") - {"none"}
+    if dataset.table is None and (encoders or True in built.values_of("teacher")):
+        raise InputError(
+            "`table_encoder` and `teacher` need a table, with no text or vectors among its inputs."
+        )
+    if "trees" in encoders and not spec.estimate_attribute:
+        raise InputError(
+            "`table_encoder: trees` estimates the protected attribute, which `estimate_attribute: false` "
+            "forbids. Use `table_encoder: bins` and `teacher: true`, as the preset `bins` does."
+        )
+    return space
+
+
+def _default(spec: StudySpec, dataset: Dataset) -> dict[str, Any]:
+    """What the data and the objectives decide is fixed here, so that no trials are spent on finding it."""
+    space = expand(("trees" if spec.estimate_attribute else "bins") if suits_trees(dataset) else "vectors")
+    classes, levels = len(dataset.schema.classes), space["levels"]
+    reweight = (
+        "balance" if aims_at_balance(spec.objectives) else "independence" if _is_skewed(dataset) else "none"
+    )
+    decided = {
+        "width": min(classes - 1, _WIDEST),
+        "levels": min(max(levels["value"], 2 * classes), _MOST_LEVELS),
+        "reweight": reweight,
+    }
+    return space | {name: levels | {"value": value} for name, value in decided.items()}
+
+
+def _is_skewed(dataset: Dataset) -> bool:
+    """Whether label and group go together differently in train than in dev, as sampling can make them."""
+    # Imported here, since it loads SciPy.
+    from fairfront_train.audit.sampling import cell_counts, mixes_differ
+
+    shape, counts = (len(dataset.schema.groups), len(dataset.schema.classes)), []
+    for split in (dataset.train, dataset.dev):
+        known = split.groups != UNKNOWN
+        counts.append(cell_counts(split.groups[known], split.labels[known], shape))
+    return mixes_differ(*counts)
