@@ -1,6 +1,8 @@
 import json
+import re
 import subprocess
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,9 +12,11 @@ import typer
 from typer.testing import CliRunner
 
 from fairfront.api.audit import audit
+from fairfront.cli.audit import _verdict
 from fairfront.cli.audit import audit as command
 from fairfront_train.audit import references, suites
 from fairfront_train.errors import InputError
+from tests.support.attackers import cheap_attackers
 
 ROWS = 300
 LINEAR = suites.REPRESENTATION[:2]
@@ -77,6 +81,43 @@ def test_the_command_explains_a_split_audit_of_two_columns(arguments, monkeypatc
     figures = {line[:-7].strip(): line[-7:].strip() for line in text.splitlines()[3:]}
     assert (figures["Chance"], figures["sex alone (chance 50.0%)"]) == ("25.0%", "100.0%")
     assert {"The label alone", "Within a label", "linear/whitened/train"} < figures.keys()
+
+
+def test_the_command_shows_progress_and_reports_exposed_rows(tmp_path):
+    rng = np.random.default_rng(0)
+    x, groups = rng.normal(size=(1000, 8)), rng.integers(2, size=1000)
+    x[:30, 0] = 8 * (2 * groups[:30] - 1)
+    np.save(tmp_path / "h.npy", x)
+    pd.DataFrame({"g": groups}).to_csv(tmp_path / "data.csv", index=False)
+    app = typer.Typer()
+    app.command()(command)
+    arguments = [str(tmp_path / "h.npy"), "--data", str(tmp_path / "data.csv"), "--protected", "g"]
+    with cheap_attackers():
+        done = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    assert re.search(r"3\.\d% of the rows are exposed \(95% interval [12]", done.stdout)
+    assert "cannot be told from chance" not in done.stdout
+    assert done.stderr.startswith("Attacking the vectors...\n")
+
+
+def test_the_verdict_names_a_column_that_leaks_alone(table, vectors):
+    with cheap_attackers():
+        found = audit(vectors, table, protected=["sex", "hired"])
+    faint = replace(found, interval=[found.leakage_chance, 0.4], exposed=0)
+    alone = "Attacked alone, sex can be recovered. For sex alone, 100.0% of the rows are exposed."
+    assert _verdict(faint) == alone
+    sound = replace(faint, by_attribute={"hired": found.by_attribute["hired"]})
+    assert _verdict(sound) == "These attackers cannot be told from chance."
+
+
+def test_pandas_objects_are_aligned_by_index_or_refused(table, vectors):
+    frame = pd.DataFrame(vectors)
+    with cheap_attackers():
+        expected = audit(vectors, table, protected="sex")
+        assert audit(frame.sample(frac=1, random_state=0), table, protected="sex") == expected
+        assert audit(frame[0][::-1], table, protected="sex").leakage > 0.95
+    for index in (frame.index + 1, frame.index // 2, frame.index.astype(str)):
+        with pytest.raises(InputError, match="different indexes"):
+            audit(frame.set_axis(index), table, protected="sex")
 
 
 def test_noise_repeated_by_person_reads_as_chance(table, monkeypatch):

@@ -54,12 +54,13 @@ class Estimate:
 
 
 class Attacks(Protocol):
-    """The balanced accuracy with which attackers and training adversaries recover the group."""
+    """How well attackers and training adversaries recover the group."""
 
     def on_representation(self) -> Estimate: ...
     def on_output(self) -> Estimate: ...
     def within_label(self) -> Estimate: ...
     def linear(self) -> Estimate: ...
+    def exposed(self) -> Estimate: ...
     def by_adversaries(self) -> Estimate: ...
     def beyond_adversaries(self) -> Estimate: ...
 
@@ -199,6 +200,8 @@ METRICS = {metric.name: metric for metric in (
            lambda e: e.attacks.within_label(), needs="attackers"),
     Metric("leakage_linear", "linear leakage", "minimize", FRACTION,
            lambda e: e.attacks.linear(), needs="attackers"),
+    Metric("exposed", "exposed share", "minimize", FRACTION,
+           lambda e: e.attacks.exposed(), needs="attackers"),
     Metric("leakage_bound", "leakage bound", "minimize", FRACTION,
            lambda e: e.leakage_bound(), needs="cells", test_only=True),
     Metric("leakage_hidden", "hidden leakage", "minimize", FRACTION,

@@ -23,11 +23,14 @@ class Scores:
     by_group: dict[str, dict[str, float]] = field(default_factory=dict)
     """For each group: `rows`, `accuracy`, and `recall:CLASS` and `rate:CLASS` for each class."""
     by_attribute: dict[str, dict[str, float]] = field(default_factory=dict)
-    """With several protected columns: each one's own `gap`, `leakage` and `leakage_chance`."""
+    """With several protected columns: each one's own `gap`, `leakage`, `leakage_chance` and `exposed`."""
     one_class: bool = False
     """Whether the model predicts the same class for every row."""
     draws: dict[str, list[float]] = field(default_factory=dict)
-    """On test rows, from the full suite: each metric under resamples that all models of a study share."""
+    """On test rows, from the full suite: each metric under resamples that all models of a study share.
+
+    They serve `paired_difference`. A gap's draws are not folded back at 0, so they can be negative.
+    """
     shuffled: dict[str, float] = field(default_factory=dict)
     """From the full suite: each gap's mean when the groups are shuffled, which is sampling noise alone."""
 

@@ -1,7 +1,9 @@
 """The full suite of attackers on anybody's vectors, with no study."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, get_type_hints
 
 import numpy as np
@@ -11,9 +13,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from fairfront.api.aliases import FilePath
 from fairfront_train.audit import suites
-from fairfront_train.audit.attack import Attack
+from fairfront_train.audit.attack import Attack, Progress
 from fairfront_train.audit.bootstrap import resampling
-from fairfront_train.audit.leakage import LEAST_CELL, leakage, leakage_alone, leakage_within_label
+from fairfront_train.audit.exposure import exposure
+from fairfront_train.audit.leakage import LEAST_CELL, leakage, leakage_within_label
 from fairfront_train.audit.references import baselines
 from fairfront_train.audit.sampling import AttackRows, stream
 from fairfront_train.datasets.dataset import UNKNOWN
@@ -52,13 +55,19 @@ class Audit:
     leakage_label : float or None
         What the label alone reveals. It is None without a label.
     by_attribute : dict of str to dict
-        With several protected columns, each one's own `leakage` and `leakage_chance`.
+        With several protected columns, each one's own `leakage`, the ends of its interval (`leakage_low`
+        and `leakage_high`), `leakage_chance` and `exposed`.
     scored_on : str
         The rows that were scored: `test`, `dev`, or `all` when there is no split.
     groups : dict of str to int
         The number of scored rows in each group.
     warnings : list of str
         Rows that were left out, groups that are too small, and doubts about how the data was read.
+    exposed : float
+        The share of rows whose group the best attacker names rightly, at a precision of 90% or more and far
+        above the group's base rate. It is 0 unless luck is ruled out.
+    exposed_interval : list of float
+        The two ends of the 95% bootstrap interval of `exposed`.
 
     Examples
     --------
@@ -78,6 +87,8 @@ class Audit:
     scored_on: str
     groups: dict[str, int]
     warnings: list[str]
+    exposed: float = 0.0
+    exposed_interval: list[float] = field(default_factory=lambda: [0.0, 1.0])
 
 
 def audit(
@@ -89,6 +100,7 @@ def audit(
     split: str | None = None,
     group_by: str | None = None,
     seed: int = 0,
+    progress: Callable[[str, str], None] | None = None,
     **settings: Any,
 ) -> Audit:
     """Measure how well a protected attribute can be recovered from any vectors, with no study.
@@ -98,7 +110,8 @@ def audit(
     vectors : 2-d array or path
         The vectors, or a NumPy file that holds them.
     data : DataFrame or path
-        The table that holds the protected column, with the same rows in the same order.
+        The table that holds the protected column, with the same rows in the same order. If both it and
+        `vectors` are pandas objects, their rows are matched by index.
     protected : str or list of str
         The protected column. With several, their intersection and each column alone are audited.
     label : str, optional
@@ -110,6 +123,8 @@ def audit(
         A column that names a person, whose rows then stay in one fold.
     seed : int, default 0
         It decides the folds, the attackers' initial weights and the bootstrap.
+    progress : callable, optional
+        It is called with the stage and the attacker, in words, whenever an attacker starts.
     **settings
         The keys of study.yaml that say how a file is read, and `cut` and `merge`. docs/data.md lists them.
 
@@ -123,7 +138,7 @@ def audit(
     >>> found = fairfront.audit("h.npy", "people.csv", protected="sex", label="hired")
     >>> found.leakage, found.interval
     """
-    x = _matrix(vectors)
+    x = _matrix(_aligned(vectors, data))
     notes = read_annotations(
         data, protected=protected, label=label, split=split, group_by=group_by, **_checked(settings)
     )
@@ -136,6 +151,9 @@ def audit(
     scored = list(parts)[-1]
     # A missing label is one more label.
     labels = np.zeros(len(x), np.int64) if notes.labels is None else notes.labels % (len(notes.classes) + 1)
+
+    def stage(name: str) -> Progress | None:
+        return partial(progress, name) if progress else None
 
     def rows_of(groups: NDArray[np.int64]) -> dict[str, AttackRows]:
         return {
@@ -153,13 +171,17 @@ def audit(
     rows_scored = rows[scored]
     weights = resampling(rows_scored.persons, stream(seed, "bootstrap"))
     attack = Attack(rows, group_count=group_count, seed=seed, device="cpu")
-    guesses = attack.run(suites.REPRESENTATION, "full")
+    guesses = attack.run(suites.REPRESENTATION, "full", progress=stage("Attacking the vectors"))
     found = leakage(guesses[scored], rows_scored.groups, weights)
     within_label = None
     if label:
-        informed = attack.run(suites.WITHIN_LABEL, "full", label="within", advice=guesses)[scored]
+        told = stage("Attacking within each label")
+        informed = attack.run(suites.WITHIN_LABEL, "full", label="within", advice=guesses, progress=told)[
+            scored
+        ]
         within_label = leakage_within_label(informed, rows_scored.groups, rows_scored.labels, weights).value
-    lines = baselines(rows, group_count, labels.max() + 1 if label else None, seed=seed, device="cpu")[scored]
+    class_count, told = labels.max() + 1 if label else None, stage("Measuring the reference lines")
+    lines = baselines(rows, group_count, class_count, seed=seed, device="cpu", progress=told)[scored]
 
     by_attribute = {}
     for column, (name, values) in enumerate(notes.attribute_names.items()):
@@ -167,10 +189,10 @@ def audit(
             own = Attack(
                 rows_of(notes.attributes[:, column]), group_count=len(values), seed=seed, device="cpu"
             )
-            alone = leakage_alone(own, suites.REPRESENTATION, "full")[scored]
-            by_attribute[name] = {"leakage": alone.estimate().value, "leakage_chance": alone.chance}
+            by_attribute[name] = _column_alone(own, scored, seed, stage(f"Attacking {name} alone"))
 
     estimate, attackers = found.estimate(), found.by_attacker()
+    exposed = exposure(guesses[scored], rows_scored, weights).estimate()
     return Audit(
         leakage=estimate.value,
         interval=estimate.interval,
@@ -184,6 +206,42 @@ def audit(
         scored_on=scored,
         groups=groups,
         warnings=[*notes.warnings, *_warnings(notes, groups)],
+        exposed=exposed.value,
+        exposed_interval=exposed.interval,
+    )
+
+
+def _column_alone(attack: Attack, scored: str, seed: int, progress: Progress | None) -> dict[str, float]:
+    rows, guesses = (
+        attack.scored[scored],
+        attack.run(suites.REPRESENTATION, "full", progress=progress)[scored],
+    )
+    weights = resampling(rows.persons, stream(seed, "bootstrap"))
+    found = leakage(guesses, rows.groups, weights)
+    estimate = found.estimate()
+    return {
+        "leakage": estimate.value,
+        "leakage_chance": found.chance,
+        "leakage_low": estimate.interval[0],
+        "leakage_high": estimate.interval[1],
+        "exposed": exposure(guesses, rows, weights[:, :1]).estimate().value,
+    }
+
+
+def _aligned(vectors: FilePath | ArrayLike, data: FilePath | pd.DataFrame) -> FilePath | ArrayLike:
+    """Two pandas objects are matched by index, since a join by position would hide any leak."""
+    if not (isinstance(vectors, pd.DataFrame | pd.Series) and isinstance(data, pd.DataFrame)):
+        return vectors
+    ours, theirs = vectors.index, data.index
+    if ours.equals(theirs):
+        return vectors
+    if ours.is_unique and theirs.is_unique and (len(ours), ours.nlevels) == (len(theirs), theirs.nlevels):
+        places = ours.get_indexer(theirs)
+        if (places >= 0).all():
+            return vectors.iloc[places]
+    raise InputError(
+        "`vectors` and `data` have different indexes, whose labels do not match one to one. Give both the "
+        "same index, or pass `vectors.to_numpy()` if the rows are in the same order."
     )
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from fairfront.cli.audit_progress import ProgressLines
 from fairfront.cli.options import GroupBy, Json, Seed, Split
 from fairfront.system.terminal import printable, stderr, stdout
 from fairfront_train.errors import InputError
@@ -36,6 +37,8 @@ def audit(
     settings = parse_assignments(assignments or [])
     if taken := settings.keys() & {"vectors", "data", "protected", "label", "split", "group_by", "seed"}:
         raise InputError(f"{min(taken)!r} has an option of its own, and cannot be given with --set.")
+    if "progress" in settings:
+        raise InputError("An audit has no setting 'progress'.")
     found = audit_vectors(
         vectors,
         data,
@@ -44,6 +47,8 @@ def audit(
         split=split,
         group_by=group_by,
         seed=seed or 0,
+        # A program that reads the JSON finds only warnings on standard error.
+        progress=None if as_json and not stderr().is_terminal else ProgressLines(),
         **settings,
     )
     for warning in found.warnings:
@@ -54,13 +59,30 @@ def audit(
         stdout().print(printable(_describe(found)))
 
 
+def _verdict(found: "Audit") -> str:
+    columns, findings = found.by_attribute, []
+    if found.interval[0] > found.leakage_chance:
+        findings.append("The vectors reveal the attribute.")
+    if leaking := [name for name, own in columns.items() if own["leakage_low"] > own["leakage_chance"]]:
+        findings.append(f"Attacked alone, {' and '.join(leaking)} can be recovered.")
+    if found.exposed:
+        low, high = found.exposed_interval
+        findings.append(
+            f"{found.exposed:.1%} of the rows are exposed (95% interval {low:.1%} to {high:.1%}): "
+            "an attacker names their group with a precision of 90% or more."
+        )
+    findings += [
+        f"For {name} alone, {own['exposed']:.1%} of the rows are exposed."
+        for name, own in columns.items()
+        if own["exposed"]
+    ]
+    return " ".join(findings) or "These attackers cannot be told from chance."
+
+
 def _describe(found: "Audit") -> str:
     from fairfront.reporting.table import Column, Row, Table
 
     low, high = found.interval
-    verdict = "The vectors reveal the attribute."
-    if low <= found.leakage_chance:
-        verdict = "These attackers cannot be told from chance."
     beside = {
         "Chance": found.leakage_chance,
         "A shuffled attribute": found.leakage_shuffled,
@@ -74,8 +96,8 @@ def _describe(found: "Audit") -> str:
     rows = "rows" if found.scored_on == "all" else f"{found.scored_on} rows"
     lines = [
         f"Leakage {found.leakage:.1%} (95% interval {low:.1%} to {high:.1%}) "
-        f"on {sum(found.groups.values()):,} {rows}. {verdict}",
-        "It is the strongest attacker's balanced accuracy, and a lower bound: another may find more.",
+        f"on {sum(found.groups.values()):,} {rows}. {_verdict(found)}",
+        "Leakage is the strongest attacker's balanced accuracy, and a lower bound: another may find more.",
     ]
     for heading, scores in (("For comparison", beside), ("Attacker", attackers)):
         cells = [Row([name, f"{score:.1%}"]) for name, score in scores.items() if score is not None]

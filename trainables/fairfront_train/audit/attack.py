@@ -1,12 +1,14 @@
 """Runs attackers so that no row is guessed by one that was fitted on it, or on its person."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from fairfront_train.audit.attackers.linear import logistic
+from fairfront_train.audit.attackers.lookup import rows_repeat
 from fairfront_train.audit.problem import AttackProblem, Codes, Fitter, Floats, Predictor
 from fairfront_train.audit.sampling import (
     AttackRows,
@@ -24,6 +26,11 @@ from fairfront_train.scores import Suite
 LabelUse = Literal["hidden", "within", "read"]
 """Attackers that see the label aim at balanced accuracy `within` each label, or `read` it for all rows'."""
 
+Progress = Callable[[str], None]
+"""It is told of each attacker that starts."""
+
+_THINNED_VALUES = 2**19
+_LEAST_THINNED_ROWS = 4096
 _FOLDS = 3
 _FOLDS_WITHOUT_TRAIN = 5
 
@@ -44,9 +51,12 @@ class _Seen:
 
     def __init__(self, rows: AttackRows, scored: dict[str, AttackRows]) -> None:
         self.rows = rows
-        self._views = Views(rows.x)
         self._scored = scored
         self._cache: dict[tuple[View, int], Floats] = {}
+
+    @cached_property
+    def _views(self) -> Views:
+        return Views(self.rows.x)
 
     def view(self, view: View | None, split: str | None = None) -> Floats:
         x = self.rows.x if split is None else self._scored[split].x
@@ -75,6 +85,12 @@ class Attack:
         self.scored, self.group_count = scored, group_count
         self._seed, self._device = seed, device
         self._train = None if train is None else _Seen(train, scored)
+        self._thinned = self._train
+        first = next(iter(scored.values())) if train is None else train
+        most = max(_LEAST_THINNED_ROWS, _THINNED_VALUES // first.x.shape[1])
+        if train is not None and len(train) > most:
+            self._thinned = _Seen(train.thinned(most, seed), scored)
+        self._repeats = rows_repeat(first.x)
         self._fold_count = _FOLDS_WITHOUT_TRAIN if train is None else _FOLDS
         self._folds: dict[str, Codes] = {}
         self._unseen: dict[str, _Seen] = {}
@@ -93,15 +109,19 @@ class Attack:
         *,
         label: LabelUse = "hidden",
         advice: dict[str, list[Guesses]] | None = None,
+        progress: Progress | None = None,
     ) -> dict[str, list[Guesses]]:
         """Each split's guesses. `advice` is an earlier run's, for the stacked attacker to draw on."""
         chosen = [attacker for attacker in attackers if attacker.quick or suite == "full"]
+        chosen = [attacker for attacker in chosen if self._repeats or not attacker.needs_repeats]
         found: dict[str, list[Guesses]] = {split: [] for split in self.scored}
         if self._train is None:
             # Cross-fitting is then the only way, and each kind runs once, at its larger size.
             distinct = {(a.kind, a.view): a for a in sorted(chosen, key=lambda a: a.source == "train")}
             chosen = [replace(attacker, source="unseen") for attacker in distinct.values()]
-        for attacker in chosen:
+        for number, attacker in enumerate(chosen, 1):
+            if progress:
+                progress(f"attacker {number} of {len(chosen)}, {attacker.name}")
             run = self._from_train if attacker.source == "train" else self._from_unseen
             for split, scores in run(attacker, label).items():
                 found[split].append(
@@ -112,8 +132,9 @@ class Attack:
         return found
 
     def _from_train(self, attacker: Attacker, label: LabelUse) -> dict[str, Floats]:
-        assert self._train is not None
-        train, scores = self._train.rows, {}
+        seen = self._thinned if attacker.thinned else self._train
+        assert seen is not None
+        train, scores = seen.rows, {}
         mix: Floats | None = None
         for split, rows in self.scored.items():
             classes = max(train.labels.max(), rows.labels.max()) + 1
@@ -121,10 +142,10 @@ class Attack:
             wanted = self._mix(train, rows, mix)
             if wanted is not mix:
                 mix, label_count = wanted, classes
-                x = self._input(self._train.view(attacker.view), train.labels, label_count, label)
+                x = self._input(seen.view(attacker.view), train.labels, label_count, label)
                 weights = balance(train.groups, train.labels, mix, label == "within")[None]
                 predict = self._fit(attacker.fit, attacker.name, x, train, weights)
-            new = self._input(self._train.view(attacker.view, split), rows.labels, label_count, label)
+            new = self._input(seen.view(attacker.view, split), rows.labels, label_count, label)
             scores[split] = predict(0, new)
         return scores
 
@@ -139,13 +160,18 @@ class Attack:
     def _stacks(self, split: str, guesses: list[Guesses], label: LabelUse) -> list[Guesses]:
         """Attackers that combine the others' scores. Cross-fitted scores carry the answers, so stay out."""
         if self._train is None:
-            total = np.sum([g.scores[-1] for g in guesses], axis=0)
-            return [Guesses("vote/scores/unseen", total[None], True, False)]
+            # A tree or a lookup is loud where it overfits, so there is also a vote without them and ranks.
+            smooth = [g for g in guesses if not ("/ranks/" in g.attacker or g.attacker.startswith("lookup/"))]
+            votes = [np.sum([g.scores[-1] for g in voters], axis=0) for voters in (smooth, guesses) if voters]
+            return [Guesses("vote/scores/unseen", np.stack(votes), True, False)]
         stacks = []
         for name, quick in (("stack", True), ("large_stack", False)):
             members = [g for g in guesses if not g.cross_fitted and (g.quick or not quick)]
             if any(member.quick == quick for member in members):
                 opinions = np.hstack([s - s.mean(1, keepdims=True) for g in members for s in g.scores])
+                if self.group_count == 2:
+                    # Every other column mirrors the one before it, and adds nothing to the fit.
+                    opinions = np.ascontiguousarray(opinions[:, ::2])
                 x = Views(opinions)("raw", opinions)
                 scores = self._cross_fit(logistic, name, split, x, self.scored[split], label)
                 stacks.append(Guesses(f"{name}/scores/unseen", scores, True, quick))

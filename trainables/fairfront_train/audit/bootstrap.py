@@ -59,6 +59,14 @@ def percentile(draws: Floats) -> Estimate:
     return Estimate(float(draws[0]), np.quantile(defined, [0.025, 0.975]).tolist(), draws)
 
 
+def unfolded(draws: Floats, tangent: Floats) -> Floats:
+    """Draws of a maximum or an absolute value, each replaced by the tangent's where that strays further.
+
+    Such draws fold back at a kink, as a gap's do at 0, and paired intervals from them would be too narrow.
+    """
+    return np.where(np.abs(tangent - draws[0]) > np.abs(draws - draws[0]), tangent, draws)
+
+
 def within(draws: Floats, errors: Floats) -> Estimate:
     """An interval from draws of a bound on the error. Unlike a gap's percentiles, it can reach 0."""
     value, reach = float(draws[0]), float(np.quantile(errors, 0.95))
@@ -77,7 +85,8 @@ def strongest(candidates: Floats, floor: float = 0.0) -> Estimate:
     low, high = (values - critical * spreads).max(), (values + _NORMAL_QUANTILE * spreads).max()
     value = max(values.max(), floor)
     # The draws are moved to the floor, since cutting them off there would hide their spread.
-    return bounded(value, low, high, FRACTION, candidates.max(0) + (value - values.max()))
+    draws = unfolded(candidates.max(0), candidates[values.argmax()]) + (value - values.max())
+    return bounded(value, low, high, FRACTION, draws)
 
 
 def bounded(value: float, low: float, high: float, unit: Unit, draws: Floats | None = None) -> Estimate:

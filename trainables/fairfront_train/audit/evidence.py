@@ -2,6 +2,7 @@
 
 import math
 from copy import copy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_softmax, softmax
 
-from fairfront_train.audit.bootstrap import UNMEASURED, bounded, percentile, ratio, totals, within
+from fairfront_train.audit.bootstrap import UNMEASURED, bounded, percentile, ratio, totals, unfolded, within
 from fairfront_train.audit.bound import Cells, leakage_bound
 from fairfront_train.audit.leakage import AttackResults
 from fairfront_train.audit.problem import Codes, Floats
@@ -25,12 +26,13 @@ _LEAST_SHUFFLES = 20
 _MOST_SHUFFLED_ROWS = 10_000_000
 
 
+@dataclass(frozen=True, kw_only=True)
 class _Gap(Estimate):
     """Marks a metric as a gap, so that any row of the table that returns one gets a shuffled line."""
 
-
-class _RecallGap(_Gap):
-    """A gap whose groups are compared within each label."""
+    sizes: Floats = field(compare=False, repr=False)
+    """The gap itself in each draw."""
+    within_label: bool = False
 
 
 class Predictions:
@@ -118,7 +120,8 @@ class Predictions:
         bins = (chances * _CALIBRATION_BINS).astype(np.int64).clip(max=_CALIBRATION_BINS - 1)
         excess = totals(bins, _CALIBRATION_BINS, self.weights, chances - (named == self.labels))
         excess /= self.actual.sum(0)
-        return within(np.abs(excess).sum(0), np.abs(excess - excess[:, :1]).sum(0))
+        draws = unfolded(np.abs(excess).sum(0), np.sign(excess[:, 0]) @ excess)
+        return within(draws, np.abs(excess - excess[:, :1]).sum(0))
 
     def leakage_bound(self) -> Estimate:
         if self._cells is None:
@@ -126,21 +129,21 @@ class Predictions:
         bound = leakage_bound(self._cells, self.groups, self._group_count)
         return Estimate(bound, [bound, bound])
 
-    def gap(self, table: Floats, power: float = math.inf) -> Estimate:
+    def gap(self, table: Floats, power: float = math.inf) -> _Gap:
         def size(values: Floats) -> Floats:
             spread = np.nanmax(values, 0) - np.nanmin(values, 0)
             return spread.max(0) if power == math.inf else np.mean(spread**power, 0) ** (1 / power)
 
-        found = within(size(table), size(table - table[..., :1]))
-        return _Gap(found.value, found.interval, found.draws)
+        sizes = size(table)
+        found = within(unfolded(sizes, _tangent(table, power, sizes[0])), size(table - table[..., :1]))
+        return _Gap(found.value, found.interval, found.draws, sizes=sizes)
 
     def recall_gap(self, power: float = math.inf, label: int | None = None) -> Estimate:
         """A class's gap needs two groups with rows of that class. An empty cell is never agreement."""
         recall = self.group_recall if label is None else self.group_recall[:, [label]]
         measured = np.isfinite(recall[..., 0]).sum(0) >= 2
         if measured.all() or (measured.any() and len(measured) > 2):
-            found = self.gap(recall[:, measured], power)
-            return _RecallGap(found.value, found.interval, found.draws)
+            return replace(self.gap(recall[:, measured], power), within_label=True)
         return UNMEASURED
 
     def estimates(self, *, test: bool = False) -> dict[str, Estimate]:
@@ -155,16 +158,20 @@ class Predictions:
         unresampled = copy(self)
         unresampled.weights = plain
         unresampled._tabulate(self._counts(self.groups, plain))
-        kinds = {metric.name: type(metric.function(unresampled)) for metric in metrics}
-        for kind, strata in ((_RecallGap, self.labels), (_Gap, np.zeros_like(self.labels))):
+        gaps = [metric for metric in metrics if isinstance(metric.function(unresampled), _Gap)]
+        for within_label in (True, False):
+            strata = self.labels if within_label else np.zeros_like(self.labels)
             # The shuffles stand where the resamples do, so that a gap's draws are its shuffled values.
             orders = chain([self.groups], shuffles(self.groups, strata, persons, count, rng))
             shuffled = copy(self)
             shuffled.weights = np.broadcast_to(plain, (len(plain), 1 + count))
             shuffled._tabulate(np.concatenate([self._counts(groups, plain) for groups in orders], axis=-1))
-            for metric in metrics:
-                if kinds[metric.name] is kind and (draws := shuffled.estimate(metric).draws) is not None:
-                    means[metric.name] = float(np.nanmean(draws[1:]))
+            for metric in gaps:
+                if (
+                    isinstance(found := metric.function(shuffled), _Gap)
+                    and found.within_label == within_label
+                ):
+                    means[metric.name] = float(np.nanmean(found.sizes[1:]))
         return means
 
     def _metrics(self, test: bool) -> list[Metric]:
@@ -200,6 +207,16 @@ class Predictions:
                     figures |= {f"{kind}:{c}": values[index, i, 0] for i, c in enumerate(schema.classes)}
                 table[group] = {"rows": rows} | {k: float(v) for k, v in figures.items() if np.isfinite(v)}
         return table
+
+
+def _tangent(table: Floats, power: float, gap: float) -> Floats:
+    """The gap in each draw, if the groups and classes kept the order that they have in the rows."""
+    seen, classes = table[..., 0], np.arange(table.shape[1])
+    highest, lowest = np.nan_to_num(seen, nan=-np.inf).argmax(0), np.nan_to_num(seen, nan=np.inf).argmin(0)
+    spread = table[highest, classes] - table[lowest, classes]
+    if power == math.inf or not gap:
+        return spread[spread[:, 0].argmax()]
+    return (spread[:, 0] / gap) ** (power - 1) @ spread / len(classes)
 
 
 def _area(positive: np.ndarray, scores: Floats, weights: Floats) -> Floats:

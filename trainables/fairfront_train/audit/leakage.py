@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairfront_train.audit.attack import Attack, Guesses
+from fairfront_train.audit.attack import Attack, Guesses, Progress
 from fairfront_train.audit.bootstrap import UNMEASURED, no_resampling, strongest
+from fairfront_train.audit.exposure import Exposure
 from fairfront_train.audit.problem import Codes, Floats
 from fairfront_train.audit.suites import LINEAR_SVC, Attacker
 from fairfront_train.metrics import Estimate
@@ -47,6 +48,7 @@ class AttackResults:
     representation: Leakage
     output: Leakage
     label_known: Estimate
+    exposure: Exposure
     adversaries: Floats
     """Adversaries × draws of balanced accuracy. It is empty for a model trained with none."""
     label_readers: Leakage | None = None
@@ -67,6 +69,9 @@ class AttackResults:
 
     def linear(self) -> Estimate:
         return self.representation.linear()
+
+    def exposed(self) -> Estimate:
+        return self.exposure.estimate()
 
     def by_adversaries(self) -> Estimate:
         return strongest(self.adversaries)
@@ -103,11 +108,13 @@ def leakage(guesses: Sequence[Guesses], groups: Codes, weights: Floats, mirror: 
     return Leakage([g.attacker for g in owners], draws, 1 / len(present))
 
 
-def leakage_alone(attack: Attack, attackers: Sequence[Attacker], suite: Suite) -> dict[str, Leakage]:
+def leakage_alone(
+    attack: Attack, attackers: Sequence[Attacker], suite: Suite, progress: Progress | None = None
+) -> dict[str, Leakage]:
     """Each scored split's leakage, with no resampling."""
     return {
         name: leakage(guesses, attack.scored[name].groups, no_resampling(len(attack.scored[name])))
-        for name, guesses in attack.run(attackers, suite).items()
+        for name, guesses in attack.run(attackers, suite, progress=progress).items()
     }
 
 

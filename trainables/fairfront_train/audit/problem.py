@@ -28,6 +28,12 @@ def distinct_rows(x: Floats) -> tuple[Codes, Codes]:
     return first, number
 
 
+def log_shares(votes: Floats) -> Floats:
+    """Scores from groups' weights in rows, along the last axis. Half a row more keeps small cells modest."""
+    smoothed = votes + 0.5
+    return np.log(smoothed / smoothed.sum(-1, keepdims=True))
+
+
 @dataclass(frozen=True)
 class AttackProblem:
     """Several fits on the same rows, one for each fold, which an attacker may run as one batch."""

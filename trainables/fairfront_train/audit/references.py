@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fairfront_train.audit import suites
-from fairfront_train.audit.attack import Attack
+from fairfront_train.audit.attack import Attack, Progress
 from fairfront_train.audit.leakage import leakage_alone
 from fairfront_train.audit.sampling import AttackRows, balance, cell_counts, stratified_group_folds, stream
 from fairfront_train.datasets.dataset import Dataset, Tokens
@@ -32,15 +32,23 @@ def reference_lines(dataset: Dataset, *, seed: int, device: str) -> dict[str, di
 
 
 def baselines(
-    rows: dict[str, AttackRows], group_count: int, class_count: int | None, *, seed: int, device: str
+    rows: dict[str, AttackRows],
+    group_count: int,
+    class_count: int | None,
+    *,
+    seed: int,
+    device: str,
+    progress: Progress | None = None,
 ) -> dict[str, dict[str, float]]:
     """For each scored split: the leakage of chance, of shuffled groups and of the label, if any."""
     shuffled = {name: _shuffled(part, seed, name) for name, part in rows.items()}
-    lines = {"leakage_shuffled": _strongest(shuffled, suites.REPRESENTATION, group_count, seed, device)}
+    lines = {
+        "leakage_shuffled": _strongest(shuffled, suites.REPRESENTATION, group_count, seed, device, progress)
+    }
     if class_count:
         codes = np.eye(class_count, dtype=np.float32)
         labels = {name: replace(part, x=codes[part.labels]) for name, part in rows.items()}
-        lines["leakage_label"] = _strongest(labels, suites.LABEL, group_count, seed, device)
+        lines["leakage_label"] = _strongest(labels, suites.LABEL, group_count, seed, device, progress)
     return {
         name: {"leakage_chance": 1 / len(np.unique(part.groups))} | {k: v[name] for k, v in lines.items()}
         for name, part in rows.items()
@@ -73,7 +81,9 @@ def _shuffled(rows: AttackRows, seed: int, split: str) -> AttackRows:
     one_group_each = np.array_equal(rows.groups[first][person], rows.groups)
     groups = rng.permutation(rows.groups[first])[person] if one_group_each else rng.permutation(rows.groups)
     sketch = stream(seed, "sketch").standard_normal((rows.x.shape[1], _SHUFFLED_WIDTH), np.float32)
-    return replace(rows, x=rows.x @ sketch, groups=groups)
+    with np.errstate(over="ignore", invalid="ignore"):
+        # Values near the largest float can overflow in the sum.
+        return replace(rows, x=np.nan_to_num(rows.x @ sketch), groups=groups)
 
 
 def _strongest(
@@ -82,6 +92,8 @@ def _strongest(
     group_count: int,
     seed: int,
     device: str,
+    progress: Progress | None = None,
 ) -> dict[str, float]:
     attack = Attack(rows, group_count=group_count, seed=seed, device=device)
-    return {name: found.estimate().value for name, found in leakage_alone(attack, attackers, "full").items()}
+    found = leakage_alone(attack, attackers, "full", progress)
+    return {name: own.estimate().value for name, own in found.items()}

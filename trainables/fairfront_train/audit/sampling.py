@@ -1,6 +1,6 @@
 """Which rows an attacker is fitted on, and how much each weighs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Self
 from zlib import crc32
 
@@ -40,6 +40,11 @@ class AttackRows:
         x = x if len(kept) == len(x) else x[kept]
         return cls(x, groups[kept], labels[kept], kept if persons is None else persons[kept], kept)
 
+    def thinned(self, most: int, seed: int) -> Self:
+        """At most so many rows. The largest groups are thinned at random."""
+        kept = _at_most(most, self.groups, seed)
+        return type(self)(*(getattr(self, field.name)[kept] for field in fields(self)))
+
     def __len__(self) -> int:
         return len(self.groups)
 
@@ -47,6 +52,10 @@ class AttackRows:
 def attacked_rows(groups: Codes, width: int, seed: int) -> Codes:
     """The rows whose group is known. Past the limits on size, the largest groups are thinned at random."""
     most = min(MOST_ROWS, MOST_VALUES // width, MOST_SCORES // max(1, groups.max(initial=0) + 1))
+    return _at_most(most, groups, seed)
+
+
+def _at_most(most: int, groups: Codes, seed: int) -> Codes:
     kept = np.flatnonzero(groups != UNKNOWN)
     if len(kept) > most:
         kept = stream(seed, "thinning").permutation(kept)

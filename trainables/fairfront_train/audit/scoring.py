@@ -10,11 +10,11 @@ from fairfront_train.audit.attack import Attack
 from fairfront_train.audit.bootstrap import no_resampling, resampling, stored_draws
 from fairfront_train.audit.bound import Cells
 from fairfront_train.audit.evidence import Predictions
+from fairfront_train.audit.exposure import exposure
 from fairfront_train.audit.leakage import (
     AttackResults,
     balanced_accuracy,
     leakage,
-    leakage_alone,
     leakage_within_label,
 )
 from fairfront_train.audit.problem import Codes, Floats, distinct_rows
@@ -124,7 +124,12 @@ def score_model(
         found = leakage(from_h[name], rows.groups, attacked).with_output(at_output)
         in_label = leakage_within_label(from_label[name], rows.groups, rows.labels, attacked)
         readers = None if with_label is None else leakage(with_label[name], rows.groups, attacked)
-        attacks = AttackResults(found, at_output, in_label, _adversary_draws(encoded, weights), readers)
+        exposed = exposure(from_h[name], rows, attacked).joined(
+            exposure(from_output[name], outputs, weights[outputs.positions])
+        )
+        attacks = AttackResults(
+            found, at_output, in_label, exposed, _adversary_draws(encoded, weights), readers
+        )
         predictions = Predictions(
             split.labels,
             encoded.logits,
@@ -152,8 +157,9 @@ def score_model(
 
     for column, attribute in enumerate(schema.attributes if len(schema.attributes) > 1 else ()):
         on_column = attack(lambda e: e.h, column)
-        for name, found in leakage_alone(on_column, suites.REPRESENTATION, suite).items():
-            encoded = models[name]
+        for name, guesses in on_column.run(suites.REPRESENTATION, suite).items():
+            encoded, rows = models[name], on_column.scored[name]
+            found = leakage(guesses, rows.groups, no_resampling(len(rows)))
             labels, groups = encoded.split.labels, encoded.split.attributes[:, column]
             predictions = Predictions(
                 labels,
@@ -167,6 +173,7 @@ def score_model(
                 "gap": predictions.estimate(METRICS["gap"]).value,
                 "leakage": found.estimate().value,
                 "leakage_chance": found.chance,
+                "exposed": exposure(guesses, rows, no_resampling(len(rows))).estimate().value,
             }
     return scores
 

@@ -6,7 +6,9 @@ from typing import Literal
 
 from fairfront_train.audit.attackers.kernels import neighbours, rbf
 from fairfront_train.audit.attackers.linear import linear_svc, logistic
+from fairfront_train.audit.attackers.lookup import lookup
 from fairfront_train.audit.attackers.mlp import mlp
+from fairfront_train.audit.attackers.shallow import shallow_tree
 from fairfront_train.audit.attackers.trees import trees
 from fairfront_train.audit.problem import Fitter
 from fairfront_train.audit.views import View
@@ -23,6 +25,10 @@ class Attacker:
     """Whether it is fitted on the train split, or cross-fitted on rows that the model never saw."""
     fit: Fitter
     quick: bool = False
+    thinned: bool = False
+    """Whether it learns from only a part of a large train split, to stay cheap."""
+    needs_repeats: bool = False
+    """Whether it runs only where many rows are equal."""
 
     @property
     def name(self) -> str:
@@ -37,6 +43,11 @@ _mlp = partial(mlp, hidden=(48, 48, 48, 48), steps=600, batch=512, orthogonal=Tr
 _large_mlp = partial(mlp, hidden=(64, 64, 64, 64), steps=1000, batch=512, orthogonal=True)
 
 LINEAR_SVC = Attacker("linear_svc", None, "train", linear_svc, quick=True)
+_TREE = Attacker("tree", "ranks", "train", shallow_tree, quick=True, thinned=True)
+_LOOKUPS = (
+    Attacker("lookup", None, "train", lookup, quick=True, needs_repeats=True),
+    Attacker("lookup", None, "unseen", lookup, quick=True, needs_repeats=True),
+)
 
 REPRESENTATION = (
     LINEAR_SVC,
@@ -45,6 +56,9 @@ REPRESENTATION = (
     Attacker("neighbours", "whitened", "train", neighbours, quick=True),
     Attacker("linear", "whitened", "unseen", logistic, quick=True),
     Attacker("mlp", "whitened", "unseen", _short_mlp, quick=True),
+    _TREE,
+    Attacker("linear", "ranks", "train", _brief_logistic, quick=True, thinned=True),
+    *_LOOKUPS,
     Attacker("linear", "raw", "train", _brief_logistic),
     Attacker("mlp", "raw", "train", _plain_mlp),
     Attacker("large_mlp", "whitened", "train", _large_mlp),
@@ -54,16 +68,23 @@ REPRESENTATION = (
     Attacker("rbf", "raw", "train", rbf),
     Attacker("linear", "raw", "unseen", _brief_logistic),
     Attacker("trees", "raw", "unseen", partial(trees, rounds=20, columns=16)),
+    Attacker("mlp", "ranks", "train", _plain_mlp),
+    Attacker("trees", "ranks", "train", partial(trees, rounds=20, columns=16)),
+    Attacker("tree", "ranks", "unseen", shallow_tree),
 )
 OUTPUT = (
     Attacker("mlp", "whitened", "train", _short_mlp, quick=True),
     Attacker("neighbours", "whitened", "train", neighbours, quick=True),
+    _TREE,
+    *_LOOKUPS,
     Attacker("trees", "whitened", "train", partial(trees, rounds=40, columns=32)),
     Attacker("mlp", "whitened", "unseen", _short_mlp),
 )
 WITHIN_LABEL = (
     Attacker("mlp", "whitened", "train", _short_mlp, quick=True),
+    *_LOOKUPS,
     Attacker("large_mlp", "whitened", "train", partial(_mlp, steps=400)),
+    Attacker("tree", "ranks", "train", shallow_tree, thinned=True),
     Attacker("mlp", "whitened", "unseen", _short_mlp),
 )
 """These see the label too. Their stack also draws on the attackers of the representation."""

@@ -1,4 +1,4 @@
-"""The raw and whitened views of a representation."""
+"""The raw, whitened and rank views of a representation."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -7,8 +7,9 @@ from typing import Literal
 import numpy as np
 
 from fairfront_train.audit.problem import Floats, blocks
+from fairfront_train.audit.ranks import Ranks
 
-View = Literal["raw", "whitened"]
+View = Literal["raw", "whitened", "ranks"]
 
 MOST_COLUMNS = 4096
 # A direction counts as empty if its eigenvalue in the correlation matrix is below this. Rounding to float32
@@ -19,10 +20,10 @@ _MOST_DEVIATIONS = 10.0
 
 
 class Views:
-    """Both views, from the moments of some rows.
+    """The views, as fitted on some rows.
 
     The raw view only centres and scales each column. The whitened one also gives every direction
-    unit variance, largest first. Constant columns and empty directions are left out.
+    unit variance, largest first. Constant columns and empty directions are left out of both.
     """
 
     def __init__(self, x: Floats) -> None:
@@ -31,16 +32,14 @@ class Views:
         self._mean = x.mean(0, dtype=np.float64)[self._columns]
         squares = sum(np.einsum("ij,ij->j", block, block) for _, block in self._centred(x))
         self._scale = 1 / np.sqrt(squares / len(x)).clip(1e-150)
-        self._sketch = None
-        if (width := len(self._columns)) > MOST_COLUMNS:
-            self._sketch = np.random.default_rng(0).normal(size=(width, MOST_COLUMNS))
-            self._sketch *= self._scale[:, None] / np.sqrt(width)
 
     def __call__(self, view: View, x: Floats) -> Floats:
         """The view of `x`. It is always stored row by row, because attackers gather rows."""
+        if view == "ranks":
+            return self._ranks(x)
         if not len(self._columns):
             return np.zeros((len(x), 1), np.float32)
-        width = self._whitening.shape[1] if view == "whitened" else min(len(self._columns), MOST_COLUMNS)
+        width = self._whitening.shape[1] if view == "whitened" else self._width
         result = np.empty((len(x), width), np.float32)
         for rows, block in self._standard(x):
             seen = block @ self._whitening if view == "whitened" else block
@@ -62,9 +61,37 @@ class Views:
                 np.multiply(block, self._scale, out=block) if self._sketch is None else block @ self._sketch,
             )
 
+    @property
+    def _width(self) -> int:
+        return len(self._columns) if self._sketch is None else self._sketch.shape[1]
+
+    @cached_property
+    def _ranks(self) -> Ranks:
+        return Ranks(self._x)
+
+    @cached_property
+    def _sketch(self) -> Floats | None:
+        """Too many columns are projected: on the rows' span if that is smaller, which loses nothing."""
+        rows, width = len(self._x), len(self._columns)
+        if width <= MOST_COLUMNS:
+            return None
+        if rows <= MOST_COLUMNS:
+            standard = np.vstack([block for _, block in self._centred(self._x)]) * self._scale
+            sketch = np.linalg.qr(standard.T)[0] * np.sqrt(rows)
+        else:
+            sketch = np.random.default_rng(0).normal(size=(width, MOST_COLUMNS))
+        sketch *= self._scale[:, None] / np.sqrt(width)
+        return sketch
+
     @cached_property
     def _whitening(self) -> Floats:
-        scatter = sum(block.T @ block for _, block in self._standard(self._x))
-        variances, directions = np.linalg.eigh(scatter / len(self._x))
+        standard = (block for _, block in self._standard(self._x))
+        if len(self._x) < self._width:
+            # Fewer rows than columns span few directions, and only those need finding.
+            span, rows = np.linalg.qr(np.vstack(list(standard)).T)
+            variances, directions = np.linalg.eigh(rows @ rows.T / len(self._x))
+            directions = span @ directions
+        else:
+            variances, directions = np.linalg.eigh(sum(block.T @ block for block in standard) / len(self._x))
         kept = np.flatnonzero(variances > _LEAST_VARIANCE * max(1, variances[-1] / 10))[::-1]
         return directions[:, kept] / np.sqrt(variances[kept])

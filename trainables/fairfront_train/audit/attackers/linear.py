@@ -76,6 +76,10 @@ def linear_svc(task: AttackProblem) -> Predictor:
 
 
 def _one_against_rest(x: Floats, members: np.ndarray) -> Floats:
+    if len(x) < x.shape[1]:
+        # The optimum lies in the rows' span.
+        span, rows = np.linalg.qr(x.T)
+        return span @ _one_against_rest(rows.T, members)
     sizes = members.sum(1)
     group_costs = len(x) / np.count_nonzero(sizes) / sizes.clip(1)
     binary = len(members) == 2

@@ -1,0 +1,166 @@
+"""Leaks that anyone could read off, and that smooth attackers or balanced accuracy alone would miss."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
+
+from fairfront_train.audit import views
+from fairfront_train.audit.attack import Guesses
+from fairfront_train.audit.attackers.linear import linear_svc
+from fairfront_train.audit.attackers.shallow import shallow_tree
+from fairfront_train.audit.bootstrap import no_resampling, resampling
+from fairfront_train.audit.exposure import exposure
+from fairfront_train.audit.problem import AttackProblem
+from fairfront_train.audit.sampling import AttackRows
+from tests.support.attackers import cheap_attackers
+from tests.support.representations import encoded, planted, schema_of, score
+
+SPOILERS = {
+    "fill values": lambda x, rng: np.where(rng.random(x.shape) < 0.01, -999, x),
+    "huge values": lambda x, rng: np.where(rng.random(x.shape) < 0.01, 1e30 * np.sign(x), x),
+    "heavy tails": lambda x, rng: x / np.abs(rng.normal(size=x.shape)) ** 2,
+    "skew": lambda x, _: np.exp(6 * x),
+}
+
+
+@pytest.fixture(autouse=True)
+def without_networks():
+    """The whole quick suite holds these attackers, so it finds at least as much."""
+    with cheap_attackers():
+        yield
+
+
+def problem(x, groups, group_count=2):
+    weights = 1 / np.bincount(groups)[groups] / group_count
+    return AttackProblem(x, groups, weights[None], np.arange(len(x)), group_count, None, "cpu")
+
+
+@pytest.mark.parametrize("spoiler", SPOILERS)
+@pytest.mark.parametrize("rows", [60, 200, 1000])
+def test_the_quick_suite_keeps_up_with_a_tree_of_depth_two(spoiler, rows):
+    rng = np.random.default_rng([rows, len(spoiler)])
+    width, share, shift = rng.choice([2, 16, 64]), rng.uniform(0.2, 0.5), rng.uniform(2, 6)
+    signs = rng.choice([-1, 1], 1000) if rng.random() < 0.5 else np.ones(1000)
+
+    def plant(x, groups):
+        x[:, -1] += shift * groups * signs[: len(x)]
+        return SPOILERS[spoiler](x, rng)
+
+    train, dev = planted(plant, (rows, 500), (share, 1 - share), width)
+    tree = DecisionTreeClassifier(max_depth=2, class_weight="balanced", random_state=0)
+    guesses = tree.fit(train.h, train.split.groups).predict(dev.h)
+    theirs = balanced_accuracy_score(dev.split.groups, guesses)
+    assert score(train, dev)["dev"].metrics["leakage"] >= theirs - 0.03
+
+
+@pytest.mark.parametrize("spoiler", SPOILERS)
+def test_spoilt_noise_reads_as_chance_and_exposes_nobody(spoiler):
+    rng = np.random.default_rng(0)
+    found = score(*planted(lambda x, _: SPOILERS[spoiler](x, rng), (300, 600)), suite="full")["dev"]
+    assert found.intervals["leakage"][0] <= 0.5
+    assert found.metrics["exposed"] == 0
+
+
+def test_a_leak_spread_over_many_columns_is_found_under_fill_values():
+    rng = np.random.default_rng(0)
+    splits = planted(lambda x, groups: SPOILERS["fill values"](x + groups[:, None] / 2, rng), width=32)
+    assert score(*splits)["dev"].metrics["leakage"] > 0.88
+
+
+@pytest.mark.parametrize(("cells", "width"), [(8, 1), (200, 1), (40, 12)])
+def test_few_distinct_rows_are_looked_up(cells, width):
+    rng, parts = np.random.default_rng(0), []
+    points, shares = rng.normal(size=(cells, width)), rng.dirichlet([1, 1, 1], cells)
+    drawn = rng.integers(cells, size=(2, 4000))
+    for cell in drawn:
+        groups = (rng.random((4000, 1)) > shares.cumsum(1)[cell]).sum(1)
+        parts.append(encoded(rng, points[cell], groups, labels=groups * 0))
+    counts = np.zeros((cells, 3))
+    np.add.at(counts, (drawn[0], parts[0].split.groups), 1)
+    theirs = balanced_accuracy_score(parts[1].split.groups, (counts / counts.sum(0)).argmax(1)[drawn[1]])
+    assert score(*parts, schema=schema_of(3))["dev"].attackers["lookup/raw/train"] == pytest.approx(theirs)
+
+
+def test_the_shallow_tree_is_scikit_learns():
+    rng = np.random.default_rng(0)
+    groups = rng.integers(4, size=2000) % 3
+    x = (4 * (rng.normal(size=(2000, 5)) + np.eye(5)[groups])).round().astype(np.float32)
+    for depth, ours in enumerate(shallow_tree(problem(x, groups, 3))(0, x), 1):
+        theirs = DecisionTreeClassifier(max_depth=depth, class_weight="balanced").fit(x, groups)
+        assert np.array_equal(ours.argmax(1), theirs.predict(x))
+
+
+def test_ranks_ignore_any_rising_change_and_keep_ties():
+    x = np.random.default_rng(0).normal(size=(1000, 3)).astype(np.float32)
+    x[:, 2] = x[:, 2] > 0
+    ranks, bent = (views.Views(values)("ranks", values) for values in (x, np.exp(15 * x)))
+    assert np.array_equal(ranks, bent)
+    even = (x[:, :2].argsort(0).argsort(0) / 1000 - 0.5) * 12**0.5
+    np.testing.assert_allclose(ranks[:, :2], even, atol=0.015)
+    assert len(np.unique(ranks[:, 2])) == 2
+
+
+@pytest.mark.parametrize("most_columns", [4096, 50])
+def test_working_in_the_rows_span_loses_nothing(monkeypatch, most_columns):
+    monkeypatch.setattr(views, "MOST_COLUMNS", most_columns)
+    x, groups = np.random.default_rng(0).normal(size=(30, 200)), np.arange(30) % 2
+    raw, whitened = (views.Views(x)(view, x) for view in ("raw", "whitened"))
+    standard = (x - x.mean(0)) / x.std(0)
+    np.testing.assert_allclose(raw @ raw.T / raw.shape[1], standard @ standard.T / 200, atol=1e-5)
+    np.testing.assert_allclose(whitened.T @ whitened / 30, np.eye(29), atol=1e-5)
+    theirs = LinearSVC(class_weight="balanced", tol=1e-8).fit(x, groups).decision_function(x + 1)
+    np.testing.assert_allclose(linear_svc(problem(x, groups))(0, x + 1)[0, :, 1], theirs, atol=0.01)
+
+
+def exposed(opinions, groups, persons=None, resample=False):
+    """From attackers × rows of opinions in favour of group 1."""
+    rows = AttackRows.known(groups[:, None], groups, groups * 0, persons, 0)
+    weights = resampling(rows.persons, np.random.default_rng(0)) if resample else no_resampling(len(rows))
+    guesses = Guesses("a", np.stack([-opinions, opinions], axis=2), False, True)
+    return exposure([guesses], rows, weights).estimate()
+
+
+@pytest.mark.parametrize("sides", [(0, 1), (1,)])
+def test_a_few_certain_rows_are_exposed_though_leakage_is_near_chance(sides):
+    rng = np.random.default_rng(0)
+
+    def plant(x, groups):
+        few = (rng.random(len(x)) < 0.06 / len(sides)) & np.isin(groups, sides)
+        x[few, 0] = 8 * (2 * groups[few] - 1)
+        return x
+
+    train, dev = planted(plant, (1500, 1500))
+    found = score(train, dev, suite="full")["dev"]
+    low, high = found.intervals["exposed"]
+    assert found.metrics["leakage"] < 0.56
+    assert 0.01 < low < 0.03 < high < 0.06
+    assert found.metrics["exposed"] == pytest.approx(np.mean(np.abs(dev.h[:, 0]) == 8), abs=0.01)
+
+
+@pytest.mark.parametrize(("share", "copies"), [(0.5, 1), (0.95, 1), (0.5, 25)])
+def test_many_attackers_of_noise_expose_nobody(share, copies):
+    rng, persons = np.random.default_rng(0), np.repeat(np.arange(1000 // copies), copies)
+    for _ in range(8):
+        groups, opinions = (rng.random(1000) < share).astype(int), rng.normal(size=(40, 1000))
+        assert exposed(opinions[:, persons], groups[persons], persons).value == 0
+
+
+def test_naming_the_majority_counts_only_when_it_is_far_above_the_base_rate():
+    groups = (np.arange(4000) >= 200).astype(int)
+    assert exposed(np.ones((1, 4000)), groups, resample=True).interval == [0, 0]
+    assert exposed(1.0 + (np.arange(4000) >= 3000)[None], groups).value == 0.25
+    assert exposed((2.0 * groups - 1)[None], groups).value == 1
+
+
+def test_a_column_alone_can_be_exposed_where_the_intersection_is_not():
+    rng, parts = np.random.default_rng(0), []
+    for columns in rng.integers(2, size=(2, 400, 2)):
+        parts.append(encoded(rng, columns[:, :1] * 1.0, columns @ [2, 1], attributes=columns))
+    schema = replace(schema_of(4), attributes={"shown": ["a", "b"], "hidden": ["x", "y"]})
+    found = score(*parts, schema=schema)["dev"]
+    assert found.metrics["exposed"] == 0
+    assert [own["exposed"] for own in found.by_attribute.values()] == [1, 0]

@@ -1,0 +1,41 @@
+"""Columns as ranks, which no wild value can squeeze together."""
+
+import numpy as np
+
+from fairfront_train.audit.problem import Floats, blocks
+
+LEVELS = 256
+_ROWS_FOR_EDGES = 4096
+
+
+class Ranks:
+    """Each value's quantile among some rows, in at most `LEVELS` even steps, centred and of unit size."""
+
+    def __init__(self, x: Floats) -> None:
+        if len(x) > _ROWS_FOR_EDGES:
+            x = x[np.random.default_rng(0).choice(len(x), _ROWS_FOR_EDGES, replace=False)]
+        levels = min(LEVELS, len(x))
+        places = np.arange(1, levels) * len(x) // levels - 1
+        self._edges = np.full((x.shape[1], LEVELS), np.inf, x.dtype)
+        self._centres = np.empty(x.shape[1], np.float32)
+        for index, column in enumerate(np.sort(np.ascontiguousarray(x.T))):
+            # An edge lies midway to the next larger value, so that ties stay together.
+            below = column[places]
+            after = np.searchsorted(column, below, side="right")
+            above = column[after.clip(max=len(x) - 1)]
+            middle = below / 2 + above / 2
+            self._edges[index, : len(places)] = np.where(middle < above, middle, below)
+            self._centres[index] = (len(x) - after).sum() / len(x)
+        self._scale = np.float32(12**0.5 / levels)
+
+    def __call__(self, x: Floats) -> Floats:
+        edges, starts = self._edges.ravel(), np.arange(x.shape[1]) * LEVELS
+        result = np.empty(x.shape, np.float32)
+        for rows in blocks(*x.shape):
+            # A bisection of all values at once has no branches to mispredict, unlike `np.searchsorted`.
+            ranks, step = np.zeros(x[rows].shape, np.uint8), LEVELS
+            while step := step // 2:
+                passed = x[rows] > edges[step - 1 :].take(starts + ranks, mode="clip")
+                ranks += passed * np.uint8(step)
+            result[rows] = (ranks - self._centres) * self._scale
+        return result
