@@ -28,7 +28,7 @@ def distinct_rows(x: Floats) -> tuple[Codes, Codes]:
     return first, number
 
 
-def log_shares(votes: Floats) -> Floats:
+def log_shares(votes: NDArray[Any]) -> Floats:
     """Scores from groups' weights in rows, along the last axis. Half a row more keeps small cells modest."""
     smoothed = votes + 0.5
     return np.log(smoothed / smoothed.sum(-1, keepdims=True))
