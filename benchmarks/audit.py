@@ -2,7 +2,7 @@
 
 python benchmarks/audit.py FOLDER [--cache DIR]
 
-FOLDER holds law_school.csv. The models are the default space's baselines and starting points, and the front
+FOLDER holds law_school.csv. The models are the `wide` space's baselines and starting points, and the front
 is theirs. Both suites score dev. Times are CPU seconds, so set OMP_NUM_THREADS=1.
 """
 
@@ -74,7 +74,7 @@ def trained(dataset: Dataset, params: dict[str, Any], seed: int, kept: Path | No
 
 def opening_models(dataset: Dataset, cache: Path | None) -> list[Model]:
     models = []
-    for seed, (baseline, params) in enumerate(build_space("default").initial_trials()):
+    for seed, (baseline, params) in enumerate(build_space("wide").initial_trials()):
         kept = cache and cache / f"{seed}.safetensors"
         network, train_seconds = trained(dataset, params, seed, kept)
         scores, quick_seconds = timed(trial.score, network, dataset, "quick", seed=seed, device="cpu")

@@ -54,7 +54,7 @@ PEER_SETTINGS = {
     "batch_size": 256,
     "lr": 3e-4,
 }
-SPACES = {"default": "default", "default, no starts": {"extends": "default", "starts": []}}
+SPACES = {"wide": "wide", "wide, no starts": {"extends": "wide", "starts": []}}
 PARTS = ("train", "dev", "test")
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 _PR_SET_CHILD_SUBREAPER = 36

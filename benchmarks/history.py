@@ -27,10 +27,10 @@ rng = random.Random(0)
 
 @contextmanager
 def empty_study(trials: int, database: str | None = None, **keys: str) -> Iterator[StudyRecord]:
-    """Of the demo's data and the default space, with its lock held."""
+    """Of the demo's data and the `wide` space, with its lock held."""
     adult = resources.files("fairfront") / "demo_data" / "adult.csv.gz"
     with TemporaryDirectory() as folder:
-        keys |= {"label": "income", "protected": "sex", "trials": trials, "storage": folder}
+        keys |= {"label": "income", "protected": "sex", "trials": trials, "storage": folder, "space": "wide"}
         spec = build_spec(str(adult), keys)
         backend = backend_for(Path(folder), database, f"benchmark-{uuid.uuid4().hex}")
         with backend.lock():
@@ -49,7 +49,7 @@ def outcome() -> Outcome:
 
 
 def fill(record: StudyRecord, total: int) -> None:
-    space = build_space("default")
+    space = build_space("wide")
     searcher = Searcher(space, record.metadata.spec["objectives"], [], seed=0, classes=2)
     for number in range(len(record.trial_records()), total):
         params = space.sample(_choose)

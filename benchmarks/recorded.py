@@ -31,7 +31,7 @@ ROWS = {"train": 1280, "dev": 2000, "test": 500}
 SHORT = {"epochs": 10, "min_epoch_steps": 10, "batch_size": 128}
 SEEDS = range(5)
 BASELINES, OPENINGS = 4, 12
-"""The default space's first trials: its baselines, and these with its starts."""
+"""The `wide` space's first trials: its baselines, and these with its starts."""
 
 
 class Lab:
@@ -45,7 +45,7 @@ class Lab:
 
     def study(self, sampler: str, starts: bool, seed: int):
         """Yields without end each trial's entry and what was recorded of it."""
-        space = build_space(expand("default") | SHORT | ({} if starts else {"starts": []}))
+        space = build_space(expand("wide") | SHORT | ({} if starts else {"starts": []}))
         searcher = Searcher(space, self.objectives, [], seed, classes=2, sampler=sampler)
         history = []
         while True:

@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 
 import numpy as np
 import pytest
@@ -91,7 +92,7 @@ def test_it_is_shown_in_its_own_unit(study, capsys):
     assert f"{value} ({low}–{high})" in tables.front_markdown(results)
     card = model_card(results, best)
     assert f"| `surprise` | {best.dev['surprise']:.3f} | {value} | {low} to {high} |" in card
-    assert "% (except mean surprise)" in card
+    assert re.search(r"% \(except [^)]*mean surprise\)", card)
     stdout().print(front_table(results))
     assert f"{best.dev['surprise']:.3f} / {value}" in capsys.readouterr().out
     assert ("test/surprise", 0, best.test["surprise"]) in trial_plan(best, "front", True).scores

@@ -91,8 +91,8 @@ def test_format_1_keeps_its_meaning():
 
 
 def test_a_newer_format_is_refused():
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
-        Network.from_bytes(format_1(version=2))
+    with pytest.raises(InputError, match=r"format 9.*Upgrade"):
+        Network.from_bytes(format_1(version=9))
 
 
 @pytest.mark.parametrize(

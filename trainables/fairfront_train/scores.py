@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal
 
+from fairfront_train.metrics import Estimate
+
 Suite = Literal["quick", "full"]
 
 # Student's t for the hundred draws that are stored.
@@ -33,13 +35,6 @@ class Scores:
     """
     shuffled: dict[str, float] = field(default_factory=dict)
     """From the full suite: each gap's mean when the groups are shuffled, which is sampling noise alone."""
-
-
-@dataclass(frozen=True)
-class Estimate:
-    value: float
-    interval: list[float]
-    """The 95% interval."""
 
 
 def paired_difference(first: Scores, second: Scores, metric: str) -> Estimate | None:
