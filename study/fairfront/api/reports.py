@@ -10,6 +10,8 @@ from fairfront.reporting.files import write_text
 from fairfront.reporting.page import write_report
 from fairfront.reporting.table import to_csv
 from fairfront.store import record
+from fairfront.system.files import is_stream
+from fairfront.system.outputs import check_output
 from fairfront_train.errors import InputError
 
 _Location = str | PathLike[str]
@@ -40,9 +42,10 @@ def report(folder: _Location, *, out: _Location | None = None, paper: _Location 
     """
     results = record.load(Path(folder))
     path = Path(results.folder) / "report.html" if out is None else _checked(out, (".html",))
-    write_report(results, path)
+    check_output(path, reads=_inputs(results), rewrites=results.folder)
     if paper is not None:
         _write_paper(results, Path(paper).expanduser())
+    write_report(results, path)
     return path
 
 
@@ -66,8 +69,10 @@ def compare(*folders: _Location, out: _Location | None = None) -> Comparison:
     >>> fairfront.compare("hiring", "hiring-core", out="fronts.html").warnings
     """
     path = None if out is None else _checked(out, (".html", *_FIGURE_SUFFIXES))
-    comparison = Comparison([record.load(Path(folder)) for folder in folders])
-    if path and path.suffix.lower() == ".html":
+    studies = [record.load(Path(folder)) for folder in folders]
+    check_output(path, reads=[source for results in studies for source in _inputs(results)])
+    comparison = Comparison(studies)
+    if path and path.suffix.lower() not in _FIGURE_SUFFIXES:
         write_text(path, comparison.to_html())
     elif path:
         from fairfront.reporting.figures import comparison_figure, save_figure
@@ -76,9 +81,13 @@ def compare(*folders: _Location, out: _Location | None = None) -> Comparison:
     return comparison
 
 
+def _inputs(results: Results) -> list[object]:
+    return [results.folder, results.spec.get("data"), results.spec.get("table")]
+
+
 def _checked(out: _Location, suffixes: tuple[str, ...]) -> Path:
-    """The suffix also keeps a slip of the keyboard from overwriting data or a study's database."""
-    if Path(out).suffix.lower() not in suffixes:
+    """The suffix also keeps a slip of the keyboard from overwriting data. A device gets the page."""
+    if Path(out).suffix.lower() not in suffixes and not is_stream(out):
         raise InputError(f"Cannot write {out}: give a file name that ends in {' or '.join(suffixes)}.")
     return Path(out).expanduser()
 
@@ -86,10 +95,20 @@ def _checked(out: _Location, suffixes: tuple[str, ...]) -> Path:
 def _write_paper(results: Results, folder: Path) -> None:
     from fairfront.reporting.figures import save_figure, study_figures
 
-    write_text(folder / "front.csv", to_csv(tables.front_frame(results)))
-    write_text(folder / "trials.csv", to_csv(tables.trials_frame(results)))
-    write_text(folder / "front.md", tables.front_markdown(results))
-    write_text(folder / "front.tex", tables.front_latex(results))
-    for name, figure in study_figures(results).items():
-        for suffix in _FIGURE_SUFFIXES:
-            save_figure(figure, folder / f"{name}{suffix}")
+    texts = {
+        "front.csv": to_csv(tables.front_frame(results)),
+        "trials.csv": to_csv(tables.trials_frame(results)),
+        "front.md": tables.front_markdown(results),
+        "front.tex": tables.front_latex(results),
+    }
+    figures = {
+        f"{name}{suffix}": figure
+        for name, figure in study_figures(results).items()
+        for suffix in _FIGURE_SUFFIXES
+    }
+    for name in (*texts, *figures):
+        check_output(folder / name, reads=_inputs(results))
+    for name, text in texts.items():
+        write_text(folder / name, text)
+    for name, figure in figures.items():
+        save_figure(figure, folder / name)

@@ -4,8 +4,9 @@ import hashlib
 import json
 import os
 import shutil
-import uuid
 from collections.abc import Mapping
+from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -16,22 +17,15 @@ from fairfront.errors import StudyError
 from fairfront.exporting.model_card import model_card
 from fairfront.store.artifacts import Damaged
 from fairfront.store.record import StudyRecord
+from fairfront.system.files import is_read_only
+from fairfront.system.folders import NOT_FILES, files_in, replacing_files
+from fairfront.system.outputs import MODEL_FILES, check_output
 from fairfront.system.versions import package_versions
 from fairfront_train.bundle_files import DESCRIPTION, ENCODER, FORMAT, TREES, WEIGHTS
 from fairfront_train.errors import InputError
 from fairfront_train.trees.estimates import FOLDS
 
 _TREES = [TREES.format(fold=fold) for fold in range(FOLDS)]
-_FILES = {
-    *_TREES,
-    WEIGHTS,
-    DESCRIPTION,
-    ENCODER,
-    "README.md",
-    "MLmodel",
-    "requirements.txt",
-    "python_env.yaml",
-}
 _NEEDED_TO_PREDICT = (
     "beautifulsoup4",
     "fsspec",
@@ -46,50 +40,54 @@ _NEEDED_TO_PREDICT = (
 
 def check_destination(out: Path) -> None:
     """An earlier export may be replaced, but nothing else."""
-    if out.exists():
-        found = {path.name for path in out.iterdir()} if out.is_dir() else None
-        if found is None or (found and not (DESCRIPTION in found and found <= _FILES and _owns_encoder(out))):
-            raise InputError(f"{out} already exists and is not just an exported model. Choose another --out.")
+    check_output(out)
+    folder = out.expanduser()
+    if not folder.exists():
+        return
+    if not (folder.is_dir() and _holds_only_a_model(folder)):
+        raise InputError(f"{out} already exists and is not just an exported model. Choose another --out.")
+    for name in sorted(files_in(folder)):
+        if is_read_only(folder / name):
+            raise InputError(f"Cannot replace the model in {out}: its {name} is read-only.")
 
 
-def _owns_encoder(out: Path) -> bool:
-    """Whether all in the encoder's folder was put there by an export."""
-    folder = out / ENCODER
-    if not os.path.lexists(folder):
-        return True
-    try:
-        written = _encoder_of(json.loads((out / DESCRIPTION).read_bytes())["preprocessor"])["digests"]
-    except (OSError, ValueError, KeyError, TypeError):
+def _is_model_file(name: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in MODEL_FILES)
+
+
+def _holds_only_a_model(folder: Path) -> bool:
+    if not all(name in NOT_FILES or _is_model_file(name) for name in os.listdir(folder)):
         return False
-    found = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir()}
-    return folder.is_dir() and not folder.is_symlink() and found <= set(written)
+    found = files_in(folder)
+    others = {name for name in found if name == ENCODER or not _is_model_file(name)}
+    return not found or (DESCRIPTION in found and (not others or others <= _exported_encoder(folder)))
+
+
+def _exported_encoder(folder: Path) -> set[str]:
+    """The files that an export put in the encoder's folder."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        encoder = _encoder_of(json.loads((folder / DESCRIPTION).read_bytes())["preprocessor"])
+        return {f"{ENCODER}/{name}" for name in encoder["digests"]}
+    return set()
 
 
 def write_files(files: Mapping[str, str | bytes | Path], out: Path) -> None:
-    """A path stands for that file's content."""
+    """A path stands for that file's content. However this ends, `out` holds the old model or the new."""
     for name in files:
         # The names may have come from a cluster.
-        if (parts := PurePosixPath(name).parts)[0] not in _FILES or ".." in parts:
+        if not _is_model_file((parts := PurePosixPath(name).parts)[0]) or ".." in parts:
             raise StudyError(f"{name!r} is no file of a model.")
     check_destination(out)
-    out = out.resolve()
-    partial = out.with_name(f".{out.name}.{uuid.uuid4().hex[:8]}.partial")
-    partial.mkdir(parents=True)
     try:
-        for name, content in files.items():
-            (partial / name).parent.mkdir(parents=True, exist_ok=True)
-            if isinstance(content, Path):
-                shutil.copyfile(content, partial / name)
-            else:
-                (partial / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        out.mkdir(exist_ok=True)
-        shutil.rmtree(out / ENCODER, ignore_errors=True)
-        for name in _TREES:
-            (out / name).unlink(missing_ok=True)
-        for path in list(partial.iterdir()):
-            path.replace(out / path.name)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        with replacing_files(Path(os.path.realpath(out.expanduser()))) as new:
+            for name, content in files.items():
+                (new / name).parent.mkdir(parents=True, exist_ok=True)
+                if isinstance(content, Path):
+                    shutil.copyfile(content, new / name)
+                else:
+                    (new / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    except OSError as error:
+        raise StudyError(f"Cannot write the model to {out}: {error.strerror or error}.") from error
 
 
 def model_files(
