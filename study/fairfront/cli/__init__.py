@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import re
 import signal
 import sys
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from types import FrameType
 import typer
 
 from fairfront.errors import StudyError
-from fairfront.system.credentials import redact
+from fairfront.system.credentials import is_url, redact
 from fairfront.system.terminal import printable
 from fairfront_train.errors import InputError
 
@@ -56,7 +57,8 @@ def exit_statuses() -> Iterator[None]:
     except _Stopped as stopped:
         sys.exit(stopped.status)
     except (InputError, StudyError, OSError) as error:
-        print(f"Error: {printable(redact(str(error)))}", file=sys.stderr)
+        urls = [word for word in (re.sub(r"^[\w-]+=", "", word) for word in sys.argv[1:]) if is_url(word)]
+        print(f"Error: {printable(redact(str(error), urls))}", file=sys.stderr)
         sys.exit(_BAD_INPUT if isinstance(error, InputError) else 1)
 
 

@@ -24,6 +24,7 @@ from fairfront.cli.options import (
     given,
 )
 from fairfront.system.terminal import printable, stderr, stdout
+from fairfront_train.errors import InputError
 
 
 def inspect(
@@ -83,7 +84,12 @@ def init(
 def _keys(assignments: list[str] | None, **flags: Any) -> dict[str, Any]:
     from fairfront.spec.yaml_file import parse_assignments
 
-    return parse_assignments(assignments) | given(**flags)
+    keys = parse_assignments(assignments)
+    # These two become arguments of their own, so the spec never gets to check them.
+    for key, kinds in {"data": (str, dict), "out": (str,)}.items():
+        if not isinstance(keys.get(key, ""), kinds):
+            raise InputError(f"`{key}` must be a path. Quote one that looks like a number, a list or null.")
+    return keys | given(**flags)
 
 
 COMMANDS = [inspect, init]

@@ -12,7 +12,7 @@ from typing import Any
 import requests
 
 from fairfront.errors import StudyError
-from fairfront.system.credentials import without_password
+from fairfront.system.credentials import is_url, redact_reply, with_encoded_login, without_password
 from fairfront_train.errors import InputError
 
 ACTIVE = ("PENDING", "RUNNING")
@@ -22,8 +22,8 @@ _ANSWER_SECONDS = 120
 
 class Jobs:
     def __init__(self, address: str) -> None:
-        self._url = (address if "://" in address else f"http://{address}").rstrip("/")
-        self.address = without_password(self._url)
+        url = (address if is_url(address) else f"http://{address}").rstrip("/")
+        self._url, self.address = with_encoded_login(url), without_password(url)
         self._session = requests.Session()
         if token := _token():
             self._session.headers["Authorization"] = f"Bearer {token}"
@@ -79,7 +79,7 @@ class Jobs:
             problem = "refused the token" if "Authorization" in self._session.headers else "needs a token"
             raise InputError(f"The cluster at {self.address} {problem}. Set RAY_AUTH_TOKEN to the cluster's.")
         if not response.ok:
-            reason = response.text.strip().rpartition("\n")[2][:300]
+            reason = redact_reply(response.text, [self._url]).strip().rpartition("\n")[2][:300]
             raise StudyError(f"{self.address} answered {response.status_code}: {reason}")
         return response
 

@@ -17,7 +17,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, Validation
 from fairfront.core.pareto import Constraint, check_metric, parse_constraints
 from fairfront.spec.space import build_space
 from fairfront.spec.yaml_file import read_spec_file
-from fairfront.system.credentials import without_password
+from fairfront.system.credentials import is_url, redact, without_password
 from fairfront_train.datasets.corpora.layouts import with_corpus_defaults
 from fairfront_train.datasets.spec import REMOTE_PREFIXES, DataSpec, names_lstm
 from fairfront_train.errors import InputError, suggest
@@ -38,6 +38,12 @@ _NUMBER_KEYS = (
     "train_rows",
     "max_tokens",
 )
+_INSTEAD_OF_URL = {
+    "data": "Download the file and give its path, or name it as openml:ID or hf:OWNER/NAME.",
+    "table": "Download the file and give its path.",
+    "encoder": "Give a folder or a name on Hugging Face, with any token in HF_TOKEN.",
+    "out": "Give a folder. `database` and `storage` put a study on servers.",
+}
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -145,6 +151,7 @@ def is_spec_file(source: object) -> bool:
 def build_spec(source: str | Path | None, overrides: Mapping[str, Any]) -> StudySpec:
     """The spec of a study.yaml or a data file, with the overrides that are not None on top."""
     keys: dict[str, Any] = {}
+    _refuse_urls({"data": source})
     if source is not None and is_spec_file(source):
         keys = _anchored(read_spec_file(Path(source)), Path(source).parent)
     elif source is not None:
@@ -159,7 +166,7 @@ def validate(keys: Mapping[str, Any]) -> StudySpec:
     known = [entry.name for entry in dataclasses.fields(StudySpec)]
     for key in keys:
         if key not in known:
-            raise InputError(f"There is no spec key {key!r}. {suggest(key, known)}")
+            raise InputError(redact(f"There is no spec key {key!r}. {suggest(key, known)}"))
         if isinstance(keys[key], bool) and key in _NUMBER_KEYS:
             raise InputError(f"`{key}` must be a number, not {str(keys[key]).lower()}.")
     try:
@@ -209,12 +216,22 @@ def map_paths(keys: Mapping[str, Any], change: Callable[[str], str]) -> dict[str
 
 def _anchored(keys: Mapping[str, Any], base: Path) -> dict[str, Any]:
     """The keys with their paths made absolute. An `encoder` is a path only if there is such a folder."""
+    _refuse_urls(keys)
     absolute = _absolute_from(base)
     anchored, encoder = map_paths(keys, absolute), keys.get("encoder")
     if isinstance(encoder, str | os.PathLike) and encoder and not names_lstm(encoder):
         folder = absolute(os.fspath(encoder))
         anchored["encoder"] = folder if os.path.isdir(folder) else os.fspath(encoder)
     return anchored
+
+
+def _refuse_urls(keys: Mapping[str, Any]) -> None:
+    """Without quoting them. Taken for a path, a URL would reach messages and the record with its secret."""
+    for key, advice in _INSTEAD_OF_URL.items():
+        given = keys.get(key)
+        for value in given.values() if isinstance(given, Mapping) else [given]:
+            if isinstance(value, str | os.PathLike) and is_url(os.fspath(value)):
+                raise InputError(f"`{key}` cannot be a URL. {advice}")
 
 
 def _is_remote(source: str) -> bool:
@@ -227,6 +244,11 @@ def _absolute_from(base: Path) -> Callable[[str], str]:
     )
 
 
+def _shown(key: str, value: object) -> str:
+    is_address = key in (*_INSTEAD_OF_URL, "address", "database", "storage", "tracking_uri")
+    return f"this {type(value).__name__}" if is_address and "@" in repr(value) else redact(repr(value))[:200]
+
+
 def _explain(error: ValidationError) -> str:
     lines: dict[str, str] = {}
     for problem in error.errors():
@@ -236,6 +258,6 @@ def _explain(error: ValidationError) -> str:
         elif problem["type"] == "value_error":
             line = str(problem["ctx"]["error"])
         else:
-            line = f"`{key}`: {problem['msg']}, not {repr(problem['input'])[:200]}."
+            line = f"`{key}`: {problem['msg']}, not {_shown(key, problem['input'])}."
         lines.setdefault(key, line)
     return "\n".join(lines.values())

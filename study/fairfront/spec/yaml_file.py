@@ -6,12 +6,24 @@ from typing import Any, ClassVar
 
 import yaml
 
+from fairfront.system.credentials import redact
 from fairfront_train.datasets.readers.decoding import decode
 from fairfront_train.errors import InputError
 
 MOST_BYTES = 1_000_000
 # Aliases let a small file stand for a huge document.
 _MAX_VALUES = 100_000
+# Parameters of the functions that get `--set`'s keys as keywords.
+_NOT_KEYS = {
+    "retry_failed": "Give --retry-failed to `resume` or `submit`.",
+    "force": "Give --force to `init`.",
+    "seeds": "Give --seeds to `reproduce`, or did you mean 'seed'?",
+    "budget": "Give --budget to `reproduce`.",
+    "quiet": "Progress goes to standard error, which you can redirect.",
+    "folder": "The study's folder is an argument of the command.",
+    "spec": "The study.yaml is an argument of the command.",
+    "paper": "The paper is an argument of `reproduce`.",
+}
 
 
 class _Loader(yaml.SafeLoader):
@@ -47,9 +59,9 @@ def parse_yaml(text: str, source: str) -> Any:
     except yaml.MarkedYAMLError as error:
         place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         advice = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
-        raise InputError(f"{source}{place}: {error.problem}.{advice}") from None
+        raise InputError(redact(f"{source}{place}: {error.problem}.{advice}")) from None
     except (yaml.YAMLError, RecursionError, ValueError) as error:
-        raise InputError(f"{source} is not readable YAML: {error}") from None
+        raise InputError(redact(f"{source} is not readable YAML: {error}")) from None
     waiting = [document]
     for _ in range(_MAX_VALUES):
         if not waiting:
@@ -83,7 +95,11 @@ def parse_assignments(assignments: list[str] | None) -> dict[str, Any]:
     for assignment in assignments or []:
         key, equals, value = assignment.partition("=")
         if not equals:
-            raise InputError(f"Write --set KEY=VALUE, not --set {assignment}.")
+            raise InputError(redact(f"Write --set KEY=VALUE, not --set {assignment}.", [assignment]))
+        if not (key := key.strip()).replace("-", "_").isidentifier():
+            raise InputError("Write --set KEY=VALUE, where KEY is a key of study.yaml, such as `trials`.")
+        if advice := _NOT_KEYS.get(key.replace("-", "_")):
+            raise InputError(f"There is no spec key {key!r}. {advice}")
         is_structured = value.lstrip()[:1] in "[{'\"" or re.fullmatch(r"[\w.+-]+", value.strip())
-        keys[key.strip()] = parse_yaml(value, f"--set {key}") if is_structured and value != "-" else value
+        keys[key] = parse_yaml(value, f"--set {key}") if is_structured and value != "-" else value
     return keys

@@ -10,6 +10,7 @@ from typing import Self
 
 from fairfront.errors import StudyError
 from fairfront.store.s3 import Bucket
+from fairfront.system.credentials import redact
 from fairfront.system.files import write_atomically
 from fairfront_train.files import PARTIAL
 
@@ -126,4 +127,7 @@ class ArtifactStore:
         try:
             yield
         except OSError as error:
-            raise StudyError(f"Cannot {verb} {self.root}/{name}: {error.strerror or error}.") from error
+            reason = str(error.strerror or error)
+            # A bucket's error may quote its endpoint, and a traceback would show the cause too.
+            cause = error if redact(reason) == reason else None
+            raise StudyError(f"Cannot {verb} {self.root}/{name}: {redact(reason)}.") from cause

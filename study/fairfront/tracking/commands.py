@@ -9,6 +9,7 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 from fairfront.errors import StudyError
+from fairfront.system.credentials import with_encoded_login
 from fairfront.system.processes import ChildProcess
 from fairfront.tracking.child import MirrorClient
 from fairfront.tracking.target import ARTIFACTS, DATABASE, NO_POOL, QUIET_ENVIRONMENT, Target, sqlite_uri
@@ -29,7 +30,8 @@ def serve(target: Target, port: int) -> Iterator[str]:
         QUIET_ENVIRONMENT
         | NO_POOL
         | {
-            "MLFLOW_BACKEND_STORE_URI": target.uri or sqlite_uri(target.folder / DATABASE),
+            "MLFLOW_BACKEND_STORE_URI": with_encoded_login(target.uri or "")
+            or sqlite_uri(target.folder / DATABASE),
         }
     )
     arguments = ["--host", _LOOPBACK, "--port", str(port), "--workers", "1"]

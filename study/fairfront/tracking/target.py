@@ -4,12 +4,13 @@ All that the loopback promise needs of MLflow is here. tests/study/test_local_st
 """
 
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
-from fairfront.system.credentials import redact, without_password
+from fairfront.system.credentials import with_encoded_login, without_password
 from fairfront_train.errors import InputError
 
 DATABASE = "mlflow.db"
@@ -43,7 +44,7 @@ class Target:
         folder = folder.resolve()
         ambient = os.environ.get("MLFLOW_TRACKING_URI") or None
         # A saved spec has lost its password, which the environment may still hold.
-        restored = tracking_uri and ambient and without_password(ambient) == tracking_uri
+        restored = tracking_uri and ambient and tracking_uri in _saved_forms(ambient)
         uri = ambient if restored else tracking_uri or ambient
         if uri and not _is_readable(uri):
             # The URI is not quoted: one that cannot be parsed cannot be cleared of its password.
@@ -69,7 +70,7 @@ class Target:
             **os.environ,
             **QUIET_ENVIRONMENT,
             **({} if self.uri else NO_POOL),
-            "MLFLOW_TRACKING_URI": self.server or self.uri or "",
+            "MLFLOW_TRACKING_URI": self.server or with_encoded_login(self.uri or ""),
         }
         # MLflow's own retries would repeat a create whose reply was lost, and block for minutes.
         environment["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] = "0"
@@ -82,7 +83,13 @@ class Target:
         return environment
 
     def __str__(self) -> str:
-        return self.server or redact(self.uri or str(self.folder / DATABASE))
+        return self.server or (without_password(self.uri) if self.uri else str(self.folder / DATABASE))
+
+
+def _saved_forms(uri: str) -> tuple[str, str]:
+    """A name that is saved again without its password at hand may be taken for a token, and dropped."""
+    saved = without_password(uri)
+    return saved, re.sub(r"(?<=://)[^/]*@", "", saved) if saved.startswith("http") else saved
 
 
 def _is_readable(uri: str) -> bool:

@@ -5,7 +5,6 @@ Heavy imports wait until it is watching for its parent's end and its output is r
 
 import logging
 import os
-import re
 import sys
 import time
 from collections.abc import Iterator
@@ -18,7 +17,7 @@ from typing import Any, TextIO
 from filelock import FileLock, Timeout
 
 from fairfront.system.channel import Channel
-from fairfront.system.credentials import redact
+from fairfront.system.credentials import redact, redact_reply
 from fairfront.system.imports import lasting_objects
 from fairfront.system.processes import Parent
 from fairfront.tracking.child import Step, SyncResult
@@ -101,11 +100,6 @@ class MirrorWorker:
         self._parent.send(step)
 
 
-def _scrubbed(text: str) -> str:
-    """A gateway's error page may quote the request's Authorization header."""
-    return re.sub(r"\b(Basic|Bearer) [\w+/=.~-]+", r"\1 ***", redact(text))
-
-
 def _cause(error: BaseException) -> str:
     """The error in a line. MLflow wraps a network error in several layers of detail."""
     deepest = error
@@ -113,7 +107,7 @@ def _cause(error: BaseException) -> str:
         deepest = inner
     if isinstance(deepest, OSError) and deepest.strerror and not deepest.filename:
         return deepest.strerror
-    return " ".join(_scrubbed(str(error) or type(error).__name__).split())[:400]
+    return " ".join(redact_reply(str(error) or type(error).__name__).split())[:400]
 
 
 class _RedactedStream:
@@ -124,7 +118,7 @@ class _RedactedStream:
 
     def write(self, text: str) -> int:
         try:
-            self._stream.write(_scrubbed(text))
+            self._stream.write(redact_reply(text))
             self._stream.flush()
         except OSError:  # The disk is full; the mirror may be elsewhere.
             pass

@@ -15,7 +15,7 @@ from sqlalchemy import Connection, Engine, NullPool, text
 from fairfront.errors import StudyError
 from fairfront.store.backends import pointer
 from fairfront.store.backends.base import Backend, this_process
-from fairfront.system.credentials import without_password
+from fairfront.system.credentials import with_encoded_login, without_password
 from fairfront_train.errors import InputError
 
 _DIALECT = "postgresql+psycopg://"
@@ -145,7 +145,7 @@ class PostgresBackend(Backend):
 
         # libpq reads the address itself, so that it reaches neither Optuna's messages nor its templates.
         options: dict[str, Any] = {"connect_timeout": _CONNECT_SECONDS, **_KEEPALIVE}
-        return psycopg.connect(self._url.replace(_DIALECT, "postgresql://", 1), **options)
+        return psycopg.connect(with_encoded_login(self._url).replace(_DIALECT, "postgresql://", 1), **options)
 
 
 def _key(name: str) -> int:
