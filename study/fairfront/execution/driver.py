@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 
 from fairfront.core.tasks import Job, Outcome, Task
 from fairfront.errors import StudyError
@@ -17,9 +18,11 @@ from fairfront.execution.executor import (
     Notice,
     WorkerSetup,
 )
+from fairfront.execution.going_on import resume_command
 from fairfront.reporting.progress import Progress
 from fairfront.search.schedule import Schedule
 from fairfront.store.record import StudyRecord
+from fairfront.system.credentials import redact
 
 _RESTARTS = 2
 
@@ -95,5 +98,11 @@ class Driver:
         for warning in set(outcome.warnings) - self._warned:
             self._warned.add(warning)
             self._progress.warn(warning)
+        if outcome.failure is not None:
+            outcome = replace(outcome, failure=redact(outcome.failure))
         self._schedule.finish(key, outcome)
+        if task and outcome.failure is not None:
+            self._progress.failed(
+                task, outcome.failure, resume_command(self._record.folder, retry_failed=True)
+            )
         return task

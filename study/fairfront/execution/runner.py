@@ -1,38 +1,43 @@
 """Starts a study, or goes on with a stored one."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import contextmanager, suppress
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from fairfront.core.reference_models import TREE_FOLDS
 from fairfront.core.results import Results
 from fairfront.errors import StudyError
 from fairfront.execution.driver import Driver
 from fairfront.execution.executor import WorkerSetup
+from fairfront.execution.going_on import resume_command
 from fairfront.execution.live_report import REPORT, LiveReport
+from fairfront.execution.memory import Needs
 from fairfront.execution.study_data import StudyData
-from fairfront.execution.tune.environment import JOB_CONFIG, Placement, running_cluster
+from fairfront.execution.tune.environment import Placement, running_cluster
 from fairfront.execution.tune.executor import TuneExecutor
 from fairfront.reporting.data_summary import describe
 from fairfront.reporting.progress import Progress
-from fairfront.reporting.terminal_tables import command
 from fairfront.search.schedule import Schedule
 from fairfront.spec.default_space import space_for
 from fairfront.spec.schema import StudySpec, build_spec, map_paths
+from fairfront.spec.space import build_space
 from fairfront.store import definition
 from fairfront.store.backends import backend_for, backend_of
 from fairfront.store.record import StudyRecord
 from fairfront.system.files import write_atomically
+from fairfront.system.outputs import SNAPSHOT, check_output, check_study_folder
 from fairfront.system.versions import differences, package_versions
 from fairfront.tracking.background import Mirror
 from fairfront_train.datasets.dataset import Dataset
+from fairfront_train.datasets.limits import total_memory
 from fairfront_train.errors import InputError, suggest
 
 _LOPSIDED = 0.85
-_SNAPSHOT = "given-data"
 _OUR_NAMES = ("checkpoints", "models", "mlflow.db", REPORT)
 
 
@@ -48,14 +53,13 @@ def resume_study(
     """`keys` change where the study runs or finds its data."""
     record = StudyRecord.open(folder)
     stored = definition.stored_spec(record)
-    for key in keys:
-        if key not in stored:
-            raise InputError(f"There is no spec key {key!r}. {suggest(key, definition.CHANGEABLE)}")
+    check_changes(record, keys)
     given = {key: value for key, value in (keys | {"trials": trials}).items() if value is not None}
     # None clears a stored setting, such as an address or a time limit.
     kept = {key: value for key, value in stored.items() if key not in keys}
     spec = build_spec(None, kept | given | {"out": record.folder})
     definition.check_same_spec(record, spec)
+    _check_folder(record.folder, spec)
     with record.backend.lock(), _resumable(record):
         if spec.trials < (begun := len(record.trial_records())):
             raise InputError(f"The study has already begun {begun} trials. --trials is the new total.")
@@ -65,17 +69,32 @@ def resume_study(
     return record.results()
 
 
+def check_changes(record: StudyRecord, keys: Mapping[str, Any]) -> None:
+    """Refuses the keys that a resume does not know, or would pass over in silence."""
+    known = {entry.name for entry in fields(StudySpec)}
+    for key in keys:
+        if key not in known:
+            raise InputError(f"There is no spec key {key!r}. {suggest(key, definition.CHANGEABLE)}")
+    out = keys.get("out")
+    is_path = isinstance(out, str | os.PathLike)
+    if out is not None and not (is_path and Path(out).expanduser().resolve() == record.folder.resolve()):
+        raise InputError(
+            "A resumed study stays in its folder, so `out` cannot change. Move the folder instead."
+        )
+
+
 def run_study(
     spec: StudySpec, quiet: bool, *, staging: Path | None = None, retry_failed: bool = False
 ) -> Results:
     if spec.out is None:
         raise InputError("Name a folder for the study with --out DIR, or `out` in study.yaml.")
     folder = Path(spec.out)
-    _check_folder(folder)
+    _check_folder(folder, spec)
     data = StudyData(spec, quiet=quiet)
     if not backend_of(folder).exists():
-        # A space that does not suit the data is refused before anything is written.
-        space_for(spec, data.loaded.dataset)
+        # A space that does not suit the data or the machine is refused before anything is written.
+        space = build_space(space_for(spec, data.loaded.dataset))
+        _check_memory(spec, Needs.of(space, data.loaded.dataset, trials=spec.trials))
     folder.mkdir(parents=True, exist_ok=True)
     backend = backend_for(folder, spec.database, spec.name)
     with backend.lock():
@@ -106,7 +125,22 @@ def _continue(
             )
         if changes := differences(record.metadata.versions, package_versions()):
             progress.warn(f"New trials may differ slightly from old ones, since they run on {changes}.")
-        drive(record, spec, partial(data.hand_over, record, spec), progress, retry_failed=retry_failed)
+        space, begun = (
+            build_space(record.metadata.space, record.metadata.defaults),
+            len(record.trial_records()),
+        )
+        needs = Needs.of(space, data.loaded.dataset, trials=spec.trials, begun=begun)
+        if warning := _check_memory(spec, needs):
+            progress.warn(warning)
+        drive(record, spec, partial(data.hand_over, record, spec), progress, needs, retry_failed=retry_failed)
+
+
+def _check_memory(spec: StudySpec, needs: Needs) -> str | None:
+    """A cluster's nodes are measured once it has been joined."""
+    if spec.address or running_cluster():
+        return None
+    on_gpu = bool(shutil.which("nvidia-smi") if spec.gpus_per_trial is None else spec.gpus_per_trial)
+    return needs.check(total_memory(), "this machine", on_gpu=on_gpu)
 
 
 def drive(
@@ -114,6 +148,7 @@ def drive(
     spec: StudySpec,
     dataset: Callable[[], Dataset],
     progress: Progress,
+    needs: Needs,
     *,
     retry_failed: bool,
 ) -> None:
@@ -122,7 +157,7 @@ def drive(
     if retry_failed:
         schedule.retry_failed()
     schedule.sweep()
-    placement = Placement(spec.address or running_cluster(), spec.cpus_per_trial, spec.gpus_per_trial)
+    placement = Placement(spec.address or running_cluster(), spec.cpus_per_trial, spec.gpus_per_trial, needs)
     logs, report = record.folder / "logs", LiveReport(record, progress.warn)
     logs.mkdir(exist_ok=True)
     mirror = Mirror(
@@ -151,20 +186,31 @@ def drive(
 @contextmanager
 def _resumable(record: StudyRecord) -> Iterator[None]:
     """Says how to go on, whatever stops the study."""
-    # A job's copy of the data goes when the job does.
-    resume_command = "submit the job again" if JOB_CONFIG in os.environ else command("resume", record.folder)
     try:
         yield
     except (StudyError, OSError) as error:
-        raise StudyError(f"{error}\nNothing recorded is lost. To go on: {resume_command}") from error
+        raise StudyError(f"{error}\nNothing recorded is lost. {_going_on(record)}") from error
     except Exception:
         raise
     except BaseException:
-        Progress().say(f"Interrupted. To go on: {resume_command}")
+        Progress().say(f"Interrupted. {_going_on(record)}")
         raise
 
 
-def _check_folder(folder: Path) -> None:
+def _going_on(record: StudyRecord) -> str:
+    resume, retry = (resume_command(record.folder, retry_failed=flag) for flag in (False, True))
+    # The record may be what has stopped working.
+    with suppress(StudyError, OSError):
+        trials = [entry.outcome.failure is not None for entry in record.trial_records() if entry.outcome]
+        checks = {key for key, outcome in record.checks().items() if outcome.failure is not None}
+        if (trials and all(trials)) or any(fold.key in checks for fold in TREE_FOLDS):
+            return f"To go on: {retry}"
+        if checks or any(trials):
+            return f"To go on: {resume}\nTo retry what failed as well: {retry}"
+    return f"To go on: {resume}"
+
+
+def _check_folder(folder: Path, spec: StudySpec) -> None:
     if any(path.exists() and not path.is_dir() for path in (folder, *folder.parents)):
         raise InputError(f"{folder} cannot be a folder: a file is in the way. Choose another --out.")
     clashes = [name for name in _OUR_NAMES if (folder / name).exists()]
@@ -172,6 +218,9 @@ def _check_folder(folder: Path) -> None:
         raise InputError(
             f"{folder} holds no study, and its {clashes[0]} would be overwritten. Choose another --out."
         )
+    check_study_folder(folder, [spec.data, spec.table])
+    if (folder / REPORT).is_symlink():
+        check_output(folder / REPORT, reads=[folder], rewrites=folder)
 
 
 def _kept_in(folder: Path, spec: StudySpec, staging: Path | None) -> StudySpec:
@@ -180,7 +229,7 @@ def _kept_in(folder: Path, spec: StudySpec, staging: Path | None) -> StudySpec:
         return spec
 
     def kept(path: str) -> str:
-        copy = folder / _SNAPSHOT / Path(path).name
+        copy = folder / SNAPSHOT / Path(path).name
         write_atomically(copy, Path(path).read_bytes())
         return str(copy)
 

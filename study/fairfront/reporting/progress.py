@@ -26,6 +26,7 @@ class Progress:
         self._live: Live | None = None
         self._first_task: float | None = None
         self._trials_ended = 0
+        self._retry: str | None = None
 
     def __enter__(self) -> Self:
         if self._console.is_interactive and not self._quiet:
@@ -45,17 +46,28 @@ class Progress:
     def warn(self, text: str) -> None:
         self._console.print(f"Warning: {printable(redact(text))}", style="yellow")
 
+    def failed(self, task: Task, reason: str, retry: str) -> None:
+        """Comes before the `update` that ends the task."""
+        self._retry = f"To retry it: {retry}"
+        if task.kind != "search":
+            # Even when quiet, since the study's figures will lack it.
+            self.warn(f"The {task} failed: {reason.rstrip('.')}. {self._retry}")
+
     def update(self, results: Results, ended: Task | None, in_flight: list[Task]) -> None:
         self._first_task = self._first_task or time.monotonic()
         done = sum(trial.state != "running" for trial in results.trials)
         counter = f"{done}/{results.trials_wanted} trials"
+        retry, self._retry = self._retry, None
         if ended and ended.kind == "search":
             self._trials_ended += 1
             trial = results.trials[ended.number]
             if self._live is None or trial.failure:
                 left = self._time_left(results.trials_wanted - done)
-                self.say(f"[{counter}{left}] {_describe(trial, results)}; {len(results.front)} on the front")
-        elif ended and self._live is None:
+                self.say(
+                    f"[{counter}{left}] {_describe(trial, results)}; {len(results.front)} on the front"
+                    + (f". {retry}" if retry else "")
+                )
+        elif ended and not retry and self._live is None:
             self.say(f"[{counter}] Finished the {ended}")
         if self._live:
             doing = ", ".join(map(str, in_flight[:4])) + (", ..." if len(in_flight) > 4 else "")

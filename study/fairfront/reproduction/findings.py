@@ -6,6 +6,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from fairfront.execution.going_on import resume_command
 from fairfront.reporting.display import counted, listed
 from fairfront.reporting.figures import save_figure
 from fairfront.reporting.files import write_text
@@ -14,6 +15,7 @@ from fairfront.reproduction.budgets import budget_note
 from fairfront.reproduction.experiments import Experiment
 from fairfront.reproduction.manifest import Manifest
 from fairfront.reproduction.tables import Cell, Measured, Published, ResultTable
+from fairfront.system.outputs import check_output
 
 MAIN = "table"
 SUMMARY = "summary.md"
@@ -29,7 +31,16 @@ class Findings:
     tables: dict[str, ResultTable]
     figures: dict[str, Figure]
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Path, reads: Sequence[object] = ()) -> None:
+        # Any of these may be a link to a file that must stay.
+        for path in (
+            folder / SUMMARY,
+            *folder.glob(f"{MAIN}.*"),
+            *folder.glob("tables/*"),
+            *folder.glob("figures/*"),
+        ):
+            if self._writes(path):
+                check_output(path, reads=[folder, *reads], rewrites=folder)
         for name, figure in self.figures.items():
             for suffix in (".png", ".svg", ".pdf"):
                 save_figure(figure, folder / "figures" / f"{name}{suffix}")
@@ -40,6 +51,11 @@ class Findings:
         # The main table comes last, so that whoever waits for it finds the rest too.
         for name, table in sorted(self.tables.items(), key=lambda item: item[0] == MAIN):
             table.write(folder / name if name == MAIN else folder / "tables" / name)
+
+    def _writes(self, path: Path) -> bool:
+        return path.name == SUMMARY or path.stem in (
+            self.figures if path.parent.name == "figures" else self.tables
+        )
 
 
 def column(runs: Runs, metric: str) -> list[float]:
@@ -65,7 +81,8 @@ def reading_note(manifest: Manifest, experiment: Experiment, split: str, *, publ
 def failure_notes(experiments: Sequence[Experiment]) -> list[str]:
     return [
         f"These runs failed and are left out: {listed([repr(name) for name in experiment.failures])}. "
-        f"The report of the study {experiment.results.name!r} says why."
+        f"The report of the study {experiment.results.name!r} says why. "
+        f"To retry them: {resume_command(experiment.results.folder, retry_failed=True)}"
         for experiment in experiments
         if experiment.failures
     ]

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
+from fairfront.execution.runner import check_changes
 from fairfront.reporting.progress import Progress
 from fairfront.reproduction import elazar2018, han2021
 from fairfront.reproduction.budgets import PAPER_ROWS, SKEW, budget_note
@@ -17,6 +18,7 @@ from fairfront.spec.schema import StudySpec, build_spec, is_spec_file
 from fairfront.store import definition
 from fairfront.store.backends import backend_of
 from fairfront.store.record import StudyRecord
+from fairfront.system.outputs import check_study_folder
 from fairfront_train.datasets.corpora.layouts import recognise
 from fairfront_train.datasets.spec import LSTM
 from fairfront_train.datasets.text.model_files import find_model
@@ -52,6 +54,7 @@ def start(
     folder = Path(str(spec.out))
     record = StudyRecord.find(backend_of(folder))
     earlier = _earlier_manifest(folder, record, paper)
+    check_study_folder(folder, [spec.data, spec.table])
     own: dict[str, Any] = {}
     if paper == "elazar2018":
         spec, own = _for_elazar(spec, _given_spec(data, {**keys, "encoder": LSTM} if spec.text else keys))
@@ -76,9 +79,7 @@ def resume(folder: Path, keys: Mapping[str, Any], *, retry_failed: bool, quiet: 
     assert manifest is not None
     _check_request(manifest.paper, keys, None, None)
     stored = definition.stored_spec(record)
-    for key in keys:
-        if key not in stored:
-            raise InputError(f"There is no spec key {key!r}. {suggest(key, definition.CHANGEABLE)}")
+    check_changes(record, keys)
     spec = build_spec(None, stored | dict(keys) | _SET_BY_THE_PAPER | {"out": record.folder})
     _adopt(record, spec, quiet)
     return _finish(Laboratory(spec, manifest, quiet, retry_failed))
@@ -90,7 +91,7 @@ def _finish(lab: Laboratory) -> Findings:
         f"Reproducing {lab.manifest.paper} with --seeds {lab.manifest.seeds}. {budget_note(lab.manifest)}"
     )
     findings = _PAPERS[lab.manifest.paper](lab)
-    findings.write(lab.folder)
+    findings.write(lab.folder, reads=[lab.spec.data, lab.spec.table])
     progress.say(f"The tables and figures are in {lab.folder}. Start with {SUMMARY}.")
     return findings
 

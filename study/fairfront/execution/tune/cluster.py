@@ -3,6 +3,7 @@
 import socket
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import ray
 
 from fairfront.execution.tune.environment import Placement
 from fairfront.execution.tune.nodes import Requirements, autoscales, check_nodes
+from fairfront.system.credentials import without_password
 from fairfront_train.errors import InputError
 
 _CONNECT_SECONDS = 5
@@ -26,6 +28,7 @@ class Cluster:
             _join(placement.address)
         self._cpus, self._gpus_asked = placement.cpus_per_trial, placement.gpus_per_trial
         self._gpus = self._default_gpus()
+        self._needs = placement.needs
 
     @property
     def resources_per_trial(self) -> dict[str, float]:
@@ -44,11 +47,23 @@ class Cluster:
             time.sleep(0.5)
             self._gpus = self._default_gpus()
         if not self.is_local:
+            self._check_memory(notify)
             check_nodes(self._fitting_nodes(), requirements)
 
     def slots(self) -> int:
         """How many jobs the nodes could run at once."""
         return sum(map(self._fit, ray.nodes()))
+
+    def _check_memory(self, notify: Callable[[str], None]) -> None:
+        # Ray declares a node's memory in two parts, and a trial is held to neither.
+        memory = max(
+            sum(node["Resources"].get(part, 0) for part in ("memory", "object_store_memory"))
+            for node in self._fitting_nodes()
+        )
+        check = partial(self._needs.check, int(memory), "the cluster's largest node", on_gpu=self._gpus > 0)
+        if warning := check(may_grow=True):
+            check(may_grow=autoscales())
+            notify(f"Warning: {warning}")
 
     def _default_gpus(self) -> float:
         found = ray.cluster_resources().get("GPU", 0) > 0
@@ -82,9 +97,10 @@ class Cluster:
 
 def _join(address: str) -> None:
     host, _, port = address.rpartition(":")
-    if address != "auto" and ("/" in address or not port.isdigit()):
+    if address != "auto" and (set(address) & set("/@?=") or not port.isdigit()):
         raise InputError(
-            f"Write the Ray address as HOST:PORT or auto, not {address}. For a URL, use `fairfront submit`."
+            f"Write the Ray address as HOST:PORT or auto, not {without_password(address)}. A token goes in "
+            "RAY_AUTH_TOKEN. For a URL, use `fairfront submit`."
         )
     try:
         if address != "auto":

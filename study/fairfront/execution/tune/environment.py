@@ -8,8 +8,10 @@ import os
 import secrets
 import site
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from fairfront.execution.memory import Needs
 
 REAL_HOME = "FAIRFRONT_REAL_HOME"
 JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
@@ -52,6 +54,8 @@ class Placement:
     """None starts a private Ray on this machine."""
     cpus_per_trial: float = 1
     gpus_per_trial: float | None = None
+    needs: Needs = field(default_factory=Needs)
+    """The memory that trials take, to be held against the nodes of a cluster."""
 
 
 def running_cluster() -> str | None:
