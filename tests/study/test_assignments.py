@@ -50,6 +50,12 @@ def test_retry_failed_points_to_its_flag():
         parse_assignments(["retry_failed=true"])
 
 
+@pytest.mark.parametrize("value", ["elsewhere", "5", "~nobody-at-all", '"\\0"'])
+def test_a_resume_refuses_another_out(begun, value, capsys):
+    assert exit_status("resume", begun, "--set", f"out={value}") == 2
+    assert "`out` cannot" in capsys.readouterr().err
+
+
 def test_a_value_of_any_type_is_read_or_refused_for_every_key(begun):
     values = ["5", "1.5", "true", "x", "", "[]", "[x]", "[null]", "{}", "{train: 5}", "{a: [null]}", WRONG]
     values += ["{extends: [1]}", "{k: [[1]]}", "{k: {value: {}}}", "{starts: [{k: x}]}", '"\\0"']

@@ -8,11 +8,12 @@ import stat
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 import fairfront
-from fairfront import InputError, StudyError
+from fairfront import InputError, StudyError, cli
 from fairfront.exporting.writer import write_files
 from fairfront.reproduction.findings import Findings
 from fairfront.system.files import write_atomically
@@ -136,6 +137,19 @@ def test_report_rewrites_its_own_page_and_nothing_else(begun, tmp_path):
     with pytest.raises(InputError, match="is the input"):
         fairfront.report(begun, paper=tmp_path)
     assert not (tmp_path / "front.csv").exists()
+
+
+def test_standard_output_gets_the_file_and_no_message(begun, capfd):
+    arguments = ["fairfront", "report", str(begun), "--out", "/dev/stdout"]
+    with (
+        patch("sys.argv", arguments),
+        patch.object(cli, "signal"),
+        patch.object(cli, "gc"),
+        pytest.raises(SystemExit),
+    ):
+        cli.main()
+    written, said = capfd.readouterr()
+    assert written.rstrip().endswith("</html>") and said == "/dev/stdout\n"
 
 
 def test_a_study_never_writes_over_its_own_data(tmp_path, in_process):

@@ -6,14 +6,16 @@ import re
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from importlib import import_module
+from itertools import pairwise
 from types import FrameType
 
 import typer
 
 from fairfront.errors import StudyError
 from fairfront.system.credentials import is_url, redact
+from fairfront.system.files import is_stdout
 from fairfront.system.terminal import printable
 from fairfront_train.errors import InputError
 
@@ -62,9 +64,15 @@ def exit_statuses() -> Iterator[None]:
         sys.exit(_BAD_INPUT if isinstance(error, InputError) else 1)
 
 
+def _writes_to_stdout(arguments: list[str]) -> bool:
+    words = [part for word in arguments for part in word.split("=", 1)]
+    return any(flag == "--out" and is_stdout(value) for flag, value in pairwise(words))
+
+
 def main() -> None:
     # Commands import thousands of lasting objects and make few cycles: scanning them is wasted time.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
-    with exit_statuses():
+    # With `--out /dev/stdout`, what a command says must stay out of what it writes.
+    with exit_statuses(), redirect_stdout(sys.stderr if _writes_to_stdout(sys.argv) else sys.stdout):
         build_app()(prog_name="fairfront")

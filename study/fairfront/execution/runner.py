@@ -76,8 +76,8 @@ def check_changes(record: StudyRecord, keys: Mapping[str, Any]) -> None:
         if key not in known:
             raise InputError(f"There is no spec key {key!r}. {suggest(key, definition.CHANGEABLE)}")
     out = keys.get("out")
-    is_path = isinstance(out, str | os.PathLike)
-    if out is not None and not (is_path and Path(out).expanduser().resolve() == record.folder.resolve()):
+    place = os.path.realpath(os.path.expanduser(out)) if isinstance(out, str | os.PathLike) else out
+    if place not in (None, os.path.realpath(record.folder)):
         raise InputError(
             "A resumed study stays in its folder, so `out` cannot change. Move the folder instead."
         )

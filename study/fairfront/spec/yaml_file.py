@@ -102,4 +102,6 @@ def parse_assignments(assignments: list[str] | None) -> dict[str, Any]:
             raise InputError(f"There is no spec key {key!r}. {advice}")
         is_structured = value.lstrip()[:1] in "[{'\"" or re.fullmatch(r"[\w.+-]+", value.strip())
         keys[key] = parse_yaml(value, f"--set {key}") if is_structured and value != "-" else value
+        if isinstance(keys[key], str) and "\0" in keys[key]:
+            raise InputError(f"`{key}` cannot hold a zero byte.")
     return keys
