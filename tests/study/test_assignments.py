@@ -59,7 +59,7 @@ def test_a_resume_refuses_another_out(begun, value, capsys):
 def test_a_value_of_any_type_is_read_or_refused_for_every_key(begun):
     values = ["5", "1.5", "true", "x", "", "[]", "[x]", "[null]", "{}", "{train: 5}", "{a: [null]}", WRONG]
     values += ["{extends: [1]}", "{k: [[1]]}", "{k: {value: {}}}", "{starts: [{k: x}]}", '"\\0"']
-    given, refused = small.keys(data=str(begun.parent / "data.csv")), set()
+    given, refused = small.keys(data=str(begun.parent / "data.csv"), space={"baselines": {}}), set()
     for key in KEYS:
         for value in values:
             try:

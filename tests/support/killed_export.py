@@ -1,5 +1,6 @@
 """Exports the model in SECOND over copies of FIRST, killing the nth export at its nth file operation."""
 
+import gc
 import itertools
 import os
 import shutil
@@ -28,6 +29,8 @@ def export_until(operation, files):
 if __name__ == "__main__":
     first, second, results = map(Path, sys.argv[1:])
     files = {name: second / name for name in files_in(second)}
+    # Or each child would copy the pages that its collector scans.
+    gc.disable()
     for operation in itertools.count():
         out = shutil.copytree(first, results / f"{operation:03}")
         if not (child := os.fork()):
