@@ -26,12 +26,13 @@ if TYPE_CHECKING:
     from fairfront.errors import StudyError
     from fairfront.reporting.comparison import Comparison
     from fairfront_train.bundle import Model
-    from fairfront_train.errors import InputError
+    from fairfront_train.errors import InputError, InputWarning
 
 __all__ = [
     "Audit",
     "Comparison",
     "InputError",
+    "InputWarning",
     "Model",
     "Study",
     "StudyError",
@@ -75,7 +76,7 @@ _MODULES = {
     "fairfront.api.tracking": ("sync", "ui"),
     "fairfront.api.audit": ("Audit", "audit"),
     "fairfront_train.bundle": ("Model",),
-    "fairfront_train.errors": ("InputError",),
+    "fairfront_train.errors": ("InputError", "InputWarning"),
 }
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from fairfront_train.datasets.preprocessor import Preprocessor
-from fairfront_train.errors import InputError
+from fairfront_train.errors import InputError, InputWarning
 from tests.support.tables import cycle, load, load_frame, people, write
 
 
@@ -59,7 +59,8 @@ def test_a_file_without_a_header_may_lose_its_label_or_gain_a_header(tmp_path):
 )
 def test_every_row_gets_inputs_however_little_it_holds(rows, tmp_path):
     preprocessor = load_frame(people(), numeric=["age", "pay"]).preprocessor
-    inputs = preprocessor.transform(write(tmp_path / "new.csv", "age,pay,job\n" + rows))
+    with pytest.warns(InputWarning):
+        inputs = preprocessor.transform(write(tmp_path / "new.csv", "age,pay,job\n" + rows))
     assert inputs.shape == (4, preprocessor.width)
     assert np.isfinite(inputs).all()
 

@@ -129,7 +129,8 @@ def test_arrays_and_lists_are_saved_and_other_data_never_replaces_them(tmp_path)
     [
         (MATRIX, "hired", "An array has no column 'hired'"),
         (MATRIX, [0, 1], "each of 120 rows"),
-        (people(), people().hired[::-1], "another order"),
+        (people(), people().hired.set_axis(range(1, 121)), "another order.*lacks 1 "),
+        (people(), people().hired.set_axis([0] * 120), "another order.*repeats"),
         ([["a", "b"]], [0], "real numbers"),
     ],
 )

@@ -103,13 +103,15 @@ class Model:
         """The labels, in the order of the columns of `predict_proba`."""
         return np.asarray(self._preprocessor.label_values)
 
-    def predict(self, data: ModelInput) -> NDArray[Any]:
+    def predict(self, data: ModelInput, *, strict: bool = False) -> NDArray[Any]:
         """Predict the label of each row.
 
         Parameters
         ----------
         data : path, DataFrame, array, or list of dicts or of texts
             Raw rows, in the form that the study read. The label and the protected columns are not needed.
+        strict : bool, default False
+            Whether rows that would draw an `InputWarning` raise an `InputError` instead.
 
         Returns
         -------
@@ -122,15 +124,17 @@ class Model:
         >>> model = fairfront.load_model("model")
         >>> model.predict([{"age": 41, "degree": "MSc"}])
         """
-        return self.classes[self._outputs(data).decisions]
+        return self.classes[self._outputs(data, strict).decisions]
 
-    def predict_proba(self, data: ModelInput) -> NDArray[np.float64]:
+    def predict_proba(self, data: ModelInput, *, strict: bool = False) -> NDArray[np.float64]:
         """Estimate the probability of each class for each row.
 
         Parameters
         ----------
         data : path, DataFrame, array, or list of dicts or of texts
             Raw rows, in the form that the study read. The label and the protected columns are not needed.
+        strict : bool, default False
+            Whether rows that would draw an `InputWarning` raise an `InputError` instead.
 
         Returns
         -------
@@ -142,15 +146,17 @@ class Model:
         >>> model = fairfront.load_model("model")
         >>> model.predict_proba("new.csv")[:, 1]
         """
-        return _softmax(self._outputs(data).logits)
+        return _softmax(self._outputs(data, strict).logits)
 
-    def transform(self, data: ModelInput) -> NDArray[np.float32]:
+    def transform(self, data: ModelInput, *, strict: bool = False) -> NDArray[np.float32]:
         """Compute the representation h of each row.
 
         Parameters
         ----------
         data : path, DataFrame, array, or list of dicts or of texts
             Raw rows, in the form that the study read. The label and the protected columns are not needed.
+        strict : bool, default False
+            Whether rows that would draw an `InputWarning` raise an `InputError` instead.
 
         Returns
         -------
@@ -162,15 +168,17 @@ class Model:
         >>> model = fairfront.load_model("model")
         >>> h = model.transform(frame)
         """
-        return self._outputs(data).h
+        return self._outputs(data, strict).h
 
-    def predict_frame(self, data: ModelInput) -> pd.DataFrame:
+    def predict_frame(self, data: ModelInput, *, strict: bool = False) -> pd.DataFrame:
         """Predict each row's label and probabilities, as a table.
 
         Parameters
         ----------
         data : path, DataFrame, array, or list of dicts or of texts
             Raw rows, in the form that the study read. The label and the protected columns are not needed.
+        strict : bool, default False
+            Whether rows that would draw an `InputWarning` raise an `InputError` instead.
 
         Returns
         -------
@@ -183,14 +191,14 @@ class Model:
         >>> model = fairfront.load_model("model")
         >>> frame.join(model.predict_frame(frame))
         """
-        _, logits, decisions = self._outputs(data)
+        _, logits, decisions = self._outputs(data, strict)
         frame = pd.DataFrame(_softmax(logits), columns=[f"probability_{name}" for name in self.class_names])
         frame.insert(0, "prediction", self.classes[decisions])
         index = cast(pd.DataFrame, data).index if isinstance(data, pd.DataFrame | pd.Series) else None
         return frame.set_axis(index) if index is not None and len(index) == len(frame) else frame
 
-    def _outputs(self, data: ModelInput) -> Outputs:
-        features = self._preprocessor.transform(data)
+    def _outputs(self, data: ModelInput, strict: bool) -> Outputs:
+        features = self._preprocessor.transform(data, strict=strict)
         if self._trees:
             features = mean_estimates([fold.estimate(features) for fold in self._trees])
         return self._network.outputs(features)

@@ -1,9 +1,12 @@
 """Errors whose message is written for the user."""
 
-from collections.abc import Iterable
+import inspect
+import warnings
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 _MOST_NAMES_LISTED = 20
+_OUR_MODULES = ("fairfront.", "fairfront_train.")
 
 
 class InputError(ValueError):
@@ -18,8 +21,31 @@ class InputError(ValueError):
     """
 
 
+class InputWarning(UserWarning):
+    """Rows to predict are unlike those that the model was trained on, or some lines were skipped.
+
+    Examples
+    --------
+    >>> with warnings.catch_warnings(action="ignore", category=fairfront.InputWarning):
+    ...     fairfront.predict("model", "new.csv")
+    """
+
+
 class Diverged(ArithmeticError):
     """Training produced values that are not finite."""
+
+
+def warn_or_refuse(doubts: Sequence[str], strict: bool) -> None:
+    """Issue each doubt as an `InputWarning` from the user's own line, or with `strict` raise them all."""
+    if strict and doubts:
+        raise InputError("\n  ".join(["The rows are refused, because `strict` is set:", *doubts]))
+    frame = inspect.currentframe()
+    while frame and frame.f_back and frame.f_globals.get("__name__", "").startswith(_OUR_MODULES):
+        frame = frame.f_back
+    file, line = (frame.f_code.co_filename, frame.f_lineno) if frame else ("fairfront", 0)
+    for doubt in doubts:
+        # `warnings.warn` shows a text once, and a server must show it for every request.
+        warnings.warn_explicit(doubt, InputWarning, file, line)
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

@@ -39,7 +39,9 @@ def load_model(folder: Folder) -> Model:
     return Model.load(Path(folder))
 
 
-def predict(model: Folder, data: ModelInput, *, out: FilePath | None = None) -> pd.DataFrame:
+def predict(
+    model: Folder, data: ModelInput, *, out: FilePath | None = None, strict: bool = False
+) -> pd.DataFrame:
     """Predict the label of each row with an exported model.
 
     Parameters
@@ -50,6 +52,8 @@ def predict(model: Folder, data: ModelInput, *, out: FilePath | None = None) -> 
         Raw rows, in the form that the study read. The label and the protected columns are not needed.
     out : path, optional
         A CSV file to write the result to.
+    strict : bool, default False
+        Whether rows that would draw an `InputWarning` raise an `InputError` instead. Nothing is written then.
 
     Returns
     -------
@@ -64,7 +68,7 @@ def predict(model: Folder, data: ModelInput, *, out: FilePath | None = None) -> 
 
     _check_not_input(out, data)
     loaded = load_model(model)
-    frame = loaded.predict_frame(data)
+    frame = loaded.predict_frame(data, strict=strict)
     if out is not None:
         spelling = dict(zip(loaded.classes.tolist(), loaded.class_names, strict=True))
         write_atomically(
@@ -73,7 +77,9 @@ def predict(model: Folder, data: ModelInput, *, out: FilePath | None = None) -> 
     return frame
 
 
-def encode(model: Folder, data: ModelInput, *, out: FilePath | None = None) -> NDArray[np.float32]:
+def encode(
+    model: Folder, data: ModelInput, *, out: FilePath | None = None, strict: bool = False
+) -> NDArray[np.float32]:
     """Compute the representation h of each row with an exported model.
 
     Parameters
@@ -84,6 +90,8 @@ def encode(model: Folder, data: ModelInput, *, out: FilePath | None = None) -> N
         Raw rows, in the form that the study read. The label and the protected columns are not needed.
     out : path, optional
         A .npy file to write the result to.
+    strict : bool, default False
+        Whether rows that would draw an `InputWarning` raise an `InputError` instead. Nothing is written then.
 
     Returns
     -------
@@ -95,7 +103,7 @@ def encode(model: Folder, data: ModelInput, *, out: FilePath | None = None) -> N
     >>> h = fairfront.encode("model", "new.csv", out="h.npy")
     """
     _check_not_input(out, data)
-    h = load_model(model).transform(data)
+    h = load_model(model).transform(data, strict=strict)
     if out is not None:
         buffer = io.BytesIO()
         np.save(buffer, h, allow_pickle=False)

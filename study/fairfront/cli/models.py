@@ -1,5 +1,9 @@
 """The commands that export a model and use it."""
 
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +20,20 @@ Rows = Annotated[
         show_default=False,
     ),
 ]
+Strict = Annotated[bool, Option("--strict", help="Refuse rows that would draw a warning, and write nothing.")]
+
+
+@contextmanager
+def _plain_warnings() -> Iterator[None]:
+    """Prints warnings as sentences, without Python's file and line."""
+    from fairfront.system.terminal import printable
+    from fairfront_train.errors import InputWarning
+
+    with warnings.catch_warnings(action="always", category=InputWarning):
+        warnings.showwarning = lambda message, *_, **__: print(
+            f"Warning: {printable(message)}", file=sys.stderr
+        )
+        yield
 
 
 def export(
@@ -51,24 +69,29 @@ def predict(
     model: ModelFolder,
     data: Rows,
     out: Annotated[Path, Option(metavar="FILE.csv", help="The file to write.")],
+    strict: Strict = False,
 ) -> None:
     """Write a prediction and each class's probability for every row."""
     from fairfront.api import models
     from fairfront.system.terminal import printable
 
-    print(f"Wrote {len(models.predict(model, data, out=out)):,} predictions to {printable(out)}")
+    with _plain_warnings():
+        predictions = models.predict(model, data, out=out, strict=strict)
+    print(f"Wrote {len(predictions):,} predictions to {printable(out)}")
 
 
 def encode(
     model: ModelFolder,
     data: Rows,
     out: Annotated[Path, Option(metavar="FILE.npy", help="The file to write.")],
+    strict: Strict = False,
 ) -> None:
     """Write the representation of every row."""
     from fairfront.api import models
     from fairfront.system.terminal import printable
 
-    rows, width = models.encode(model, data, out=out).shape
+    with _plain_warnings():
+        rows, width = models.encode(model, data, out=out, strict=strict).shape
     print(f"Wrote {rows:,} vectors of width {width:,} to {printable(out)}")
 
 

@@ -1,16 +1,21 @@
 """A study's data in the driver, which lets go of it once Ray has it, so that a node holds it only once."""
 
+from pathlib import Path
+
 from fairfront.spec.data import load_study_data
 from fairfront.spec.schema import StudySpec
 from fairfront.store import definition
+from fairfront.store.backends import backend_for
 from fairfront.store.record import StudyRecord
+from fairfront_train.datasets.cells.rules import LATEST, Rules
 from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.datasets.load import LoadedData
+from fairfront_train.datasets.preprocessor import stored_rules
 
 
 class StudyData:
     def __init__(self, spec: StudySpec, *, quiet: bool = False) -> None:
-        self._loaded: LoadedData | None = load_study_data(spec, quiet=quiet)
+        self._loaded: LoadedData | None = load_study_data(spec, quiet=quiet, rules=_rules_for(spec))
 
     @property
     def loaded(self) -> LoadedData:
@@ -20,7 +25,10 @@ class StudyData:
     def hand_over(self, record: StudyRecord, spec: StudySpec) -> Dataset:
         """The arrays. A later call, for a Ray that is started again, reads them anew."""
         loaded, self._loaded = self._loaded, None
-        if loaded is None:
-            loaded = load_study_data(spec, quiet=True)
-            definition.check_same_data(record, loaded)
-        return loaded.dataset
+        return (loaded or definition.load_same_data(record, spec, quiet=True)).dataset
+
+
+def _rules_for(spec: StudySpec) -> Rules:
+    """The reading rules of the study that this spec goes on with, or the latest for a new one."""
+    record = StudyRecord.find(backend_for(Path(spec.out), spec.database, spec.name)) if spec.out else None
+    return stored_rules(record.metadata.preprocessor) if record else LATEST

@@ -52,6 +52,8 @@ def facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Data", f"{source} ({', '.join(details)})"
     dropped = ", ".join(f"{count:,} ({reason})" for reason, count in summary["dropped"].items())
     yield "Rows", f"{summary['rows']:,} kept, {f'dropped {dropped}' if dropped else 'none dropped'}"
+    for sentence in summary.get("skipped", ()):
+        yield "Lines", sentence
     sizes = ", ".join(f"{name} {count:,}" for name, count in summary["splits"].items())
     how = f"{' and '.join(summary['carved'])} drawn by label and group" if summary["carved"] else "as given"
     persons = f", each {summary['group_by']} in one split" if summary["group_by"] else ""

@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from fairfront.spec.data import load_study_data
 from fairfront.spec.default_space import space_for, suits_trees
 from fairfront.spec.schema import PATH_KEYS, StudySpec, check_storage, map_paths, validate
 from fairfront.spec.space import build_space
@@ -15,6 +16,7 @@ from fairfront.store.record import StudyRecord
 from fairfront.store.schema import FORMAT, StudyMetadata
 from fairfront.system.versions import package_versions
 from fairfront_train.datasets.load import LoadedData
+from fairfront_train.datasets.preprocessor import stored_rules
 from fairfront_train.errors import InputError
 
 CHANGEABLE = (
@@ -87,6 +89,13 @@ def check_same_data(record: StudyRecord, loaded: LoadedData) -> None:
     stored, given = record.metadata.fingerprint, loaded.fingerprint
     if changed := [part for part in stored | given if stored.get(part) != given.get(part)]:
         raise InputError(_refusal(record, "other data", changed, stored, given))
+
+
+def load_same_data(record: StudyRecord, spec: StudySpec, *, quiet: bool = False) -> LoadedData:
+    """The study's data, read by the rules that it began with. Data that has changed is refused."""
+    loaded = load_study_data(spec, quiet=quiet, rules=stored_rules(record.metadata.preprocessor))
+    check_same_data(record, loaded)
+    return loaded
 
 
 def update_spec(record: StudyRecord, spec: StudySpec) -> None:

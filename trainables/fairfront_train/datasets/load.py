@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairfront_train.datasets import checks, limits
+from fairfront_train.datasets.cells.rules import LATEST, Rules
 from fairfront_train.datasets.cells.table import SECOND_HEADER, Table
 from fairfront_train.datasets.cells.values import CodedColumn, fold, value_key
 from fairfront_train.datasets.dataset import UNKNOWN, Dataset, Split
@@ -35,23 +36,29 @@ class LoadedData:
     """A digest of each part of the parsed data. It does not depend on the file's format."""
 
 
-def load_data(spec: DataSpec, *, seed: int, quiet: bool = False) -> LoadedData:
+def load_data(spec: DataSpec, *, seed: int, quiet: bool = False, rules: Rules = LATEST) -> LoadedData:
     """Read, split and preprocess the data, or refuse it if no study could run on it."""
-    loaded = prepare(spec.data, spec, seed=seed, quiet=quiet)
+    loaded = prepare(spec.data, spec, seed=seed, quiet=quiet, rules=rules)
     if blocking_error := loaded.summary["obstacle"]:
         raise InputError(f"{' + '.join(loaded.summary['read'])}: {blocking_error}")
     return loaded
 
 
 def prepare(
-    data: Any, spec: DataSpec, *, seed: int, encode_text: bool = True, quiet: bool = False
+    data: Any,
+    spec: DataSpec,
+    *,
+    seed: int,
+    encode_text: bool = True,
+    quiet: bool = False,
+    rules: Rules = LATEST,
 ) -> LoadedData:
     """As `load_data`, but data too small to train on is described, and `summary["obstacle"]` says why.
 
     Without `encode_text` no Hugging Face model is run, and only the summary and the fingerprint are of use.
     """
     check_text_keys(spec)
-    table, roles = read_with_roles(data, spec)
+    table, roles = read_with_roles(data, spec, rules)
     assignment = assign_rows(table, roles, spec, seed)
     kept = assignment.kept
     inputs = choose_inputs(table, roles, spec, assignment.rows(TRAIN), kept)
@@ -68,7 +75,7 @@ def prepare(
             quiet=quiet,
         )
         columns.append(Column(text.feature, text.values))
-    preprocessor = _preprocessor(table, roles, spec, assignment, columns, inputs.left_out)
+    preprocessor = _preprocessor(table, roles, spec, assignment, columns, inputs.left_out, text)
     # Ray's object store takes a second copy.
     size = f"A table of {len(kept):,} rows × {preprocessor.width:,} inputs"
     limits.check_memory(size, 2 * 4 * len(kept) * preprocessor.width)
@@ -105,6 +112,7 @@ def _preprocessor(
     assignment: Assignment,
     columns: list[Column],
     left_out: dict[str, str],
+    text: TextColumn | None,
 ) -> Preprocessor:
     schema, everything = assignment.schema, list(table.columns)
     used = {column.feature.name for column in columns}
@@ -121,6 +129,8 @@ def _preprocessor(
         layouts,
         SECOND_HEADER in table.skipped,
         label_values,
+        table.rules,
+        float(text.texts.empty[assignment.rows(TRAIN)].mean()) if text else None,
     )
 
 
@@ -139,6 +149,7 @@ def _summary(
     return {
         "rows": len(kept),
         "dropped": assignment.dropped,
+        "skipped": [sentence for _, sentence in table.skips()],
         "label": schema.label,
         "positive": None if schema.positive is None else schema.classes[schema.positive],
         "protected": roles.protected,

@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from fairfront_train.datasets.cells.table import VECTORS, as_text, from_frame
+from fairfront_train.datasets.cells.table import VECTORS, as_text, from_frame, with_index_columns
 from fairfront_train.datasets.readers.vectors import as_matrix
 from fairfront_train.errors import InputError
 from fairfront_train.files import atomic_path
@@ -25,11 +25,17 @@ def snapshot(
     either, a dict of arrays, a DataFrame or a 2-d array. The file is named by its content, so that it never
     replaces another study's data.
     """
+    attributes = _protected(protected)
+    roles = [label, split, group_by, *(value for _, value in attributes)]
     if isinstance(data, pd.DataFrame):
-        frame, matrix = data.rename(columns=str), None
+        names = [role for role in roles if isinstance(role, str)]
+        frame, matrix = with_index_columns(data.rename(columns=str), names), None
     else:
         matrix = _matrix(data)
-        frame = pd.DataFrame(index=range(len(matrix)))
+        # An array has no index, so the first pandas object says which row is which.
+        indexes = (one.index for one in (data, *roles) if isinstance(one, pd.Series | pd.DataFrame))
+        rows = next((index for index in indexes if len(index) == len(matrix)), pd.RangeIndex(len(matrix)))
+        frame = pd.DataFrame(index=rows)
     keys: dict[str, Any] = {}
 
     def place(setting: str, name: str, value: Any) -> str:
@@ -38,7 +44,7 @@ def snapshot(
     for setting, value in (("label", label), ("split", split), ("group_by", group_by)):
         if value is not None:
             keys[setting] = place(setting, setting, value)
-    columns = [place("protected", name, value) for name, value in _protected(protected)]
+    columns = [place("protected", name, value) for name, value in attributes]
     keys["protected"] = columns[0] if len(columns) == 1 else columns
     if matrix is None:
         path = _save(folder, ".parquet", _storable(frame, keys.get("label", "")).to_parquet)
@@ -84,9 +90,8 @@ def _place(frame: pd.DataFrame, setting: str, name: str, value: Any, has_names: 
     if isinstance(value, pd.DataFrame) and value.shape[1] == 1:
         value = value.iloc[:, 0]
     if isinstance(value, pd.Series):
-        reordered = not value.index.equals(frame.index) and value.index.isin(frame.index).all()
-        if has_names and reordered and not value.index.equals(pd.RangeIndex(len(frame))):
-            raise InputError(f"`{setting}` has other rows than the DataFrame, or another order. Align them.")
+        if has_names or len(value) == len(frame):
+            value = _aligned(value, frame.index, setting)
         name = name if value.name is None else str(value.name)
     else:
         value = np.asarray(value, dtype=object if isinstance(value, list | tuple) else None)
@@ -108,6 +113,26 @@ def _place(frame: pd.DataFrame, setting: str, name: str, value: Any, has_names: 
         name += "_"
     frame[name] = column
     return name
+
+
+def _aligned(values: pd.Series, rows: pd.Index, setting: str) -> pd.Series:
+    if values.index.equals(rows):
+        return values
+    if not values.index.is_unique:
+        fault = "its index repeats labels"
+    elif values.index.nlevels != rows.nlevels:
+        fault = "its index has other levels"
+    elif lacking := int((~rows.isin(values.index)).sum()):
+        fault = f"its index lacks {lacking:,} of their labels"
+    elif not rows.is_unique and len(rows) == len(values):
+        # As after pd.concat: the labels would match, and name other rows.
+        fault = "their index repeats labels"
+    else:
+        return values.reindex(rows)
+    raise InputError(
+        f"`{setting}` has other rows than the data, or another order, and {fault}. Align them, or pass "
+        "`.to_numpy()` to match them by position."
+    )
 
 
 def _same(one: pd.Series, other: pd.Series) -> bool:

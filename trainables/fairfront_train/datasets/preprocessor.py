@@ -14,7 +14,17 @@ from numpy.typing import NDArray
 
 from fairfront_train.datasets import limits
 from fairfront_train.datasets.cells.quantities import table_notation
-from fairfront_train.datasets.cells.table import ReadRequest, Table, from_frame, from_matrix, numbered
+from fairfront_train.datasets.cells.rules import FIRST, LATEST, Rules
+from fairfront_train.datasets.cells.table import (
+    BLANK,
+    TITLE,
+    ReadRequest,
+    Table,
+    from_frame,
+    from_matrix,
+    numbered,
+    with_index_columns,
+)
 from fairfront_train.datasets.cells.values import name_key, quoted
 from fairfront_train.datasets.dataset import TableLayout
 from fairfront_train.datasets.readers import files
@@ -22,9 +32,10 @@ from fairfront_train.datasets.readers.vectors import as_matrix
 from fairfront_train.datasets.reading import read_table
 from fairfront_train.datasets.spec import ReadOptions, Value
 from fairfront_train.datasets.tabular.features import Categorical, Feature, Numeric, RowIndices, Vectors
-from fairfront_train.datasets.text.features import Embedded, Pieces, TextFeature, Words
+from fairfront_train.datasets.tabular.surprises import warn_of_missing
+from fairfront_train.datasets.text.features import Embedded, Pieces, TextFeature, Texts, Words
 from fairfront_train.datasets.text.model_files import ModelFiles, require_transformers
-from fairfront_train.errors import InputError, suggest
+from fairfront_train.errors import InputError, suggest, warn_or_refuse
 
 _VERSION = 1
 FEATURE_TYPES: dict[str, type[Feature]] = {
@@ -38,6 +49,14 @@ FEATURE_TYPES: dict[str, type[Feature]] = {
 """The feature types, by the names under which a saved model lists them."""
 
 
+def stored_rules(saved: dict[str, Any]) -> Rules:
+    """The reading rules of a preprocessor that a study or a model has stored."""
+    rules = Rules(saved.get("rules", FIRST.version))
+    if rules.version > LATEST.version:
+        raise InputError("This study or model reads its data by the rules of a later fairfront. Upgrade.")
+    return rules
+
+
 @dataclass(frozen=True)
 class Preprocessor:
     features: list[Feature]
@@ -48,6 +67,10 @@ class Preprocessor:
     """Whether the study's file had units or other names below its header, as later files then may."""
     label_values: list[Value]
     """Each class as a Python value: 0 and 1 for a label of integers."""
+    rules: Rules = LATEST
+    """The rules by which the study read its data."""
+    empty_texts: float | None = None
+    """The share of train rows without a text, where that is known."""
 
     @property
     def width(self) -> int:
@@ -80,18 +103,30 @@ class Preprocessor:
         copy.check(text.digests, "Export the model again.")
         return replace(self, features=[text.reading(copy) if one is text else one for one in self.features])
 
-    def transform(self, data: Any) -> NDArray[np.float32]:
-        """The inputs of a file, a DataFrame, an array, or a list of dicts or of texts: a row for each row."""
+    def transform(self, data: Any, *, strict: bool = False) -> NDArray[np.float32]:
+        """The inputs of a file, a DataFrame, an array, or a list of dicts or of texts: a row for each row.
+
+        Rows that are unlike train's draw an `InputWarning`, or with `strict` an `InputError`.
+        """
         table = self._table(data)
-        table.warnings.clear()
         notation = table_notation(table)
         columns = self._find_columns(table)
-        values = [
-            feature.read(table, column, self.options, notation)
-            for feature, column in zip(self.features, columns, strict=True)
-        ]
-        for warning in table.warnings:
-            logging.getLogger(__name__).warning(warning)
+        # What the readers said is advice on a study's settings, which a model no longer takes.
+        table.warnings.clear()
+        for reason, sentence in table.skips():
+            (table.notes if reason in (TITLE, BLANK) else table.warnings).append(sentence)
+        for repeat, first in table.repeats.items():
+            if first in columns and repeat not in self.layouts[0]:
+                table.warnings.append(f"{table.source} has two columns named {first!r}; the first is read.")
+        values = []
+        for feature, column in zip(self.features, columns, strict=True):
+            values.append(feature.read(table, column, self.options, notation))
+            if isinstance(feature, TextFeature):
+                empty = Texts.read(table.columns[column], self.options.missing).empty
+                warn_of_missing(table, column, empty, self.empty_texts)
+        for note in table.notes:
+            logging.getLogger(__name__).warning(note)
+        warn_or_refuse(table.warnings, strict)
         return self.encode(values, np.arange(len(table)))
 
     def encode(self, values: Sequence[Any], rows: RowIndices) -> NDArray[np.float32]:
@@ -115,6 +150,8 @@ class Preprocessor:
             "layouts": self.layouts,
             "second_header": self.second_header,
             "label_values": self.label_values,
+            "rules": self.rules.version,
+            "empty_texts": self.empty_texts,
         }
 
     @classmethod
@@ -127,7 +164,11 @@ class Preprocessor:
                 for entry in saved["features"]
             ]
             options = ReadOptions(**saved["options"])
-            return cls(features, options, saved["layouts"], saved["second_header"], saved["label_values"])
+            return cls(
+                *(features, options, saved["layouts"], saved["second_header"], saved["label_values"]),
+                rules=stored_rules(saved),
+                empty_texts=saved.get("empty_texts"),
+            )
         except (KeyError, TypeError) as error:
             raise InputError(
                 f"This model's preprocessing is damaged ({error!r}). Export it again."
@@ -148,26 +189,37 @@ class Preprocessor:
             return self._unnamed(np.asarray(data, dtype=object if isinstance(data, list) else None))
         if self._takes_one_matrix and all(dtype.kind in "fiub" for dtype in data.dtypes):
             return self._unnamed(data.to_numpy())
-        return from_frame(data)
+        return from_frame(with_index_columns(data, [feature.name for feature in self.features]))
 
     def _read(self, path: str | os.PathLike[str]) -> Table:
         """Read a file with the study's options, or else detect its layout afresh."""
         wanted = [feature.name for feature in self.features]
         if self._takes_text_alone and (lines := self._lines(path)) is not None:
             return self._text_table(lines, Path(path).name)
-        try:
-            table = read_table(path, ReadRequest(self.options, wanted, self.layouts, self.second_header))
-            self._find_columns(table)
-        except InputError as error:
-            plain = ReadOptions(encoding=self.options.encoding)
-            if plain == self.options:
-                raise
+        # Where words among numbers are tolerated, a first row of words may be data.
+        numbers = [feature for feature in self.features if isinstance(feature, Numeric)]
+        units = self.second_header or (bool(numbers) and not any(one.lenient for one in numbers))
+        categories = {
+            name_key(one.name): one.categories for one in self.features if isinstance(one, Categorical)
+        }
+        plain = ReadRequest(
+            ReadOptions(), wanted, second_header=units, rules=self.rules, categories=categories
+        )
+        encoded = replace(plain, likely_encoding=self.options.encoding)
+        as_study = replace(
+            encoded, options=replace(self.options, encoding=None), shorter_layouts=self.layouts
+        )
+        requests = [as_study] if self.options == plain.options else [as_study, encoded, plain]
+        errors = []
+        for request in requests:
             try:
-                table = read_table(path, ReadRequest(plain, wanted, second_header=self.second_header))
+                table = read_table(path, request)
                 self._find_columns(table)
-            except InputError:
-                raise error from None
-        return table
+            except InputError as error:
+                errors.append(error)
+            else:
+                return table
+        raise errors[0]
 
     @property
     def _takes_text_alone(self) -> bool:
@@ -190,7 +242,7 @@ class Preprocessor:
         if Path(path).suffix.lower() != ".txt":
             return None
         file = files.existing_file(Path(path))
-        content = files.as_utf8(files.unpacked(file)[0], file.name, self.options.encoding)[0]
+        content = files.as_utf8(files.unpacked(file)[0], file.name, None, self.options.encoding)[0]
         lines = content.decode().removesuffix("\n").split("\n")
         names = {name_key(name.strip('"')) for name in re.split("[\t,;|]", lines[0].strip())}
         known = {name_key(name) for name in self.layouts[0]}

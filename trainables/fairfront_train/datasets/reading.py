@@ -9,10 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairfront_train.datasets.cells.table import ReadRequest, Table, as_text, from_frame, is_unnamed
+from fairfront_train.datasets.cells.table import (
+    ReadRequest,
+    Table,
+    as_text,
+    from_frame,
+    is_unnamed,
+    with_index_columns,
+)
 from fairfront_train.datasets.corpora import cell_files, layouts
 from fairfront_train.datasets.corpora.twitteraae import read_twitteraae
-from fairfront_train.datasets.readers import files, remote
+from fairfront_train.datasets.readers import files, remote, statistical
 from fairfront_train.datasets.readers.vectors import read_arrays
 from fairfront_train.datasets.splitting.splits import NAMES, split_code
 from fairfront_train.errors import InputError
@@ -24,14 +31,20 @@ _PICKLED = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
 
 def read_table(data: Any, request: ReadRequest, beside: Any = None) -> Table:
     """Read a source, a DataFrame, or a mapping of splits to them. `beside` holds the labels of vectors."""
+    table = _read_any(data, request, beside)
+    table.rules = request.rules
+    return table
+
+
+def _read_any(data: Any, request: ReadRequest, beside: Any) -> Table:
     if isinstance(data, str) and data.startswith("hf:"):
-        parts = remote.read_hub(data)
-        table = next(iter(parts.values())) if len(parts) == 1 else _one_for_each_split(parts)
+        parts = remote.read_hub(data, request.rules)
+        table = next(iter(parts.values())) if len(parts) == 1 else _one_for_each_split(parts, request)
     elif isinstance(data, Mapping):
         if beside is not None and not (isinstance(beside, Mapping) and set(beside) == set(data)):
             raise InputError(f"`table` must name a file for each split of `data`: {', '.join(data)}.")
         parts = {name: read_table(data[name], request, beside and beside[name]) for name in data}
-        return _one_for_each_split(parts)
+        return _one_for_each_split(parts, request)
     else:
         table = _read_one(data, request)
     if not len(table):
@@ -41,7 +54,7 @@ def read_table(data: Any, request: ReadRequest, beside: Any = None) -> Table:
 
 def _read_one(data: Any, request: ReadRequest) -> Table:
     if isinstance(data, pd.DataFrame):
-        return from_frame(data)
+        return from_frame(with_index_columns(data, request.wanted))
     if not isinstance(data, str | os.PathLike):
         raise InputError(f"Data is a path or a DataFrame, not {type(data).__name__}.")
     if str(data).startswith("openml:"):
@@ -77,10 +90,13 @@ def _read_file(path: Path, request: ReadRequest) -> Table:
     content, suffix = files.unpacked(path)
     if suffix in _PARQUET or (content.startswith(b"PAR1") and content.endswith(b"PAR1")):
         return formats.read_parquet(io.BytesIO(content), source)
+    if suffix in statistical.READERS:
+        encoding = request.options.encoding or request.likely_encoding
+        return statistical.read_statistical(content, suffix, source, encoding)
     # Many programs export text under a workbook's suffix, and the reverse happens too.
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return formats.read_workbook(content, source, request)
-    content, encoding = files.as_utf8(content, source, request.options.encoding)
+    content, encoding = files.as_utf8(content, source, request.options.encoding, request.likely_encoding)
     if content.startswith(b"version https://git-lfs"):
         raise InputError(f"{source} is a Git LFS pointer. Fetch the data with `git lfs pull`.")
     if suffix in _JSON or content.startswith(b'{"'):
@@ -89,7 +105,7 @@ def _read_file(path: Path, request: ReadRequest) -> Table:
         table = formats.read_arff(content, source)
     else:
         table = delimited.read_delimited(content, source, request, encoding)
-    if not encoding.startswith("utf") and not request.options.encoding:
+    if not encoding.startswith("utf") and not (request.options.encoding or request.likely_encoding):
         table.warnings.append(
             f"{source} is not UTF-8 and was read as {encoding.title().replace('Iso', 'ISO')}. If its letters "
             "look wrong, set `encoding`."
@@ -111,7 +127,13 @@ def _annotated(vectors: Table, labels: Table) -> Table:
     return labels
 
 
-def _one_for_each_split(parts: dict[str, Table]) -> Table:
+def _as_codes(cells: pd.Series) -> pd.Series:
+    """The id 7 must stay one id, though an empty cell made it 7.0 in one of the splits."""
+    texts = as_text(cells)
+    return texts.str.removesuffix(".0") if cells.dtype.kind == "f" else texts
+
+
+def _one_for_each_split(parts: dict[str, Table], request: ReadRequest) -> Table:
     by_code = {split_code(name): table for name, table in parts.items()}
     if None in by_code or len(by_code) < len(parts) or 0 not in by_code:
         raise InputError(
@@ -132,12 +154,14 @@ def _one_for_each_split(parts: dict[str, Table]) -> Table:
     for table in tables:
         joined.form |= table.form
         joined.skipped += table.skipped
+        joined.skipped_lines |= table.skipped_lines
         joined.warnings += [warning for warning in table.warnings if warning not in joined.warnings]
     for name in train.columns:
         if not is_unnamed(name) or all(name in table.columns for table in tables):
             pieces = [table.columns[table.find_role(name, "data")] for table in tables]
             if len({str(piece.dtype) for piece in pieces}) > 1:
-                pieces = [as_text(piece) for piece in pieces]
+                spelt = _as_codes if request.rules.keeps_codes_apart else as_text
+                pieces = [spelt(piece) for piece in pieces]
             joined.columns[name] = pd.concat(pieces, ignore_index=True)
     for name, matrix in train.matrices.items():
         blocks = [table.matrices.get(name) for table in tables]

@@ -37,6 +37,7 @@ _PLAIN_DATE = re.compile(
     rf"|{_MONTH} \d{{1,2}},? \d{{4}}|{_MONTH}[ -]\d{{4}}|(?:19|20)\d\d-(?:0[1-9]|1[0-2])){_TIME}",
     re.IGNORECASE,
 )
+_SHORT_YEAR = re.compile(rf"(\d{{1,2}}/\d{{1,2}}/|\d{{1,2}}[ -]{_MONTH}[ ,-]+)(\d\d)({_TIME})", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ class Notation:
 
     decimal: str | None = None
     day_first: bool | None = None
+    last_year: int | None = None
+    """Two-digit years fall in the century that ends with this year. Without it, pandas places them."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,10 @@ class ParsedColumn:
     notation: Notation
     ambiguity: InputError | None = None
     """The error to raise if the column is used, when some cells can be read in two ways."""
+    unit: str = ""
+    """What stands beside the numbers, such as % or kg."""
+    marked: NDArray[np.bool_] | None = None
+    """The rows that carry the unit, or that are dates with a two-digit year. None if there are none."""
 
 
 def table_notation(table: Table) -> Notation:
@@ -143,7 +150,8 @@ def _written_numbers(table: Table, name: str, options: ReadOptions, notation: No
         return "," in text or bool(shown) or some_whole
 
     # 5 kg beside 5 lb is not one quantity.
-    one_unit = len({unit for readings, unit in parsed.values() if readings and unit}) <= 1
+    units = {unit for readings, unit in parsed.values() if readings and unit}
+    one_unit = len(units) <= 1
     values, unreadable, ambiguity = np.full(len(texts), np.nan), np.zeros(len(texts), dtype=bool), None
     for index, (readings, unit) in parsed.items():
         if not readings or (unit and not one_unit):
@@ -160,7 +168,25 @@ def _written_numbers(table: Table, name: str, options: ReadOptions, notation: No
                 f"{table.where(int(np.argmax(codes == index)))}: {quoted(texts[index])} in {name!r} may be "
                 f'{readings["."]:g} or {readings[","]:g}. Set `decimal: "."` or `decimal: ","`.'
             )
-    return ParsedColumn(values[codes], unreadable[codes], replace(notation, decimal=mark or "."), ambiguity)
+    result = ParsedColumn(values[codes], unreadable[codes], replace(notation, decimal=mark or "."), ambiguity)
+    if len(units) != 1:
+        return result
+    marked = np.isin(codes, [index for index, (readings, unit) in parsed.items() if readings and unit])
+    return replace(result, unit=units.pop(), marked=marked)
+
+
+def has_two_readings(cells: pd.Series, settled_by_cells: bool) -> bool:
+    """Whether some cell is like 4.800. With `settled_by_cells`, a cell like 4.8 settles all the others."""
+    if cells.dtype.kind not in "OU":
+        return False
+    found = False
+    for text in distinct(cells)[1]:
+        if "." in text or "," in text:
+            readings = _readings(text)[0]
+            if len(readings) == 1 and settled_by_cells:
+                return False
+            found = found or len(set(readings.values())) > 1
+    return found
 
 
 def _readings(text: str) -> tuple[dict[str, float], str]:
@@ -218,9 +244,16 @@ def read_dates(table: Table, name: str, options: ReadOptions, notation: Notation
                 written[index] = f"{month}/{day}/{text[match.end(3) + 1 :]}"
         elif _is_date(text):
             written[index] = text
+    short = {index: match for index, text in enumerate(written) if (match := _SHORT_YEAR.fullmatch(text))}
+    if (last := notation.last_year) is not None:
+        for index, match in short.items():
+            written[index] = f"{match[1]}{last - (last - int(match[2])) % 100}{match[3]}"
     values = _parsed_days(pd.Series(written, dtype=object))
     unreadable = np.isnan(values) & np.isin(np.arange(len(texts)), list(present))
-    return ParsedColumn(values[codes], unreadable[codes], replace(notation, day_first=day_first), ambiguity)
+    return ParsedColumn(
+        *(values[codes], unreadable[codes], replace(notation, day_first=day_first), ambiguity),
+        marked=np.isin(codes, list(short)) if short else None,
+    )
 
 
 def _parsed_days(texts: pd.Series) -> NDArray[np.float64]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,11 +11,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairfront_train.datasets import limits
+from fairfront_train.datasets.cells.rules import LATEST, Rules
 from fairfront_train.datasets.cells.values import is_number, name_key, quoted, spell, value_key
 from fairfront_train.datasets.spec import ReadOptions
 from fairfront_train.errors import InputError, suggest
 
 SECOND_HEADER = "row of names or units"
+TITLE = "above the header"
+BLANK = "blank"
+_MOST_LINES_LISTED = 10
 VECTORS = "vectors"
 """The name of a matrix that came without one."""
 
@@ -33,6 +37,11 @@ class ReadRequest:
     """Whether a first row with words above numbers may be skipped, as one of names or units."""
     derive: str | None = None
     """The task that will be derived, so that a huge corpus can pass over rows of no use to it."""
+    rules: Rules = LATEST
+    categories: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """A model's categories by `name_key`. A row that holds one is data, and no row of units or totals."""
+    likely_encoding: str | None = None
+    """The encoding of the study's file, which later files may or may not share."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +84,11 @@ class Table:
     usual_train_rows: int | None = None
     """How many rows of this corpus its paper trains on."""
     warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What is worth saying of rows to predict, but is no reason to doubt or refuse them."""
+    skipped_lines: dict[tuple[str, str, str], list[int]] = field(default_factory=dict)
+    """The lines that gave no row, by their source, its word for a line, and the reason."""
+    rules: Rules = LATEST
 
     def __len__(self) -> int:
         return sum(len(origin.lines) for origin in self.origins)
@@ -93,6 +107,16 @@ class Table:
                 break
             row -= len(origin.lines)
         return f"{origin.source}, {origin.unit} {origin.lines[row]}"
+
+    def skips(self) -> list[tuple[str, str]]:
+        """Each reason for which lines gave no row, with a sentence that names those lines."""
+        found = []
+        for (source, unit, reason), lines in self.skipped_lines.items():
+            listed = ", ".join(map(str, sorted(lines)[:_MOST_LINES_LISTED]))
+            if len(lines) > _MOST_LINES_LISTED:
+                listed += f" and {len(lines) - _MOST_LINES_LISTED:,} more"
+            found.append((reason, f"{source}: skipped {unit}{'s' * (len(lines) > 1)} {listed} ({reason})."))
+        return found
 
     def lookup(self, name: str) -> str | None:
         """Return the table's own spelling of a column name, or None."""
@@ -158,6 +182,17 @@ def from_frame(frame: pd.DataFrame, origin: Origin | None = None, **form: Any) -
     origin = origin or numbered("the DataFrame", len(frame))
     names, cells = list(frame.columns), [column for _, column in frame.items()]
     return build_table(origin, names, cells, **(form or {"format": "DataFrame"}))
+
+
+def with_index_columns(frame: pd.DataFrame, wanted: Iterable[str]) -> pd.DataFrame:
+    """Copy the levels of the index that are asked for, and that no column stands for, into columns."""
+    lacking = set(map(name_key, wanted)) - {name_key(str(name)) for name in frame.columns}
+    levels = {
+        str(name): frame.index.get_level_values(position).array
+        for position, name in enumerate(frame.index.names)
+        if name is not None and name_key(str(name)) in lacking
+    }
+    return frame.assign(**levels) if levels else frame
 
 
 def from_matrix(matrix: NDArray[Any], source: str, form: str) -> Table:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -21,6 +21,11 @@ MISSING_AMONG_NUMBERS = frozenset(
 """These mean a missing value among numbers. Among categories they may be real: NA can be Namibia."""
 
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?|[+-]?\d+,\d{1,2}", re.ASCII)
+_WHOLE_AS_FLOAT = re.compile(r"-?(0|[1-9]\d*)[.,]0", re.ASCII)
+_TRUTHS = {
+    **dict.fromkeys(["true", "t", "yes", "y", "1", "wahr", "ja", "vrai", "oui", "verdadero", "sí"], True),
+    **dict.fromkeys(["false", "f", "no", "n", "0", "falsch", "nein", "faux", "non", "falso"], False),
+}
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\u00ad"))
 
 
@@ -51,6 +56,17 @@ def value_key(value: object) -> str:
     digits = format(Decimal(key.replace(",", ".")), "f")
     digits = digits.rstrip("0").rstrip(".") if "." in digits else digits
     return "0" if digits == "-0" else digits
+
+
+def code_key(value: object) -> str:
+    """As `value_key`, but a number keeps its spelling, because 038 and 38 are different codes."""
+    key = value_key(value)
+    return fold(spell(value)).replace(",", ".") if is_number(key) else key
+
+
+def truth(key: str) -> bool | None:
+    """Whether a `value_key` spells true or false, or None if it spells neither."""
+    return _TRUTHS.get(key)
 
 
 def name_key(name: str) -> str:
@@ -107,10 +123,42 @@ class CodedColumn:
 
 def read_categories(cells: pd.Series, missing: Iterable[object] = ()) -> CodedColumn:
     spelled, spellings = distinct(cells)
-    keys = ["" if spelling in _ALWAYS_MISSING else value_key(spelling) for spelling in spellings]
-    present = set(keys) - {"", *map(value_key, missing)}
-    ordered = sorted(present, key=lambda key: (0, float(key), key) if is_number(key) else (1, 0.0, key))
+    return _coded(spelled, spellings, list(map(value_key, spellings)), set(map(value_key, missing)))
+
+
+def read_codes(
+    cells: pd.Series,
+    missing: Iterable[object] = (),
+    key: Callable[[str], str] = code_key,
+    undo_floats: bool = True,
+) -> CodedColumn:
+    """As `read_categories`, for codes. Cells that are stored as numbers have no spelling to keep."""
+    if cells.dtype.kind in "fiub":
+        return read_categories(cells, missing)
+    spelled, spellings = distinct(cells)
+    keys = list(map(key, spellings))
+    numbers = [one for one in keys if is_number(one)]
+    if undo_floats and all(map(_WHOLE_AS_FLOAT.fullmatch, numbers)):
+        # pandas writes 1.0 and 2.0 for a column of whole numbers with an empty cell.
+        keys = [one[:-2] if is_number(one) else one for one in keys]
+    declared = {key(spell(value)) for value in missing}
+    # A number in `missing` has lost its spelling, so it stands for all of them.
+    by_value = {value_key(value) for value in missing if not isinstance(value, str)}
+    if by_value:
+        declared |= {one for one in keys if value_key(one) in by_value}
+    return _coded(spelled, spellings, keys, declared)
+
+
+def _coded(
+    spelled: NDArray[np.int64], spellings: list[str], keys: list[str], missing: set[str]
+) -> CodedColumn:
+    keys = ["" if spelling in _ALWAYS_MISSING else key for spelling, key in zip(spellings, keys, strict=True)]
+    ordered = sorted(set(keys) - {"", *missing}, key=_order)
     return CodedColumn(positions(keys, ordered)[spelled], ordered, spelled, spellings)
+
+
+def _order(key: str) -> tuple[int, float, str]:
+    return (0, float(key.replace(",", ".")), key) if is_number(key) else (1, 0.0, key)
 
 
 def positions(keys: list[str], among: list[str]) -> NDArray[np.int64]:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fairfront_train.datasets.cells.rules import LATEST, Rules
 from fairfront_train.datasets.cells.table import ReadRequest, Table
 from fairfront_train.datasets.cells.values import CodedColumn, name_key, recode
 from fairfront_train.datasets.corpora.derivation import derive_task
@@ -61,10 +62,12 @@ class Roles:
         return [(column, setting) for column, setting in named if column]
 
 
-def read_with_roles(data: Any, spec: DataSpec) -> tuple[Table, Roles]:
+def read_with_roles(data: Any, spec: DataSpec, rules: Rules = LATEST) -> tuple[Table, Roles]:
     named = (spec.label, *spec.protected_columns, spec.split, spec.group_by, spec.text)
     wanted = [name for name in named if name and name_key(name) != spec.derive]
-    table = read_table(data, ReadRequest(spec.read_options, wanted, derive=spec.derive), spec.table)
+    table = read_table(
+        data, ReadRequest(spec.read_options, wanted, derive=spec.derive, rules=rules), spec.table
+    )
     if spec.derive:
         derive_task(table, spec)
     return table, Roles.find(table, spec)

@@ -62,7 +62,7 @@ def assign_rows(table: Table, roles: Roles, spec: DataSpec, seed: int) -> Assign
     stated = np.logical_and.reduce([targets[column].codes != UNKNOWN for column in roles.protected])
     _check_groups(table, roles, group_names, int((kept & stated & (groups == UNKNOWN)).sum()))
 
-    positive = choose_positive(classes, roles.label, spec.positive)
+    positive = choose_positive(classes, roles.label, spec.positive, table.rules)
     schema = Schema(roles.label, classes, positive, attribute_names, group_names)
     drawn_splits = [NAMES[split] for split in shares]
     assignment = Assignment(schema, splits, labels, groups, attributes, persons, dropped, drawn_splits)

@@ -1,7 +1,7 @@
 """The label and the protected columns as classes and groups."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -16,14 +16,17 @@ from fairfront_train.datasets.cells.quantities import (
     refuse_unreadable,
     table_notation,
 )
+from fairfront_train.datasets.cells.rules import Rules
 from fairfront_train.datasets.cells.table import Table
 from fairfront_train.datasets.cells.values import (
     MISSING_AMONG_NUMBERS,
     CodedColumn,
+    code_key,
     is_number,
     positions,
     quoted,
     read_categories,
+    read_codes,
     recode,
     spell,
     value_key,
@@ -38,6 +41,8 @@ _NOT_AVAILABLE = {"na", "n/a", "n.a", "null", "\\n"}
 _PLACE = re.compile(r"countr|nation|region|continent", re.IGNORECASE)
 _AFFIRMATIVE = re.compile(r"yes|y|true|t|pos|positive|pass|passed|good|high|approved|accepted|granted|hired")
 _NEGATED = re.compile(r"(no|not|non)([ _-].*)?")
+_PLUS = re.compile(r".*\+(ve)?|\(\+\)")
+_MINUS = re.compile(r".*[-−–](ve)?|\([-−–]\)")
 
 
 def by_column(table: Table, setting: str, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -45,21 +50,28 @@ def by_column(table: Table, setting: str, values: Mapping[str, Any]) -> dict[str
     return {table.find_role(name, setting): value for name, value in values.items()}
 
 
+def holds_codes(table: Table, column: str, spec: DataSpec) -> bool:
+    """Whether the user or the source declares the column categorical, so that 038 is not 38."""
+    declared = column in table.nominal or column in map(table.lookup, spec.categorical)
+    return declared and table.rules.keeps_codes_apart
+
+
 def read_target(table: Table, column: str, spec: DataSpec) -> CodedColumn:
     """Read a column as categories, and apply the user's `cut` and `merge`."""
+    read, key = (read_codes, code_key) if holds_codes(table, column, spec) else (read_categories, value_key)
     if (thresholds := by_column(table, "cut", spec.cut).get(column)) is not None:
         names = _cut(table, column, spec, thresholds)
     else:
-        names = read_categories(table.columns[column], spec.missing)
+        names = read(table.columns[column], spec.missing)
         if column not in map(table.lookup, spec.categorical) and (missing := _missing_words(column, names)):
             written = [name for name in names.spellings if value_key(name) in missing]
             table.warnings.append(
                 f"{', '.join(map(quoted, sorted(set(written))[:5]))} in {column!r} is taken as missing. "
                 f"If it is a name, set `categorical: [{column}]`."
             )
-            names = read_categories(table.columns[column], [*spec.missing, *missing])
+            names = read(table.columns[column], [*spec.missing, *missing])
     merges = by_column(table, "merge", spec.merge).get(column)
-    return _merged(names, column, merges) if merges else names
+    return _merged(names, column, merges, key) if merges else names
 
 
 def _missing_words(column: str, names: CodedColumn) -> set[str]:
@@ -90,19 +102,35 @@ def _cut(table: Table, column: str, spec: DataSpec, thresholds: float | list[flo
 
 
 def code_of(names: CodedColumn, value: Value, column: str, setting: str) -> int:
-    if value_key(value) not in names.keys:
+    if (code := _position(value, names.keys, column, setting)) is None:
         advice = suggest(spell(value), names.usual_spellings(np.arange(len(names.codes))))
         raise InputError(f"`{setting}` names {spell(value)!r}, which {column!r} does not hold. {advice}")
-    return names.keys.index(value_key(value))
+    return code
 
 
-def _merged(names: CodedColumn, column: str, merges: dict[Value, list[Value]]) -> CodedColumn:
+def _position(value: Value, names: list[str], column: str, setting: str) -> int | None:
+    """Where a setting's value stands among the names. Its spelling counts only among codes that are alike."""
+    key = value_key(value)
+    alike = [position for position, name in enumerate(names) if value_key(name) == key or name == key]
+    if len(alike) < 2:
+        return alike[0] if alike else None
+    if not isinstance(value, str):
+        raise InputError(
+            f"`{setting}` names the number {value}, and {column!r} holds the codes "
+            f"{' and '.join(quoted(names[position]) for position in alike)}. Put the code in quotes."
+        )
+    return next((position for position in alike if code_key(names[position]) == code_key(value)), None)
+
+
+def _merged(
+    names: CodedColumn, column: str, merges: dict[Value, list[Value]], key_of: Callable[[object], str]
+) -> CodedColumn:
     renamed: dict[int, str] = {}
     for new, members in merges.items():
         for member in members:
             if renamed.setdefault(code_of(names, member, column, "merge"), spell(new)) != spell(new):
                 raise InputError(f"`merge` puts {spell(member)!r} of {column!r} under two names.")
-    new_keys = [value_key(renamed[code]) if code in renamed else key for code, key in enumerate(names.keys)]
+    new_keys = [key_of(renamed[code]) if code in renamed else key for code, key in enumerate(names.keys)]
     keys = list(dict.fromkeys(new_keys))
     if all(map(is_number, keys)):
         keys.sort(key=float)
@@ -148,6 +176,7 @@ def check_discrete(
             f"{table.source}: {column!r} has {len(keys):,} {what}, and the limit is {limit:,}. "
             "Join some with `merge`, or keep some with `select`."
         )
+    settled = settled or sorted(keys) == ["+", "-"]
     for code, spelling in enumerate(names.usual_spellings(rows)):
         if not settled and names.keys[code] in MISSING_AMONG_NUMBERS and names.keys[code] in keys:
             table.warnings.append(
@@ -173,7 +202,7 @@ def intersect(attributes: NDArray[np.int64], names: list[list[str]]) -> tuple[ND
     return groups, [" & ".join(own[code] for own, code in zip(names, row, strict=True)) for row in members]
 
 
-def choose_positive(classes: list[str], label: str, named: Value | None) -> int | None:
+def choose_positive(classes: list[str], label: str, named: Value | None, rules: Rules) -> int | None:
     """Choose the class that the user names, or else the one that means yes, or else the last in order."""
     keys = [value_key(name) for name in classes]
     if named is not None:
@@ -182,21 +211,24 @@ def choose_positive(classes: list[str], label: str, named: Value | None) -> int 
                 f"`positive` is for a label with two classes, and {label!r} has {len(classes)}. "
                 "Remove it, or join classes with `merge`."
             )
-        if value_key(named) not in keys:
+        if (position := _position(named, classes, label, "positive")) is None:
             raise InputError(
                 f"`positive` names {spell(named)!r}, which is no class of {label!r}. "
                 f"{suggest(spell(named), classes)}"
             )
-        return keys.index(value_key(named))
+        return position
     if len(classes) != 2:
         return None
     first, second = (bool(_AFFIRMATIVE.fullmatch(key)) - bool(_NEGATED.fullmatch(key)) for key in keys)
+    if first == second and rules.knows_signs:
+        first, second = (bool(_PLUS.fullmatch(key)) - bool(_MINUS.fullmatch(key)) for key in keys)
     return 0 if first > second else 1
 
 
 def python_values(classes: list[str], is_text: bool) -> list[Value]:
     """The classes as a DataFrame of the user's data would hold them."""
-    if not is_text:
+    # As numbers, the codes 250.1 and 250.10 would be one class.
+    if not is_text and len(set(map(value_key, classes))) == len(classes):
         if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in classes):
             return [int(name) for name in classes]
         if all(re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?", name) for name in classes):

@@ -14,11 +14,12 @@ class Decoded(NamedTuple):
     encoding: str
 
 
-def decode(content: bytes, source: str, encoding: str | None = None) -> Decoded:
+def decode(content: bytes, source: str, encoding: str | None = None, likely: str | None = None) -> Decoded:
     """Return a file's text, without its byte-order mark, and the encoding in which it was read.
 
     A given `encoding` is obeyed. Without one, the library follows a byte-order mark, or else takes the first
     of the usual encodings that fits the whole file. `source` names the file in error messages.
+    `likely` is tried too, as the encoding that an earlier file had.
     """
     if encoding:
         return Decoded(_decode_as(content, source, encoding), encoding)
@@ -28,7 +29,11 @@ def decode(content: bytes, source: str, encoding: str | None = None) -> Decoded:
     # An exported model that is given DataFrames works without this package.
     from bs4 import UnicodeDammit
 
-    result = UnicodeDammit(content, user_encodings=_USUAL_ENCODINGS)
+    encodings = list(_USUAL_ENCODINGS)
+    if likely:
+        # Seven-bit encodings such as iso2022_jp are valid UTF-8 too, so only other bytes speak for UTF-8.
+        encodings.insert(0 if content.isascii() else 1, likely)
+    result = UnicodeDammit(content, user_encodings=encodings)
     return Decoded(str(result.unicode_markup), str(result.original_encoding))
 
 

@@ -57,8 +57,7 @@ def _records(content: bytes, source: str, separator: str, *, strict: bool, quoti
     line = 1
     try:
         for cells in reader:
-            if cells:
-                yield Line(line, cells)
+            yield Line(line, cells)
             line = reader.line_num + 1
     except csv.Error as error:
         if "field limit" in str(error):
@@ -78,7 +77,7 @@ def _find_separator(content: bytes, request: ReadRequest) -> str:
         sample: list[Line] = []
         with suppress(InputError):
             for record in _records(start, "", separator, strict=False, quoting=True):
-                sample.append(record)
+                sample += [record] if record.cells else []
                 if len(sample) == SAMPLE_RECORDS:
                     break
         width = usual_width(sample)

@@ -96,9 +96,11 @@ def _only_table(names: list[str], source: str) -> str:
     return tables[0]
 
 
-def as_utf8(content: bytes, source: str, encoding: str | None) -> tuple[bytes, str]:
+def as_utf8(
+    content: bytes, source: str, encoding: str | None, likely: str | None = None
+) -> tuple[bytes, str]:
     """Return a text file's content in UTF-8, which the parsers take, and the encoding that it had."""
-    text, encoding = decode(content, source, encoding)
+    text, encoding = decode(content, source, encoding, likely)
     # Old programs end a file with Ctrl-Z, or pad it with zeros.
     text = text.rstrip("\x1a\0")
     if (zero := text.find("\0")) >= 0:

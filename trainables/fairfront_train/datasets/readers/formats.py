@@ -108,8 +108,8 @@ def read_workbook(content: bytes, source: str, request: ReadRequest) -> Table:
 def _sheet_rows(book: pd.ExcelFile, sheet: str, count: int | None = None) -> Iterator[Line]:
     frame = book.parse(sheet, header=None, dtype=object, na_filter=False, nrows=count)
     for line, row in enumerate(frame.to_numpy().tolist(), 1):
-        if any(cells := [spell(cell) for cell in row]):
-            yield Line(line, cells)
+        cells = [spell(cell) for cell in row]
+        yield Line(line, cells if any(cells) else [])
 
 
 def _choose_sheet(book: pd.ExcelFile, source: str, request: ReadRequest) -> str:
@@ -118,7 +118,9 @@ def _choose_sheet(book: pd.ExcelFile, source: str, request: ReadRequest) -> str:
         if (sheet := str(request.options.sheet)) not in sheets:
             raise InputError(f"{source} has no sheet {sheet!r}. {suggest(sheet, sheets)}")
         return sheet
-    samples = {sheet: list(_sheet_rows(book, sheet, SAMPLE_RECORDS)) for sheet in sheets}
+    samples = {
+        sheet: [row for row in _sheet_rows(book, sheet, SAMPLE_RECORDS) if row.cells] for sheet in sheets
+    }
     found = {sheet: best_header(rows, request.wanted)[1] for sheet, rows in samples.items() if rows}
     best = [sheet for sheet in found if found[sheet] == max(found.values())]
     if len(best) > 1:

@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -13,19 +13,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairfront_train.datasets import limits
-from fairfront_train.datasets.cells.table import SECOND_HEADER, Origin, ReadRequest, Table, build_table
-from fairfront_train.datasets.cells.values import is_missing, name_key, quoted
+from fairfront_train.datasets.cells.table import (
+    BLANK,
+    SECOND_HEADER,
+    TITLE,
+    Origin,
+    ReadRequest,
+    Table,
+    build_table,
+)
+from fairfront_train.datasets.cells.values import is_missing, name_key, quoted, value_key
 from fairfront_train.errors import InputError
 
 SAMPLE_RECORDS = 100
 _CELLS_PER_BLOCK = 1_000_000
 _NUMERIC = re.compile(r"\s*[-+−($€£]*[.,]?\d[\d\s.,:/'%$€£)eE+-]*")
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
+_EMPTY_ROW = "empty row"
 
 
 class Line(NamedTuple):
     line: int
     cells: list[str]
+    """A blank line has none."""
 
 
 def best_header(sample: Sequence[Line], wanted: Sequence[str]) -> tuple[int, int]:
@@ -46,27 +56,57 @@ def usual_width(sample: Sequence[Line]) -> int:
 
 
 def tabulate(records: Iterable[Line], source: str, request: ReadRequest, unit: str, **form: Any) -> Table:
-    records = iter(records)
+    skipped = defaultdict[str, list[int]](list)
+    records = _without_blanks(records, skipped[BLANK])
     sample = list(islice(records, max(SAMPLE_RECORDS, (request.options.header or 0) + 20)))
     if not any(_filled(cells) for _, cells in sample):
         raise InputError(f"{source} is empty.")
     limits.check_shape(source, 0, max(len(cells) for _, cells in sample))
     names, header, first = _find_names(sample, source, request)
-    skipped = Counter[str]()
-    if not header:
-        # With no header to mark where the table starts, the user must be able to see what was passed over.
-        skipped["line above the table"] = sum(_filled(cells) > 0 for _, cells in sample[:first])
-    if request.options.header != 0 and request.second_header and _is_second_header(sample[first:]):
-        skipped[SECOND_HEADER] += 1
+    above = [line for line, cells in sample[:first] if _filled(cells) and line != header]
+    # With no header to mark where the table starts, these may be rows, and so count as dropped.
+    skipped[TITLE if header else "line above the table"] += above
+    may_have_units = request.options.header != 0 and request.second_header
+    if (
+        may_have_units
+        and _is_second_header(sample[first:])
+        and not _is_known(names, sample[first].cells, request)
+    ):
+        skipped[SECOND_HEADER].append(sample[first].line)
         first += 1
     rows = _rows(chain(sample[first:], records), names, f"{source}, {unit}", skipped)
     lines, columns = _columns(rows, len(names), source)
-    if lines.size > 1 and _ends_in_total(columns):
-        skipped["row of totals"] += 1
+    if lines.size > 1 and _ends_in_total(columns, names, request):
+        skipped["row of totals"].append(int(lines[-1]))
         lines, columns = lines[:-1], [column.iloc[:-1] for column in columns]
+    skipped[BLANK] = [line for line in skipped[BLANK] if line > header]
+    if len(names) == 1 or unit == "row":
+        # This is how a single column, or a sheet, holds a row with no values.
+        skipped[_EMPTY_ROW] += skipped.pop(BLANK)
     table = build_table(Origin(source, lines, unit), names, columns, **form, header=header)
-    table.typed, table.skipped = False, skipped
+    table.typed = False
+    for reason, numbers in skipped.items():
+        if numbers:
+            table.skipped_lines[source, unit, reason] = numbers
+            if reason not in (TITLE, BLANK, _EMPTY_ROW):
+                table.skipped[reason] = len(numbers)
     return table
+
+
+def _without_blanks(records: Iterable[Line], blank: list[int]) -> Iterator[Line]:
+    for record in records:
+        if record.cells:
+            yield record
+        else:
+            blank.append(record.line)
+
+
+def _is_known(names: Sequence[str], cells: Sequence[str], request: ReadRequest) -> bool:
+    """Whether one of these cells is a category that the model was trained on."""
+    return any(
+        cell.strip() and value_key(cell) in request.categories.get(name_key(name), ())
+        for name, cell in zip(names, cells, strict=False)
+    )
 
 
 def _filled(cells: Sequence[str]) -> int:
@@ -148,7 +188,9 @@ def _is_second_header(records: Sequence[Line]) -> bool:
     return words > 0
 
 
-def _rows(records: Iterator[Line], names: list[str], place: str, skipped: Counter[str]) -> Iterator[Line]:
+def _rows(
+    records: Iterator[Line], names: list[str], place: str, skipped: dict[str, list[int]]
+) -> Iterator[Line]:
     width = len(names)
     empty: list[Line] = []
     note: Line | None = None
@@ -157,11 +199,12 @@ def _rows(records: Iterator[Line], names: list[str], place: str, skipped: Counte
         if len(cells) != width:
             filled = _filled(cells)
             if not filled:
+                skipped[BLANK if len(cells) == 1 else _EMPTY_ROW].append(record.line)
                 continue
             if (filled == 1 and len(cells) < width - 1) or cells[0].startswith("#"):
                 # A lone cell is a footnote if no row follows it.
                 note = note if cells[0].startswith("#") else note or record
-                skipped["comment or footnote"] += 1
+                skipped["comment or footnote"].append(record.line)
                 continue
             if len(cells) < width or _filled(cells[width:]):
                 raise _ragged(record, width, place)
@@ -171,13 +214,14 @@ def _rows(records: Iterator[Line], names: list[str], place: str, skipped: Counte
         elif note:
             raise _ragged(note, width, place)
         elif cells == names and width > 1:
-            skipped["repeated header"] += 1
+            skipped["repeated header"].append(record.line)
         else:
             if empty:
                 # Only empty rows at the end are a spreadsheet's leftovers; others keep their place.
                 yield from empty
                 empty = []
             yield record
+    skipped[_EMPTY_ROW] += [record.line for record in empty]
 
 
 def _ragged(record: Line, width: int, place: str) -> InputError:
@@ -208,8 +252,8 @@ def _columns(rows: Iterator[Line], width: int, source: str) -> tuple[Any, list[p
     return np.array(lines, dtype=np.int64), columns
 
 
-def _ends_in_total(columns: list[pd.Series]) -> bool:
-    first = next((column for column in columns if column.iloc[-1]), None)
+def _ends_in_total(columns: list[pd.Series], names: list[str], request: ReadRequest) -> bool:
+    name, first = next((pair for pair in zip(names, columns, strict=True) if pair[1].iloc[-1]), ("", None))
     if first is None or len(columns) == 1 or not _TOTAL.fullmatch(first.iloc[-1]):
         return False
-    return bool((first == first.iloc[-1]).sum() == 1)
+    return bool((first == first.iloc[-1]).sum() == 1) and not _is_known([name], [first.iloc[-1]], request)

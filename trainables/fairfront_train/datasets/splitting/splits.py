@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairfront_train.datasets.cells.table import Table
-from fairfront_train.datasets.cells.values import quoted, read_categories, recode, value_key
+from fairfront_train.datasets.cells.values import quoted, read_categories, read_codes, recode, value_key
 from fairfront_train.datasets.dataset import UNKNOWN
 from fairfront_train.errors import InputError
 
@@ -37,7 +37,15 @@ def read_split_column(table: Table, column: str) -> NDArray[np.int64]:
 
 def read_persons(table: Table, column: str) -> NDArray[np.int64]:
     """A code for each person. A row that names nobody is a person of its own."""
-    names = read_categories(table.columns[column])
+    if table.rules.keeps_codes_apart:
+        names = read_codes(table.columns[column], key=str)
+        if alike := len(names.keys) - len(set(map(value_key, names.keys))):
+            table.warnings.append(
+                f"{alike:,} ids in {column!r} differ from another only in case or zeros, as 038 does from "
+                "38. They count as different people. If they are not, write each person's id in one way."
+            )
+    else:
+        names = read_categories(table.columns[column])
     nobody = names.codes == UNKNOWN
     return np.where(nobody, len(names.keys) + np.cumsum(nobody) - 1, names.codes)
 

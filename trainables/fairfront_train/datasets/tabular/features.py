@@ -7,10 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairfront_train.datasets import limits
-from fairfront_train.datasets.cells.quantities import Notation, read_dates, read_numbers, refuse_unreadable
+from fairfront_train.datasets.cells.quantities import Notation, ParsedColumn, refuse_unreadable
 from fairfront_train.datasets.cells.table import Table
-from fairfront_train.datasets.cells.values import CodedColumn, positions, read_categories
+from fairfront_train.datasets.cells.values import CodedColumn, positions
+from fairfront_train.datasets.dataset import UNKNOWN
 from fairfront_train.datasets.spec import ReadOptions
+from fairfront_train.datasets.tabular.new_categories import new_categories
+from fairfront_train.datasets.tabular.new_numbers import Range, new_dates, new_numbers
+from fairfront_train.datasets.tabular.surprises import chance, warn, warn_of_missing
 from fairfront_train.errors import InputError
 
 _LARGEST_INPUT = 10.0
@@ -33,7 +37,7 @@ class Feature(Protocol):
     def width(self) -> int: ...
 
     def read(self, table: Table, column: str, options: ReadOptions, notation: Notation) -> Any:
-        """The values of a column of new rows, in the form that `encode` takes."""
+        """The values of a column of new rows, in the form that `encode` takes. Doubts go to the table."""
 
     def encode(self, values: Any, rows: RowIndices, out: NDArray[np.float32]) -> None:
         """Write the inputs of these rows into `out`, which holds zeros."""
@@ -60,11 +64,16 @@ class Numeric:
     mean: float
     deviation: float
     marks_missing: bool
+    missing_share: float | None = None
+    unit: str | None = None
+    """What stood beside the numbers, such as %. This and the share are None in older models."""
+    last_year: int | None = None
+    """The end of the century in which the study placed two-digit years, if it had any."""
 
     @classmethod
-    def fit(
-        cls, name: str, train: NDArray[np.float64], notation: Notation, dates: bool, lenient: bool
-    ) -> Self:
+    def fit(cls, name: str, column: ParsedColumn, rows: RowIndices, dates: bool, lenient: bool) -> Self:
+        train, notation = column.values[rows], column.notation
+        marked = column.marked is not None and bool(column.marked[rows].any())
         finite = train[np.isfinite(train)]
         finite = np.clip(finite, -1e300, 1e300) if len(finite) else np.zeros(1)
         lowest, highest, median = float(finite.min()), float(finite.max()), float(np.median(finite))
@@ -78,6 +87,9 @@ class Numeric:
             mean=float(scaled.mean()),
             deviation=float(scaled.std()) or 1.0,
             marks_missing=bool(np.isnan(train).any()),
+            missing_share=float(np.isnan(train).mean()),
+            unit=column.unit if marked else "",
+            last_year=notation.last_year if marked else None,
         )
 
     @property
@@ -87,15 +99,22 @@ class Numeric:
     def read(
         self, table: Table, column: str, options: ReadOptions, notation: Notation
     ) -> NDArray[np.float64]:
-        day_first = self.day_first if notation.day_first is None else notation.day_first
-        notation = Notation(notation.decimal or self.decimal, day_first)
-        quantities = (read_dates if self.dates else read_numbers)(table, column, options, notation)
+        trained = Notation(self.decimal, self.day_first, self.last_year)
+        usual = Range(self.lowest, self.highest, self.median, self.spread, self.heavy_tailed)
+        if self.dates:
+            quantities = new_dates(table, column, options, notation, trained, usual)
+        else:
+            quantities = new_numbers(table, column, options, notation, trained, usual, self.unit)
         # A few typing errors are tolerated, but a column full of words is the wrong column.
         tolerated = self.lenient and (
             quantities.unreadable.sum() < 10 or not np.isnan(quantities.values).all()
         )
         rows = np.arange(0 if tolerated else len(table))
         refuse_unreadable(table, column, quantities, rows, "Correct the cell, or leave it empty.")
+        warn_of_missing(
+            table, column, np.isnan(quantities.values), self.missing_share if self.marks_missing else 0
+        )
+        warn(table, column, usual.far(quantities.values, self.dates), "is far outside train's range")
         return quantities.values
 
     def encode(self, values: NDArray[np.float64], rows: RowIndices, out: NDArray[np.float32]) -> None:
@@ -122,18 +141,25 @@ class Categorical:
     kind: ClassVar[str] = "categorical"
     name: str
     categories: list[str]
-    """Each is a `value_key`. The empty string stands for a missing value."""
+    """Each is a `value_key`, or with `codes` a `code_key`. The empty string stands for a missing value."""
     pools_rare: bool
+    codes: bool = False
+    missing_share: float | None = None
+    rare_share: float | None = None
+    """The shares are those of train, or None in a model of the first release."""
 
     @classmethod
-    def fit(cls, name: str, names: CodedColumn, train: RowIndices) -> Self:
+    def fit(cls, name: str, names: CodedColumn, train: RowIndices, codes: bool = False) -> Self:
         counts = names.counts(train)
         common = np.argsort(-counts, kind="stable")[: limits.MAX_CATEGORIES]
         # A value that one row alone holds teaches nothing, and would put that row's data in the saved model.
         common = np.sort(common[counts[common] > 1])
         missing = [""] if counts.sum() < len(train) else []
+        rare = int(counts.sum() - counts[common].sum())
         return cls(
-            name, missing + [names.keys[code] for code in common], bool(counts[common].sum() < counts.sum())
+            *(name, missing + [names.keys[code] for code in common], rare > 0, codes),
+            missing_share=1 - int(counts.sum()) / len(train),
+            rare_share=rare / len(train),
         )
 
     @property
@@ -141,7 +167,17 @@ class Categorical:
         return len(self.categories) + self.pools_rare
 
     def read(self, table: Table, column: str, options: ReadOptions, notation: Notation) -> CodedColumn:
-        return read_categories(table.columns[column], options.missing)
+        names = new_categories(table, column, options, self.categories, self.codes)
+        missing = names.codes == UNKNOWN
+        warn_of_missing(table, column, missing, self.missing_share if "" in self.categories else 0)
+        unseen = ~missing & (self.slots(names, np.arange(len(missing))) == len(self.categories))
+        # Train's rare categories are not stored, so only their share can tell them from unseen ones.
+        guessed = len(self.categories) / (2 * limits.MAX_CATEGORIES)
+        if not self.pools_rare:
+            warn(table, column, unseen, "holds a category that train never had")
+        elif chance(unseen, self.rare_share or guessed) < 0.05:
+            warn(table, column, unseen, "holds a category that train seldom or never had")
+        return names
 
     def slots(self, values: CodedColumn, rows: RowIndices) -> NDArray[np.int64]:
         """Return each row's category index. Rare and unseen categories get the index after the last."""
@@ -162,6 +198,8 @@ class Vectors:
     name: str
     means: list[float]
     scales: list[float]
+    missing_share: float | None = None
+    """The share of train rows with a cell that is not finite, or None in a model of the first release."""
 
     @classmethod
     def fit(cls, name: str, matrix: NDArray[Any], train: RowIndices, dead_below: float = 1e-10) -> Self:
@@ -169,10 +207,12 @@ class Vectors:
         start = np.ma.masked_invalid(matrix[train[:64]].astype(np.float64))
         centre = np.ma.median(start, axis=0).filled(0.0)
         count, total, squares = np.zeros((3, matrix.shape[1]))
+        incomplete = 0
         for first in range(0, len(train), _ROWS_PER_BLOCK):
             block = matrix[train[first : first + _ROWS_PER_BLOCK]] - centre
             finite = np.abs(block) < 1e150
             block[~finite] = 0
+            incomplete += int((~finite.all(axis=1)).sum())
             count += finite.sum(axis=0)
             total += block.sum(axis=0)
             squares += np.einsum("ij,ij->j", block, block)
@@ -181,7 +221,7 @@ class Vectors:
         # Real embeddings have dead columns that hold only rounding noise, some 1e-30 in size.
         alive = deviation > dead_below * np.quantile(deviation, 0.75)
         scales = np.divide(1, deviation, out=np.zeros_like(deviation), where=alive)
-        return cls(name, (centre + shift).tolist(), scales.tolist())
+        return cls(name, (centre + shift).tolist(), scales.tolist(), incomplete / len(train))
 
     @property
     def width(self) -> int:
@@ -192,7 +232,21 @@ class Vectors:
             raise InputError(
                 f"{table.source} has vectors of width {width}, and the model takes {self.width}."
             )
-        return table.matrices[column]
+        matrix, means, scales = table.matrices[column], np.array(self.means), np.array(self.scales)
+        missing, far = np.zeros((2, len(matrix)), dtype=bool)
+        for first in range(0, len(matrix), _ROWS_PER_BLOCK):
+            rows = slice(first, first + _ROWS_PER_BLOCK)
+            missing[rows] = ~np.isfinite(matrix[rows]).all(axis=1)
+            with np.errstate(invalid="ignore", over="ignore"):
+                clipped = np.abs(matrix[rows] - means) * scales > _LARGEST_INPUT
+            # Sparse embeddings have a few such cells in ordinary rows, but not many, nor a whole dimension.
+            shifted = clipped.sum(axis=0) > max(4, len(clipped) / 2)
+            far[rows] = (clipped.sum(axis=1) > np.count_nonzero(scales) / 10) | clipped[:, shifted].any(
+                axis=1
+            )
+        warn_of_missing(table, column, missing, self.missing_share or 0)
+        warn(table, column, far, "is far outside train's range")
+        return matrix
 
     def encode(self, values: NDArray[Any], rows: RowIndices, out: NDArray[np.float32]) -> None:
         means, scales = np.array(self.means), np.array(self.scales)

@@ -1,7 +1,7 @@
 """Chooses the input columns and their kinds, from the train rows alone."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,12 @@ from fairfront_train.datasets.cells.quantities import (
     table_notation,
 )
 from fairfront_train.datasets.cells.table import Table, is_unnamed
-from fairfront_train.datasets.cells.values import CodedColumn, name_key, read_categories
+from fairfront_train.datasets.cells.values import CodedColumn, name_key, read_categories, read_codes
 from fairfront_train.datasets.labels.annotations import Roles
+from fairfront_train.datasets.labels.targets import holds_codes
 from fairfront_train.datasets.spec import DataSpec
 from fairfront_train.datasets.splitting.splits import split_code
+from fairfront_train.datasets.tabular.doubts import code_warning, fill_warning
 from fairfront_train.datasets.tabular.features import Categorical, Feature, Numeric, RowIndices, Vectors
 from fairfront_train.errors import InputError
 
@@ -29,6 +31,17 @@ FREE_TEXT = "free text"
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|index|idx|key)$|^id[\W_]|^(row|no|nr)\.?$)|[a-z](Id|ID)$")
 _SERIAL_NAME = re.compile(r"((?<![abiou])(?<!ac|al|ip|gr)id|number|code)$", re.IGNORECASE)
 """Matches `hmid` and `case_number`, but not `paid` or `bid`."""
+_RECORD_NAME = re.compile(
+    r"(.* )?(patient|person|subject|participant|respondent|customer|cust|client|member|user|employee|emp"
+    r"|student|applicant|account|acct|policy|case|record|encounter|serial)"
+    r" ?(nbr|nr|no|num|number|ref|code|id)"
+    r"|patient|person|subject|participant|respondent|customer|client|(.* )?(nbr|mrn|ssn)"
+)
+_NUMBER_NAME = re.compile(r".* (nr|no|num|number|ref)")
+"""These may also be counts, which start low."""
+_BIRTH_NAME = re.compile(r"birth|born|bday|(^| )dob( |$)|geb(urt|oren)|naissance|nacimiento")
+_LAST_BIRTH_YEAR, _LAST_YEAR = 2026, 2046
+"""Two-digit years end here. They belong to the reading rules, since a study must not change with the date."""
 _MIN_ROWS_FOR_IDENTIFIER = 30
 """With fewer rows than this, a column without repeats may be chance rather than an identifier."""
 _MAX_UNPARSED_SHARE = 0.05
@@ -137,10 +150,23 @@ class _InputChooser:
         form = None if nominal else looks_like(self.table.columns[name].iloc[self.train])
         if form or name in self.numeric:
             read = read_dates if form == "date" else read_numbers
-            quantities = read(self.table, name, self.spec, self.notation)
+            quantities = read(
+                self.table, name, self.spec, replace(self.notation, last_year=self._last_year(name))
+            )
             if name in self.numeric or self._mostly_readable(name, quantities):
                 return self._fit_numeric(name, quantities, dates=form == "date")
         return self._fit_categorical(name)
+
+    def _last_year(self, name: str) -> int | None:
+        if not self.table.rules.fixes_centuries:
+            return None
+        return _LAST_BIRTH_YEAR if _BIRTH_NAME.search(_words(name)) else _LAST_YEAR
+
+    def _numbers_records(self, name: str, different: int, rows: int, may_count: bool) -> bool:
+        """Whether this is a column such as `patient_nbr`, with too many values to be a category."""
+        words = _words(name)
+        named = _RECORD_NAME.fullmatch(words) or (not may_count and _NUMBER_NAME.fullmatch(words))
+        return self.table.rules.knows_record_numbers and bool(named) and different > max(20, rows / 20)
 
     def _is_requested(self, name: str) -> bool:
         return name in self.features or name in self.categorical or name in self.numeric
@@ -164,8 +190,13 @@ class _InputChooser:
         values = quantities.values[self.train]
         present = values[~np.isnan(values)]
         levels = np.unique(present)
-        if not dates and not self._is_requested(name) and _is_numeric_identifier(name, present, levels):
-            return self._identifier(name, repeats=len(levels) < 0.9 * len(present))
+        if not dates and not self._is_requested(name) and len(levels):
+            whole = bool((levels == levels.round()).all())
+            numbers_records = whole and self._numbers_records(
+                name, len(levels), len(present), levels[0] < 1000
+            )
+            if numbers_records or _is_numeric_identifier(name, present, levels):
+                return self._identifier(name, repeats=len(levels) < 0.9 * len(present))
         unparsed = self.kept[quantities.unreadable[self.kept]]
         tolerated = name in self.numeric or len(unparsed) <= max(1, 2 * _MAX_UNPARSED_SHARE * len(self.kept))
         fix = f"Correct them, or set `numeric: [{name}]` to take them as missing, or `categorical: [{name}]`."
@@ -181,10 +212,25 @@ class _InputChooser:
             return "constant" if len(levels) else "empty"
         if infinite := int(np.isinf(quantities.values[self.kept]).sum()):
             self._warn(f"{name!r} has {infinite:,} infinite values; they count as its extremes in train.")
-        return Column(Numeric.fit(name, values, quantities.notation, dates, lenient), quantities.values)
+        self._warn_of_doubts(name, quantities, dates)
+        return Column(Numeric.fit(name, quantities, self.train, dates, lenient), quantities.values)
+
+    def _warn_of_doubts(self, name: str, quantities: ParsedColumn, dates: bool) -> None:
+        cells, values = self.table.columns[name].iloc[self.train], quantities.values[self.train]
+        doubts = [fill_warning(name, cells, values, dates)]
+        if not dates and name not in self.numeric:
+            doubts.append(code_warning(name, cells, values[np.isfinite(values)]))
+        if dates and quantities.marked is not None and (last := quantities.notation.last_year):
+            doubts.append(
+                f"{name!r} has two-digit years, which are read as {last - 99} to {last}. If that is wrong, "
+                "write the years in full."
+            )
+        self.table.warnings += filter(None, doubts)
 
     def _fit_categorical(self, name: str) -> Column | str:
-        names = read_categories(self.table.columns[name], self.spec.missing)
+        cells = self.table.columns[name]
+        codes = holds_codes(self.table, name, self.spec) and cells.dtype.kind not in "fiub"
+        names = (read_codes if codes else read_categories)(cells, self.spec.missing)
         counts = names.counts(self.train)
         held = [names.keys[code] for code in np.flatnonzero(counts)]
         rows = int(counts.sum())
@@ -194,7 +240,9 @@ class _InputChooser:
             self._warn(f"{name!r} is free text, and is left out.{advice}")
             return FREE_TEXT
         if not self._is_requested(name):
-            if _is_text_identifier(name, len(held), rows):
+            numbered = all(re.search(r"\d", key) for key in held)
+            numbers_records = numbered and self._numbers_records(name, len(held), rows, may_count=False)
+            if numbers_records or _is_text_identifier(name, len(held), rows):
                 return self._identifier(name, repeats=len(held) < 0.9 * rows)
             if len(held) > 1 and all(split_code(key) is not None for key in held):
                 self._warn(
@@ -208,7 +256,7 @@ class _InputChooser:
                 f"{name!r} has {len(held):,} categories. At most the {limits.MAX_CATEGORIES} most common get "
                 "an input each, and the others share one."
             )
-        return Column(Categorical.fit(name, names, self.train), names)
+        return Column(Categorical.fit(name, names, self.train, codes), names)
 
     def _identifier(self, name: str, repeats: bool) -> str:
         if not is_unnamed(name):
@@ -217,6 +265,12 @@ class _InputChooser:
                 f"{name!r} looks like an identifier, and is left out unless `features` names it.{advice}"
             )
         return IDENTIFIER
+
+
+def _words(name: str) -> str:
+    """`PatientNo.`, `patient_no` and `Patient #` all give `patient no`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).replace("#", " no")
+    return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
 def _named_as_identifier(name: str, different: int, rows: int) -> bool:

@@ -52,6 +52,11 @@ class Texts:
         codes[slice(None) if rows is None else rows] = np.array([index[t] for t in texts], np.int64)[spelled]
         return cls(codes, list(index))
 
+    @property
+    def empty(self) -> NDArray[np.bool_]:
+        """The rows without a text."""
+        return np.array([*(not text for text in self.texts), False])[self.codes]
+
 
 def _encodable(text: str) -> str:
     """JSON can spell half of a surrogate pair, which is no character."""
@@ -88,7 +93,7 @@ class TextFeature:
         derive = self.derive
         ids, cut = self.token_ids([without_label(t, derive) for t in texts.texts] if derive else texts.texts)
         if count := int(cut[texts.codes].sum()):
-            table.warnings.append(cut_warning(self, count, len(texts.codes)))
+            table.notes.append(cut_warning(self, count, len(texts.codes)))
         return EncodedTexts(texts.codes, ids)
 
     def encode(self, values: EncodedTexts, rows: RowIndices, out: NDArray[np.float32]) -> None:

@@ -1,0 +1,41 @@
+"""The versions of the rules by which cells are read. A study and its models keep the one they began with.
+
+A change that gives the same file other splits or inputs needs a new version, and a switch here.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Rules:
+    version: int
+
+    @property
+    def keeps_codes_apart(self) -> bool:
+        """Whether 038 and 38 differ in a column that is declared categorical, and as `group_by` ids."""
+        return self.version >= 2
+
+    @property
+    def knows_record_numbers(self) -> bool:
+        """Whether a column such as `patient_nbr` is an identifier."""
+        return self.version >= 2
+
+    @property
+    def knows_signs(self) -> bool:
+        """Whether + is the positive class beside -."""
+        return self.version >= 2
+
+    @property
+    def fixes_centuries(self) -> bool:
+        """Whether two-digit years fall in a fixed span, and not within 50 years of today."""
+        return self.version >= 2
+
+    @property
+    def names_class_labels(self) -> bool:
+        """Whether a Hugging Face `ClassLabel` is read as its names."""
+        return self.version >= 2
+
+
+FIRST = Rules(1)
+"""The rules of whatever was stored without a version."""
+LATEST = Rules(2)
