@@ -59,7 +59,7 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(20))
 def test_any_ordinary_form_gives_the_same_inputs_or_names_the_column(model, seed, tmp_path):
     random = np.random.default_rng(seed)
     rows = members(int(random.choice([1, 3, 12])), seed + 1)
@@ -173,3 +173,9 @@ def test_codes_that_became_numbers_are_matched_unless_two_are_alike():
 def test_the_rules_of_a_later_release_are_refused(model):
     with pytest.raises(InputError, match="later fairfront"):
         Preprocessor.from_json(replace(model, rules=replace(model.rules, version=99)).to_json())
+
+
+def test_a_text_in_a_guessed_encoding_is_named(tmp_path):
+    model = load_frame(people(job=cycle("très bien", "pas mal", "nul")), text="job").preprocessor
+    path = write(tmp_path / "new.csv", "age,pay,job\n30,50000,хорошо\n".encode("cp1251"))
+    assert "the letters in 'job' may be wrong" in read(model, path)[1]

@@ -1,5 +1,6 @@
 """Stored studies keep their reading, and stored models warn through every entry."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -45,3 +46,10 @@ def test_a_command_warns_or_with_strict_writes_nothing(command, tmp_path):
 def test_the_served_model_warns():
     with pytest.warns(fairfront.InputWarning, match="'skill' is far outside"):
         _load_pyfunc(str(STORED / "model")).predict(pd.read_csv(STORED / "data.csv").assign(skill=1e6))
+
+
+@pytest.mark.parametrize("command", [fairfront.predict, fairfront.encode])
+def test_a_result_never_replaces_a_file_of_the_model(command, tmp_path):
+    model = shutil.copytree(STORED / "model", tmp_path / "model")
+    with pytest.raises(fairfront.InputError, match="would be overwritten"):
+        command(model, STORED / "data.csv", out=model / "model.json")

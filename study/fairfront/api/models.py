@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from fairfront.api.aliases import FilePath
 from fairfront.system.files import Folder, write_atomically
+from fairfront.system.outputs import check_output
 from fairfront_train.bundle import Model, ModelInput
-from fairfront_train.errors import InputError
 
 
 def load_model(folder: Folder) -> Model:
@@ -66,7 +66,7 @@ def predict(
     """
     from fairfront.reporting.table import to_csv
 
-    _check_not_input(out, data)
+    check_output(out, reads=[model, data])
     loaded = load_model(model)
     frame = loaded.predict_frame(data, strict=strict)
     if out is not None:
@@ -102,15 +102,10 @@ def encode(
     --------
     >>> h = fairfront.encode("model", "new.csv", out="h.npy")
     """
-    _check_not_input(out, data)
+    check_output(out, reads=[model, data])
     h = load_model(model).transform(data, strict=strict)
     if out is not None:
         buffer = io.BytesIO()
         np.save(buffer, h, allow_pickle=False)
         write_atomically(Path(out), buffer.getvalue())
     return h
-
-
-def _check_not_input(out: FilePath | None, data: ModelInput) -> None:
-    if out is not None and isinstance(data, str | Path) and Path(out).resolve() == Path(data).resolve():
-        raise InputError(f"{out} is the input, which would be overwritten. Choose another --out.")

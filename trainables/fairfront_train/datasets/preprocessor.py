@@ -124,10 +124,21 @@ class Preprocessor:
             if isinstance(feature, TextFeature):
                 empty = Texts.read(table.columns[column], self.options.missing).empty
                 warn_of_missing(table, column, empty, self.empty_texts)
+                self._doubt_encoding(table, column)
         for note in table.notes:
             logging.getLogger(__name__).warning(note)
         warn_or_refuse(table.warnings, strict)
         return self.encode(values, np.arange(len(table)))
+
+    def _doubt_encoding(self, table: Table, column: str) -> None:
+        """Wrong letters show as unseen categories, but nothing would show them in a text."""
+        for source, form in table.form.items():
+            read_as = form.get("encoding", "utf-8")
+            if not read_as.startswith("utf") and read_as != (self.options.encoding or "").lower():
+                table.warnings.append(
+                    f"{source} is not UTF-8 and was read as {read_as}, so the letters in {column!r} may be "
+                    "wrong. Save it as UTF-8."
+                )
 
     def encode(self, values: Sequence[Any], rows: RowIndices) -> NDArray[np.float32]:
         """The inputs of some rows, from the values that each feature has read."""

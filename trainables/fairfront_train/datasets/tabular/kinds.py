@@ -219,7 +219,8 @@ class _InputChooser:
         cells, values = self.table.columns[name].iloc[self.train], quantities.values[self.train]
         doubts = [fill_warning(name, cells, values, dates)]
         if not dates and name not in self.numeric:
-            doubts.append(code_warning(name, cells, values[np.isfinite(values)]))
+            # Among codes, one that lies far from the others means nothing.
+            doubts = [code_warning(name, cells, values[np.isfinite(values)]) or doubts[0]]
         if dates and quantities.marked is not None and (last := quantities.notation.last_year):
             doubts.append(
                 f"{name!r} has two-digit years, which are read as {last - 99} to {last}. If that is wrong, "
