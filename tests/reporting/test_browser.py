@@ -8,7 +8,7 @@ from fairfront.reporting.display import percent, retrained_spread
 from fairfront.reporting.page import write_report
 from fairfront_train.metrics import LOSS, METRICS
 from tests.support.browser import chromium, new_page, plotted, point_on_screen, watching
-from tests.support.results import HOSTILE, synthetic_results
+from tests.support.results import HOSTILE, compared_results, synthetic_results
 
 pytestmark = pytest.mark.browser
 
@@ -184,3 +184,19 @@ def test_the_scripts_obey_a_unit_that_is_no_percentage(show, monkeypatch):
         page.fill("#constraint-gap", repr(least.dev["gap"]))
         assert heading(page).startswith(f"Trial {least.number}:")
         assert f"gap {least.dev['gap']:.3f}," in page.inner_text("#best")
+
+
+def test_reference_models_are_charted_and_a_limit_names_the_column_that_breaks_it(show):
+    results = compared_results(columns=True)
+    names = sorted(model.name for model in results.reference_models)
+    with show(results) as page:
+        page.click("#pairs >> text=Accuracy vs gap")
+        for chart in ("#dev-chart", "#test-chart"):
+            assert plotted(page, chart, "references") == names
+            labels = page.locator(f"{chart} .annotation-text").all_text_contents()
+            assert {*names, "shuffled groups"} <= set(labels)
+        assert "Leakage bound\t–\t58.9" in page.inner_text("#details")
+        assert "chance 25.0%" in page.inner_text("#constraints")
+        page.fill("#constraint-leakage", "60")
+        assert page.inner_text("#best").endswith("(chance 50.0%). The column sex alone breaks the limit.")
+        assert "caution" in page.get_attribute("#best", "class")

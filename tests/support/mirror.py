@@ -24,8 +24,16 @@ def trial_runs(client, results):
     return by_number
 
 
+def reference_runs(client, results):
+    runs = [run for run in runs_of(client, results) if "fairfront.reference" in run.data.tags]
+    by_name = {run.data.tags["fairfront.reference"]: run for run in runs}
+    assert len(by_name) == len(runs), "a reference model has two runs"
+    return by_name
+
+
 def summary_run(client, results):
-    (summary,) = [run for run in runs_of(client, results) if "fairfront.trial" not in run.data.tags]
+    models = {"fairfront.trial", "fairfront.reference"}
+    (summary,) = [run for run in runs_of(client, results) if models.isdisjoint(run.data.tags)]
     return summary
 
 
@@ -55,6 +63,15 @@ def assert_mirrors(client, results):
         assert {key[6:] for key in metrics if key.startswith("epoch/")} == set(trial.curves)
         for name, values in trial.curves.items():
             assert history(client, run, f"epoch/{name}") == list(enumerate(values, 1))
+    references = reference_runs(client, results)
+    assert set(references) == {model.name for model in results.reference_models}
+    for model in results.reference_models:
+        run = references[model.name]
+        assert run.info.status == ("FAILED" if model.failure else "FINISHED")
+        assert run.data.tags.get("failure") == model.failure
+        assert run.data.tags.get("matched_to", "None") == str(model.matched_to)
+        assert {key: value for key, value in run.data.metrics.items() if "/" not in key} == model.dev
+        assert {name: run.data.metrics[f"test/{name}"] for name in model.test} == model.test
     assert summary_run(client, results).info.status == "FINISHED"
     assert not [run for run in runs_of(client, results, ViewType.ALL) if run.info.status == "RUNNING"]
 

@@ -5,7 +5,15 @@ import random
 from dataclasses import replace
 
 from fairfront.core.pareto import Constraint
-from fairfront.core.results import NO_ADVERSARY, Results, Trial
+from fairfront.core.results import (
+    CONTROL,
+    FAIR_TREES,
+    NO_ADVERSARY,
+    PLAIN_TREES,
+    ReferenceModel,
+    Results,
+    Trial,
+)
 from fairfront_train.scores import Scores
 
 HOSTILE = {
@@ -32,6 +40,11 @@ BASELINES = [
     ("diverse ensemble", {"k": 3, "lambda_adv": 0.8, "capacity": 256, "lambda_diff": 1.0}),
 ]
 REFERENCES = {"leakage_chance": 0.5, "leakage_shuffled": 0.512, "leakage_label": 0.604, "leakage_input": 0.84}
+LONG_METHOD = "trees + teacher + diverse ensemble + MMD + levels"
+COLUMNS = {
+    "sex": {"gap": 0.02, "leakage": 0.76, "leakage_chance": 0.5},
+    "race": {"gap": 0.01, "leakage": 0.52, "leakage_chance": 0.5},
+}
 
 
 def synthetic_results(
@@ -172,3 +185,39 @@ def _confirmed(results, rng, names):
             doubts=["Its leakage on test rows is above its dev interval."] * doubted,
         )
     return replace(results, trials=trials, references={"dev": REFERENCES, "test": REFERENCES})
+
+
+def paired_scores(accuracy, gap, leakage, spread=0.0, **more):
+    """Its draws share all their noise with other models', except for ± `spread`."""
+    metrics = {"accuracy": accuracy, "balanced_accuracy": accuracy, "gap": gap, "leakage": leakage, **more}
+    resampled = {name: value for name, value in metrics.items() if name != "leakage_bound"}
+    return Scores(
+        "full",
+        metrics,
+        intervals={name: [value - 0.02, value + 0.02] for name, value in resampled.items()},
+        draws={name: [v - 0.01 - spread, v + 0.01 + spread] for name, v in resampled.items()},
+        shuffled={"gap": 0.02},
+    )
+
+
+def compared_results(*, columns=False):
+    """A baseline, a recommended trial with levels, and reference models. Paired intervals reach 1 point."""
+    plain = paired_scores(0.85, 0.1, 0.84)
+    dev = replace(paired_scores(0.86, 0.03, 0.57, 0.005), by_attribute=COLUMNS if columns else {})
+    test = replace(dev, metrics=dev.metrics | {"leakage_bound": 0.589})
+    trials = [
+        Trial(0, "complete", {"k": 0, "width": 128}, NO_ADVERSARY, NO_ADVERSARY, plain, plain),
+        Trial(1, "complete", {"k": 3, "width": 1}, LONG_METHOD, None, dev, test, retrained=[dev.metrics]),
+    ]
+    others = [
+        (PLAIN_TREES, None, paired_scores(0.877, 0.08, 0.72)),
+        (FAIR_TREES, 1, paired_scores(0.875, 0.03, 0.7)),
+        (CONTROL, 1, paired_scores(0.86, 0.08, 0.66, 0.01)),
+    ]
+    lines = REFERENCES | {"leakage_chance": 0.25} if columns else REFERENCES
+    return replace(
+        synthetic_results(2),
+        trials=trials,
+        references={"dev": lines, "test": lines},
+        reference_models=[ReferenceModel(name, match, None, s, s) for name, match, s in others],
+    )

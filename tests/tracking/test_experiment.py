@@ -15,8 +15,16 @@ from fairfront.errors import StudyError
 from fairfront.tracking import experiment as experiment_module
 from fairfront.tracking.experiment import StudyExperiment
 from fairfront.tracking.local_store import open_local
-from tests.support.mirror import assert_mirrors, experiment_of, history, runs_of, summary_run, trial_runs
-from tests.support.results import HOSTILE, synthetic_results
+from tests.support.mirror import (
+    assert_mirrors,
+    experiment_of,
+    history,
+    reference_runs,
+    runs_of,
+    summary_run,
+    trial_runs,
+)
+from tests.support.results import HOSTILE, compared_results, synthetic_results
 
 pytestmark = pytest.mark.mlflow
 
@@ -330,3 +338,19 @@ def test_no_password_reaches_the_store(client, folder, monkeypatch):
     )
     assert "postgresql://me@db/x" in trial_runs(client, results)[7].data.tags["failure"]
     assert not [path for path in folder.rglob("*") if path.is_file() and b"sesame" in path.read_bytes()]
+
+
+def test_a_reference_model_is_one_run_that_follows_its_match_and_its_retry(client, folder):
+    results = compared_results()
+    *trees, control = results.reference_models
+    failed = replace(control, failure="Diverged", dev_scores=None, test_scores=None)
+    seen = []
+    for model in (failed, control, replace(control, matched_to=0)):
+        results = replace(results, reference_models=[*trees, model])
+        sync(client, folder, results, thorough=False)
+        assert_mirrors(client, results)
+        seen.append(reference_runs(client, results))
+    assert len({runs[trees[0].name].info.run_id for runs in seen}) == 1
+    assert seen[1][control.name].info.run_id != seen[2][control.name].info.run_id
+    assert [runs[control.name].data.tags["fairfront.chart"] for runs in seen] == ["false", "true", "true"]
+    assert "side knowledge" in trial_runs(client, results)[1].data.tags["mlflow.note.content"]

@@ -1,5 +1,6 @@
 """The `export` command: chooses a model, makes sure that it has been audited, and writes it out."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from fairfront.core.pareto import Constraint, parse_constraints
 from fairfront.core.results import Results, Trial
 from fairfront.core.tasks import Task
 from fairfront.exporting import selection
+from fairfront.exporting.verdict import export_warnings
 from fairfront.exporting.writer import check_destination, model_files, write_files
 from fairfront.remote.client import RemoteStudy
 from fairfront.reporting.json_output import point_json
@@ -18,6 +20,7 @@ from fairfront.spec.schema import validate
 from fairfront.store import definition
 from fairfront.store.record import StudyRecord
 from fairfront.system.files import Folder
+from fairfront.system.terminal import printable
 from fairfront_train.errors import InputError
 
 
@@ -50,7 +53,13 @@ def export(
     Returns
     -------
     dict
-        The exported trial, with the keys of a point of `front`.
+        The exported trial, with the keys of a point of `front`, and `warnings`.
+
+    Warns
+    -----
+    UserWarning
+        If one of several protected columns alone breaks a limit on leakage, if the model is reweighted and
+        not calibrated, or if one of its checks failed.
 
     Raises
     ------
@@ -62,11 +71,24 @@ def export(
     >>> point = fairfront.export("hiring", where="leakage<=0.55", out="model")
     >>> point["test"]["leakage"]
     """
-    results, chosen = export_trial(folder, out=out, trial=trial, where=where, address=address)
-    return point_json(chosen, results)
+    results, chosen = _export(folder, out=out, trial=trial, where=where, address=address)
+    found = export_warnings(results, chosen, where)
+    for warning in found:
+        warnings.warn(printable(warning), stacklevel=2)
+    return point_json(chosen, results) | {"warnings": found}
 
 
 def export_trial(
+    folder: Folder, *, out: Folder, trial: int | None, where: str | None, address: str | None
+) -> tuple[Results, Trial]:
+    """For the command, whose warnings go to standard error."""
+    results, chosen = _export(folder, out=out, trial=trial, where=where, address=address)
+    for warning in export_warnings(results, chosen, where):
+        Progress().warn(warning)
+    return results, chosen
+
+
+def _export(
     folder: Folder, *, out: Folder, trial: int | None, where: str | None, address: str | None
 ) -> tuple[Results, Trial]:
     if trial is not None and where is not None:

@@ -1,15 +1,22 @@
 """Reads a study, finished or running. The values are those that `--json` prints."""
 
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fairfront.core import limits
 from fairfront.core.results import Results
 from fairfront.reporting import json_output, tables
 from fairfront.store import record
 from fairfront.system.files import Folder
+from fairfront.system.terminal import printable
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+class ColumnWarning(UserWarning):
+    """One of several protected columns alone breaks the study's limit on leakage."""
 
 
 class Study:
@@ -29,6 +36,8 @@ class Study:
         The points of the Pareto front, with their dev and test metrics.
     recommended : dict or None
         The recommended point of `front`, or None if the front is empty.
+    reference_models : list of dict
+        The boosted trees and the control, which the front is read against. They are not trials.
 
     Examples
     --------
@@ -44,6 +53,10 @@ class Study:
         self.trials = json_output.trials_json(results)
         self.front = json_output.front_json(results)
         self.recommended = next((point for point in self.front if point["recommended"]), None)
+        self.reference_models = self.status["reference_models"]
+        if trial := results.recommended:
+            for breach in limits.column_breaches(trial, results.constraints):
+                warnings.warn(printable(f"Trial {trial.number}: {breach}"), ColumnWarning, stacklevel=3)
 
     def front_frame(self) -> "pd.DataFrame":
         """Tabulate the front.
@@ -127,14 +140,15 @@ def status(folder: Folder, *, address: str | None = None) -> dict[str, Any]:
     dict
         `state` is `running`, `interrupted` or `finished`. `trials` is the total asked for, and `complete`,
         `pruned`, `failed` and `running` are counts. `front` and `recommended` hold trial numbers, and `name`
-        is the study's name.
+        is the study's name. `reference_models` lists the boosted trees and the control. `failures` lists a
+        failed baseline and failed checks, which a finished study can have.
 
     Examples
     --------
     >>> fairfront.status("hiring")["state"]
     'finished'
     """
-    return load(folder, address=address).status
+    return json_output.status_json(results_of(folder, address))
 
 
 def trials(folder: Folder, *, address: str | None = None) -> list[dict[str, Any]]:
@@ -150,8 +164,8 @@ def trials(folder: Folder, *, address: str | None = None) -> list[dict[str, Any]
     Returns
     -------
     list of dict
-        Each trial's `number`, `state`, `params`, `dev` metrics, `method`, `baseline`, `one_class` and
-        `failure`.
+        Each trial's `number`, `state`, `params`, `dev` metrics, `method`, `baseline`, `one_class`,
+        `failure`, `by_attribute` and `leakage_chance`.
 
     Examples
     --------
@@ -174,7 +188,8 @@ def front(folder: Folder, *, address: str | None = None) -> list[dict[str, Any]]
     -------
     list of dict
         Each point's `number`, `params`, `method`, `dev` and `test` metrics, `intervals`, `attackers`,
-        `retrained`, `doubts` and `recommended`. The test figures are empty until the point is audited.
+        `retrained`, `doubts`, `recommended`, `by_attribute` and `leakage_chance`. The test figures are empty
+        until the point is audited.
 
     Examples
     --------

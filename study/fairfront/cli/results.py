@@ -50,7 +50,7 @@ def trials(
 def front(
     folder: options.Folder, as_json: options.Json = False, as_csv: Csv = False, address: options.Remote = None
 ) -> None:
-    """Show the Pareto front beside the no-adversary baseline."""
+    """Show the Pareto front beside the no-adversary baseline and the reference models."""
     from fairfront.api import queries
     from fairfront.reporting import json_output, terminal_tables
     from fairfront.reporting.tables import front_frame

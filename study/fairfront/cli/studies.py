@@ -1,5 +1,6 @@
 """The commands that run a study."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -87,17 +88,21 @@ def resume(
     assignments: options.Assignments = None,
 ) -> None:
     """Finish an interrupted study, or add trials to it."""
-    from fairfront.api import studies
+    from fairfront.api import queries, studies
     from fairfront.spec.yaml_file import parse_assignments
 
     flags = options.given(
         trials=trials, concurrency=concurrency, gpus_per_trial=gpus_per_trial, address=address
     )
     keys = parse_assignments(assignments) | flags
-    _conclude(studies.resume(folder, retry_failed=retry_failed, **keys).folder)
+    # The closing summary says the same.
+    with warnings.catch_warnings(action="ignore", category=queries.ColumnWarning):
+        study = studies.resume(folder, retry_failed=retry_failed, **keys)
+    _conclude(study.folder)
 
 
 def _conclude(folder: Path) -> None:
+    from fairfront.reporting.failures import failure_lines
     from fairfront.reporting.summary import summary_sentences
     from fairfront.reporting.terminal_tables import command, front_table
     from fairfront.store.record import load
@@ -112,6 +117,8 @@ def _conclude(folder: Path) -> None:
         console.print(f"Export:  {command('export', folder, '--out', 'model')}")
     if results.state != "finished":
         console.print(f"Go on:   {command('resume', folder)}")
+    for line in failure_lines(results):
+        console.print(printable(line))
 
 
 COMMANDS = [demo, run, resume]

@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from statistics import fmean
 
-from fairfront.core import reference_models
+from fairfront.core import limits, reference_models
 from fairfront.core.pareto import cost
 from fairfront.core.results import Results, Trial, near_chance
 from fairfront.core.tasks import Outcome, Task, task_key
 from fairfront_train.metrics import METRICS
 from fairfront_train.scores import Scores
+
+_WORST_CALIBRATION = 0.05
 
 
 def pending(results: Results, done: Mapping[str, Outcome]) -> list[Task]:
@@ -45,7 +47,20 @@ def applied(results: Results, done: Mapping[str, Outcome]) -> Results:
     results = replace(
         results, references=references, trials=[_checked(t, results, done) for t in results.trials]
     )
-    return replace(results, reference_models=reference_models.finished(results, done))
+    models = reference_models.finished(results, done)
+    return replace(results, reference_models=models, failed_checks=_failed_checks(results, done))
+
+
+def _failed_checks(results: Results, done: Mapping[str, Outcome]) -> dict[str, str]:
+    """A reference model that was matched to a trial which is no longer recommended is not missed."""
+    failed = {key: outcome.failure for key, outcome in done.items() if outcome.failure is not None}
+    if not failed:
+        return {}
+    seeds = range(results.spec["confirm_seeds"])
+    tasks = [Task("audit", trial.number) for trial in results.trials]
+    tasks += [Task("references"), *reference_models.TREE_FOLDS, *reference_models.wanted(results)]
+    tasks += [Task("retrain", trial.number, seed) for trial in results.trials for seed in seeds]
+    return {str(task): failed[task.key] for task in tasks if task.key in failed}
 
 
 def _checked(trial: Trial, results: Results, done: Mapping[str, Outcome]) -> Trial:
@@ -66,7 +81,7 @@ def _checked(trial: Trial, results: Results, done: Mapping[str, Outcome]) -> Tri
 
 
 def doubts(trial: Trial, results: Results) -> list[str]:
-    """The ways in which a point's dev figures flatter it, beyond what sampling explains."""
+    """The ways in which a point's figures flatter it, beyond what sampling explains."""
     if trial.test_scores is None:
         return []
     found = ["It predicts one class for every test row."] if trial.test_scores.one_class else []
@@ -78,6 +93,10 @@ def doubts(trial: Trial, results: Results) -> list[str]:
         if constraint.holds(trial.dev) and not constraint.holds(trial.test):
             value = trial.test.get(constraint.metric, math.nan)
             found.append(f"It breaks {constraint} on test, at {METRICS[constraint.metric].unit.text(value)}.")
+    found += limits.column_breaches(trial, results.constraints)
+    if trial.test_scores.intervals.get("ece", [0])[0] > _WORST_CALIBRATION:
+        error = METRICS["ece"].unit.text(trial.test["ece"])
+        found.append(f"Its probabilities are off: its calibration error is {error} on test.")
     for name in results.objectives:
         dev, test, unit = trial.dev[name], trial.test[name], METRICS[name].unit
         low, high = trial.test_scores.intervals[name]

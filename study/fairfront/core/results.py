@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from fairfront.core import pareto
 from fairfront.core.pareto import Constraint
+from fairfront.core.tasks import Task
 from fairfront_train.scores import Scores
 
 TrialState = Literal["complete", "pruned", "failed", "running"]
@@ -87,6 +88,9 @@ class ReferenceModel:
         return self.test_scores.metrics if self.test_scores else {}
 
 
+Model = Trial | ReferenceModel
+
+
 @dataclass(frozen=True)
 class Results:
     """A snapshot of a study."""
@@ -115,14 +119,44 @@ class Results:
     """The value of each training setting that a trial's `params` do not name."""
     suits_trees: bool = False
     """Whether the data is a table on which boosted trees are cheap enough to fit unasked."""
+    failed_checks: dict[str, str] = field(default_factory=dict)
+    """Why each failed audit, retraining, reference line or reference model failed, by its task's name."""
 
     @property
     def classes(self) -> int:
         return len(self.data["counts"])
 
+    @property
+    def failures(self) -> dict[str, str]:
+        """The failed work that leaves a hole in the results, which a failed search trial does not."""
+        failed = next((t for t in self.trials if t.baseline == NO_ADVERSARY and t.state == "failed"), None)
+        return ({"no-adversary baseline": failed.failure or ""} if failed else {}) | self.failed_checks
+
+    def checks_failed(self, trial: Trial) -> bool:
+        """Whether the trial's audit or one of its fresh seeds failed."""
+        seeds = range(self.spec.get("confirm_seeds", 0))
+        tasks = [Task("audit", trial.number), *(Task("retrain", trial.number, seed) for seed in seeds)]
+        return any(str(task) in self.failed_checks for task in tasks)
+
+    def reference_model(self, name: str) -> ReferenceModel | None:
+        """The reference model of that name, if it has scores."""
+        return next((model for model in self.reference_models if model.name == name and model.dev), None)
+
+    def leakage_chance(self, split: str) -> float:
+        """It is known even before the reference lines are, and when they have failed."""
+        groups = {group for row in self.data["counts"].values() for group in row}
+        return self.references.get(split, {}).get("leakage_chance", 1 / len(groups))
+
+    def settings(self, trial: Trial) -> dict[str, Any]:
+        return self.defaults | trial.params
+
+    def calibrated(self, trial: Trial) -> bool:
+        """An older study lacks the setting. Having an `ece` proves nothing, since a later audit adds one."""
+        return bool(self.settings(trial).get("calibrate"))
+
     def estimates_attribute(self, trial: Trial) -> bool:
         """Whether the trial's model estimates the protected attribute when it predicts."""
-        settings = self.defaults | trial.params
+        settings = self.settings(trial)
         return settings.get("table_encoder") == "trees" and settings.get("model") != "random"
 
     @cached_property

@@ -3,7 +3,21 @@
 from typing import Any
 
 from fairfront.core.results import Results, Trial
-from fairfront.reporting.display import interval_text, number, percent, percent_exceptions, retrained_spread
+from fairfront.exporting.verdict import calibration_warnings
+from fairfront.reporting.display import (
+    Split,
+    interval_text,
+    number,
+    percent,
+    percent_exceptions,
+    retrained_spread,
+)
+from fairfront.reporting.leakage_notes import (
+    BOUND_GAPS,
+    bound_sentences,
+    column_sentences,
+    exposure_sentences,
+)
 from fairfront.reporting.table import Cell, Column, Row, Table, markdown_text
 from fairfront_train.metrics import METRICS
 
@@ -26,6 +40,10 @@ def model_card(results: Results, trial: Trial) -> str:
         "model.predict(rows), model.predict_proba(rows), model.transform(rows)",
         "```",
         "",
+        "## How it predicts",
+        "",
+        *(f"- {markdown_text(fact)}" for fact in _workings(results, trial)),
+        "",
         "## Scores",
         "",
         _scores(trial).markdown(),
@@ -44,6 +62,24 @@ def model_card(results: Results, trial: Trial) -> str:
         _settings(trial).markdown(),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _workings(results: Results, trial: Trial) -> list[str]:
+    if results.estimates_attribute(trial):
+        attribute = (
+            "It estimates the protected attribute from the other columns whenever it predicts, with boosted "
+            "trees. Check that your use allows this."
+        )
+    else:
+        attribute = "It makes no estimate of the protected attribute when it predicts."
+        if results.settings(trial).get("teacher"):
+            attribute += " Boosted trees that estimate it only taught it in training, and are not included."
+    calibration = "calibrated on dev rows" if results.calibrated(trial) else "not calibrated"
+    return [
+        attribute,
+        f"Its probabilities are {calibration}.",
+        "The prediction comes from the model's own decision rule, and need not be the most probable class.",
+    ]
 
 
 def _text(text: dict[str, Any] | None) -> list[str]:
@@ -70,12 +106,12 @@ def _settings(trial: Trial) -> Table:
 
 def _scores(trial: Trial) -> Table:
     intervals = trial.test_scores.intervals if trial.test_scores else {}
-    names, rows = [name for name in METRICS if name in trial.dev], []
+    names, rows = [name for name in METRICS if name in trial.dev or name in trial.test], []
     for name in names:
-        test = number(name, trial.test[name]) if name in trial.test else ""
+        dev, test = (number(name, split[name]) if name in split else "" for split in (trial.dev, trial.test))
         interval = interval_text(name, intervals.get(name, []), " to ")
         spread = str(retrained_spread(trial, name) or "")
-        rows.append(Row([Cell(name, code=True), number(name, trial.dev[name]), test, interval, spread]))
+        rows.append(Row([Cell(name, code=True), dev, test, interval, spread]))
     figures = [Column(name, figures=True) for name in ("Dev", "Test", "95% interval", "Test, fresh seeds")]
     return Table([Column(f"Metric, %{percent_exceptions(names)}"), *figures], rows)
 
@@ -96,11 +132,22 @@ def _caveats(results: Results, trial: Trial) -> list[str]:
         caveats.append("This model predicts one class for every dev row.")
     if trial.test_scores is None:
         caveats.append("It has not been scored on test rows, nor by the full suite of attackers.")
-    if chance := results.references.get("test", {}).get("leakage_chance"):
-        caveats.append(f"A leakage of {percent(chance)}% is chance.")
+    if results.checks_failed(trial):
+        caveats.append("To retry the failed check, run fairfront resume DIR --retry-failed and export again.")
+    split: Split = "test" if trial.test_scores else "dev"
+    leakage = "Leakage is the score of the strongest attacker tried, so it is a lower bound."
+    if bound := bound_sentences(trial):
+        leakage = (
+            f"Leakage is the score of the strongest attacker tried, and it has an upper bound. {bound[0]} "
+        )
+        leakage += BOUND_GAPS
+    columns = " ".join(column_sentences(results, trial, split))
     return [
         *caveats,
-        "Leakage is the score of the strongest attacker tried, so it is a lower bound.",
+        *calibration_warnings(results, trial),
+        *exposure_sentences(trial, split),
+        columns or f"A leakage of {percent(results.leakage_chance(split))}% is chance.",
+        leakage,
         "The model was chosen on dev rows, so dev figures flatter it. Quote the test figures.",
         "The figures hold for rows like the study's, and only for the attribute that was audited.",
         *results.data.get("warnings", []),

@@ -1,7 +1,11 @@
 """Picks one model of a study, on dev scores alone."""
 
+from fairfront.core import limits
 from fairfront.core.pareto import Constraint, cost, task_objective
 from fairfront.core.results import Results, Trial
+from fairfront.reporting.display import percent
+from fairfront.reporting.failures import retry_command
+from fairfront.reporting.leakage_notes import column_sentences
 from fairfront_train.errors import InputError
 
 
@@ -11,8 +15,11 @@ def by_number(results: Results, number: int) -> Trial:
     trial = results.trials[number]
     if trial.state == "pruned":
         raise InputError(f"Trial {number} has no model: it was stopped early, as it lagged behind the front.")
+    if trial.state == "failed":
+        retry = f"Retry with: {retry_command(results)}"
+        raise InputError(f"Trial {number} has no model: it is failed. {trial.failure}\n{retry}")
     if trial.state != "complete":
-        raise InputError(f"Trial {number} has no model: it is {trial.state}. {trial.failure or ''}".strip())
+        raise InputError(f"Trial {number} has no model: it is {trial.state}.")
     return trial
 
 
@@ -42,7 +49,11 @@ def _none_meets(results: Results, constraints: list[Constraint]) -> str:
     )
     names = dict.fromkeys(["accuracy", *(constraint.metric for constraint in constraints)])
     figures = ", ".join(f"{name} {nearest.dev[name]:.4f}" for name in names if name in nearest.dev)
+    context = ""
+    if limits.on_leakage(constraints):
+        chance = f"A leakage of {percent(results.leakage_chance('dev'))}% is chance."
+        context = " " + (" ".join(column_sentences(results, nearest, "dev")) or chance)
     return (
         f"No model meets {' and '.join(map(str, constraints))} on dev. "
-        f"The nearest is trial {nearest.number}, with {figures}."
+        f"The nearest is trial {nearest.number}, with {figures}.{context}"
     )

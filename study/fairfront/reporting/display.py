@@ -1,15 +1,22 @@
 """The names, colours and number formats that the report, the tables and the figures share."""
 
-from collections.abc import Iterable, Sequence
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
+from pathlib import Path
 from statistics import fmean, stdev
 from typing import Literal, NamedTuple
 
-from fairfront.core.results import Trial
+from fairfront.core.results import CONTROL, Model, ReferenceModel, Results, Trial
+from fairfront.system.terminal import printable
 from fairfront_train.metrics import FRACTION, METRICS, Unit
 from fairfront_train.scores import Scores
 
 Split = Literal["dev", "test"]
+BOUND = "leakage_bound"
+SHUFFLED = "shuffled:"
+"""Before a gap's name, the key of its reference line."""
 
 
 class Style(NamedTuple):
@@ -36,14 +43,45 @@ _RARER_STYLES = (
     Style("#00707A", "triangle-left", "<"),
     Style("#9E1B42", "triangle-right", ">"),
 )
+_OTHER_METHODS = Style("#8791A1", "hexagon2", "H")
+_ENOUGH_STYLES = 8
 
 
-def method_styles(trials: Sequence[Trial]) -> dict[str, Style]:
-    """A style for each method that occurs. The usual methods look the same in every study."""
-    used = {trial.method for trial in trials}
-    methods = [*_METHODS, *sorted(used.difference(_METHODS))]
-    styles = STYLES + _RARER_STYLES
-    return {method: styles[i % len(styles)] for i, method in enumerate(methods) if method in used}
+def method_styles(results: Results) -> dict[str, Style]:
+    """A style for each method. The usual ones look the same in every study, and the rarest share one."""
+    uses = Counter(trial.method for trial in results.trials)
+    leading = {trial.method for trial in [*results.front, *(t for t in results.trials if t.baseline)]}
+    styles = {method: style for method, style in zip(_METHODS, STYLES, strict=False) if method in uses}
+    free = [style for style in STYLES + _RARER_STYLES if style not in styles.values()]
+    for method in sorted(uses.keys() - styles.keys(), key=lambda m: (m not in leading, -uses[m], m)):
+        own = free and (method in leading or len(styles) < _ENOUGH_STYLES)
+        styles[method] = free.pop(0) if own else _OTHER_METHODS
+    return styles
+
+
+def legend_styles(styles: Mapping[str, Style]) -> dict[str, Style]:
+    return {"other methods" if style == _OTHER_METHODS else name: style for name, style in styles.items()}
+
+
+def chart_references(results: Results) -> dict[str, dict[str, float]]:
+    """Each split's reference lines: those of leakage, and what each gap reads when groups are shuffled."""
+    lines = {}
+    splits: list[Split] = ["dev", "test"]
+    for split in splits:
+        audits = (scores_on(trial, split) for trial in (results.recommended, results.baseline))
+        shuffled = next((scores.shuffled for scores in audits if scores and scores.shuffled), {})
+        lines[split] = results.references.get(split, {}) | {SHUFFLED + k: v for k, v in shuffled.items()}
+    return lines
+
+
+def reference_title(model: ReferenceModel) -> str:
+    """A table also names the trial that a control belongs to."""
+    return f"control: trial {model.matched_to}, no removal" if model.name == CONTROL else model.name
+
+
+def command(name: str, folder: str | Path, *arguments: str) -> str:
+    """A command on this study that can be pasted into a shell."""
+    return printable(shlex.join(["fairfront", name, str(folder), *arguments]))
 
 
 def title(metric: str) -> str:
@@ -63,7 +101,7 @@ def axis_pairs(objectives: Sequence[str]) -> list[tuple[str, str]]:
     return sorted(pairs, key=lambda pair: (not METRICS[pair[1]].task, pair[0] != "leakage"))
 
 
-def scores_on(trial: Trial | None, split: Split) -> Scores | None:
+def scores_on(trial: Model | None, split: Split) -> Scores | None:
     if trial is None:
         return None
     return trial.test_scores if split == "test" else trial.dev_scores
@@ -93,8 +131,8 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def listed(parts: Sequence[str]) -> str:
-    return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else "".join(parts)
+def listed(parts: Sequence[str], word: str = "and") -> str:
+    return f"{', '.join(parts[:-1])} {word} {parts[-1]}" if len(parts) > 1 else "".join(parts)
 
 
 class Spread(NamedTuple):

@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from fairfront.core import pareto
-from fairfront.core.results import NO_ADVERSARY, Results, Trial
+from fairfront.core.results import NO_ADVERSARY, Model, ReferenceModel, Results, Trial
 from fairfront.reporting.display import (
+    SHUFFLED,
     Split,
     Style,
     method_styles,
@@ -24,6 +25,7 @@ from fairfront_train.metrics import METRICS, REFERENCES
 Pair = tuple[str, str]
 
 _INK, MUTED, FAINT, CAUTION = "#1b2230", "#586173", "#c3c9d3", "#b84a00"
+_LEGEND_ROW_INCHES = 0.19
 _CAPTIONS = {"dev": "Dev rows, on which the front was chosen", "test": "Test rows, with 95% intervals"}
 
 
@@ -50,11 +52,14 @@ def _axis_title(metric: str) -> str:
 def reference_lines(axes: Axes, pair: Pair, references: Mapping[str, float]) -> None:
     line: dict[str, Any] = {"color": "#98a1b0", "linewidth": 0.8, "linestyle": ":", "zorder": 1}
     text: dict[str, Any] = {"textcoords": "offset points", "color": MUTED, "size": 7.5}
-    for key in (key for key in REFERENCES if key in references):
-        name, value, before = REFERENCES[key], 100 * references[key], key == "leakage_chance"
+    lines = [("leakage", REFERENCES[key], references[key]) for key in REFERENCES if key in references]
+    gaps = [metric for metric in pair if SHUFFLED + metric in references]
+    lines += [(gap, REFERENCES["leakage_shuffled"], references[SHUFFLED + gap]) for gap in gaps]
+    for metric, name, unscaled in lines:
+        value, before = METRICS[metric].unit.scale * unscaled, name == REFERENCES["leakage_chance"]
         shift = -2 if before else 2
         place: dict[str, Any]
-        if pair[0] == "leakage":
+        if pair[0] == metric:
             axes.axvline(value, **line)
             place = {
                 "xycoords": axes.get_xaxis_transform(),
@@ -62,7 +67,7 @@ def reference_lines(axes: Axes, pair: Pair, references: Mapping[str, float]) -> 
                 "va": "bottom",
             }
             axes.annotate(name, (value, 0), (shift, 4), rotation=90, **place, **text)
-        elif pair[1] == "leakage":
+        elif pair[1] == metric:
             axes.axhline(value, **line)
             place = {
                 "xycoords": axes.get_yaxis_transform(),
@@ -72,12 +77,12 @@ def reference_lines(axes: Axes, pair: Pair, references: Mapping[str, float]) -> 
             axes.annotate(name, (1, value), (0, shift), **place, **text)
 
 
-def coordinates(trials: Sequence[Trial], split: Split, pair: Pair) -> np.ndarray:
+def coordinates(trials: Sequence[Model], split: Split, pair: Pair) -> np.ndarray:
     rows = [[(trial.test if split == "test" else trial.dev)[metric] for metric in pair] for trial in trials]
     return np.array(rows).reshape(-1, 2) * [METRICS[metric].unit.scale for metric in pair]
 
 
-def underlay(axes: Axes, trials: Sequence[Trial], split: Split, pair: Pair, colour: str) -> None:
+def underlay(axes: Axes, trials: Sequence[Model], split: Split, pair: Pair, colour: str) -> None:
     """On dev, steps through the best trade-offs between the two metrics. On test, the intervals."""
     if split == "dev":
         best = [trials[i] for i in pareto.non_dominated([trial.dev for trial in trials], pair)]
@@ -96,12 +101,24 @@ def underlay(axes: Axes, trials: Sequence[Trial], split: Split, pair: Pair, colo
 
 def trial_points(axes: Axes, results: Results, trials: Sequence[Trial], split: Split, pair: Pair) -> None:
     front = {trial.number for trial in results.front}
-    for method, style in method_styles(results.trials).items():
+    for method, style in method_styles(results).items():
         for solid in (False, True):
             members = [
                 trial for trial in trials if trial.method == method and (trial.number in front) == solid
             ]
             draw_points(axes, coordinates(members, split, pair), style, solid)
+
+
+def reference_points(axes: Axes, results: Results, split: Split, pair: Pair) -> None:
+    if models := _scored_references(results, split):
+        if split == "test":
+            underlay(axes, models, split, pair, "#aab2bf")
+        look: dict[str, Any] = {"marker": (8, 2, 0), "s": 70, "linewidths": 1, "zorder": 5}
+        axes.scatter(*coordinates(models, split, pair).T, color=_INK, **look)
+
+
+def _scored_references(results: Results, split: Split) -> list[ReferenceModel]:
+    return [model for model in results.reference_models if scores_on(model, split)]
 
 
 def draw_points(axes: Axes, positions: np.ndarray, style: Style, solid: bool) -> None:
@@ -117,7 +134,7 @@ def doubt_marks(axes: Axes, trials: Sequence[Trial], split: Split, pair: Pair) -
 
 
 def name_points(axes: Axes, results: Results, split: Split, pair: Pair) -> None:
-    styles = method_styles(results.trials)
+    styles = method_styles(results)
     trials = [trial for trial in results.usable if scores_on(trial, split)]
     named = sorted(trials, key=lambda trial: trial is not results.recommended)
     named = [trial for trial in named if trial.baseline or trial is results.recommended]
@@ -135,7 +152,10 @@ def name_points(axes: Axes, results: Results, split: Split, pair: Pair) -> None:
     # The legend is enough for a hollow baseline that is named after its method.
     named = [t for t in named if t in results.front or t is results.baseline or t.baseline != t.method]
     labels = [(_label(results, trial), trial is results.recommended) for trial in named]
-    place_labels(axes, labels, coordinates(named, split, pair), coordinates(trials, split, pair))
+    models = _scored_references(results, split)
+    labels += [(model.name, False) for model in models]
+    anchors, points = (coordinates([*some, *models], split, pair) for some in (named, trials))
+    place_labels(axes, labels, anchors, points)
 
 
 def _label(results: Results, trial: Trial) -> str:
@@ -160,11 +180,14 @@ def legend(figure: Figure, styles: Mapping[str, Style], trials: Sequence[Trial],
     if any(trial.doubts for trial in trials):
         entries.append((handle("none", CAUTION), "† in doubt"))
     width = max((len(name) for _, name in entries), default=0) / 16 + 0.2
+    columns = max(1, int(figure.get_figwidth() / width))
+    # Long names take more rows, which must not come out of the panels' height.
+    figure.set_figheight(figure.get_figheight() + _LEGEND_ROW_INCHES * max(0, len(entries) / columns - 2))
     figure.legend(
         [handle for handle, _ in entries],
         [name for _, name in entries],
         loc="outside lower center",
-        ncols=max(1, int(figure.get_figwidth() / width)),
+        ncols=columns,
         handletextpad=0.1,
         columnspacing=1.2,
     )

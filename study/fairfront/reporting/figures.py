@@ -13,7 +13,10 @@ from fairfront.reporting.comparison import Comparison
 from fairfront.reporting.display import (
     STYLES,
     Split,
+    Style,
     axis_pairs,
+    chart_references,
+    legend_styles,
     method_styles,
     scores_on,
 )
@@ -28,6 +31,7 @@ from fairfront.reporting.drawing import (
     legend,
     name_points,
     reference_lines,
+    reference_points,
     split_panels,
     trial_points,
     underlay,
@@ -89,7 +93,7 @@ def save_figure(figure: Figure, path: Path) -> Path:
 def front_figure(results: Results, pair: Pair = ("leakage", "accuracy")) -> Figure:
     """Every trial on dev and, beside it, the front and the baseline on test."""
     splits: list[Split] = ["dev", "test"] if any(trial.test for trial in results.usable) else ["dev"]
-    figure, panels = split_panels(splits, pair, results.references)
+    figure, panels = split_panels(splits, pair, chart_references(results))
     near = _near_the_front(results, pair)
     if far := len(results.usable) - len(near):
         panels["dev"].set_title(f"{far} off the axes", loc="right", size=7.5, weight="normal", color=MUTED)
@@ -98,9 +102,9 @@ def front_figure(results: Results, pair: Pair = ("leakage", "accuracy")) -> Figu
         underlay(axes, results.front if split == "dev" else trials, split, pair, "#aab2bf")
         trial_points(axes, results, trials, split, pair)
         doubt_marks(axes, trials, split, pair)
-    legend(
-        figure, method_styles(results.usable), results.usable, faint=len(results.front) < len(results.usable)
-    )
+        reference_points(axes, results, split, pair)
+    faint = len(results.front) < len(results.usable)
+    legend(figure, _legend_of(results, results.usable), results.usable, faint=faint)
     # Labels are placed in pixels, so the layout must be final.
     figure.draw_without_rendering()
     figure.set_layout_engine("none")
@@ -122,7 +126,7 @@ def adversary_figure(results: Results) -> Figure:
     axes.plot(limits, limits, color=FAINT, linewidth=1, zorder=1)
     axes.set(xlim=limits, ylim=limits, title="Adversary against attacker, on dev rows")
     axes.set(xlabel="The training adversary's balanced accuracy, %", ylabel="The best attacker's, %")
-    legend(figure, method_styles(trials), [], faint=True)
+    legend(figure, _legend_of(results, trials), [], faint=True)
     return figure
 
 
@@ -153,6 +157,11 @@ def comparison_figure(comparison: Comparison) -> Figure:
     if not comparison.same_data:
         figure.suptitle("These studies used different data", color=CAUTION)
     return figure
+
+
+def _legend_of(results: Results, trials: list[Trial]) -> dict[str, Style]:
+    drawn = {trial.method for trial in trials}
+    return legend_styles({name: style for name, style in method_styles(results).items() if name in drawn})
 
 
 def _near_the_front(results: Results, pair: Pair) -> list[Trial]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from fairfront.core.results import Results, Trial
+from fairfront.core.results import Model, Results, Trial
 
 
 def status_json(results: Results) -> dict[str, Any]:
@@ -15,10 +15,28 @@ def status_json(results: Results) -> dict[str, Any]:
         **{state: states[state] for state in ("complete", "pruned", "failed", "running")},
         "front": [trial.number for trial in results.front],
         "recommended": results.recommended.number if results.recommended else None,
+        "reference_models": reference_models_json(results),
+        "failures": [{"task": task, "reason": reason} for task, reason in results.failures.items()],
     }
 
 
+def reference_models_json(results: Results) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": model.name,
+            "matched_to": model.matched_to,
+            "dev": model.dev,
+            "test": model.test,
+            "intervals": model.test_scores.intervals if model.test_scores else {},
+            "by_attribute": _by_attribute(model),
+            "failure": model.failure,
+        }
+        for model in results.reference_models
+    ]
+
+
 def trials_json(results: Results) -> list[dict[str, Any]]:
+    chance = results.leakage_chance("dev")
     return [
         {
             "number": trial.number,
@@ -29,6 +47,8 @@ def trials_json(results: Results) -> list[dict[str, Any]]:
             "baseline": trial.baseline,
             "one_class": trial.one_class,
             "failure": trial.failure,
+            "by_attribute": {"dev": _by_attribute(trial)["dev"]},
+            "leakage_chance": {"dev": chance},
         }
         for trial in results.trials
     ]
@@ -51,4 +71,11 @@ def point_json(trial: Trial, results: Results) -> dict[str, Any]:
         "attackers": scores.attackers if scores else {},
         "retrained": trial.retrained,
         "doubts": trial.doubts,
+        "by_attribute": _by_attribute(trial),
+        "leakage_chance": {split: results.leakage_chance(split) for split in ("dev", "test")},
     }
+
+
+def _by_attribute(model: Model) -> dict[str, dict[str, dict[str, float]]]:
+    splits = {"dev": model.dev_scores, "test": model.test_scores}
+    return {split: scores.by_attribute if scores else {} for split, scores in splits.items()}

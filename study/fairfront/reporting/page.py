@@ -8,12 +8,15 @@ from pathlib import Path
 from statistics import median
 
 from fairfront.core.results import Results
+from fairfront.reporting.differences import differences_by_model
 from fairfront.reporting.display import counted, headline_metrics
 from fairfront.reporting.effects import FEWEST_TRIALS, importances
+from fairfront.reporting.failures import retry_command
 from fairfront.reporting.files import render_page, write_text
+from fairfront.reporting.leakage_notes import BOUND_MEANING
 from fairfront.reporting.payload import command, report_payload, short_failure
 from fairfront.reporting.summary import contrasts, summary_paragraphs
-from fairfront.reporting.tables import shown_trials
+from fairfront.reporting.tables import REFERENCE_MEANING, shown_trials
 
 _FEWEST_TRIALS_FOR_TREND = 16
 _STILL_RISING = 0.05
@@ -39,6 +42,10 @@ def render_report(results: Results) -> str:
         paragraphs=summary_paragraphs(results),
         contrasts=contrasts(results),
         shown=shown_trials(results),
+        differences=differences_by_model(results),
+        bound_meaning=BOUND_MEANING,
+        reference_meaning=REFERENCE_MEANING,
+        retry_command=retry_command(results),
         export_command=command("export", results),
         adversary_finding=_adversary_finding(results),
         search_finding=_search_finding(results),

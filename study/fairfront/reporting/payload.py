@@ -8,7 +8,9 @@ from fairfront.core.pareto import task_objective
 from fairfront.core.results import Results, Trial
 from fairfront.reporting.display import (
     axis_pairs,
+    chart_references,
     headline_metrics,
+    legend_styles,
     method_styles,
     number,
     percent,
@@ -16,6 +18,7 @@ from fairfront.reporting.display import (
 )
 from fairfront.reporting.effects import KNOBS, knob_medians, setting_of
 from fairfront.reporting.files import script_json
+from fairfront.reporting.leakage_notes import BOUND_MEANING
 from fairfront_train.metrics import METRICS
 from fairfront_train.scores import Scores
 
@@ -27,12 +30,27 @@ _LONGEST_FAILURE = 500
 
 def report_payload(results: Results) -> dict[str, Any]:
     metrics = headline_metrics(results.objectives)
+    styles = method_styles(results)
     return {
         "metrics": metrics,
         "ranking": task_objective(results.objectives),
         "pairs": axis_pairs(results.objectives),
-        "styles": {method: style._asdict() for method, style in method_styles(results.trials).items()},
-        "references": results.references,
+        "styles": {method: style._asdict() for method, style in styles.items()},
+        "legend": [[name, style._asdict()] for name, style in legend_styles(styles).items()],
+        "references": chart_references(results),
+        "chance": {split: results.leakage_chance(split) for split in ("dev", "test")},
+        "boundMeaning": BOUND_MEANING,
+        "referenceModels": [
+            {
+                "name": model.name,
+                "doubts": [],
+                "dev": chart_scores(model.dev_scores, metrics),
+                "test": chart_scores(model.test_scores, metrics),
+            }
+            for model in results.reference_models
+            if model.dev
+        ],
+        "retryCommand": f"{command('resume', results)} --retry-failed",
         "recommended": results.recommended.number if results.recommended else None,
         "baseline": results.baseline.number if results.baseline else None,
         "exportCommand": command("export", results),
@@ -56,6 +74,7 @@ def chart_scores(scores: Scores | None, metrics: list[str]) -> dict[str, Any] | 
         "suite": scores.suite,
         "metrics": {name: scores.metrics[name] for name in metrics if name in scores.metrics},
         "intervals": {name: scores.intervals[name] for name in metrics if name in scores.intervals},
+        "columns": [[name, c["leakage"], c["leakage_chance"]] for name, c in scores.by_attribute.items()],
     }
 
 
@@ -88,6 +107,7 @@ def _trials(results: Results) -> list[dict[str, Any]]:
             "eligible": trial.number in eligible,
             "oneClass": trial.one_class,
             "doubts": trial.doubts,
+            "retry": trial.state == "failed" or results.checks_failed(trial),
             "dev": chart_scores(trial.dev_scores, metrics),
             "test": chart_scores(trial.test_scores, metrics),
         }

@@ -1,10 +1,11 @@
 """What a study found, in a few plain sentences."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
-from fairfront.core import pareto
-from fairfront.core.results import Results, Trial
+from fairfront.core import limits, pareto
+from fairfront.core.results import CONTROL, FAIR_TREES, Results, Trial
+from fairfront.reporting.differences import Difference, credit_sentences, difference, trees_sentences
 from fairfront.reporting.display import (
     Split,
     counted,
@@ -14,10 +15,12 @@ from fairfront.reporting.display import (
     retrained_spread,
     scores_on,
 )
+from fairfront.reporting.failures import failure_sentences
+from fairfront.reporting.leakage_notes import bound_sentences, column_sentences, exposure_sentences
 from fairfront_train.metrics import METRICS, Unit
 from fairfront_train.scores import Scores
 
-Verdict = Literal["better", "worse", "within the intervals", "unconfirmed"]
+Verdict = Literal["better", "worse", "within the intervals", "no clear difference", "unconfirmed"]
 _SLIM_LEAD = 0.03
 
 
@@ -40,10 +43,18 @@ class Contrast:
     split: Split
     model: ReportedValue
     baseline: ReportedValue | None
+    paired: Difference | None = None
+    """An older study has none."""
+    references: dict[str, ReportedValue] = field(default_factory=dict)
+    """The control's and the fair trees' figures."""
 
     @property
     def verdict(self) -> Verdict:
-        """A model is called better or worse only on test rows, and only if the intervals are apart."""
+        """A model is called better or worse only on test rows, and only beyond what sampling explains."""
+        if self.paired:
+            if not self.paired.clear:
+                return "no clear difference"
+            return "better" if self.paired.gain else "worse"
         if self.split != "test" or not (self.baseline and self.baseline.interval and self.model.interval):
             return "unconfirmed"
         (low, high), (baseline_low, baseline_high) = self.model.interval, self.baseline.interval
@@ -70,9 +81,17 @@ def reported_split(results: Results) -> Split:
 def contrasts(results: Results) -> list[Contrast]:
     split = reported_split(results)
     scores = scores_on(results.recommended, split)
-    baseline = None if results.baseline is results.recommended else scores_on(results.baseline, split)
+    baseline = None if results.baseline is results.recommended else results.baseline
+    others = {name: scores_on(results.reference_model(name), split) for name in (CONTROL, FAIR_TREES)}
     return [
-        Contrast(metric, split, estimate, _reported(baseline, metric))
+        Contrast(
+            metric,
+            split,
+            estimate,
+            _reported(scores_on(baseline, split), metric),
+            difference(results.recommended, baseline, metric),
+            {name: value for name, other in others.items() if (value := _reported(other, metric))},
+        )
         for metric in headline_metrics(results.objectives)
         if (estimate := _reported(scores, metric))
     ]
@@ -84,22 +103,32 @@ def summary_sentences(results: Results) -> list[str]:
 
 
 def summary_paragraphs(results: Results) -> list[list[str]]:
-    """The choice, its figures, and how far to trust them."""
+    """The choice, its figures, what earned them, and how far to trust them."""
     trial = results.recommended
     if trial is None:
-        return [[*_progress(results), _why_no_model(results), *_failures(results)]]
+        return [[*_progress(results), _why_no_model(results), *failure_sentences(results)]]
+    paired = _has_draws(trial)
+    controlled = results.reference_model(CONTROL) is not None
     return [
         [
             *_progress(results),
             *_choice(results, trial),
             *_no_clear_gain(results),
             *_easy_accuracy(results, trial),
-            *_doubts(trial),
+            *_doubts(results, trial),
         ],
-        [_comparison(contrast) for contrast in contrasts(results)],
-        _leakage_in_context(results),
-        [*_retraining(results, trial), *_failures(results)],
+        [_comparison(contrast, controlled) for contrast in contrasts(results)],
+        credit_sentences(results, trial) if paired else [],
+        trees_sentences(results, trial),
+        _leakage_in_context(results, trial),
+        _retraining(results, trial),
+        failure_sentences(results),
     ]
+
+
+def _has_draws(trial: Trial) -> bool:
+    """With paired draws there are comparisons to tell, and the rest is told more briefly."""
+    return bool(trial.test_scores and trial.test_scores.draws)
 
 
 def _reported(scores: Scores | None, metric: str) -> ReportedValue | None:
@@ -117,17 +146,14 @@ def _progress(results: Results) -> list[str]:
     return [f"The study {state}: {ended:,} of {counted(results.trials_wanted, 'trial')} ended{checks}."]
 
 
-def _failures(results: Results) -> list[str]:
-    failed = sum(trial.state == "failed" for trial in results.trials)
-    return [f"{failed:,} of {counted(len(results.trials), 'trial')} failed."] if failed else []
-
-
 def _why_no_model(results: Results) -> str:
     if results.usable:
         closest = min(results.usable, key=lambda t: sum(c.violation(t.dev) for c in results.constraints))
         wanted = listed([str(constraint) for constraint in results.constraints])
+        chance = f" A leakage of {percent(results.leakage_chance('dev'))}% is chance."
         return (
             f"No trial meets {wanted} on dev rows, so none is recommended; trial {closest.number} is closest."
+            + chance * limits.on_leakage(results.constraints)
         )
     if any(trial.state == "complete" for trial in results.trials):
         return "Every complete trial predicts the same class for all rows, so none is recommended."
@@ -143,6 +169,8 @@ def _choice(results: Results, trial: Trial) -> list[str]:
     else:
         reason = f"the best balance of {objectives} on dev rows among the front's {len(results.front)} models"
     sentences = [f"Trial {trial.number} ({trial.method}) is recommended, as {reason}."]
+    if _has_draws(trial):
+        sentences = [f"Trial {trial.number} ({trial.method}) is recommended, by its dev figures."]
     split = reported_split(results)
     if trial is results.baseline:
         sentences.append("It is the no-adversary baseline itself.")
@@ -150,7 +178,9 @@ def _choice(results: Results, trial: Trial) -> list[str]:
         sentences.append("There are no figures of a no-adversary baseline to compare it with.")
     elif baseline.one_class:
         sentences.append("The no-adversary baseline predicts one class only, so beating it means little.")
-    if split == "test":
+    if _has_draws(trial):
+        sentences.append("Brackets hold 95% intervals.")
+    elif split == "test":
         sentences.append("The figures are from test rows that the search never saw, with 95% intervals.")
     else:
         sentences.append(
@@ -166,10 +196,15 @@ def _no_clear_gain(results: Results) -> list[str]:
     return ["On none of them is it clearly better than the model with no adversary."]
 
 
-def _comparison(contrast: Contrast) -> str:
+def _comparison(contrast: Contrast, controlled: bool) -> str:
     figure = f"{contrast.split.capitalize()} {METRICS[contrast.metric].title} is {contrast.model}"
     if contrast.baseline is None:
         return f"{figure}."
+    if contrast.paired:
+        figure += f", against {contrast.model.unit.text(contrast.baseline.value)} with no adversary"
+        # With a control, the difference is told in its two parts.
+        unclear = ", which is no clear difference" * (not contrast.paired.clear)
+        return f"{figure}." if controlled else f"{figure}: {contrast.paired}{unclear}."
     caveat = ", a difference within the intervals"
     if contrast.verdict != "within the intervals" or contrast.difference == "the same":
         caveat = ""
@@ -193,6 +228,8 @@ def _retraining(results: Results, trial: Trial) -> list[str]:
         )
 
     seeds = counted(len(trial.retrained), "fresh seed")
+    if _has_draws(trial):
+        return [f"With {seeds}: {figures(trial)}."]
     form = " (mean ± standard deviation)" if len(trial.retrained) > 1 else ""
     sentences = [f"Retrained under {seeds}, its settings give test {figures(trial)}{form}."]
     if results.baseline and results.baseline is not trial and results.baseline.retrained:
@@ -215,20 +252,28 @@ def _easy_accuracy(results: Results, trial: Trial) -> list[str]:
     ]
 
 
-def _doubts(trial: Trial) -> list[str]:
-    return [f"Treat trial {trial.number} with caution.", *trial.doubts] if trial.doubts else []
+def _doubts(results: Results, trial: Trial) -> list[str]:
+    # A trial has doubts only once it is audited, but a column can break a limit before that.
+    doubts = dict.fromkeys([*trial.doubts, *limits.column_breaches(trial, results.constraints)])
+    return [f"Treat trial {trial.number} with caution.", *doubts] if doubts else []
 
 
-def _leakage_in_context(results: Results) -> list[str]:
+def _leakage_in_context(results: Results, trial: Trial) -> list[str]:
     split = reported_split(results)
-    sentences = ["Leakage is the score of the best attacker tried, so it is a lower bound."]
-    if (scores := scores_on(results.recommended, split)) and scores.suite == "quick":
-        sentences.append("Only the quick attackers have run so far; the full set may find more.")
-    references = results.references.get(split, {})
+    scores, references = scores_on(trial, split), results.references.get(split, {})
+    chance, columns = results.leakage_chance(split), column_sentences(results, trial, split)
     # The best of many attackers scores above chance even on shuffled groups.
-    floor = max(references.get("leakage_chance", 1.0), references.get("leakage_shuffled", 0.0))
-    if scores and (interval := scores.intervals.get("leakage")) and interval[0] > floor:
-        sentences.insert(0, "The model still leaks: an attacker does better than chance.")
+    floor = max(chance, references.get("leakage_shuffled", 0.0))
+    leaks = bool(scores and scores.intervals.get("leakage", [0])[0] > floor)
+    more = [*bound_sentences(trial), *columns, *exposure_sentences(trial, split)]
+    if _has_draws(trial):
+        level = "" if columns else f"; chance is {percent(chance)}%"
+        return [*["It still leaks."] * leaks, f"Measured leakage is a lower bound{level}.", *more]
+    sentences = ["The model still leaks: an attacker does better than chance."] * leaks
+    sentences.append("Leakage is the score of the best attacker tried, so it is a lower bound.")
+    if scores and scores.suite == "quick":
+        sentences.append("Only the quick attackers have run so far; the full set may find more.")
+    references = references | {"leakage_chance": chance}
     wordings = {
         "leakage_chance": "chance is {}%",
         "leakage_label": "the label alone reveals {}%",
@@ -238,4 +283,4 @@ def _leakage_in_context(results: Results) -> list[str]:
         text.format(percent(references[key])) for key, text in wordings.items() if key in references
     ]:
         sentences.append(f"For scale, {listed(scale)}.")
-    return sentences
+    return sentences + more

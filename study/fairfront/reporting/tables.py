@@ -4,21 +4,29 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from fairfront.core.results import Results, Trial
+from fairfront.core.results import Model, Results, Trial
 from fairfront.reporting.display import (
+    BOUND,
     Split,
     headline_metrics,
     interval_text,
     number,
     percent_exceptions,
+    reference_title,
     retrained_spread,
     scores_on,
 )
+from fairfront.reporting.leakage_notes import BOUND_MEANING
 from fairfront.reporting.table import Cell, Column, Row, Table, markdown_text
 from fairfront_train.metrics import METRICS
 
 if TYPE_CHECKING:
     import pandas as pd
+
+REFERENCE_MEANING = (
+    "The fair rule and the control are matched to the recommended trial. "
+    "The trees' leakage is that of their score; their decision alone may leak much less."
+)
 
 
 def front_frame(results: Results) -> "pd.DataFrame":
@@ -55,7 +63,7 @@ def trials_frame(results: Results) -> "pd.DataFrame":
 
 
 def front_markdown(results: Results, link: Callable[[Trial], str | None] | None = None) -> str:
-    """The front and the no-adversary baseline. `link` gives the address that a trial's number opens."""
+    """The front, the baseline and the reference models. `link` gives the address of a trial."""
     table = _paper_table(results, ["dev", "test"] if _has_test(results) else ["dev"], link)
     doubts = [f"† Trial {t.number}: {' '.join(t.doubts)}" for t in shown_trials(results) if t.doubts]
     return "\n\n".join([table.markdown(), *map(markdown_text, doubts)]) + "\n"
@@ -83,24 +91,32 @@ def _paper_table(
 ) -> Table:
     metrics = headline_metrics(results.objectives)
     columns = [Column("Trial", figures=True), Column("Method")]
-    columns += [Column(f"{s.capitalize()} {METRICS[m].title}", figures=True) for s in splits for m in metrics]
+    cells = [(split, metric) for split in splits for metric in metrics]
+    columns += [Column(f"{s.capitalize()} {METRICS[m].title}", figures=True) for s, m in cells]
+    if bounded := any(BOUND in trial.test for trial in shown_trials(results)):
+        cells.append(("test", BOUND))
+        columns.append(Column("Leakage bound", figures=True))
     rows = []
     for position, trial in enumerate(shown_trials(results)):
         remarks = ", recommended" * (trial is results.recommended)
         remarks += ", off the front" * (position >= len(results.front))
         method = (trial.baseline or trial.method) + remarks + " †" * bool(trial.doubts)
-        figures = [_cell(trial, split, metric) for split in splits for metric in metrics]
+        figures = [_cell(trial, *cell) for cell in cells]
         rows.append(Row([Cell(str(trial.number), link(trial) if link else None), method, *figures]))
+    for model in results.reference_models:
+        name = reference_title(model) + ", failed" * (model.failure is not None)
+        rows.append(Row(["–", name, *(_cell(model, *cell) for cell in cells)]))
     reading = f"Figures are percentages{percent_exceptions(metrics)}. The front was chosen on dev rows"
     reading += "; test figures have 95% intervals." if "test" in splits else "; no test figures exist yet."
     reading += " Leakage is the best attacker's balanced accuracy, a lower bound."
+    reading += f" {BOUND_MEANING}" * bounded + f" {REFERENCE_MEANING}" * bool(results.reference_models)
     reading += " A dagger (†) marks a point that does not hold up." * any(
         t.doubts for t in shown_trials(results)
     )
     return Table(columns, rows, reading)
 
 
-def _cell(trial: Trial, split: Split, metric: str) -> str:
+def _cell(trial: Model, split: Split, metric: str) -> str:
     scores = scores_on(trial, split)
     if scores is None or metric not in scores.metrics:
         return "–"
@@ -116,7 +132,11 @@ def _identity(trial: Trial) -> dict[str, Any]:
 
 def _metrics(trial: Trial, split: Split) -> dict[str, float]:
     values = trial.test if split == "test" else trial.dev
-    return {f"{split}_{metric}": values[metric] for metric in METRICS if metric in values}
+    row = {f"{split}_{metric}": values[metric] for metric in METRICS if metric in values}
+    scores = scores_on(trial, split)
+    for column, figures in (scores.by_attribute if scores else {}).items():
+        row |= {f"{split}_{name}:{column}": value for name, value in figures.items()}
+    return row
 
 
 def _settings(trial: Trial) -> dict[str, Any]:

@@ -1,28 +1,30 @@
 """A study's status, trials and front, as text and tables for the terminal."""
 
-import shlex
-from pathlib import Path
+from collections.abc import Sequence
 
 import rich.table
 
-from fairfront.core.results import Results, Trial
+from fairfront.core.results import Model, ReferenceModel, Results, Trial
 from fairfront.reporting.display import (
+    BOUND,
+    command,
     counted,
     headline_metrics,
     number,
+    percent,
     percent_exceptions,
+    reference_title,
     retrained_spread,
 )
+from fairfront.reporting.failures import failure_lines, retry_command
 from fairfront.reporting.json_output import status_json
+from fairfront.reporting.leakage_notes import BOUND_MEANING
 from fairfront.reporting.table import Column, Row, Table
 from fairfront.system.terminal import printable
 
+__all__ = ["command", "front_table", "points_table", "pruning_note", "status_text", "trials_table"]
+
 _KNOBS = ("k", "lambda_adv", "width")
-
-
-def command(name: str, folder: str | Path, *arguments: str) -> str:
-    """A command on this study that can be pasted into a shell."""
-    return printable(shlex.join(["fairfront", name, str(folder), *arguments]))
 
 
 def status_text(results: Results, *, remote: bool) -> str:
@@ -30,12 +32,13 @@ def status_text(results: Results, *, remote: bool) -> str:
     unfinished = "running" if results.state == "running" else "to be resumed"
     pruned = f"{status['pruned']} pruned, " if status["pruned"] else ""
     lines = [
-        f"{results.name}: {results.state}",
+        f"{results.name}: {results.state}{', with failures' * bool(results.failures)}",
         f"{status['complete']} complete, {pruned}{status['failed']} failed "
         f"and {status['running']} {unfinished}, of {results.trials_wanted} trials",
     ]
     if results.recommended:
         lines.append(f"{len(results.front)} on the front; trial {results.recommended.number} is recommended")
+    lines += failure_lines(results, remote=remote)
     if results.state == "interrupted":
         lines.append(
             "Submit it again to go on." if remote else f"Go on with: {command('resume', results.folder)}"
@@ -54,7 +57,10 @@ def trials_table(results: Results) -> rich.table.Table:
         note = note or (pruning_note(trial) if trial.state == "pruned" else "")
         note = note or ("front" if trial.number in on_front else "")
         rows.append(Row([str(trial.number), trial.state, trial.method, *_knobs(trial), *figures, note]))
-    return Table(columns, rows, f"Dev rows, in percent{percent_exceptions(metrics)}.").terminal()
+    caption = f"Dev rows, in percent{percent_exceptions(metrics)}."
+    if any(trial.state == "failed" for trial in results.trials):
+        caption += f"\nRetry what failed: {retry_command(results)}"
+    return Table(columns, rows, caption).terminal()
 
 
 def pruning_note(trial: Trial) -> str:
@@ -62,33 +68,60 @@ def pruning_note(trial: Trial) -> str:
 
 
 def front_table(results: Results, most_rows: int | None = None) -> rich.table.Table:
-    """The front beside the no-adversary baseline."""
+    """The front beside the no-adversary baseline, and the reference models under it."""
     shown = results.front[:most_rows]
     if results.baseline and all(trial is not results.baseline for trial in shown):
         shown = [results.baseline, *shown]
-    return points_table(results, shown)
+    return points_table(results, shown, results.reference_models)
 
 
-def points_table(results: Results, trials: list[Trial]) -> rich.table.Table:
+def points_table(
+    results: Results, trials: list[Trial], references: Sequence[ReferenceModel] = ()
+) -> rich.table.Table:
     metrics = headline_metrics(results.objectives)
-    caption = f"Percent{percent_exceptions(metrics)}, "
-    caption += "dev / test." if any(trial.test for trial in trials) else "on dev rows."
-    if any(trial.doubts for trial in trials):
-        caption += " ! does not hold up: see the report."
+    bounded = any(BOUND in trial.test for trial in trials)
+    shown = metrics + [BOUND] * bounded
     rows = []
     for trial in trials:
-        figures = [
-            " / ".join(number(name, s[name]) for s in (trial.dev, trial.test) if s) for name in metrics
-        ]
         role = (
             "recommended" if trial is results.recommended else "baseline" if trial is results.baseline else ""
         )
         style = "bold" if trial is results.recommended else None
-        rows.append(Row([f"{trial.number}{' !' * bool(trial.doubts)}", trial.method, *figures, role], style))
+        name = f"{trial.number}{' !' * bool(trial.doubts)}"
+        rows.append(Row([name, trial.method, *_figures(trial, shown), role], style))
         if trial.retrained:
-            spreads = [str(retrained_spread(trial, name)) for name in metrics]
-            rows.append(Row(["", f"  {len(trial.retrained)} fresh seeds", *spreads, ""], "dim"))
-    return Table(_columns(["Trial", "Method"], metrics, ""), rows, caption).terminal()
+            spreads = [str(retrained_spread(trial, name) or "") for name in metrics] + [""] * bounded
+            rows.append(Row(["", f"  {counted(len(trial.retrained), 'fresh seed')}", *spreads, ""], "dim"))
+        if trial is results.recommended or len(trials) == 1:
+            rows += _column_rows(trial, shown)
+    for model in references:
+        role = "reference" if model.failure is None else "failed"
+        rows.append(Row(["", reference_title(model), *_figures(model, shown), role], "italic"))
+    caption = f"Percent{percent_exceptions(metrics)}, "
+    caption += "dev / test." if any(trial.test for trial in trials) else "on dev rows."
+    caption += f" A leakage of {percent(results.leakage_chance('dev'))} is chance."
+    if any(trial.doubts for trial in trials):
+        caption += " ! does not hold up: see the report."
+    caption += f" {BOUND_MEANING}" * bounded
+    if any(model.failure is not None for model in references):
+        caption += f"\nRetry what failed: {retry_command(results)}"
+    columns = _columns(["Trial", "Method"], metrics + ["bound"] * bounded, "")
+    return Table(columns, rows, caption).terminal()
+
+
+def _figures(model: Model, metrics: list[str]) -> list[str]:
+    return [" / ".join(number(m, s[m]) for s in (model.dev, model.test) if m in s) for m in metrics]
+
+
+def _column_rows(trial: Trial, metrics: list[str]) -> list[Row]:
+    """Each of several protected columns alone."""
+    splits = [scores.by_attribute for scores in (trial.dev_scores, trial.test_scores) if scores]
+    rows = []
+    for column, first in (splits[0] if splits else {}).items():
+        alone = [split.get(column, {}) for split in splits]
+        figures = [" / ".join(number(m, s[m]) for s in alone if m in s) for m in metrics]
+        rows.append(Row(["", f"  {column} alone", *figures, f"chance {percent(first['leakage_chance'])}"]))
+    return rows
 
 
 def _columns(names: list[str], figures: list[str], note: str) -> list[Column]:

@@ -1,4 +1,4 @@
-"""A study's experiment: a run for each finished trial, a summary run, and the saved views."""
+"""A study's experiment: a run for each finished trial and reference model, a summary, and the views."""
 
 import json
 import logging
@@ -66,21 +66,22 @@ class StudyExperiment:
         runs.client = client
 
         trial_plans = self._trial_plans(results)
-        for plan in trial_plans:
+        model_plans = trial_plans + plans.reference_plans(results)
+        for plan in model_plans:
             runs.put(plan)
-        runs.keep_only({plans.SUMMARY, *(plan.key for plan in trial_plans)})
+        runs.keep_only({plans.SUMMARY, *(plan.key for plan in model_plans)})
         paths = {int(plan.key): views.run_path(runs.experiment, runs.id(plan.key)) for plan in trial_plans}
         note = notes.summary_note(results, paths, views.view_path(runs.experiment))
         runs.put(plans.summary_plan(results, note))
 
         summary_path = partial(views.run_path, runs.experiment, runs.id(plans.SUMMARY))
-        tags = views.view_tags(results.objectives, trial_plans)
+        tags = views.view_tags(results.objectives, model_plans)
         tags[plans.NOTE_TAG] = notes.experiment_note(results, summary_path(), summary_path("report.html"))
         for name, value in tags.items():
             if experiment.tags.get(name) != value:
                 client.set_experiment_tag(runs.experiment, name, value)
         if thorough:
-            self._attach_files(runs, results, trial_plans)
+            self._attach_files(runs, results, model_plans)
         self._runs = runs
         return runs.experiment
 
@@ -115,14 +116,15 @@ class StudyExperiment:
                 )
         return [plan for _, plan in self._plans.values()]
 
-    def _attach_files(self, runs: Runs, results: Results, trial_plans: list[RunPlan]) -> None:
+    def _attach_files(self, runs: Runs, results: Results, model_plans: list[RunPlan]) -> None:
         version = plans.digest(
-            [(plan.data_digest, plan.tags) for plan in trial_plans],
+            [(plan.data_digest, plan.tags) for plan in model_plans],
             results.state,
             results.folder,
             results.spec,
             results.trials_wanted,
             results.references,
+            results.failures,
         )
         runs.attach(plans.SUMMARY, version, partial(_write_summary, results))
         for trial in results.front:

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from textwrap import shorten
 
-from fairfront.core.results import Results, Trial
-from fairfront.reporting.display import headline_metrics, interval_text
+from fairfront.core.results import ReferenceModel, Results, Trial
+from fairfront.reporting.display import BOUND, headline_metrics, interval_text
+from fairfront.reporting.leakage_notes import BOUND_MEANING
 from fairfront.reporting.summary import summary_sentences
 from fairfront.reporting.table import markdown_text
-from fairfront.reporting.tables import front_markdown, shown_trials
+from fairfront.reporting.tables import REFERENCE_MEANING, front_markdown, shown_trials
 from fairfront.system.credentials import redact
 from fairfront_train.metrics import METRICS
 from fairfront_train.scores import Scores
@@ -16,19 +17,21 @@ from fairfront_train.scores import Scores
 _LONGEST_NOTE = 7800
 _LONGEST_TEXT = 600
 _RUNS_PLOTTED = 100
+_RETRY = "`fairfront resume DIR --retry-failed`"
 _PAD = "\u2003\u200b|"
 
 
 def experiment_note(results: Results, summary_path: str, report_path: str) -> str:
     key = "Orange: recommended. Blue: the front. Green: no adversary. Grey: dominated."
-    if len(shown_trials(results)) > _RUNS_PLOTTED:
+    key += " Black: reference models." * bool(results.reference_models)
+    if len(shown_trials(results)) + len(results.reference_models) > _RUNS_PLOTTED:
         key = f"**At first only {_RUNS_PLOTTED} runs are plotted; the front has {len(results.front)}.** {key}"
     return f"[Findings]({summary_path}) · [Report]({report_path}) · {key}"
 
 
 def trial_note(trial: Trial) -> str:
     if trial.state == "failed":
-        return f"This trial failed: {_literal(trial.failure or 'no reason was recorded')}"
+        return f"This trial failed: {_literal(trial.failure or 'no reason was recorded')}\n\n{_RETRY}"
     if trial.state == "pruned":
         return "This trial was stopped early, and has no model."
     if trial.one_class:
@@ -37,8 +40,21 @@ def trial_note(trial: Trial) -> str:
     parts = [
         _scores("Test rows", trial.test_scores),
         _scores("Dev rows", trial.dev_scores),
+        BOUND_MEANING * (BOUND in trial.test),
         *(f"**Doubt:** {_literal(doubt)}" for doubt in trial.doubts),
         f"`fairfront export DIR --trial {trial.number} --out MODEL`",
+    ]
+    return "\n\n".join(part for part in parts if part)
+
+
+def reference_note(model: ReferenceModel) -> str:
+    if model.failure is not None:
+        return f"This reference model failed: {_literal(model.failure)}\n\n{_RETRY}"
+    parts = [
+        _scores("Test rows", model.test_scores),
+        _scores("Dev rows", model.dev_scores),
+        BOUND_MEANING * (BOUND in model.test),
+        f"A reference model is no trial, and cannot be exported. {REFERENCE_MEANING}",
     ]
     return "\n\n".join(part for part in parts if part)
 
@@ -56,7 +72,8 @@ def summary_note(results: Results, links: Mapping[int, str], charts_path: str) -
     table = _padded(table)
     lines = table.split("\n")
     kept_links = [f"({links[trial.number]})" for trial in (results.recommended, results.baseline) if trial]
-    spare = [line for line in lines[2:] if not any(link in line for link in kept_links)]
+    trial_lines = lines[2 : len(lines) - len(results.reference_models)]
+    spare = [line for line in trial_lines if not any(link in line for link in kept_links)]
     excess, left_out = len(opening) + len(table) + len(legend) - _LONGEST_NOTE, 0
     while excess > 0 and spare:
         excess -= len(spare[-1]) + 1
@@ -80,7 +97,7 @@ def _scores(split: str, scores: Scores | None) -> str:
     if scores is None:
         return ""
     figures = []
-    for name in filter(scores.metrics.__contains__, headline_metrics([])):
+    for name in filter(scores.metrics.__contains__, [*headline_metrics([]), BOUND]):
         interval = interval_text(name, scores.intervals.get(name, []))
         value = METRICS[name].unit.text(scores.metrics[name])
         figures.append(f"{name} {value}" + (f" ({interval})" if interval else ""))

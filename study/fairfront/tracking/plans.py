@@ -11,7 +11,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import Literal, NamedTuple
 
-from fairfront.core.results import Results, Trial
+from fairfront.core.results import ReferenceModel, Results, Trial
 from fairfront.system.credentials import redact
 from fairfront.tracking import notes
 from fairfront_train.scores import Scores
@@ -21,10 +21,11 @@ NOTE_TAG = "mlflow.note.content"
 CHART_TAG = "fairfront.chart"
 
 # The charts load runs in descending order of role, and rely on these names for it.
-Role = Literal["recommended", "no adversary", "front", "excluded", "dominated"]
+Role = Literal["reference", "recommended", "no adversary", "front", "excluded", "dominated"]
 
 # Okabe and Ito's colours, which colour-blind people can tell apart.
 COLOURS: dict[Role, str] = {
+    "reference": "#000000",
     "recommended": "#d55e00",
     "front": "#0072b2",
     "no adversary": "#009e73",
@@ -132,9 +133,40 @@ def trial_plan(trial: Trial, role: Role, on_front: bool) -> RunPlan:
     )
 
 
+def reference_plans(results: Results) -> list[RunPlan]:
+    return [_reference_plan(model, _study_start(results)) for model in results.reference_models]
+
+
+def _reference_plan(model: ReferenceModel, started: int) -> RunPlan:
+    """The key holds the matched trial, so that a new match replaces the run."""
+    scored = model.failure is None
+    role: Role = "reference" if scored else "excluded"
+    tags = {
+        "fairfront.reference": model.name,
+        "matched_to": None if model.matched_to is None else str(model.matched_to),
+        "pareto": _flag(False),
+        "role": role,
+        "failure": model.failure,
+        CHART_TAG: _flag(scored),
+        "mlflow.runColor": COLOURS[role],
+        NOTE_TAG: notes.reference_note(model),
+    }
+    return RunPlan(
+        key=f"reference: {model.name}: {model.matched_to}",
+        name=f"reference · {model.name}",
+        status=_STATUS["complete" if scored else "failed"],
+        started=started,
+        ended=started,
+        params={},
+        tags={name: safe_value(value) for name, value in tags.items() if value},
+        scores=_score_points("", 1, model.dev_scores) + _score_points("test/", 0, model.test_scores),
+        curves=[],
+    )
+
+
 def summary_plan(results: Results, note: str) -> RunPlan:
     """Later trials revise the hypervolume at earlier ones, so the curve waits until the study has stopped."""
-    started = _milliseconds(results.trials[0].started if results.trials else time.time())
+    started = _study_start(results)
     tags = {
         "fairfront.summary": "true",
         "objectives": ", ".join(results.objectives),
@@ -154,6 +186,10 @@ def summary_plan(results: Results, note: str) -> RunPlan:
         scores=[],
         curves=[Point("hypervolume", number, volume) for number, volume in volumes.items()],
     )
+
+
+def _study_start(results: Results) -> int:
+    return _milliseconds(results.trials[0].started if results.trials else time.time())
 
 
 def _dev_points(trial: Trial) -> list[Point]:

@@ -4,7 +4,7 @@ const INK = "#1b2230", MUTED = "#586173", GRID = "#eceef2", CAUTION = "#b84a00";
 const MARGIN = { l: 54, r: 12, t: 24, b: 46 };
 const GLYPHS = {
   circle: "●", "triangle-up": "▲", diamond: "◆", square: "■", pentagon: "⬟", "triangle-down": "▼", hexagon: "⬢",
-  cross: "✚", star: "★", x: "✖", "triangle-left": "◀", "triangle-right": "▶",
+  cross: "✚", star: "★", x: "✖", "triangle-left": "◀", "triangle-right": "▶", hexagon2: "⬣",
 };
 
 // What the reader has chosen, which outlives a reload.
@@ -94,7 +94,7 @@ function draw(chart, traces, layout, onClick) {
     toImageButtonOptions: { format: "svg", filename: chart.id || "curve" },
   });
   if (!fresh || !chart.id) return;
-  if (onClick) chart.on("plotly_click", (event) => onClick(event.points[0].customdata));
+  if (onClick) chart.on("plotly_click", ({ points: [{ customdata }] }) => Number.isInteger(customdata) && onClick(customdata));
   chart.on("plotly_relayout", () => {
     view.zooms[chart.id] = { xaxis: [...chart.layout.xaxis.range], yaxis: [...chart.layout.yaxis.range] };
   });
@@ -154,8 +154,10 @@ function extent(trials, split, metric) {
     scores ? [scores.metrics[metric], ...(split === "test" ? scores.intervals[metric] ?? [] : [])] : []).map((value) => scaled(metric, value));
 }
 
-// The reference lines of leakage. The other leakage metrics share only its chance level.
+// The reference lines of leakage. The other leakage metrics share only its chance level. A gap has one of its own.
 function referencesOf(metric, split) {
+  const shuffled = DATA.references[split]?.[`shuffled:${metric}`];
+  if (shuffled !== undefined) return [["leakage_shuffled", shuffled]];
   const all = Object.entries(DATA.references[split] ?? {}).filter(([name]) => name in DATA.referenceNames);
   if (metric === "leakage") return all;
   return metric.startsWith("leakage_") && metric !== "leakage_hidden" ? all.filter(([name]) => name === "leakage_chance") : [];

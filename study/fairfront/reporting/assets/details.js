@@ -1,5 +1,6 @@
 // Everything about one trial.
 const SPLIT_TITLES = { dev: "Dev", test: "Test" };
+const ALWAYS_SHOWN = ["balanced_accuracy", "ece", "dp_gap", "leakage_bound", "exposed"];
 
 const shown = (percentage) => percentage?.toFixed(1) ?? "–";
 const badge = (text, kind = "") => element("span", { className: `badge ${kind}` }, text);
@@ -13,19 +14,28 @@ function table(header, rows, rowClass = () => "") {
 }
 
 function metricsTable(details, splits) {
-  const metrics = [...new Set([...DATA.metrics, ...Object.keys(DATA.titles)])].filter((metric) => metric in details.dev.metrics);
+  const metrics = [...new Set([...DATA.metrics, ...Object.keys(DATA.titles)])].filter((metric) => splits.some((split) => metric in details[split].metrics));
   const cell = (metric, split) => {
     const interval = split === splits.at(-1) && details[split].intervals[metric];
     const inUnit = (value) => value?.toFixed(DATA.units[metric].decimals) ?? "–";
     return [inUnit(details[split].metrics[metric]), interval && [" ", element("small", { className: "interval" }, interval.map(inUnit).join("–"))]];
   };
   const seeds = details.seeds ? [`Test, ${details.seeds} fresh seed${details.seeds > 1 ? "s" : ""}`] : [];
-  const rows = metrics.map((metric) =>
-    [DATA.titles[metric], ...splits.map((split) => cell(metric, split)), ...seeds.map(() => details.retrained[metric] ?? "–")]);
+  const row = (metric) =>
+    [DATA.titles[metric], ...splits.map((split) => cell(metric, split)), ...seeds.map(() => details.retrained[metric] ?? "–")];
+  const leading = metrics.filter((metric) => DATA.metrics.includes(metric) || ALWAYS_SHOWN.includes(metric));
+  const rest = metrics.filter((metric) => !leading.includes(metric));
   const header = ["", ...splits.map((split) => SPLIT_TITLES[split]), ...seeds];
   const others = metrics.filter((metric) => DATA.units[metric].symbol !== "%").map((metric) => DATA.names[metric]);
   const heading = `Scores, %${others.length ? ` (except ${others.join(", ")})` : ""}`;
-  return [element("h4", {}, heading), table(header, rows, (i) => (i < DATA.metrics.length ? "headline" : ""))];
+  const ontoggle = (event) => (view.allMetrics = event.target.open);
+  return [
+    element("h4", {}, heading),
+    table(header, leading.map(row), (i) => (i < DATA.metrics.length ? "headline" : "")),
+    rest.length > 0 && element("details", { open: Boolean(view.allMetrics), ontoggle },
+      element("summary", {}, "Other metrics"), table(header, rest.map(row))),
+    hint(`Small figures are 95% intervals. Measured leakage is a lower bound. ${metrics.includes("leakage_bound") ? DATA.boundMeaning : ""}`),
+  ];
 }
 
 function attackersTable(details, splits) {
@@ -67,6 +77,7 @@ function cautions(trial) {
     trial.dev && !trial.test && "Only dev figures exist for this model.",
     trial.dev?.suite === "quick" && "Only the quick attackers have run; the full set may find more leakage.",
     !trial.details && "This trial's details are left out to keep the file small. `fairfront trials --json` has its settings and scores.",
+    trial.retry && `Retry with: ${DATA.retryCommand}`,
   ].filter(Boolean);
 }
 
@@ -97,7 +108,7 @@ function drawDetails(trial) {
     trial.state === "complete" && element("pre", { className: "command" }, `${DATA.exportCommand} --trial ${trial.number} --out MODEL`),
     details && element("div", { className: "columns" },
       splits.length > 0 ? [
-        element("div", {}, metricsTable(details, splits), hint("Small figures are 95% intervals. Leakage is a lower bound.")),
+        element("div", {}, metricsTable(details, splits)),
         element("div", {}, groupTables(details, splits.at(-1)), settingsList(details.settings)),
         element("div", {}, attackersTable(details, splits), hint("Each is named by its kind, what it sees, and the rows it learnt from.")),
       ] : element("div", {}, settingsList(details.settings))),

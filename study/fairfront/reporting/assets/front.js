@@ -11,6 +11,17 @@ function meetsConstraints(scores) {
     higherIsBetter(metric) ? scores.metrics[metric] >= bound : scores.metrics[metric] <= bound);
 }
 
+// A limit on leakage is judged on the protected columns together, where chance is lower than for each alone.
+function columnsAgainstLimit(trial) {
+  const limit = constraints().find(([metric]) => metric === "leakage")?.[1], split = trial.test ? "test" : "dev";
+  if (limit === undefined || !trial[split].columns.length) return { text: "", broken: false };
+  const alone = trial[split].columns.map(([name, leakage, chance]) =>
+    `${name} leaks ${withUnit("leakage", leakage)} (chance ${withUnit("leakage", chance)})`);
+  const over = [...trial.dev.columns, ...trial[split].columns].filter(([, leakage]) => leakage > limit).map(([name]) => name);
+  const warnings = [...new Set(over)].map((name) => ` The column ${name} alone breaks the limit.`);
+  return { text: ` Alone on ${split} rows, ${alone.join(", ")}.${warnings.join("")}`, broken: over.length > 0 };
+}
+
 function bestWithinConstraints() {
   if (!constraints().length) return undefined;
   const costOf = (trial) => cost(DATA.ranking, trial.dev.metrics[DATA.ranking]);
@@ -41,6 +52,12 @@ function namedPoints(trials, split, pair, solid) {
   return { ...positions(trials, split, pair), marker };
 }
 
+function referencePoints(models, split, pair) {
+  const marker = { symbol: "asterisk-open", size: 12, color: INK, line: { width: 1.4 } };
+  const hover = hoverable(models, split, (model) => model.name, DATA.metrics);
+  return { ...positions(models, split, pair), ...hover, customdata: models.map((model) => model.name), name: "references", marker };
+}
+
 function ring(trial, split, pair, size, colour) {
   const marker = { symbol: "circle-open", size, color: colour, line: { width: 1.8 } };
   return { ...positions(trial?.[split] && !trial.oneClass ? [trial] : [], split, pair), marker };
@@ -49,7 +66,7 @@ function ring(trial, split, pair, size, colour) {
 // Dev and test share their axes. A few very poor trials must not squeeze the front into a corner.
 function frontRange(metric) {
   const chosen = USABLE.filter((trial) => trial.front || trial.baseline || trial.number === view.selected);
-  const core = span(chosen, metric);
+  const core = span([...chosen, ...DATA.referenceModels], metric);
   const all = extent(USABLE, "dev", metric);
   if (FRONT.length < 2) return paddedRange(metric, [...core, ...all]);
   const [low, high] = paddedRange(metric, core), slack = (high - low) / 2;
@@ -59,7 +76,7 @@ function frontRange(metric) {
 function frontLabels(trials, split, [x, y], best) {
   const name = (trial) => [
     trial.number === DATA.recommended && "recommended", trial === best && "best within constraints",
-    trial.number === DATA.baseline ? trial.baseline : trial.baseline && `baseline: ${trial.baseline}`,
+    trial.number === DATA.baseline ? trial.baseline : trial.baseline && `baseline: ${trial.baseline}`, trial.name,
   ].filter(Boolean).join(", ");
   return trials.filter(name).map((trial) => ({
     text: name(trial) + (trial.doubts.length ? " †" : ""),
@@ -73,22 +90,24 @@ function drawFrontPanel(split, pair, ranges, best) {
   const chart = byId(`${split}-chart`);
   if (!chart) return;
   const trials = USABLE.filter((trial) => trial[split]), selected = TRIALS.get(view.selected);
+  const models = DATA.referenceModels.filter((model) => model[split]), all = [...trials, ...models];
   const solid = (trial) => (trial.front || trial === best) && meetsConstraints(trial.dev);
   const place = (members) => ({ ...positions(members, split, pair), ...hoverable(members, split, trialHeading, DATA.metrics) });
   const stressed = trials.filter((trial) => trial === selected || trial.number === DATA.baseline);
   const beneath = split === "dev"
     ? [staircase(FRONT, split, pair, "#8791a1")]
-    : [intervalBars(trials, split, pair, trials.length > 40 ? GRID : "#cdd3dc"), intervalBars(stressed, split, pair, MUTED)];
+    : [intervalBars(all, split, pair, trials.length > 40 ? GRID : "#cdd3dc"), intervalBars(stressed, split, pair, MUTED)];
   const { shapes, annotations } = referenceLines(pair, split);
   for (const [metric, bound] of constraints().filter(([metric]) => pair.includes(metric))) {
     shapes.push(rule(metric === pair[0] ? "x" : "y", scaled(metric, bound), { color: CAUTION, width: 1.5, dash: "dash" }));
   }
-  const points = { ...positions(trials, split, pair), weights: trials.map((trial) => (trial.front ? 3 : Math.min(1, 30 / trials.length))) };
-  annotations.push(...placeLabels(chart, ranges, frontLabels(trials, split, pair, best), points));
+  const points = { ...positions(all, split, pair), weights: all.map((trial) => (trial.front || trial.name ? 3 : Math.min(1, 30 / trials.length))) };
+  annotations.push(...placeLabels(chart, ranges, frontLabels(all, split, pair, best), points));
   const traces = [
     ...beneath,
     ...methodTraces(trials, place, solid, FRONT.length > 40 ? 9 : 12),
     namedPoints(trials.filter((trial) => trial === selected || trial.baseline), split, pair, solid),
+    referencePoints(models, split, pair),
     doubtMarks(trials, split, pair),
     ring(selected, split, pair, 21, INK),
   ];
@@ -111,8 +130,9 @@ function drawFront() {
   const outside = USABLE.filter((trial) =>
     pair.some((metric, i) => extent([trial], "dev", metric).some((value) => value < ranges[i][0] || value > ranges[i][1]))).length;
   byId("outside").textContent = outside ? `Poor trials beyond the axes: ${outside}; double-click to see them.` : "";
-  const confirmed = best?.test && meetsConstraints(best.test) && !best.doubts.length;
-  Object.assign(byId("best"), { hidden: !constraints().length, textContent: describeBest(best), className: confirmed ? "note" : "note caution" });
+  const columns = best && columnsAgainstLimit(best);
+  const confirmed = best?.test && meetsConstraints(best.test) && !best.doubts.length && !columns.broken;
+  Object.assign(byId("best"), { hidden: !constraints().length, textContent: describeBest(best) + (columns?.text ?? ""), className: confirmed ? "note" : "note caution" });
   for (const row of document.querySelectorAll("tr[data-trial]")) {
     const trial = TRIALS.get(Number(row.dataset.trial));
     row.classList.toggle("selected", trial.number === view.selected);
@@ -142,17 +162,19 @@ function constraintInput(metric) {
   const { low, high, symbol } = DATA.units[metric], end = (value) => (value === null ? "" : scaled(metric, value));
   const properties = { id: `constraint-${metric}`, type: "number", min: end(low), max: end(high), step: "any", placeholder: "any" };
   const input = element("input", { ...properties, value: view.constraints[metric] ?? "", autocomplete: "off", oninput });
-  return element("label", {}, `${DATA.titles[metric]} ${higherIsBetter(metric) ? "≥" : "≤"} `, input, ` ${symbol}`);
+  const chance = metric.startsWith("leakage") && metric !== "leakage_hidden" && element("small", {}, ` (chance ${withUnit(metric, DATA.chance.dev)})`);
+  return element("label", {}, `${DATA.titles[metric]} ${higherIsBetter(metric) ? "≥" : "≤"} `, input, ` ${symbol}`, chance);
 }
 
 function setUpFront() {
   pairTabs(drawFront);
   byId("constraints").append(...DATA.metrics.filter((metric) => metric !== DATA.ranking).map(constraintInput));
   for (const legend of document.querySelectorAll(".legend.methods")) {
-    legend.append(...Object.entries(DATA.styles).map(([method, style]) => legendEntry(GLYPHS[style.plotly_symbol], style.colour, method)));
+    legend.append(...DATA.legend.map(([method, style]) => legendEntry(GLYPHS[style.plotly_symbol], style.colour, method)));
   }
   byId("legend").append(
     legendEntry("●", "#c3c9d3", "faint or hollow: off the front"),
+    DATA.referenceModels.length ? legendEntry("✳", INK, "reference model") : "",
     legendEntry("◯", INK, "selected"),
     USABLE.some((trial) => trial.doubts.length) ? legendEntry("†", CAUTION, "in doubt") : "",
   );

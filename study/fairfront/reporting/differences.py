@@ -1,0 +1,115 @@
+"""Paired differences on test rows, and what they say of the control and the boosted trees."""
+
+from dataclasses import dataclass
+
+from fairfront.core.reference_models import without_removal
+from fairfront.core.results import CONTROL, FAIR_TREES, NO_ADVERSARY, Model, Results, Trial
+from fairfront.reporting.display import headline_metrics, interval_text, listed, number
+from fairfront_train.metrics import METRICS
+from fairfront_train.scores import paired_difference
+
+# The fair rule is chosen to match the recommended trial on these.
+_MATCHED = ("gap", "dp_gap")
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One model minus another, with its paired 95% interval."""
+
+    metric: str
+    value: float
+    interval: list[float]
+
+    @property
+    def clear(self) -> bool:
+        return self.interval[0] > 0 or self.interval[1] < 0
+
+    @property
+    def gain(self) -> bool:
+        return (self.value > 0) == METRICS[self.metric].higher_is_better
+
+    @property
+    def size(self) -> str:
+        """Such as `5.0 points (3.1 to 6.9)`, whichever the direction."""
+        unit = METRICS[self.metric].unit
+        ends = sorted(end if self.value >= 0 else -end for end in self.interval)
+        symbol = " points" if unit.symbol == "%" else unit.symbol
+        return f"{unit.number(abs(self.value))}{symbol} ({interval_text(self.metric, ends, ' to ')})"
+
+    @property
+    def signed(self) -> str:
+        return "+" * (self.value > 0) + number(self.metric, self.value)
+
+    def __str__(self) -> str:
+        return f"{self.size} {'higher' if self.value > 0 else 'lower'}"
+
+
+def difference(first: Model | None, second: Model | None, metric: str) -> Difference | None:
+    if not (first and second and first.test_scores and second.test_scores):
+        return None
+    estimate = paired_difference(first.test_scores, second.test_scores, metric)
+    return Difference(metric, estimate.value, estimate.interval) if estimate else None
+
+
+def differences(results: Results, other: Model | None) -> list[Difference]:
+    """The recommended model minus another, on the headline metrics."""
+    found = (difference(results.recommended, other, name) for name in headline_metrics(results.objectives))
+    return [each for each in found if each]
+
+
+def differences_by_model(results: Results) -> dict[str, dict[str, Difference]]:
+    others: dict[str, Model | None] = {model.name: model for model in results.reference_models}
+    if results.baseline is not results.recommended:
+        others = {NO_ADVERSARY: results.baseline} | others
+    found = {name: {d.metric: d for d in differences(results, other)} for name, other in others.items()}
+    return {name: by_metric for name, by_metric in found.items() if by_metric}
+
+
+def credit_sentences(results: Results, trial: Trial) -> list[str]:
+    """Removal is credited only with what it adds to the control."""
+    control = results.reference_model(CONTROL)
+    if added := differences(results, control):
+        changes = [_change(each) for each in added if each.clear]
+        if unclear := [METRICS[each.metric].title for each in added if not each.clear]:
+            changes.append(f"does not clearly change {listed(unclear, 'or')}")
+        sentences = [f"Against a control without it, removal {listed(changes)}."]
+        if control and control.test_scores and control.test_scores.one_class:
+            sentences.append("The control predicts one class only.")
+        if rest := difference(control, results.baseline, "leakage"):
+            verb = "lower" if rest.value < 0 else "raise"
+            change = f"{verb} leakage by {rest.size}" if rest.clear else "do not clearly change leakage"
+            sentences.append(f"{_apart_from_removal(results, trial)} alone {change}.")
+        return sentences
+    if trial is results.baseline or results.baseline is None:
+        return []
+    settings = results.settings(trial)
+    if without_removal(settings) == without_removal({}) | settings:
+        return ["It uses no removal, so any gain comes from its other settings."]
+    return ["With no control, the gain cannot be credited to removal."]
+
+
+def trees_sentences(results: Results, trial: Trial) -> list[str]:
+    trees = results.reference_model(FAIR_TREES)
+    if trees is None or not (found := differences(results, trees)):
+        return []
+    clauses = []
+    for verb, ours in (("beat it", False), ("lose", True)):
+        margins = [f"on {METRICS[d.metric].title} by {d.size}" for d in found if d.clear and d.gain == ours]
+        clauses += [f"{verb} {listed(margins)}"] if margins else []
+    if unclear := [METRICS[each.metric].title for each in found if not each.clear]:
+        clauses.append(f"do not clearly differ in {listed(unclear, 'or')}")
+    sentences = [f"Boosted trees with a fair rule {listed(clauses)}."]
+    if trees.test_scores and trees.test_scores.one_class:
+        sentences.append("That rule predicts one class only, so beating it means little.")
+    if any(trees.dev.get(gap, 0) > trial.dev.get(gap, 1) + METRICS[gap].unit.point for gap in _MATCHED):
+        sentences.append("No rule was as fair on dev rows.")
+    return sentences
+
+
+def _change(change: Difference) -> str:
+    return f"{'raises' if change.value > 0 else 'lowers'} {METRICS[change.metric].title} by {change.size}"
+
+
+def _apart_from_removal(results: Results, trial: Trial) -> str:
+    ours, theirs = (results.settings(t).get("width", 0) for t in (trial, results.baseline or trial))
+    return "The narrow h and the inputs" if ours < theirs else "The other settings"
