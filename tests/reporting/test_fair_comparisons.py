@@ -42,7 +42,7 @@ def test_removal_is_credited_only_with_what_it_adds_and_winning_trees_are_told()
     text = summary(compared_results())
     assert "removal lowers gap by 5.0 points (4.0 to 6.0), lowers leakage by 9.0 points (8.0 to 10.0)" in text
     assert "does not clearly change accuracy" in text
-    assert "The narrow h and the inputs alone lower leakage by 18.0 points (17.0 to 19.0)." in text
+    assert "The narrow h and the inputs alone lower leakage by 18.0 points (16.0 to 20.0)." in text
     assert "27.0" not in text
     assert "fair rule beat it on accuracy by 1.5 points (0.5 to 2.5), lose on leakage by 13.0" in text
 

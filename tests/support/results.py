@@ -201,7 +201,7 @@ def paired_scores(accuracy, gap, leakage, spread=0.0, **more):
 
 
 def compared_results(*, columns=False):
-    """A baseline, a recommended trial with levels, and reference models. Paired intervals reach 1 point."""
+    """A baseline, a recommended trial with levels, and the three reference models."""
     plain = paired_scores(0.85, 0.1, 0.84)
     dev = replace(paired_scores(0.86, 0.03, 0.57, 0.005), by_attribute=COLUMNS if columns else {})
     test = replace(dev, metrics=dev.metrics | {"leakage_bound": 0.589})

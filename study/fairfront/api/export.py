@@ -53,7 +53,7 @@ def export(
     Returns
     -------
     dict
-        The exported trial, with the keys of a point of `front`, and `warnings`.
+        The exported trial, with the keys of a point of `front`.
 
     Warns
     -----
@@ -72,10 +72,9 @@ def export(
     >>> point["test"]["leakage"]
     """
     results, chosen = _export(folder, out=out, trial=trial, where=where, address=address)
-    found = export_warnings(results, chosen, where)
-    for warning in found:
+    for warning in export_warnings(results, chosen, where):
         warnings.warn(printable(warning), stacklevel=2)
-    return point_json(chosen, results) | {"warnings": found}
+    return point_json(chosen, results)
 
 
 def export_trial(

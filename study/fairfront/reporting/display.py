@@ -65,7 +65,7 @@ def legend_styles(styles: Mapping[str, Style]) -> dict[str, Style]:
 
 def chart_references(results: Results) -> dict[str, dict[str, float]]:
     """Each split's reference lines: those of leakage, and what each gap reads when groups are shuffled."""
-    lines = {}
+    lines: dict[str, dict[str, float]] = {}
     splits: list[Split] = ["dev", "test"]
     for split in splits:
         audits = (scores_on(trial, split) for trial in (results.recommended, results.baseline))
