@@ -5,10 +5,10 @@ and the least CPU time of each counts.
 
 OMP_NUM_THREADS=1 python benchmarks/mathematics.py [NAME ...]
 
-Times as fast, in CPU time on one thread of a 2 GHz Xeon, with 10,000 rows for the attackers:
+Times as fast, in CPU time on one thread of an AMD EPYC, with 10,000 rows for the attackers:
 
 - scikit-learn: SVM 13, logistic regression 2.4, kernel ridge 2.8, binned trees 19, whitening 1.6,
-  leave-one-out ridge 1.7, bootstrap 35, folds 590.
+  leave-one-out ridge 1.7, bootstrap 35, folds 590, shallow tree 8.8.
 - torch: networks with AdamW 3.9, with Muon 5.3.
 - scipy: Kruskal–Wallis 10, Mann–Whitney 14, chi-squared 27, Welch 3.6.
 
@@ -33,12 +33,13 @@ from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
 
 from fairfront.reporting.effects import rank_effect
 from fairfront.reproduction.claims import difference
 from fairfront_train.analyses.consistency import _rarer
 from fairfront_train.audit import sampling
-from fairfront_train.audit.attackers import kernels, linear, trees
+from fairfront_train.audit.attackers import kernels, linear, shallow, trees
 from fairfront_train.audit.attackers.networks import Networks, StackOptimizer
 from fairfront_train.audit.evidence import Predictions
 from fairfront_train.audit.problem import AttackProblem
@@ -154,6 +155,7 @@ PAIRS: dict[str, Pair] = {
         lambda: sampling.stratified_group_folds(groups, persons, 3, rng),
         lambda: list(StratifiedGroupKFold(3).split(h, groups, persons)),
     ),
+    "shallow tree": (attack(shallow.shallow_tree, raw), fitted(DecisionTreeClassifier(max_depth=3), raw)),
     "chi-squared test": repeated(
         lambda: sampling.mixes_differ(*cells),
         lambda: [stats.chi2_contingency(cells[:, group], correction=False) for group in range(2)],
