@@ -17,7 +17,6 @@ from fairlearn.reductions import DemographicParity, EqualizedOdds, Exponentiated
 
 import fairfront
 from fairfront.core.results import PLAIN_TREES
-from fairfront.spec.data import load_study_data
 from fairfront.spec.schema import validate
 from fairfront.store import definition
 from fairfront.store.record import StudyRecord
@@ -76,7 +75,8 @@ def exponentiated_gradient(dataset) -> dict[str, list[float]]:
 
 def compare(folder: Path) -> tuple[str, str]:
     record = StudyRecord.open(folder)
-    results, dataset = record.results(), load_study_data(validate(definition.stored_spec(record))).dataset
+    results = record.results()
+    dataset = definition.load_same_data(record, validate(definition.stored_spec(record))).dataset
     trees = CrossFitted.from_folds([record.storage.load_estimates(f) for f in range(FOLDS)]).as_inputs(
         dataset
     )

@@ -16,11 +16,9 @@ from tests.support.manual import PAGES, code_blocks
 
 PUBLIC = {name: getattr(fairfront, name) for name in fairfront.__all__}
 CLASSES = {name: value for name, value in PUBLIC.items() if inspect.isclass(value)}
-# `Comparison` is a result whose methods are shown together, in the example of its class.
-DESCRIBED = {name: owner for name, owner in CLASSES.items() if name != "Comparison"}
 FUNCTIONS = {name: value for name, value in PUBLIC.items() if name not in CLASSES} | {
     f"{name}.{method}": getattr(owner, method)
-    for name, owner in DESCRIBED.items()
+    for name, owner in CLASSES.items()
     for method in vars(owner)
     if not method.startswith("_") and inspect.isroutine(getattr(owner, method))
     if not hasattr(vars(owner)[method], "attrname")  # A cached property is an attribute.
@@ -89,7 +87,7 @@ def test_a_function_has_an_example_that_calls_it_rightly(name):
     assert FUNCTIONS[name] in bound_calls(example(FUNCTIONS[name]))
 
 
-@pytest.mark.parametrize("name", DESCRIBED)
+@pytest.mark.parametrize("name", CLASSES)
 def test_a_class_has_an_example_and_describes_its_fields(name):
     owner = CLASSES[name]
     assert bound_calls(example(owner))

@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 
 import fairfront
-from fairfront.spec.data import load_study_data
 from fairfront.spec.schema import validate
 from fairfront.store import definition
 from fairfront.store.record import StudyRecord
@@ -39,6 +38,10 @@ def test_a_stored_model_of_text_predicts_as_it_did(model):
     assert_predicts_as_it_did(model, model.parent, "texts.txt", f"{model.name}.csv")
 
 
+def test_a_stored_model_of_bins_predicts_as_it_did():
+    assert_predicts_as_it_did(FIXTURES / "format-2/bins-model", FIXTURES / "format-2", predictions="bins.csv")
+
+
 def test_a_stored_study_gives_its_front_its_report_and_its_model(stored):
     expected = json.loads((stored / "front.json").read_text())
     front = fairfront.front(stored / "out")
@@ -52,7 +55,7 @@ def test_a_stored_study_accepts_its_data_and_goes_on_from_its_checkpoint(stored)
     record = StudyRecord.open(stored / "out")
     spec = validate(definition.stored_spec(record))
     definition.check_same_spec(record, spec)
-    definition.check_same_data(record, load_study_data(spec))
+    definition.load_same_data(record, spec)
     assert record.storage.load_checkpoint("search-4-0")
     definition.update_spec(record, replace(spec, trials=6))
     small.work_through(record.folder, most=2)

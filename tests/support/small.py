@@ -74,7 +74,7 @@ def create(folder, data=None, **overrides):
 
 def setup_for(record):
     spec = validate(definition.stored_spec(record))
-    return WorkerSetup(load_study_data(spec).dataset, record.storage, spec.trial_time_limit)
+    return WorkerSetup(definition.load_same_data(record, spec).dataset, record.storage, spec.trial_time_limit)
 
 
 def worker_for(record):

@@ -10,6 +10,8 @@ from typing import Any
 from fairfront.api.aliases import Column, Columns, Data, FilePath, StoredData
 from fairfront.reporting.spec_template import commented_spec
 from fairfront.spec.schema import StudySpec, build_spec, json_schema
+from fairfront.system.files import is_stream, write_atomically
+from fairfront.system.outputs import check_output
 from fairfront_train.datasets.load import prepare
 from fairfront_train.datasets.memory import snapshot
 from fairfront_train.errors import InputError
@@ -93,17 +95,22 @@ def init(
     """
     if not _is_stored(data):
         raise InputError("A study.yaml names files. Save the data first, for example with `to_parquet`.")
-    path = Path(out) if Path(out).suffix.lower() in (".yaml", ".yml") else Path(out, "study.yaml")
-    if path.exists() and not force:
+    path, streamed = Path(os.path.expanduser(out)), is_stream(out)
+    if not streamed and path.suffix.lower() not in (".yaml", ".yml"):
+        path /= "study.yaml"
+    if path.exists() and not (force or streamed):
         raise InputError(f"{path} exists. Name another file with --out, or replace it with --force.")
     if any(parent.is_file() for parent in path.parents):
         raise InputError(f"--out names a .yaml file or a folder, and {out} is neither.")
     spec = _spec(data, {"label": label, "protected": protected, **keys})
     schema, schema_path = json_schema(), path.with_suffix(".schema.json")
-    text = commented_spec(spec, _summary(spec), schema, path.absolute().parent)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    schema_path.write_text(json.dumps(schema, indent=2) + "\n", encoding="utf-8")
-    path.write_text(f"# yaml-language-server: $schema={schema_path.name}\n{text}", encoding="utf-8")
+    for file in [path] if streamed else [path, schema_path]:
+        check_output(file, reads=[data, spec.data, spec.table])
+    text = commented_spec(spec, _summary(spec), schema, Path.cwd() if streamed else path.absolute().parent)
+    if not streamed:
+        write_atomically(schema_path, f"{json.dumps(schema, indent=2)}\n".encode())
+        text = f"# yaml-language-server: $schema={schema_path.name}\n{text}"
+    write_atomically(path, text.encode())
     return path
 
 

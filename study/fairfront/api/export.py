@@ -15,7 +15,6 @@ from fairfront.remote.client import RemoteStudy
 from fairfront.reporting.json_output import point_json
 from fairfront.reporting.progress import Progress
 from fairfront.search.schedule import Schedule
-from fairfront.spec.data import load_study_data
 from fairfront.spec.schema import validate
 from fairfront.store import definition
 from fairfront.store.record import StudyRecord
@@ -58,8 +57,8 @@ def export(
     Warns
     -----
     UserWarning
-        If one of several protected columns alone breaks a limit on leakage, if the model is reweighted and
-        not calibrated, or if one of its checks failed.
+        If one of several protected columns alone breaks a constraint on leakage, if the model is reweighted
+        and not calibrated, or if one of its checks failed.
 
     Raises
     ------
@@ -129,8 +128,7 @@ def _choose_audited(
             from fairfront.execution.worker import Worker
 
             try:
-                loaded = load_study_data(validate(definition.stored_spec(record)))
-                definition.check_same_data(record, loaded)
+                loaded = definition.load_same_data(record, validate(definition.stored_spec(record)))
             except InputError as error:
                 Progress().warn(f"Trial {chosen.number} has no full audit, and cannot get one now. {error}")
                 return results, chosen

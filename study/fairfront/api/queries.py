@@ -4,7 +4,7 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fairfront.core import limits
+from fairfront.core import leakage_constraints
 from fairfront.core.results import Results
 from fairfront.reporting import json_output, tables
 from fairfront.store import record
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class ColumnWarning(UserWarning):
-    """One of several protected columns alone breaks the study's limit on leakage."""
+    """One of several protected columns alone breaks the study's constraint on leakage."""
 
 
 class Study:
@@ -55,7 +55,7 @@ class Study:
         self.recommended = next((point for point in self.front if point["recommended"]), None)
         self.reference_models = self.status["reference_models"]
         if trial := results.recommended:
-            for breach in limits.column_breaches(trial, results.constraints):
+            for breach in leakage_constraints.column_breaches(trial, results.constraints):
                 warnings.warn(printable(f"Trial {trial.number}: {breach}"), ColumnWarning, stacklevel=3)
 
     def front_frame(self) -> "pd.DataFrame":

@@ -12,11 +12,12 @@ from typing import Any
 from fairfront.cli import exit_statuses
 from fairfront.errors import StudyError
 from fairfront.remote.protocol import ANSWER, pack, unpack
+from fairfront.reporting.failures import failure_lines
 from fairfront.reporting.terminal_tables import front_table
 from fairfront.store.backends import DATABASE_VARIABLE, backend_for
 from fairfront.store.record import StudyRecord
 from fairfront.system.credentials import redact
-from fairfront.system.terminal import stderr, stdout
+from fairfront.system.terminal import printable, stderr, stdout
 from fairfront_train.errors import InputError
 
 
@@ -32,8 +33,10 @@ def _run(name: str, database: str | None, keys: dict[str, Any], retry_failed: bo
     if not (database or os.environ.get(DATABASE_VARIABLE)):
         stderr().print(f"Warning: with no `database`, the record is in {folder} and is lost with this head.")
     place = {"out": str(folder), "address": os.environ["RAY_ADDRESS"]}
-    run_spec(None, keys | place, retry_failed=retry_failed)
-    stdout().print(front_table(StudyRecord.open(folder).results()), soft_wrap=False)
+    results = run_spec(None, keys | place, retry_failed=retry_failed)
+    stdout().print(front_table(results), soft_wrap=False)
+    for line in failure_lines(results, remote=True):
+        stdout().print(printable(line))
 
 
 def _answer(name: str, database: str | None, export: dict[str, Any] | None) -> dict[str, Any]:

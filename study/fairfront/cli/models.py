@@ -47,21 +47,15 @@ def export(
 ) -> None:
     """Write one model, by default the recommended one, with its preprocessing and a model card."""
     from fairfront.api.export import export_trial
-    from fairfront.core.pareto import parse_constraints
+    from fairfront.exporting.verdict import verdict_lines
     from fairfront.reporting.terminal_tables import points_table
     from fairfront.system.terminal import printable, stdout
 
     results, chosen = export_trial(folder, out=out, trial=trial, where=where, address=address)
     console = stdout()
     console.print(points_table(results, [chosen]), soft_wrap=False)
-    if not chosen.test:
-        console.print("This model has not been scored on test rows, nor by the full suite of attackers.")
-    for doubt in chosen.doubts:
-        console.print(printable(doubt))
-    for constraint in parse_constraints(where) if where else []:
-        if constraint.metric in chosen.test:
-            verdict = "meets" if constraint.holds(chosen.test) else "does not meet"
-            console.print(f"On test it {verdict} {constraint}, at {chosen.test[constraint.metric]:.4f}.")
+    for line in verdict_lines(results, chosen, where):
+        console.print(printable(line))
     console.print(f"Exported trial {chosen.number} to {printable(out)}")
 
 

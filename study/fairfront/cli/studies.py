@@ -102,9 +102,10 @@ def resume(
 
 
 def _conclude(folder: Path) -> None:
+    from fairfront.reporting.display import command
     from fairfront.reporting.failures import failure_lines
     from fairfront.reporting.summary import summary_sentences
-    from fairfront.reporting.terminal_tables import command, front_table
+    from fairfront.reporting.terminal_tables import front_table
     from fairfront.store.record import load
     from fairfront.system.terminal import printable, stdout
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from statistics import fmean
 
-from fairfront.core import limits, reference_models
+from fairfront.core import leakage_constraints, reference_models
 from fairfront.core.pareto import cost
 from fairfront.core.results import Results, Trial, near_chance
 from fairfront.core.tasks import Outcome, Task, task_key
@@ -93,7 +93,7 @@ def doubts(trial: Trial, results: Results) -> list[str]:
         if constraint.holds(trial.dev) and not constraint.holds(trial.test):
             value = trial.test.get(constraint.metric, math.nan)
             found.append(f"It breaks {constraint} on test, at {METRICS[constraint.metric].unit.text(value)}.")
-    found += limits.column_breaches(trial, results.constraints)
+    found += leakage_constraints.column_breaches(trial, results.constraints)
     if trial.test_scores.intervals.get("ece", [0])[0] > _WORST_CALIBRATION:
         error = METRICS["ece"].unit.text(trial.test["ece"])
         found.append(f"Its probabilities are off: its calibration error is {error} on test.")

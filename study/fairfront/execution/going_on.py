@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from fairfront.execution.tune.environment import JOB_CONFIG
-from fairfront.reporting.terminal_tables import command
+from fairfront.reporting.display import command
 
 
 def resume_command(folder: str | Path, *, retry_failed: bool = False) -> str:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+import traceback
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -11,6 +12,7 @@ from fairfront.core.tasks import Job, Outcome, Task
 from fairfront.errors import StudyError
 from fairfront.search import pruning
 from fairfront.store.artifacts import ArtifactStore, Damaged
+from fairfront.system.credentials import redact
 from fairfront_train import trial
 from fairfront_train.audit.references import reference_lines
 from fairfront_train.datasets.dataset import Dataset
@@ -45,8 +47,8 @@ class Worker:
         except StudyError:
             raise
         except Exception as error:
-            logging.getLogger(__name__).exception("%s failed", task)
-            fields = {"failure": f"{type(error).__name__}: {error}"[:_LONGEST_REASON]}
+            logging.getLogger(__name__).error("%s failed:\n%s", task, redact(traceback.format_exc()))
+            fields = {"failure": redact(f"{type(error).__name__}: {error}")[:_LONGEST_REASON]}
         return Outcome(**fields, seconds=time.monotonic() - started, warnings=warnings)
 
     def _perform(self, task: Task, warnings: list[str]) -> dict[str, Any]:

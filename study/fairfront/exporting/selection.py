@@ -1,6 +1,6 @@
 """Picks one model of a study, on dev scores alone."""
 
-from fairfront.core import limits
+from fairfront.core import leakage_constraints
 from fairfront.core.pareto import Constraint, cost, task_objective
 from fairfront.core.results import Results, Trial
 from fairfront.reporting.display import percent
@@ -50,7 +50,7 @@ def _none_meets(results: Results, constraints: list[Constraint]) -> str:
     names = dict.fromkeys(["accuracy", *(constraint.metric for constraint in constraints)])
     figures = ", ".join(f"{name} {nearest.dev[name]:.4f}" for name in names if name in nearest.dev)
     context = ""
-    if limits.on_leakage(constraints):
+    if leakage_constraints.on_leakage(constraints):
         chance = f"A leakage of {percent(results.leakage_chance('dev'))}% is chance."
         context = " " + (" ".join(column_sentences(results, nearest, "dev")) or chance)
     return (

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fairfront.core import limits
+from fairfront.core import leakage_constraints
 from fairfront.core.pareto import Constraint, parse_constraints
 from fairfront.core.results import Results, Trial
 from fairfront.reporting.display import Split, percent
@@ -25,7 +25,9 @@ def calibration_warnings(results: Results, trial: Trial) -> list[str]:
 
 
 def export_warnings(results: Results, trial: Trial, where: str | None) -> list[str]:
-    found = limits.column_breaches(trial, _constraints(results, where)) + calibration_warnings(results, trial)
+    found = leakage_constraints.column_breaches(trial, _constraints(results, where)) + calibration_warnings(
+        results, trial
+    )
     if results.checks_failed(trial):
         found.append(f"A check of this model failed. Export it again after: {retry_command(results)}")
     return found
@@ -42,12 +44,12 @@ def verdict_lines(results: Results, trial: Trial, where: str | None) -> list[str
     for constraint in (c for c in constraints if c.metric in trial.test):
         verdict = "meets" if constraint.holds(trial.test) else "does not meet"
         caveat = ", but not for each column alone" * bool(
-            constraint.holds(trial.test) and limits.column_breaches(trial, [constraint])
+            constraint.holds(trial.test) and leakage_constraints.column_breaches(trial, [constraint])
         )
         lines.append(f"On test it {verdict} {constraint}, at {trial.test[constraint.metric]:.4f}{caveat}.")
     if columns := column_sentences(results, trial, split):
         lines.append(" ".join(columns))
-    elif limits.on_leakage(constraints):
+    elif leakage_constraints.on_leakage(constraints):
         lines.append(f"A leakage of {percent(results.leakage_chance(split))}% is chance.")
     lines += [f"{sentence} {BOUND_GAPS}" for sentence in bound_sentences(trial)]
     return lines + exposure_sentences(trial, split)

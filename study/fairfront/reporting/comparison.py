@@ -24,21 +24,27 @@ class Comparison:
 
     Each study keeps its own front. Hypervolumes are taken over the objectives that all the studies share.
 
-    Attributes:
-        studies: The results of each study, in the order given. There are two to seven.
-        labels: Each study's name, with a number added where two names are alike.
-        objectives: The metrics over which hypervolume is taken.
-        same_data: Whether all the studies used the same rows in the same splits.
-        warnings: A sentence for each thing that makes the comparison unfair.
-        splits: `dev`, and also `test` once a front has been scored on test rows.
-        references: The reference lines for leakage on each split, if the studies share their data.
+    Attributes
+    ----------
+    studies : sequence
+        The results of each of the two to seven studies, in the order given.
+    labels : list of str
+        Each study's name, with a number added where two names are alike.
+    objectives : list of str
+        The metrics over which hypervolume is taken.
+    same_data : bool
+        Whether all the studies used the same rows in the same splits.
+    warnings : list of str
+        A sentence for each thing that makes the comparison unfair.
+    splits : list of str
+        `dev`, and also `test` once a front has been scored on test rows.
+    references : dict
+        The reference lines for leakage on each split, if the studies share their data.
 
-    Example:
-        >>> comparison = fairfront.compare("census", "census-wide")
-        >>> for warning in comparison.warnings:
-        ...     print(warning)
-        >>> volumes = [comparison.hypervolume(study, "test") for study in comparison.studies]
-        >>> Path("fronts.html").write_text(comparison.to_html(), encoding="utf-8")
+    Examples
+    --------
+    >>> comparison = fairfront.compare("census", "census-wide")
+    >>> comparison.warnings
     """
 
     studies: Sequence[Results]
@@ -103,18 +109,37 @@ class Comparison:
     def hypervolume(self, study: Results, split: Split) -> float | None:
         """The share of all possible scores that a study's front beats. The front is always chosen on dev.
 
-        Args:
-            study: One of `studies`.
-            split: `dev` or `test`, the rows whose scores count.
+        Parameters
+        ----------
+        study : Results
+            One of `studies`.
+        split : {"dev", "test"}
+            The rows whose scores count.
 
-        Returns:
+        Returns
+        -------
+        float or None
             A number between 0 and 1, or None until every point of the front has scores on that split.
+
+        Examples
+        --------
+        >>> comparison.hypervolume(comparison.studies[0], "test")
         """
         points = [trial.test if split == "test" else trial.dev for trial in study.front]
         return pareto.hypervolume(points, self.objectives) if points and all(points) else None
 
     def to_json(self) -> dict[str, Any]:
-        """What `fairfront compare --json` prints: `objectives`, `same_data`, `warnings` and `studies`."""
+        """Give what `fairfront compare --json` prints.
+
+        Returns
+        -------
+        dict
+            The keys are `objectives`, `same_data`, `warnings` and `studies`.
+
+        Examples
+        --------
+        >>> comparison.to_json()["same_data"]
+        """
         studies = [
             {
                 "name": label,
@@ -141,11 +166,31 @@ class Comparison:
         }
 
     def table(self) -> list[list[str]]:
-        """A header, then a row for each study with its hypervolumes and its recommended model."""
+        """List each study's hypervolumes and its recommended model.
+
+        Returns
+        -------
+        list of list of str
+            A header, and then a row for each study.
+
+        Examples
+        --------
+        >>> header, *rows = comparison.table()
+        """
         return self.summary().lines()
 
     def summary(self) -> Table:
-        """The same cells as a table that has `text()`, `markdown()` and `latex()` forms."""
+        """Give the cells of `table` in a form that can be printed.
+
+        Returns
+        -------
+        Table
+            It has `text()`, `markdown()` and `latex()` forms.
+
+        Examples
+        --------
+        >>> print(comparison.summary().markdown())
+        """
         metrics, rows = headline_metrics(self.objectives), []
         for label, study in zip(self.labels, self.studies, strict=True):
             volumes = [self.hypervolume(study, "dev"), self.hypervolume(study, "test")]
@@ -164,7 +209,17 @@ class Comparison:
         return Table([Column("Study"), *counts, Column("Recommended")], rows)
 
     def to_html(self) -> str:
-        """One page that works offline, with the fronts overlaid."""
+        """Overlay the fronts.
+
+        Returns
+        -------
+        str
+            One HTML page that works offline.
+
+        Examples
+        --------
+        >>> page = comparison.to_html()
+        """
         metrics = headline_metrics(self.objectives)
         studies = [
             {

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from fairfront.core import limits, pareto
+from fairfront.core import leakage_constraints, pareto
 from fairfront.core.results import CONTROL, FAIR_TREES, Results, Trial
 from fairfront.reporting.differences import Difference, credit_sentences, difference, trees_sentences
 from fairfront.reporting.display import (
@@ -153,7 +153,7 @@ def _why_no_model(results: Results) -> str:
         chance = f" A leakage of {percent(results.leakage_chance('dev'))}% is chance."
         return (
             f"No trial meets {wanted} on dev rows, so none is recommended; trial {closest.number} is closest."
-            + chance * limits.on_leakage(results.constraints)
+            + chance * leakage_constraints.on_leakage(results.constraints)
         )
     if any(trial.state == "complete" for trial in results.trials):
         return "Every complete trial predicts the same class for all rows, so none is recommended."
@@ -253,8 +253,8 @@ def _easy_accuracy(results: Results, trial: Trial) -> list[str]:
 
 
 def _doubts(results: Results, trial: Trial) -> list[str]:
-    # A trial has doubts only once it is audited, but a column can break a limit before that.
-    doubts = dict.fromkeys([*trial.doubts, *limits.column_breaches(trial, results.constraints)])
+    # A trial has doubts only once it is audited, but a column can break a constraint earlier.
+    doubts = dict.fromkeys([*trial.doubts, *leakage_constraints.column_breaches(trial, results.constraints)])
     return [f"Treat trial {trial.number} with caution.", *doubts] if doubts else []
 
 

@@ -22,8 +22,6 @@ from fairfront.reporting.leakage_notes import BOUND_MEANING
 from fairfront.reporting.table import Column, Row, Table
 from fairfront.system.terminal import printable
 
-__all__ = ["command", "front_table", "points_table", "pruning_note", "status_text", "trials_table"]
-
 _KNOBS = ("k", "lambda_adv", "width")
 
 

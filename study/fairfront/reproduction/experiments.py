@@ -14,10 +14,9 @@ import torch
 from fairfront.core.results import Trial
 from fairfront.errors import StudyError
 from fairfront.execution.runner import run_spec
+from fairfront.reporting.display import command
 from fairfront.reporting.progress import Progress
-from fairfront.reporting.terminal_tables import command
 from fairfront.reproduction.manifest import Manifest
-from fairfront.spec.data import load_study_data
 from fairfront.spec.schema import StudySpec
 from fairfront.store import definition
 from fairfront.store.artifacts import Damaged
@@ -56,9 +55,7 @@ class Experiment:
 
     @cached_property
     def dataset(self) -> Dataset:
-        loaded = load_study_data(self.spec)
-        definition.check_same_data(self._record, loaded)
-        return loaded.dataset
+        return definition.load_same_data(self._record, self.spec).dataset
 
     @property
     def rows(self) -> dict[str, int]:

@@ -115,7 +115,10 @@ def run(lab: Laboratory) -> Findings:
 def selected(sweep: Sweep) -> float:
     """The value with the best mean on dev, among those that the most seeds trained to the end."""
     if not any(sweep.values()):
-        raise StudyError("Every trial of a sweep failed. The report in the subfolder `sweeps` says why.")
+        raise StudyError(
+            "Every trial of a sweep failed. The report in the subfolder `sweeps` says why, and "
+            "`fairfront resume DIR --retry-failed` runs them again."
+        )
     finished = (value for value, runs in sweep.items() if runs)
     return max(finished, key=lambda v: (len(sweep[v]), fmean(column(sweep[v], "balanced_accuracy"))))
 

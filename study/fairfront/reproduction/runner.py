@@ -196,7 +196,7 @@ def _check_same_manifest(folder: Path, earlier: Manifest, manifest: Manifest) ->
 def _adopt(record: StudyRecord, spec: StudySpec, quiet: bool) -> None:
     """Checks and stores the spec here, since a finished main study is not run again."""
     check_same_study(record, spec)
-    definition.check_same_data(record, load_study_data(spec, quiet=quiet))
+    definition.load_same_data(record, spec, quiet=quiet)
     with record.backend.lock():
         stored = record.metadata.spec
         definition.update_spec(record, replace(spec, space=stored["space"], trials=stored["trials"]))

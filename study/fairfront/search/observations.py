@@ -11,7 +11,7 @@ from optuna.trial import FrozenTrial, TrialState
 from fairfront.core.pareto import Constraint, Metrics, cost
 from fairfront_spaces.space import Params
 
-# How unfit a trial is. Optuna reads anything above 0 as infeasible, and prefers the lesser.
+# How infeasible a trial is. Optuna reads anything above 0 as infeasible, and prefers the lesser.
 FEASIBLE, PRUNED, USELESS = -1.0, 0.5, 1.0
 
 
@@ -22,7 +22,7 @@ class Observation:
     costs: tuple[float, ...] | None = None
     """Each objective's distance from its best value. None while the trial runs, or if it is useless."""
     violations: Mapping[str, float] | None = None
-    """Above 0 where the trial is unfit or breaks a limit. None while it runs."""
+    """Above 0 where the trial is infeasible or breaks a constraint. None while it runs."""
 
     @property
     def finished(self) -> bool:
@@ -46,7 +46,7 @@ def finished_observation(
 def _violation(constraint: Constraint, metrics: Metrics, infeasibility: float) -> float:
     if constraint.metric not in metrics and infeasibility != FEASIBLE:
         return 0.0
-    # With the room to spare as well, a Gaussian process can tell how near to a limit it may go.
+    # With the room to spare as well, a Gaussian process can tell how near to a bound it may go.
     return constraint.violation(metrics) or -abs(metrics[constraint.metric] - constraint.bound)
 
 

@@ -27,6 +27,9 @@ def existing_file(source: str | Path) -> Path:
             f"{path} is a folder, and holds none of the papers' cell files (pos_pos or pos_pos.npy). Name a "
             "file, or one for each split: `data: {train: ..., test: ...}`."
         )
+    if re.match(r"\s*[a-zA-Z][\w+.-]+:/", str(source)) and not str(source).startswith("cluster:"):
+        # It is not quoted, since it may hold a password.
+        raise InputError("Data cannot be a URL. Download the file and give its path.")
     if not path.exists():
         advice = suggest(path.name, [other.name for other in path.parent.glob("*") if other.is_file()])
         raise InputError(f"There is no file {path}. {advice if advice.endswith('?') else ''}".strip())

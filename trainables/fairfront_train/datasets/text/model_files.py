@@ -53,6 +53,8 @@ class ModelFiles:
         paths = [
             path for pattern in (*_DESCRIPTIONS, *older, *_WEIGHTS) for path in self.folder.glob(pattern)
         ]
+        # An export that was killed leaves links to nothing, for the files of the model that is not there.
+        paths = [path for path in paths if path.exists()]
         return {path.relative_to(self.folder).as_posix(): _sha256(path) for path in sorted(paths)}
 
     @property

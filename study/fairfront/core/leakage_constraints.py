@@ -1,4 +1,4 @@
-"""What a limit on leakage means for each of several protected columns."""
+"""What a constraint on leakage means for each of several protected columns."""
 
 from collections.abc import Iterable
 
@@ -13,15 +13,15 @@ def on_leakage(constraints: Iterable[Constraint]) -> bool:
 
 
 def column_breaches(trial: Trial, constraints: Iterable[Constraint]) -> list[str]:
-    """A sentence for each column that alone breaks a limit, which is judged on the columns' intersection."""
-    limits = [c for c in constraints if c.metric == "leakage" and c.comparison in ("<", "<=")]
+    """A sentence for each column that alone breaks a constraint on the columns' intersection."""
+    bounds = [c for c in constraints if c.metric == "leakage" and c.comparison in ("<", "<=")]
     found: dict[tuple[Constraint, str], str] = {}
     for split, scores in (("test", trial.test_scores), ("dev", trial.dev_scores)):
         for column, figures in (scores.by_attribute if scores else {}).items():
-            for limit in (limit for limit in limits if not limit.holds(figures)):
+            for constraint in (constraint for constraint in bounds if not constraint.holds(figures)):
                 found.setdefault(
-                    (limit, column),
-                    f"The column {column} alone breaks {limit} on {split}, at "
+                    (constraint, column),
+                    f"The column {column} alone breaks {constraint} on {split}, at "
                     f"{FRACTION.text(figures['leakage'])} where chance is "
                     f"{FRACTION.text(figures['leakage_chance'])}.",
                 )
