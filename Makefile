@@ -10,6 +10,8 @@ DATA_BENCHES := $(addprefix bench-,audit samplers pruning fairlib_grid)
 
 .PHONY: install demo test test-quick lint test-cluster chaos bench $(BENCHES) $(DATA_BENCHES) bench-front bench-peers bench-gpu
 .NOTPARALLEL:
+# The tests start many Pythons, and each would otherwise compile the whole source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 install: $(INSTALLED)
 
@@ -26,7 +28,7 @@ test: install
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
 
 test-quick: install
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile -m "not (ray or mlflow or browser)"
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile --ignore tests/tracking -m "not (ray or mlflow or browser)"
 
 $(SERVICES)/bin/weed:
 	micromamba create --quiet --yes --prefix "$(CURDIR)/$(SERVICES)" --channel conda-forge \

@@ -1,7 +1,10 @@
+import gc
 import os
 import shutil
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import pytest
 from filelock import FileLock
@@ -14,6 +17,27 @@ os.environ["MLFLOW_MODEL_CATALOG_URI"] = ""
 os.environ.update(NO_POOL)
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
+# Collecting the tests imports millions of lasting objects, which every full collection would scan again.
+gc.set_threshold(100_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def migrations_loaded_once():
+    """Optuna runs all its migration files again for each storage, and the tests open hundreds."""
+    from alembic import util
+
+    load, load_once = util.load_python_file, cache(util.load_python_file)
+
+    def load_python_file(folder, name):
+        # Running env.py is what migrates a database.
+        return (load if name == "env.py" else load_once)(folder, name)
+
+    with patch.object(util, "load_python_file", load_python_file):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ import pytest
 import fairfront
 from fairfront import InputError
 from fairfront.store.record import load
+from fairfront_train.metrics import METRICS
 from tests.support import small
 
 ENSEMBLE = {"k": 2, "lambda_diff": 0.1, "lambda_mmd": 1.0, "normalization": "whiten", "reweight": "balance"}
@@ -17,7 +18,8 @@ def audited(tmp_path, data, settings=(), **keys):
     small.work_through(folder)
     (trial,) = load(folder).trials
     assert (trial.failure, trial.one_class) == (None, False)
-    assert all(0 <= value <= 1 for value in [*trial.dev.values(), *trial.test.values()])
+    for name, value in [*trial.dev.items(), *trial.test.items()]:
+        assert METRICS[name].unit.low <= value <= METRICS[name].unit.high
     return trial
 
 

@@ -81,7 +81,7 @@ def test_their_settings_are_searched_and_their_trials_are_named(study):
         "no adversary",
         "mean difference",
         "adversary + muting",
-        *["adversary + mean difference"] * 2,
+        *["diverse ensemble + mean difference + muting"] * 2,
     ]
     first, second = (trial.params for trial in trials[3:])
     assert first["lambda_means"] != second["lambda_means"]
@@ -106,7 +106,9 @@ def test_a_model_with_both_is_exported_and_predicts_without_their_code(study, tm
     assert fairfront.encode(tmp_path / "model", dev).any(0).sum() == 3 - trial.params["muted_units"]
     predicted = fairfront.predict(tmp_path / "model", dev)["prediction"]
     assert (predicted == dev["hired"]).mean() == pytest.approx(trial.dev["accuracy"])
-    assert "adversary + mean difference" in (tmp_path / "model" / "README.md").read_text(encoding="utf-8")
+    assert "diverse ensemble + mean difference + muting" in (tmp_path / "model" / "README.md").read_text(
+        encoding="utf-8"
+    )
 
 
 def test_two_penalties_are_both_named():

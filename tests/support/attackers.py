@@ -3,22 +3,23 @@
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from inspect import signature
 from unittest.mock import patch
 
 from fairfront_train.audit import suites
 from fairfront_train.audit.attackers import trees
 
-_BRIEF = {"steps": 4, "rounds": 1}
+_BRIEF = {"steps": 4, "rounds": 1, "iterations": 4}
 
 
 def _brief(attacker):
-    shortened = {name: _BRIEF[name] for name in getattr(attacker.fit, "keywords", {}) if name in _BRIEF}
+    shortened = {name: _BRIEF[name] for name in signature(attacker.fit).parameters if name in _BRIEF}
     return replace(attacker, fit=partial(attacker.fit, **shortened))
 
 
 @contextmanager
 def brief_attackers():
-    """Every attacker still runs, but the networks take few steps and the trees few rounds."""
+    """Every attacker still runs, but for only a few steps."""
     with ExitStack() as stack:
         for name in ("REPRESENTATION", "OUTPUT", "WITHIN_LABEL"):
             stack.enter_context(patch.object(suites, name, tuple(map(_brief, getattr(suites, name)))))

@@ -14,6 +14,8 @@ from fairfront.tracking.target import Target, sqlite_uri
 from fairfront_train.errors import InputError
 from tests.support.results import synthetic_results
 
+pytestmark = pytest.mark.mlflow
+
 NAMES = st.text() | st.text("./ _<=a\n", max_size=4) | st.text("aé", min_size=300)
 
 
