@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from fairfront.execution import live_report
 from fairfront.reproduction import findings
 from fairfront.reproduction.budgets import BUDGETS
 from fairfront_train.audit import suites
@@ -41,6 +42,7 @@ def tiny():
     with pytest.MonkeyPatch.context() as patch, small.in_process():
         for key, changes in TINY.items():
             patch.setitem(BUDGETS, key, replace(BUDGETS[key], **changes))
+        patch.setattr(live_report, "write_report", lambda *_: None)
         patch.setattr(probe, "_PATIENCE", 1)
         for suite in ("REPRESENTATION", "OUTPUT", "WITHIN_LABEL"):
             patch.setattr(suites, suite, (suites.LINEAR_SVC,))

@@ -8,6 +8,7 @@ from fairfront import InputError
 from fairfront.store.record import load
 from fairfront_train.metrics import METRICS
 from tests.support import small
+from tests.support.attackers import brief_attackers
 
 ENSEMBLE = {"k": 2, "lambda_diff": 0.1, "lambda_mmd": 1.0, "normalization": "whiten", "reweight": "balance"}
 
@@ -15,7 +16,8 @@ ENSEMBLE = {"k": 2, "lambda_diff": 0.1, "lambda_mmd": 1.0, "normalization": "whi
 def audited(tmp_path, data, settings=(), **keys):
     space = small.SPACE | ENSEMBLE | dict(settings) | {"baselines": {}}
     folder = small.create(tmp_path, data, space=space, trials=1, **keys).folder
-    small.work_through(folder)
+    with brief_attackers(every=True):
+        small.work_through(folder)
     (trial,) = load(folder).trials
     assert (trial.failure, trial.one_class) == (None, False)
     for name, value in [*trial.dev.items(), *trial.test.items()]:

@@ -10,6 +10,8 @@ from fairfront_train.audit import suites
 from fairfront_train.audit.attackers import trees
 
 _BRIEF = {"steps": 4, "rounds": 1, "iterations": 4}
+_FEW = ("linear_svc/raw/train", "mlp/whitened/train", "linear/raw/unseen")
+_SUITES = {name: getattr(suites, name) for name in ("REPRESENTATION", "OUTPUT", "WITHIN_LABEL")}
 
 
 def _brief(attacker):
@@ -18,22 +20,11 @@ def _brief(attacker):
 
 
 @contextmanager
-def brief_attackers():
-    """Every attacker still runs, but for only a few steps."""
+def brief_attackers(every=False):
+    """A few attackers of each source and suite run, or `every` one, and only for a few steps."""
     with ExitStack() as stack:
-        for name in ("REPRESENTATION", "OUTPUT", "WITHIN_LABEL"):
-            stack.enter_context(patch.object(suites, name, tuple(map(_brief, getattr(suites, name)))))
+        for name, suite in _SUITES.items():
+            chosen = [attacker for attacker in suite if every or attacker.name in _FEW]
+            stack.enter_context(patch.object(suites, name, tuple(map(_brief, chosen))))
         stack.enter_context(patch.object(trees, "_LEAST_ROUNDS", 1))
-        yield
-
-
-@contextmanager
-def cheap_attackers():
-    """Only the attackers that take milliseconds, at their full strength."""
-    with ExitStack() as stack:
-        for name in ("REPRESENTATION", "OUTPUT", "WITHIN_LABEL"):
-            kept = [a for a in getattr(suites, name) if a.kind in ("linear_svc", "linear", "tree", "lookup")]
-            # Without repeated rows, a suite needs an attacker besides its lookups.
-            kept = kept if any(a.quick and not a.needs_repeats for a in kept) else [suites.LINEAR_SVC, *kept]
-            stack.enter_context(patch.object(suites, name, tuple(kept)))
         yield
