@@ -28,3 +28,15 @@ def brief_attackers(every=False):
             stack.enter_context(patch.object(suites, name, tuple(map(_brief, chosen))))
         stack.enter_context(patch.object(trees, "_LEAST_ROUNDS", 1))
         yield
+
+
+@contextmanager
+def cheap_attackers():
+    """Only the attackers that take milliseconds, at their full strength."""
+    with ExitStack() as stack:
+        for name in ("REPRESENTATION", "OUTPUT", "WITHIN_LABEL"):
+            kept = [a for a in getattr(suites, name) if a.kind in ("linear_svc", "linear", "tree", "lookup")]
+            # Without repeated rows, a suite needs an attacker besides its lookups.
+            kept = kept if any(a.quick and not a.needs_repeats for a in kept) else [suites.LINEAR_SVC, *kept]
+            stack.enter_context(patch.object(suites, name, tuple(kept)))
+        yield
