@@ -3,9 +3,9 @@
 #   docker build -f deploy/Dockerfile -t fairfront:cu130 --build-arg TORCH_BUILD=cu130 .
 FROM python:3.11-slim-bookworm
 
-# Ray's cluster launcher reaches its workers with these two.
+# LightGBM needs OpenMP, and Ray's cluster launcher reaches its workers with ssh and rsync.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends openssh-client rsync \
+    && apt-get install --yes --no-install-recommends libgomp1 openssh-client rsync \
     && rm -rf /var/lib/apt/lists/*
 
 WORKDIR /opt/fairfront

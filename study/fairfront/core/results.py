@@ -25,8 +25,21 @@ def near_chance(metrics: pareto.Metrics, classes: int) -> bool:
     return metrics["balanced_accuracy"] - 1 / classes < _LEAST_SKILL * (1 - 1 / classes)
 
 
+class _Scored:
+    dev_scores: Scores | None
+    test_scores: Scores | None
+
+    @property
+    def dev(self) -> dict[str, float]:
+        return self.dev_scores.metrics if self.dev_scores else {}
+
+    @property
+    def test(self) -> dict[str, float]:
+        return self.test_scores.metrics if self.test_scores else {}
+
+
 @dataclass(frozen=True)
-class Trial:
+class Trial(_Scored):
     """One search trial."""
 
     number: int
@@ -55,20 +68,12 @@ class Trial:
     """How many times `resume --retry-failed` has rerun this trial."""
 
     @property
-    def dev(self) -> dict[str, float]:
-        return self.dev_scores.metrics if self.dev_scores else {}
-
-    @property
-    def test(self) -> dict[str, float]:
-        return self.test_scores.metrics if self.test_scores else {}
-
-    @property
     def one_class(self) -> bool:
         return self.dev_scores is not None and self.dev_scores.one_class
 
 
 @dataclass(frozen=True)
-class ReferenceModel:
+class ReferenceModel(_Scored):
     """A model that a front is read against. It has the full audit, but is no trial and cannot be exported."""
 
     name: str
@@ -78,14 +83,6 @@ class ReferenceModel:
     failure: str | None = None
     dev_scores: Scores | None = None
     test_scores: Scores | None = None
-
-    @property
-    def dev(self) -> dict[str, float]:
-        return self.dev_scores.metrics if self.dev_scores else {}
-
-    @property
-    def test(self) -> dict[str, float]:
-        return self.test_scores.metrics if self.test_scores else {}
 
 
 Model = Trial | ReferenceModel

@@ -4,6 +4,7 @@ They leave out `torch.optim.Optimizer`, whose bookkeeping takes almost as long a
 they accept sparse gradients. benchmarks/kernels.py measures both gains.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
@@ -19,7 +20,7 @@ _MOMENTUM = 0.9
 _LONGEST_GRADIENT = 5.0
 
 
-class Optimizer:
+class Optimizer(ABC):
     """Updates parameters from given gradients. A sparse gradient updates only its own embedding rows."""
 
     _MOMENTS: ClassVar[int]
@@ -62,6 +63,7 @@ class Optimizer:
         for own, saved in zip(self.state_dict(), state, strict=True):
             own.copy_(saved)
 
+    @abstractmethod
     def _kernel(
         self,
         parameters: list[Tensor],
@@ -70,7 +72,7 @@ class Optimizer:
         steps: list[Tensor],
         lr: float,
     ) -> None:
-        raise NotImplementedError
+        """Updates these parameters and their moments in place."""
 
 
 class AdamW(Optimizer):

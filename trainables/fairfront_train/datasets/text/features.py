@@ -1,5 +1,6 @@
 """How text becomes inputs: token ids for an encoder that trains, or a frozen encoder's vectors."""
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -72,7 +73,7 @@ class EncodedTexts:
 
 
 @dataclass(frozen=True)
-class TextFeature:
+class TextFeature(ABC):
     kind: ClassVar[str] = "text"
     name: str
     max_tokens: int
@@ -83,9 +84,9 @@ class TextFeature:
     def width(self) -> int:
         return self.max_tokens
 
+    @abstractmethod
     def token_ids(self, texts: Sequence[str]) -> tuple[Ids, NDArray[np.bool_]]:
         """Return the token ids, and whether each text was cut."""
-        raise NotImplementedError
 
     def read(self, table: Table, column: str, options: ReadOptions, notation: Notation) -> EncodedTexts:
         texts = Texts.read(table.columns[column], options.missing)

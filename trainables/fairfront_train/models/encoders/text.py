@@ -1,6 +1,7 @@
 """The encoders that learn from token ids. Table columns join the text's vector before the MLP."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
@@ -80,16 +81,16 @@ class TransformerConfig(TextConfig):
         nn.init.zeros_(head.bias)
 
 
-class TextEncoder(nn.Module):
+class TextEncoder(nn.Module, ABC):
     def __init__(self, config: TextConfig) -> None:
         super().__init__()
         self.config = config
         # `forward` and `read` apply the input dropout themselves.
         self.mlp = MlpEncoder(replace(config, input_dropout=0.0))
 
+    @abstractmethod
     def read(self, ids: Tensor) -> Tensor:
         """A vector for each text."""
-        raise NotImplementedError
 
     def forward(self, features: Tensor) -> Tensor:
         table, ids = features[:, : -self.config.token_columns], features[:, -self.config.token_columns :]
