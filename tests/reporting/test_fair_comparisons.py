@@ -45,6 +45,7 @@ def test_removal_is_credited_only_with_what_it_adds_and_winning_trees_are_told()
     assert "The narrow h and the inputs alone lower leakage by 18.0 points (16.0 to 20.0)." in text
     assert "27.0" not in text
     assert "fair rule beat it on accuracy by 1.5 points (0.5 to 2.5), lose on leakage by 13.0" in text
+    assert "That is their score's leakage." in text
 
 
 def test_the_summary_is_shorter_than_that_of_a_study_with_no_draws():

@@ -99,6 +99,9 @@ def trees_sentences(results: Results, trial: Trial) -> list[str]:
     if unclear := [METRICS[each.metric].title for each in found if not each.clear]:
         clauses.append(f"do not clearly differ in {listed(unclear, 'or')}")
     sentences = [f"Boosted trees with a fair rule {listed(clauses)}."]
+    if any(each.metric == "leakage" and each.clear and each.gain for each in found):
+        # Their decision alone would leak far less, so the lead holds only where scores are given out.
+        sentences.append("That is their score's leakage.")
     if trees.test_scores and trees.test_scores.one_class:
         sentences.append("That rule predicts one class only, so beating it means little.")
     if any(trees.dev.get(gap, 0) > trial.dev.get(gap, 1) + METRICS[gap].unit.point for gap in _MATCHED):
