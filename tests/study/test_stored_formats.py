@@ -13,6 +13,7 @@ import fairfront
 from fairfront.spec.schema import validate
 from fairfront.store import definition
 from fairfront.store.record import StudyRecord
+from fairfront_train.models.network import Network
 from tests.support import small
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -60,3 +61,6 @@ def test_a_stored_study_accepts_its_data_and_goes_on_from_its_checkpoint(stored)
     definition.update_spec(record, replace(spec, trials=6))
     small.work_through(record.folder, most=2)
     assert [trial["state"] for trial in fairfront.trials(record.folder)] == ["complete"] * 6
+    results = record.results()
+    newest = Network.from_bytes(record.storage.load_model(5))
+    assert newest.architecture.calibrated == results.calibrated(results.trials[5])

@@ -27,7 +27,8 @@ class Schedule:
         self._record = record
         self._spec = metadata.spec
         self._constraints = metadata.parsed_constraints
-        space = build_space(metadata.space, metadata.defaults)
+        # A study that began before calibration goes on without it, so that its trials stay alike.
+        space = build_space(metadata.space, {"calibrate": False} | metadata.defaults)
         self._defaults = space.defaults
         self._searcher = Searcher(
             space,
