@@ -149,9 +149,9 @@ class Schedule:
 
     def _unfitted_folds(self) -> list[Task]:
         """The folds of the boosted trees that trials of this space are waiting for."""
-        done = self._record.checks() if self._uses_trees else None
-        if done is None:
+        if not self._uses_trees:
             return []
+        done = self._record.checks()
         for fold in TREE_FOLDS:
             if fold.key in done and (failure := done[fold.key].failure) is not None:
                 raise StudyError(

@@ -2,6 +2,11 @@
 
 from typing import Any, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
+from fairfront_train.datasets.dataset import UNKNOWN, Split
+
 FOLDS = 3
 _Matrix = TypeVar("_Matrix", bound=Any)
 
@@ -10,3 +15,10 @@ def split_estimates(estimates: _Matrix, classes: int) -> tuple[_Matrix, _Matrix]
     """P(y | x) as rows × classes, and P(s | x, y) as rows × classes × groups, of an array or a tensor."""
     groups = estimates.shape[1] // classes - 1
     return estimates[:, :classes], estimates[:, classes:].reshape(len(estimates), classes, groups)
+
+
+def cell_shares(train: Split, cells: tuple[int, int]) -> NDArray[np.float64]:
+    """P(y, s) as classes × groups. Half a row is added to each cell, since estimates are divided by it."""
+    known, counts = train.groups != UNKNOWN, np.full(cells, 0.5)
+    np.add.at(counts, (train.labels[known], train.groups[known]), 1)
+    return counts / counts.sum()

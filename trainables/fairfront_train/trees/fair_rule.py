@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fairfront_train.datasets.dataset import UNKNOWN, Split
-from fairfront_train.trees.estimates import split_estimates
+from fairfront_train.datasets.dataset import Split
+from fairfront_train.trees.estimates import cell_shares, split_estimates
 
 Floats = NDArray[np.float64]
 
@@ -33,11 +33,9 @@ class Rule:
     @classmethod
     def plain(cls, train: Split, cells: tuple[int, int], *, balanced: bool) -> "Rule":
         """The rule that takes the likeliest class, or with `balanced` aims at balanced accuracy."""
-        known, counts = train.groups != UNKNOWN, np.full(cells, 0.5)
-        np.add.at(counts, (train.labels[known], train.groups[known]), 1)
         sizes = np.bincount(train.labels, minlength=cells[0]).clip(1)
         weights = sizes.mean() / sizes if balanced else np.ones(cells[0])
-        return cls(counts / counts.sum(), weights, np.zeros((cells[0], 2 * cells[1] + 1)))
+        return cls(cell_shares(train, cells), weights, np.zeros((cells[0], 2 * cells[1] + 1)))
 
     def scores(self, estimates: NDArray[np.float32]) -> Floats:
         """Rows × classes. The decision is the class with the highest."""

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fairfront_train.datasets.dataset import UNKNOWN, Split
+from fairfront_train.datasets.dataset import Split
 from fairfront_train.models.encoders.base import DataShape
 from fairfront_train.models.encoders.mlp import MlpConfig, MlpEncoder
 from fairfront_train.models.layers import shared_tensor
 from fairfront_train.settings import TrainSettings
-from fairfront_train.trees.estimates import split_estimates
+from fairfront_train.trees.estimates import cell_shares, split_estimates
 
 _LEAST_PROBABILITY = 1e-4
 _MOST_THRESHOLDS = 31
@@ -47,9 +47,7 @@ class TreesConfig(MlpConfig):
         return TreesEncoder(self)
 
     def fit_first_stage(self, encoder: Any, train: Split) -> None:
-        known, counts = train.groups != UNKNOWN, np.full((self.classes, self.groups), 0.5)
-        np.add.at(counts, (train.labels[known], train.groups[known]), 1)
-        encoder.shares.copy_(torch.from_numpy(counts / counts.sum()))
+        encoder.shares.copy_(torch.from_numpy(cell_shares(train, (self.classes, self.groups))))
         inputs = encoder.derive(shared_tensor(train.features[_sample(train)], encoder.shares.device))
         encoder.mean.copy_(inputs.mean(0))
         encoder.scale.copy_(1 / inputs.std(0, correction=0).clamp_min(1e-3))
