@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
 from fairfront_train.audit import sampling, views
-from fairfront_train.audit.attackers import batches, kernels
+from fairfront_train.audit.attackers import kernels, stacks
 from fairfront_train.audit.attackers.linear import _cross_entropy, linear_svc, logistic
 from fairfront_train.audit.attackers.networks import Backpropagation, Networks, StackOptimizer, drawn
 from fairfront_train.audit.problem import AttackProblem
@@ -138,11 +138,11 @@ def test_each_fit_keeps_its_own_best_network():
 
 @pytest.mark.parametrize("gathered", [1, 100, 10_000])
 def test_batches_gathered_ahead_hold_their_own_rows(monkeypatch, gathered):
-    monkeypatch.setattr(batches, "_GATHERED_VALUES", gathered)
+    monkeypatch.setattr(stacks, "_GATHERED_VALUES", gathered)
     rng = np.random.default_rng(0)
     x, targets = torch.tensor(rng.normal(size=(50, 3))), torch.tensor(rng.normal(size=(50, 2)))
     steps = torch.tensor(rng.integers(50, size=(7, 2, 5)))
-    for rows, (inputs, answers, _) in zip(steps, batches.gathered(x, targets, steps), strict=True):
+    for rows, (inputs, answers) in zip(steps, stacks.gathered(x, targets, steps), strict=True):
         assert torch.equal(inputs, x[rows]) and torch.equal(answers, targets[rows].mT)
 
 

@@ -11,8 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from fairfront_train import trial
 from fairfront_train.audit import attack, pack
-from fairfront_train.audit.attackers import mlp, stacks
-from fairfront_train.audit.attackers.fitting import Fitting
+from fairfront_train.audit.attackers import mlp, stacks, training
 from fairfront_train.audit.problem import AttackProblem
 from fairfront_train.errors import Diverged
 from tests.support.datasets import SMALL, make_dataset, start
@@ -24,7 +23,6 @@ SEEDS = range(len(WIDTHS))
 
 @pytest.fixture(scope="module", autouse=True)
 def brief_networks_on_one_thread():
-    """Only one thread stacks networks on a CPU."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     with pytest.MonkeyPatch.context() as patch, threadpool_limits(1):
@@ -75,14 +73,14 @@ def test_test_figures_are_the_same_without_intervals_and_dev_scores(networks, wi
 
 
 def failing_stacks(monkeypatch, error):
-    train = stacks._train
+    train = training._train
 
-    def failing(fittings, **options):
-        if any(fitting.task.x.shape[1] == 7 for fitting in fittings):
+    def failing(trainer):
+        if any(fitting.width == 7 for fitting in trainer.fittings):
             raise error
-        return train(fittings, **options)
+        return train(trainer)
 
-    monkeypatch.setattr(stacks, "_train", failing)
+    monkeypatch.setattr(training, "_train", failing)
 
 
 def test_an_error_in_a_stack_reaches_only_its_cause(monkeypatch, networks, alone):
@@ -120,39 +118,32 @@ def logits(found):
 
 @pytest.mark.parametrize("distinct", [None, 16])
 @pytest.mark.parametrize("orthogonal", [False, True])
-def test_stacked_networks_give_the_logits_of_lone_ones_to_the_last_bit(monkeypatch, orthogonal, distinct):
-    expected, together = logits(predictors(orthogonal, 90, distinct)), predictors(orthogonal, 90, distinct)
-    release, left = stacks._Stack.release, []
+def test_a_padded_stack_in_torch_differs_from_the_kernels_only_by_rounding(orthogonal, distinct):
+    # Few steps, since each ReLU that rounding tips sends two runs further apart.
+    together, compiled = predictors(orthogonal, 8, distinct), predictors(orthogonal, 8, distinct)
+    assert {predict.fitting.rows_repeat for predict, _ in compiled} == {bool(distinct)}
+    mlp.train_together([predict for predict, _ in together], pad_all=True)
+    for found, own in zip(logits(together), logits(compiled), strict=True):
+        np.testing.assert_allclose(found, own, atol=1e-3)
+
+
+@pytest.mark.parametrize("orthogonal", [False, True])
+def test_a_stack_goes_on_unharmed_when_some_of_its_members_have_stopped(monkeypatch, orthogonal):
+    # Half stop at the first check, and the rest a few steps later.
+    monkeypatch.setattr(
+        training._Progress, "has_ended", lambda own, step: step >= 8 + 3 * (len(own._least) == 1)
+    )
+    together, release, left = predictors(orthogonal, 12), stacks.Stack.release, []
 
     def watched(stack, ended):
         left.append(len(stack.fittings) - len(ended))
         return release(stack, ended)
 
-    monkeypatch.setattr(stacks._Stack, "release", watched)
-    mlp.train_together([predict for predict, _ in together])
-    assert any(left), "No stack went on after a member had stopped."
-    for found, own in zip(logits(together), expected, strict=True):
-        np.testing.assert_array_equal(found, own)
-
-
-@pytest.mark.parametrize("orthogonal", [False, True])
-def test_padding_all_widths_changes_only_the_rounding(orthogonal):
-    # Few steps, since each ReLU that rounding tips sends two runs further apart.
-    together = predictors(orthogonal, 8)
+    monkeypatch.setattr(stacks.Stack, "release", watched)
     mlp.train_together([predict for predict, _ in together], pad_all=True)
-    for found, own in zip(logits(together), logits(predictors(orthogonal, 8)), strict=True):
+    assert any(left), "No stack went on after a member had stopped."
+    for found, own in zip(logits(together), logits(predictors(orthogonal, 12)), strict=True):
         np.testing.assert_allclose(found, own, atol=1e-3)
-
-
-@pytest.mark.parametrize("orthogonal", [False, True])
-def test_counting_the_distinct_rows_changes_only_the_rounding(monkeypatch, orthogonal):
-    tallied = predictors(orthogonal, 12, distinct=16)
-    assert all(predict.fitting.points for predict, _ in tallied)
-    assert not any(predict.fitting.points for predict, _ in predictors(orthogonal, 12, distinct=24))
-    found = logits(tallied)
-    monkeypatch.setattr(Fitting, "points", None)
-    for own, expected in zip(found, logits(predictors(orthogonal, 12, distinct=16)), strict=True):
-        np.testing.assert_allclose(own, expected, atol=1e-3)
 
 
 class Operations(TorchFunctionMode):

@@ -19,6 +19,7 @@ from fairfront_train.datasets.dataset import Tokens
 from fairfront_train.models.network import Architecture, Network
 from fairfront_train.settings import TrainSettings
 from fairfront_train.training.batches import BatchSampler, targets_of
+from fairfront_train.training.kinds import Kinds
 from tests.support import small
 from tests.support.datasets import first_step, start
 
@@ -58,21 +59,21 @@ def size(tensors):
         {"table_encoder": "bins", "width": 4},
     ],
 )
-def test_the_estimate_is_that_of_a_real_training_step(dataset, params):
+def test_the_estimate_is_that_of_a_real_training_step(monkeypatch, dataset, params):
+    monkeypatch.setattr("fairfront_train.training.step.kinds_for", lambda *_: Kinds())
     params = params | {"schedule": "joint", "dropout": 0.0}
     settings, estimate = TrainSettings(**params), footprint(DEFAULTS | params, dataset)
     member, kept = start(dataset, params), {}
-    network, (stepper, batch, rates) = member.model, first_step([member])
+    network, (stepper, _, rates) = member.model, first_step([member])
     sampler = BatchSampler(len(dataset.train), settings)
     first = next(sampler.batches([torch.Generator()], [targets_of(dataset.train, "none")], member.device))
-    batch = first._replace(features=batch.features[0, first.features])
 
     def keep(tensor):
         kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
         return tensor
 
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
-        stepper.step(batch, rates)
+        stepper.step(first, rates)
     for part in filter(None, (stepper.network, stepper.adversaries)):
         kept.pop(part.stack.values.untyped_storage().data_ptr(), None)
     moments = [t for optimizer in member.optimizers.values() for t in optimizer.state_dict() if t.dim()]

@@ -73,7 +73,7 @@ def rounds(tmp_path, capacity, **keys):
 @pytest.mark.parametrize(
     ("capacity", "keys", "sizes", "most"),
     [
-        (Capacity(2, pack_size=16), {"sampler": "random", "trials": 40}, [14, 13, 13], 40),
+        (Capacity(2, pack_size=16), {"sampler": "random", "trials": 40}, [10] * 4, 40),
         (Capacity(4, pack_size=16), {"sampler": "random", "trials": 12}, [3] * 4, 12),
         (Capacity(2, pack_size=16), {"sampler": "random", "trials": 12, "concurrency": 4}, [2] * 6, 4),
         (Capacity(2, pack_size=16), {"sampler": "random", "trials": 5, "concurrency": 2}, [1] * 5, 2),

@@ -83,7 +83,7 @@ def first_step(members):
     """A stepper, and its arguments for a batch of all the train rows."""
     stepper, first = Stepper(members), members[0]
     rows = [load_rows(first.dataset.train, member.settings.reweight, first.device) for member in members]
-    rows = [own._replace(features=stepper.network.first_stage(own.features)) for own in rows]
+    rows = [own._replace(features=torch.arange(len(own.labels), device=first.device)) for own in rows]
     return stepper, Batch(*map(torch.stack, zip(*rows, strict=True))), stepper.rates(0, [0.3])[0]
 
 

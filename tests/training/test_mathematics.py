@@ -155,3 +155,17 @@ def test_a_sample_weight_of_three_counts_as_three_rows(reweight):
     weighted = task_weights(labels, groups, reweight, counts / counts.mean())
     repeated = task_weights(labels.repeat(counts), groups.repeat(counts), reweight)
     assert weighted / len(weighted) == pytest.approx(repeated[counts.cumsum() - 1] * counts / counts.sum())
+
+
+@pytest.mark.parametrize("whitens", [True, False])
+def test_the_gradient_of_whitening_equals_autograds_in_float64(whitens):
+    rotation, pull = torch.linalg.qr(torch.randn(5, 5)).Q, torch.randn(2, 5, 200)
+    h = (rotation @ (torch.randn(2, 5, 200) * torch.logspace(0, -3, 5)[:, None]) + 1).requires_grad_()
+    mixing = (torch.ones(5, 5) if whitens else torch.eye(5)).double().expand(2, 5, 5)
+    centred = h.double() - h.double().mean(2, keepdim=True)
+    factor = torch.linalg.cholesky(centred @ centred.mT / 200 * mixing + 1e-7 * torch.eye(5))
+    expected, found = (
+        torch.autograd.grad((white * pull).sum(), h)[0]
+        for white in (torch.linalg.solve(factor, centred), normalize_stack(h, mixing))
+    )
+    assert_close(found, expected, rtol=0, atol=1e-5 * expected.abs().max().item())

@@ -8,14 +8,14 @@ import torch
 
 from fairfront_train.errors import Diverged
 from fairfront_train.settings import TrainSettings
-from fairfront_train.settings.stacking import stack_key
+from fairfront_train.settings.stacking import has_compiled_adversaries, stack_key
 from fairfront_train.trial import Rungs, Training, train_pack
 from tests.support.datasets import SMALL, make_dataset, start
 
 DATA = make_dataset(230, unknown=0.1, dev_rows=150)
 CHOICES = {
     "k": [0, 1, 2, 3],
-    "capacity": [5, 17, 32],
+    "capacity": [5, 17, 32, 50, 100],
     "width": [1, 2, 5, 8],
     "lambda_adv": [0.0, 0.5, 3.0],
     "lambda_diff": [0.0, 0.7],
@@ -45,12 +45,22 @@ def results(*trainings, **keys):
     return [own.error or (own.member.curves, own.network().to_bytes()) for own in trainings]
 
 
-@pytest.mark.parametrize("schedule", ["alternating", "joint"])
-def test_a_trial_ends_bit_for_bit_the_same_whatever_its_companions(schedule):
-    rng, packs = np.random.default_rng(len(schedule)), defaultdict(list)
+@pytest.mark.parametrize(
+    "shared",
+    [
+        {"adversary_dropout": 0.0},
+        {"adversary_dropout": 0.2},
+        {"schedule": "joint", "activation": "tanh"},
+    ],
+    ids=["kernels", "adversaries in torch", "layers in torch"],
+)
+def test_a_trial_ends_bit_for_bit_the_same_whatever_its_companions(shared):
+    rng, packs = np.random.default_rng(len(shared)), defaultdict(list)
     for seed in range(20):
         changes = {name: rng.choice(values).item() for name, values in CHOICES.items()}
-        changes["schedule"] = schedule
+        changes |= shared
+        if not has_compiled_adversaries(TrainSettings(**changes)):
+            changes["capacity"] = min(changes["capacity"], 32)
         packs[stack_key(TrainSettings(**SMALL | changes), 4, on_gpu=False)].append((changes, seed))
     assert None not in packs and len(packs) <= 4
     for pack in packs.values():

@@ -134,8 +134,8 @@ def test_adversaries_on_the_logits_push_on_the_encoder_and_the_head(sees_label):
     stepper.step(rows, rates._replace(adversary_lr=0 * rates.adversary_lr))
     stepper.network.stack.store()
 
-    features, labels, groups, _, weights = (column[0] for column in rows)
-    logits = plain.head(plain.encoder(features))
+    _, labels, groups, _, weights = (column[0] for column in rows)
+    logits = plain.head(plain.encoder(torch.tensor(member.dataset.train.features)))
     guesses = plain.adversaries(logits, labels)[0]
     opposed = sum(weights @ functional.cross_entropy(own.T, groups, reduction="none") for own in guesses) / 2
     loss = functional.cross_entropy(logits, labels, reduction="sum") - 2.0 * opposed

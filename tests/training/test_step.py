@@ -6,12 +6,13 @@ import torch
 from torch.testing import assert_close
 
 from fairfront_train.training.batches import load_rows
+from fairfront_train.training.kinds import Kinds, kinds_for
 from fairfront_train.training.optimizers import AdamW, Momentum, summed_and_clipped
 from fairfront_train.training.stack import Stack
 from tests.support.datasets import ELAZAR, EVERYTHING, SMALL, first_step, make_dataset, start
 from tests.support.plain import PlainModel
 
-DATA = make_dataset(60, classes=3, groups=4, unknown=0.1)
+DATA = make_dataset(64, classes=3, groups=4, unknown=0.1)
 PLAIN = SMALL | {"dropout": 0.0, "input_dropout": 0.0, "lr_decay": "none", "lambda_adv": 0.8}
 COMPANIONS = [
     {"k": 4, "capacity": 50, "width": 20, "hidden": 40, "lambda_diff": 9.0, "lambda_adv": 3.0, "lr": 3e-4},
@@ -56,7 +57,11 @@ def rows_of(member):
     ids=str,
 )
 @pytest.mark.parametrize("companions", [[], COMPANIONS], ids=["alone", "packed"])
-def test_each_members_steps_equal_a_plain_loop_with_a_gradient_reversal(changes, companions, step):
+@pytest.mark.parametrize("kinds", [kinds_for, lambda *_: Kinds()], ids=["as on a CPU", "as on a GPU"])
+def test_each_members_steps_equal_a_plain_loop_with_a_gradient_reversal(
+    monkeypatch, changes, companions, kinds, step
+):
+    monkeypatch.setattr("fairfront_train.training.step.kinds_for", kinds)
     first = start(DATA, PLAIN | changes)
     others = [start(DATA, PLAIN | changes | own, seed=2) for own in companions if first.stacks]
     members = [*others[:1], first, *others[1:]]
@@ -118,7 +123,7 @@ def test_sparse_and_dense_gradients_are_clipped_as_one(rows, length):
 @pytest.mark.parametrize("form", ["normalized", "printed"])
 def test_the_difference_loss_trains_the_adversaries_and_never_the_encoder(form, schedule, step):
     found = []
-    for lambda_diff in (0.0, 1000.0):
+    for lambda_diff in (1e-9, 1000.0):
         changes = {"k": 3, "lambda_diff": lambda_diff, "difference_form": form, "schedule": schedule}
         network = (member := start(DATA, PLAIN | changes)).model
         stepper, batch, rates = first_step([member])

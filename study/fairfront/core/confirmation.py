@@ -35,6 +35,17 @@ def pending(results: Results, done: Mapping[str, Outcome]) -> list[Task]:
     return list(due.values())
 
 
+def certain(results: Results, done: Mapping[str, Outcome]) -> list[Task]:
+    """The checks that will be due whatever the running trials find. They can fill an idle worker."""
+    if not any(trial.state == "complete" for trial in results.trials):
+        return []
+    due = [Task("references")]
+    if baseline := results.baseline:
+        due += [Task("audit", trial.number) for trial in results.seeds_of(baseline)]
+        due += [Task("retrain", baseline.number, repeat) for repeat in range(results.spec["confirm_seeds"])]
+    return [task for task in due if task.key not in done]
+
+
 def finalists(results: Results) -> list[Trial]:
     """The no-adversary baseline, the recommended point and the best point for each objective."""
     chosen = [results.baseline, results.recommended]

@@ -99,7 +99,9 @@ class Packer:
             return min(pack_size, _MOST_RETRAINED_ON_CPU) if is_small else pack_size
 
         parts = {shape: math.ceil(len(tasks) / most(tasks[0])) for shape, tasks in groups.items()}
-        while sum(parts.values()) < min(slots, sum(map(len, groups.values()))):
+        # As many jobs for each worker, so that none stands idle at the end.
+        even = math.ceil(sum(parts.values()) / slots) * slots
+        while sum(parts.values()) < min(even, sum(map(len, groups.values()))):
             parts[max(parts, key=lambda shape: len(groups[shape]) / parts[shape])] += 1
         jobs = [job for shape, tasks in groups.items() for job in _dealt(tasks, parts[shape])]
         # The largest go first, so that the workers end a round at about the same time.

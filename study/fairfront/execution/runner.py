@@ -175,7 +175,14 @@ def drive(
     if retry_failed:
         schedule.retry_failed()
     schedule.sweep()
-    placement = Placement(spec.address or running_cluster(), spec.cpus_per_trial, spec.gpus_per_trial, needs)
+    left = record.results().trials_wanted - sum(bool(entry.outcome) for entry in record.trial_records())
+    placement = Placement(
+        spec.address or running_cluster(),
+        spec.cpus_per_trial,
+        spec.gpus_per_trial,
+        needs,
+        sure_workers=min(left, spec.concurrency or left),
+    )
     logs, report = record.folder / "logs", LiveReport(record, progress.warn)
     logs.mkdir(exist_ok=True)
     mirror = Mirror(
@@ -187,6 +194,8 @@ def drive(
         report.refresh()
 
     with mirror:
+        # Its start takes seconds, and a core is free while Ray starts.
+        mirror.poke()
         try:
             with report:
                 Driver(record, schedule, progress, concurrency=spec.concurrency, on_change=on_change).run(

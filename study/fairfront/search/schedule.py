@@ -60,7 +60,7 @@ class Schedule:
             for recorded in self._record.trial_records()
             if recorded.outcome is None
         ]
-        due = confirmation.pending(self._record.results(), self._record.checks())
+        due = self._checks(is_searching=False)
         self._record.storage.sweep(keep={*running, *(task.key for task in due)})
 
     def start_next(self) -> Task | None:
@@ -148,11 +148,14 @@ class Schedule:
             self._deadline = min(self._deadline, time.monotonic() + (self._spec["time_limit"] or math.inf))
             self._begin(plan)
             return self._search_task(plan, trial_records)
-        for check in confirmation.pending(self._record.results(), self._record.checks()):
-            # The front is not known while trials run, but the reference lines can fill an idle worker.
-            if check.key not in self.in_flight and (not running or check.key == task_key("references")):
-                return self.filled_in(check)
-        return None
+        due = (check for check in self._checks(bool(running)) if check.key not in self.in_flight)
+        return next(map(self.filled_in, due), None)
+
+    def _checks(self, is_searching: bool) -> list[Task]:
+        """The front is not known while trials run."""
+        results, done = self._record.results(), self._record.checks()
+        later = [] if is_searching else confirmation.pending(results, done)
+        return later + confirmation.certain(results, done)
 
     def _unfitted_folds(self) -> list[Task]:
         """The folds of the boosted trees that trials of this space are waiting for."""

@@ -11,6 +11,7 @@ _PACKAGES = (
     "fsspec",
     "lightgbm",
     "mlflow",
+    "numba",
     "numpy",
     "optuna",
     "pandas",

@@ -3,6 +3,7 @@
 import warnings
 import weakref
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -35,6 +36,22 @@ def resident(array: np.ndarray, device: torch.device) -> Tensor:
         _RESIDENT[key] = shared_tensor(array, device)
         weakref.finalize(array, _RESIDENT.pop, key)
     return _RESIDENT[key]
+
+
+def with_gradient(inputs: Tensor, losses: Tensor, gradients: Tensor) -> Tensor:
+    """Each model's loss as a function of its inputs, whose gradient was worked out with it."""
+    return _KnownGradient.apply(inputs, losses, gradients)
+
+
+class _KnownGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, _: Tensor, losses: Tensor, gradients: Tensor) -> Tensor:
+        ctx.save_for_backward(gradients)
+        return losses.clone()
+
+    @staticmethod
+    def backward(ctx: Any, weights: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.saved_tensors[0] * weights[:, None, None], None, None
 
 
 def keep_freed_memory() -> None:

@@ -1,6 +1,7 @@
 """Normalising h, so that the attribute cannot hide from the adversaries in directions of tiny variance."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -64,16 +65,45 @@ def normalize_stack(h: Tensor, mixing: Tensor | None, sample: Tensor | None = No
     if mixing is None and sample is None:
         channels = h.reshape(1, -1, h.shape[2])
         return functional.batch_norm(channels, None, None, training=True, eps=_RIDGE).view(h.shape)
-    fitted = (h if sample is None else sample).double()
+    if sample is None:
+        return _Whitened.apply(h, mixing)
+    fitted = sample.double()
     mean = fitted.mean(2, keepdim=True)
-    centred = fitted - mean
-    shifted = centred if sample is None else h.double() - mean
     if mixing is None:
-        return (shifted / (centred.square().mean(2, keepdim=True) + _RIDGE).sqrt()).float()
-    identity = torch.eye(h.shape[1], dtype=torch.float64, device=h.device)
+        return ((h - mean) / ((fitted - mean).square().mean(2, keepdim=True) + _RIDGE).sqrt()).float()
+    return torch.bmm(_whitening(fitted - mean, mixing), h - mean).float()
+
+
+def _whitening(centred: Tensor, mixing: Tensor) -> Tensor:
+    """The inverse of the covariance's Cholesky factor, in float64."""
+    identity = torch.eye(centred.shape[1], dtype=torch.float64, device=centred.device)
     scales = (mixing + _RELATIVE_RIDGE * identity) / centred.shape[2]
     factor = torch.linalg.cholesky_ex(torch.bmm(centred, centred.mT) * scales + _RIDGE * identity).L
-    return torch.bmm(torch.linalg.solve_triangular(factor, identity, upper=False), shifted).float()
+    return torch.linalg.solve_triangular(factor, identity, upper=False)
+
+
+class _Whitened(torch.autograd.Function):
+    """Whitening by a batch's own statistics. Its gradient has a closed form that needs no float64.
+
+    benchmarks/kernels.py measures this beside plain autograd.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, h: Tensor, mixing: Tensor) -> Tensor:
+        centred = h.double()
+        centred = centred - centred.mean(2, keepdim=True)
+        whitening = _whitening(centred, mixing)
+        white = torch.bmm(whitening, centred).float()
+        ctx.save_for_backward(white, whitening.float(), mixing.float())
+        return white
+
+    @staticmethod
+    def backward(ctx: Any, errors: Tensor) -> tuple[Tensor, None]:
+        white, whitening, mixing = ctx.saved_tensors
+        errors = errors - errors.mean(2, keepdim=True)
+        lower = torch.bmm(errors, white.mT).mul_(mixing).tril_()
+        errors.baddbmm_(lower + lower.tril(-1).mT, white, alpha=-1 / white.shape[2])
+        return torch.bmm(whitening.mT, errors), None
 
 
 def fit_normalization(h: Tensor, kind: Normalization) -> Affine:

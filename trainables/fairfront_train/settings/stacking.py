@@ -5,7 +5,7 @@ On a GPU padding costs little and launches cost much, so trials of all small siz
 """
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 from fairfront_train.settings import TrainSettings
@@ -19,6 +19,7 @@ _FEW_CELLS = 16
 _WHITENING_ROWS_PER_UNIT = 4
 _NARROW = 8
 _LEAST_CAPACITY = 32
+_ANY = -1
 _SHARED = (
     "table_encoder",
     "layers",
@@ -84,12 +85,27 @@ def trains_alone(settings: TrainSettings) -> bool:
     )
 
 
+def has_compiled_adversaries(settings: TrainSettings) -> bool:
+    """Whether kernels run them in a stack on a CPU. They skip padding, so any capacities can share one."""
+    return (
+        settings.k > 0
+        and settings.layers > 0
+        and settings.capacity <= SMALL
+        and settings.schedule == "alternating"
+        and settings.adversary_activation != "tanh"
+        and not settings.adversary_dropout
+        and settings.precision == "float32"
+    )
+
+
 def stack_key(settings: TrainSettings, cells: int, *, on_gpu: bool) -> Hashable | None:
     """Trials with equal keys can be stacked. With None, a trial runs alone."""
     layout = Layout.of(settings, cells)
     sizes = (layout.hidden, layout.width * bool(settings.layers), layout.head_hidden, layout.capacity)
     if trains_alone(settings) or (max(sizes) > SMALL and not on_gpu):
         return None
+    if has_compiled_adversaries(settings):
+        layout = replace(layout, capacity=_ANY)
     return (
         tuple(size if size > SMALL else size > 0 for size in sizes) if on_gpu else layout,
         settings.normalization == "none",

@@ -8,7 +8,20 @@ from torch.nn import functional
 
 from fairfront_train.settings import DifferenceForm
 
-_NORM_FLOOR = 1e-6
+Losses = dict[str, Tensor]
+"""A value for each member. `adversary_loss` has one for each adversary."""
+Terms = list[tuple[Tensor, Tensor]]
+"""Losses with their weights."""
+
+NORM_FLOOR = 1e-6
+
+
+def gradients_of(terms: Terms, parameters: list[Tensor], keep_graph: bool = False) -> list[Any]:
+    """Those of the weighted sum. They ignore its value, so a member that diverges harms no other."""
+    losses, weights = zip(*(term for term in terms if term[0].requires_grad), strict=True)
+    # Given the weights as `grad_outputs`, torch would import SymPy, which takes a worker a second.
+    total = torch.cat(losses).float() @ torch.cat(weights)
+    return list(torch.autograd.grad(total, parameters, retain_graph=keep_graph, allow_unused=True))
 
 
 def weighted_cross_entropy(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
@@ -59,7 +72,7 @@ class _CrossGram(torch.autograd.Function):
         scales = None
         if unit_columns:
             squares = stack.square()
-            scales = squares.sum(1, keepdim=True).sqrt_().add_(_NORM_FLOOR).reciprocal_()
+            scales = squares.sum(1, keepdim=True).sqrt_().add_(NORM_FLOOR).reciprocal_()
             stack = torch.mul(stack, scales, out=squares)
         grams = torch.bmm(stack, stack.mT).float()
         totals = grams.new_zeros(members, *grams.shape[1:]).index_add_(0, owners, grams)

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from fairfront_train.training.batches import Batch, BatchSampler, Targets
-from fairfront_train.training.losses import stacked_cross_entropy
+from fairfront_train.training.losses import Losses, stacked_cross_entropy
 from fairfront_train.training.member import Member
-from fairfront_train.training.step import Losses, OnStep, Stepper
+from fairfront_train.training.step import OnStep, Stepper
 
 _CHUNK_ROWS = 2048
 
@@ -54,5 +54,5 @@ def _losses(stepper: Stepper, h: Tensor, targets: Targets) -> Iterator[Tensor]:
         batch = Batch(
             h[..., rows], *(torch.tensor(column[None, rows], device=h.device) for column in targets)
         )
-        logits, _ = stepper.adversaries(stepper.adversaries.inputs(batch.features, batch.labels))
+        logits = stepper.adversaries.logits(stepper.adversaries.inputs(batch.features, batch.labels))
         yield stacked_cross_entropy(logits, stepper.group_targets(batch)).sum() * logits.shape[2]

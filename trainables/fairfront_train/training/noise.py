@@ -31,12 +31,15 @@ class Noise:
         """One random byte decides each value, so a share is rounded to the nearest 1/256."""
         if shares is None:
             return values
-        count = values.numel() // len(values)
+        draws = self.bytes(use, values.numel() // len(values)).to(values.dtype).view(values.shape)
+        return values * draws.ge_(shares.thresholds).mul_(shares.scales)
+
+    def bytes(self, use: str, count: int) -> Tensor:
+        """Rows × count. The next draw for this use may overwrite them."""
         words = self._next(
             use, -(-count // 8), torch.int64, lambda into, g: into.random_(-(2**63), None, generator=g)
         )
-        draws = words.view(torch.uint8)[:, :count].to(values.dtype).view(values.shape)
-        return values * draws.ge_(shares.thresholds).mul_(shares.scales)
+        return words.view(torch.uint8)[:, :count]
 
     def _next(
         self, use: str, count: int, dtype: torch.dtype, fill: Callable[[Tensor, torch.Generator], object]

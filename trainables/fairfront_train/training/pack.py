@@ -1,7 +1,7 @@
 """The training loop. It trains one or more trials as one stacked model, an epoch at a time."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 
 import numpy as np
@@ -10,20 +10,21 @@ from torch import Tensor
 
 from fairfront_train.datasets.dataset import Split
 from fairfront_train.errors import Diverged
-from fairfront_train.models.layers import keep_freed_memory, resident
+from fairfront_train.models.layers import keep_freed_memory
 from fairfront_train.models.modes import mode
 from fairfront_train.settings.stacking import ALIGNMENT
-from fairfront_train.training.batches import Batch, BatchSampler, Targets, targets_of
+from fairfront_train.training.batches import BatchSampler, Targets, targets_of
 from fairfront_train.training.curves import dev_scores
+from fairfront_train.training.inputs import Inputs
+from fairfront_train.training.losses import Losses
 from fairfront_train.training.member import Member, Purpose
 from fairfront_train.training.nested import train_nested
 from fairfront_train.training.probe import fit_probe
-from fairfront_train.training.step import Losses, OnStep, Stepper
+from fairfront_train.training.step import OnStep, Stepper
 from fairfront_train.training.teacher import draw_targets
 
 _CURVE_STATISTICS_ROWS = 4096
 _CHUNK_ROWS = 2048
-_MOST_STAGED_VALUES = 2**25
 
 
 class Pack:
@@ -41,10 +42,7 @@ class Pack:
         self._sampler = BatchSampler(
             len(self._dataset.train), self._settings, self._dataset.text, aligned=first.stacks
         )
-        self._train_inputs, self._dev_inputs = (
-            self._inputs(self._dataset.train),
-            self._inputs(self._dataset.dev),
-        )
+        self._train_inputs, self._dev_inputs = self._stepper.train_inputs, self._inputs(self._dataset.dev)
         self._train, self._dev = (
             [targets_of(split, member.settings.reweight) for member in members]
             for split in (self._dataset.train, self._dataset.dev)
@@ -91,8 +89,7 @@ class Pack:
         batches = self._sampler.batches(orders, targets, self._device, resampled)
         for batch, step_rates in zip(batches, rates, strict=True):
             on_step(True)
-            inputs = self._train_inputs(batch.features.flatten()).unflatten(0, batch.features.shape)
-            found.append(self._stepper.step(Batch(inputs, *batch[1:]), step_rates))
+            found.append(self._stepper.step(batch, step_rates))
         on_step(False)
         return {name: torch.stack([step[name] for step in found], 1) for name in found[0]}
 
@@ -105,25 +102,18 @@ class Pack:
         labels, groups = draw_targets(member.dataset.teacher, len(self._dataset.schema.classes), rng)
         return targets_of(self._dataset.train, member.settings.reweight, labels, groups)
 
-    def _inputs(self, split: Split) -> Callable[[Tensor], Tensor]:
-        """From rows' positions to their inputs. The first stage is done once, if that takes little room."""
-        features, stage = resident(split.features, self._device), self._network.first_stage
-        if len(features) * stage(features[:1]).shape[1] > max(_MOST_STAGED_VALUES, 2 * features.numel()):
-            return lambda rows: stage(features.index_select(0, rows))
-        staged = stage(features)
-        return lambda rows: staged.index_select(0, rows)
+    def _inputs(self, split: Split) -> Inputs:
+        return Inputs(split, self._network.first_stage, self._device)
 
     @torch.no_grad()
-    def _encode(self, inputs: Callable[[Tensor], Tensor], rows: np.ndarray) -> Tensor:
+    def _encode(self, inputs: Inputs, rows: np.ndarray) -> Tensor:
         """h before it is normalised. The first rows are repeated at the end, up to a whole number of runs."""
         index = torch.from_numpy(np.resize(rows, -(-len(rows) // ALIGNMENT) * ALIGNMENT)).to(self._device)
-        chunks = (inputs(chunk) for chunk in index.split(_CHUNK_ROWS))
-        return torch.cat(
-            [self._network.encode(x.expand(len(self.members), *x.shape)) for x in chunks], 2
-        ).float()
+        chunks = (inputs.of(chunk[None]) for chunk in index.split(_CHUNK_ROWS))
+        return torch.cat([self._network.encode(*chunk) for chunk in chunks], 2).float()
 
     @torch.no_grad()
-    def _represent(self, inputs: Callable[[Tensor], Tensor], count: int, sample: Tensor) -> Tensor:
+    def _represent(self, inputs: Inputs, count: int, sample: Tensor) -> Tensor:
         return self._network.normalize(self._encode(inputs, np.arange(count)), sample)
 
     @torch.no_grad()
@@ -134,7 +124,7 @@ class Pack:
         if adversaries is not None:
             labels = torch.from_numpy(np.resize(self._dataset.dev.labels, dev_h.shape[2])).to(self._device)
             chunks = zip(dev_h.split(_CHUNK_ROWS, 2), labels[None].split(_CHUNK_ROWS, 1), strict=True)
-            scores = torch.cat([adversaries(adversaries.inputs(*chunk))[0] for chunk in chunks], 2)
+            scores = torch.cat([adversaries.logits(adversaries.inputs(*chunk)) for chunk in chunks], 2)
             guesses = scores.max(1).indices.cpu().numpy()[:, :count]
         steps = {name: values.cpu().numpy() for name, values in losses.items()}
         points = []

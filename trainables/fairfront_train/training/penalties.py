@@ -1,6 +1,6 @@
 """Calls the penalties of a pack's members."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 import torch
@@ -14,7 +14,14 @@ from fairfront_train.training.noise import Noise
 
 
 class Penalties:
-    def __init__(self, members: Sequence[Member], layout: Layout, width: int) -> None:
+    def __init__(
+        self,
+        members: Sequence[Member],
+        layout: Layout,
+        width: int,
+        compiled: Mapping[str, Callable[..., Tensor]],
+    ) -> None:
+        self._compiled = compiled
         schema, device = members[0].dataset.schema, members[0].device
         self._classes, self._groups = len(schema.classes), len(schema.groups)
         self._strata = self._classes if layout.reads_labels else 1
@@ -46,6 +53,7 @@ class Penalties:
                     group_count=self._groups,
                     unit_scales=self._unit_scales,
                     normal=partial(noise.normal, penalty.name),
+                    compiled=self._compiled,
                 )
                 yield penalty.name, penalty.stacked_loss(h, context), weights
             else:

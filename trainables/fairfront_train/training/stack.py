@@ -61,6 +61,11 @@ class Stack:
     def layers(self) -> list[tuple[Tensor, Tensor]]:
         return list(zip(self.parts[::2], self.parts[1::2], strict=True))
 
+    @property
+    def starts(self) -> list[int]:
+        """Where each part begins in a row."""
+        return [part.storage_offset() for part in self.parts]
+
     def gather(self, gradients: Sequence[Tensor]) -> Tensor:
         """The parts' gradients as one buffer, laid out as `values` is."""
         for part, gradient in zip(self._gradient_parts, gradients, strict=True):

@@ -2,8 +2,8 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from itertools import accumulate, pairwise
-from operator import attrgetter
+from contextlib import AbstractContextManager, nullcontext
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -69,16 +69,22 @@ class StackedNetwork:
         inputs = self._dense.first_stage(features)
         return functional.pad(inputs, (1, 0)) if inputs.shape[1] == 1 else inputs
 
-    def encode(self, inputs: Tensor, noise: Noise | None = None) -> Tensor:
-        """h before it is normalised, from members × rows × inputs."""
+    def precision(self) -> AbstractContextManager:
+        if self._settings.precision == "float32":
+            return nullcontext()
+        return torch.autocast(self._members[0].device.type, torch.bfloat16)
+
+    def encode(self, table: Tensor, rows: Tensor, noise: Noise | None = None) -> Tensor:
+        """h before it is normalised. `rows` has each member's places in the table, or one line for all."""
+        inputs = table.index_select(0, rows.flatten()).unflatten(0, rows.shape)
         if self.module is not None:
             return self.module(inputs[0]).T[None]
         activate = ACTIVATIONS[self._config.activation]
-        values = self._drop("input_dropout", inputs, noise).mT
+        values = self._drop("input_dropout", inputs.expand(len(self._members), -1, -1), noise).mT
         for depth, (weight, bias) in enumerate(self._layers[: self._depth], 1):
             values = torch.baddbmm(bias, weight, values)
             if depth < self._depth:
-                values = self._drop("dropout", activate(values), noise)
+                values = self._drop("dropout", activate(values).mT, noise).mT
             elif self._config.activate_output:
                 values = activate(values)
         return values
@@ -107,70 +113,6 @@ class StackedNetwork:
         return torch.tensor(values, device=self._members[0].device)[:, None, None]
 
 
-class StackedAdversaries:
-    """All members' adversaries in one list, so that a member with few pays for no more."""
-
-    def __init__(self, members: Sequence[Member], layout: Layout, network: StackedNetwork) -> None:
-        first, device = members[0], members[0].device
-        assert first.model.architecture.adversaries is not None
-        self._config = first.model.architecture.adversaries
-        self._head, width = network.head, self._config.logit_inputs or network.width
-        counts = [member.settings.k for member in members]
-        self.owners = [row for row, count in enumerate(counts) for _ in range(count)]
-        """Each adversary's member."""
-        self.spans = [slice(*ends) for ends in pairwise([0, *accumulate(counts)])]
-        """Each member's adversaries."""
-        self.owner_index = torch.tensor(self.owners, device=device)
-        self._is_one_each = len(self.owners) == len(members)
-        label_inputs = first.model.architecture.classes * layout.reads_labels
-        sizes = [width + label_inputs, *[layout.capacity] * len(self._config.hidden), self._config.groups]
-        self.stack = Stack(
-            len(self.owners),
-            [(outputs, inputs) for inputs, outputs in pairwise(sizes)],
-            [
-                slot
-                for span, member in zip(self.spans, members, strict=True)
-                for slot in _adversary_slots(span, member, width)
-            ],
-            weight_decays=[0.0] * len(self.owners),
-            device=device,
-        )
-        self._layers = self.stack.layers
-        self._shares = Shares.of([members[row].settings.adversary_dropout for row in self.owners], device)
-        # A member whose adversaries do not see the label is shown classes that never occur.
-        classes = [
-            range(label_inputs) if member.settings.adversary_sees_label else [-1] * label_inputs
-            for member in members
-        ]
-        self._classes = torch.tensor(classes, device=device)[:, :, None] if label_inputs else None
-
-    def spread(self, values: Tensor) -> Tensor:
-        """From a row for each member to one for each adversary."""
-        return values if self._is_one_each else values.index_select(0, self.owner_index)
-
-    def inputs(self, h: Tensor, labels: Tensor) -> Tensor:
-        if self._config.logit_inputs:
-            h = self._head(h)
-        if self._classes is not None:
-            h = torch.cat([h, (labels[:, None] == self._classes).to(h.dtype)], 1)
-        return self.spread(h)
-
-    def __call__(
-        self, inputs: Tensor, noise: Noise | None = None, use: str = "learning"
-    ) -> tuple[Tensor, Tensor]:
-        """The logits, and the last hidden layer, on which the difference loss works."""
-        kind = self._config.activation
-        activate = ACTIVATIONS["leaky_relu" if kind == "first_only" else kind]
-        values = hidden = inputs
-        *layers, (last_weight, last_bias) = self._layers
-        for depth, (weight, bias) in enumerate(layers):
-            hidden = torch.baddbmm(bias, weight, values)
-            values = hidden = hidden if depth and kind == "first_only" else activate(hidden)
-            if noise is not None:
-                values = noise.dropout(use, hidden, self._shares)
-        return torch.baddbmm(last_bias, last_weight, values), hidden
-
-
 def _slots(row: int, member: Member) -> list[Slot]:
     parts = [member.model.encoder] * member.is_dense + [member.model.head]
     layers = [layer for part in parts for layer in part.modules() if isinstance(layer, nn.Linear)]
@@ -179,20 +121,4 @@ def _slots(row: int, member: Member) -> list[Slot]:
         outputs, inputs = (slice(-size, None) for size in layer.weight.shape)
         slots.append(Slot(layer.weight, owner, 2 * depth, (row, outputs, inputs)))
         slots.append(Slot(layer.bias, owner, 2 * depth + 1, (row, outputs, 0)))
-    return slots
-
-
-def _adversary_slots(rows: slice, member: Member, width: int) -> list[Slot]:
-    weights, biases = attrgetter("weights", "biases")(member.model.adversaries)
-    slots, owner = [], member.optimizers["adversaries"]
-    for depth, (weight, bias) in enumerate(zip(weights, biases, strict=True)):
-        outputs, inputs = (slice(-size, None) for size in weight.shape[1:])
-        if not depth:
-            # The label's inputs follow those of h.
-            start = (
-                0 if member.settings.adversary_input == "logits" else width - member.model.architecture.width
-            )
-            inputs = slice(start, start + weight.shape[2])
-        slots.append(Slot(weight, owner, 2 * depth, (rows, outputs, inputs)))
-        slots.append(Slot(bias, owner, 2 * depth + 1, (rows, outputs)))
     return slots

@@ -37,6 +37,7 @@ class Cluster:
         self._cpus, self._gpus_asked = placement.cpus_per_trial, placement.gpus_per_trial
         self._gpus = self._default_gpus()
         self._needs = placement.needs
+        self.sure_workers = placement.sure_workers * self.is_local
 
     @property
     def resources_per_trial(self) -> dict[str, float]:

@@ -58,6 +58,8 @@ class Placement:
     gpus_per_trial: float | None = None
     needs: Needs = field(default_factory=Needs)
     """The memory that trials take, to be held against the nodes of a cluster."""
+    sure_workers: int = 0
+    """How many workers the study is sure to use, if they fit. A private Ray starts them at once."""
 
 
 def running_cluster() -> str | None:

@@ -15,7 +15,7 @@ from fairfront.system.versions import differences, package_versions
 from fairfront_train.errors import InputError
 
 # Those that decide what a trial computes. Ray itself refuses a node with another Ray or Python.
-_MUST_MATCH = ("fairfront", "lightgbm", "numpy", "scikit-learn", "torch")
+_MUST_MATCH = ("fairfront", "lightgbm", "numba", "numpy", "scikit-learn", "torch")
 _ANSWER_SECONDS = 20
 
 

@@ -12,6 +12,8 @@ from fairfront.system.processes import Parent
 def main() -> None:
     scratch = Path(sys.argv[-1])
     parent = Parent(clean_up=lambda: shutil.rmtree(scratch, ignore_errors=True))
+    # Tune would import MLflow only to see whether its own logger is in use, which takes a second.
+    sys.modules["mlflow"] = None  # type: ignore[assignment]
     try:
         # Imported after the watch has begun, since Ray takes seconds to load.
         with lasting_objects():

@@ -60,10 +60,16 @@ class Relay:
         self._capacity: Capacity | None = None
         self._growth = Growth()
         self._next_count = 0.0
+        self._workers_to_start = min(cluster.sure_workers, cluster.slots())
 
     def suggest(self, trial_id: str) -> dict[str, str] | None:
         """The config of a new trial, if there should be one now."""
         self._count_slots()
+        if self._workers_to_start:
+            # They import torch while the driver draws the first round.
+            self._workers_to_start -= 1
+            self._trials[trial_id] = _TuneTrial(None)
+            return {"job": ""}
         # With no trial at all, Tune would sleep for a second before asking again.
         self._receive(timeout=0 if self._trials or self._waiting or self._worker_is_free else 1)
         idle = sum(trial.job is None for trial in self._trials.values())

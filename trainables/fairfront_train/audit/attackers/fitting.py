@@ -1,6 +1,5 @@
-"""One network attacker's training, as a stack is given it."""
+"""One network attacker's training, before it is decided where and with whom it runs."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -10,12 +9,6 @@ from numpy.typing import NDArray
 
 from fairfront_train.audit.attackers.networks import Parts
 from fairfront_train.audit.problem import AttackProblem, Codes, distinct_rows
-from fairfront_train.settings.stacking import ALIGNMENT
-
-INPUT_SIZES = (4, 8, 16, 32, 48)
-"""Inputs are padded to one of these. Wider ones are left as they are."""
-_POINT_SIZES = (16, 32, 64, 128, 256)
-_MOST_TALLIES_PER_ROW = 4
 
 
 class Schedule(NamedTuple):
@@ -24,14 +17,6 @@ class Schedule(NamedTuple):
     least_steps: int
     batch: int
     orthogonal: bool
-
-
-class Points(NamedTuple):
-    """The distinct rows of a matrix that has few."""
-
-    places: Codes
-    of_row: Codes
-    padded: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,27 +36,11 @@ class Fitting:
         return len(self.task.weights)
 
     @property
-    def padded_width(self) -> int:
-        return rounded_up(self.task.x.shape[1], INPUT_SIZES)
-
-    @property
-    def padded_held(self) -> int:
-        """Coarse, since the number of held-out persons' rows varies with the seed."""
-        unit = max(ALIGNMENT, 2 ** len(self.held).bit_length() // 16)
-        return -(-len(self.held) // unit) * unit
+    def width(self) -> int:
+        return self.task.x.shape[1]
 
     @cached_property
-    def points(self) -> Points | None:
-        """If they fill half a batch at most, as those of a rounded h or of levels do."""
-        batch = self.schedule.batch
-        most = min(batch // 2, batch * _MOST_TALLIES_PER_ROW // self.task.group_count, _POINT_SIZES[-1])
-        # The first rows rule most matrices out.
-        if len(distinct_rows(self.task.x[:batch])[0]) > most:
-            return None
-        places, of_row = distinct_rows(self.task.x)
-        padded = rounded_up(len(places), _POINT_SIZES)
-        return Points(places, of_row, padded) if padded <= most else None
-
-
-def rounded_up(size: int, sizes: Sequence[int]) -> int:
-    return next((larger for larger in sizes if size <= larger), size)
+    def rows_repeat(self) -> bool:
+        """Whether a batch holds many equal rows, as one of a rounded h does. Those are computed once."""
+        first = self.task.x[: self.schedule.batch]
+        return len(distinct_rows(first)[0]) < 0.9 * len(first)

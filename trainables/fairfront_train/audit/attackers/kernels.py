@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from fairfront_train.audit.problem import AttackProblem, Codes, Floats, Predictor, distinct_rows
 
 _NEIGHBOURS = 32
-_TREE_COLUMNS = 8
+_FEW_COLUMNS, _TREE_COLUMNS = 3, 8
 _SEARCH_SLACK = 1.0
 """A tree may return neighbours that are this share further off than the true ones."""
 _MOST_PRODUCTS = 20_000_000_000
@@ -65,8 +65,23 @@ def _search(points: Floats, exhaustive: bool) -> _Search:
         from sklearn.neighbors import NearestNeighbors
 
         return NearestNeighbors(n_neighbors=count, algorithm="brute").fit(points).kneighbors
-    tree = KDTree(points, leafsize=32, balanced_tree=False)
-    return partial(tree.query, k=np.arange(1, count + 1), eps=_SEARCH_SLACK)
+    tree, wanted = _tree(points), np.arange(1, count + 1)
+    if points.shape[1] <= _FEW_COLUMNS:
+        return partial(tree.query, k=wanted, eps=_SEARCH_SLACK)
+    # With near rows side by side in memory, and asked for in turn, a search stays in the cache.
+    order, tree = tree.indices, _tree(points[tree.indices])
+
+    def search(new: Floats) -> tuple[Floats, Codes]:
+        turns = _tree(new).indices
+        distances, nearest = tree.query(new[turns], k=wanted, eps=_SEARCH_SLACK)
+        back = np.argsort(turns)
+        return distances[back], order[nearest[back]]
+
+    return search
+
+
+def _tree(points: Floats) -> KDTree:
+    return KDTree(points, leafsize=32, balanced_tree=False)
 
 
 def rbf(task: AttackProblem) -> Predictor:

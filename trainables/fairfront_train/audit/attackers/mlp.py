@@ -7,7 +7,7 @@ import torch
 
 from fairfront_train.audit.attackers.fitting import Fitting, Schedule
 from fairfront_train.audit.attackers.networks import Networks, Parts, drawn
-from fairfront_train.audit.attackers.stacks import train_stacks
+from fairfront_train.audit.attackers.training import train_fittings
 from fairfront_train.audit.problem import AttackProblem, Codes, Floats, distinct_rows
 from fairfront_train.audit.sampling import stratified_group_folds
 
@@ -26,7 +26,7 @@ class NetworkPredictor:
         self.fitting: Fitting | None = fitting
         """It is None once the networks are trained, which frees their rows."""
         self.best: Parts = []
-        self._rows_repeat = fitting.points is not None
+        self._rows_repeat = fitting.rows_repeat
 
     def __call__(self, fit: int, new: Floats) -> Floats:
         train_together([self])
@@ -45,9 +45,9 @@ class NetworkPredictor:
 
 
 def train_together(predictors: Sequence[NetworkPredictor], *, pad_all: bool = False) -> None:
-    """Trains those that are not yet trained, as stacks."""
+    """Trains those that are not yet trained. With `pad_all`, they share stacks."""
     waiting = {predictor.fitting: predictor for predictor in predictors if predictor.fitting}
-    for fitting, best in train_stacks(list(waiting), pad_all=pad_all):
+    for fitting, best in train_fittings(list(waiting), stacked=pad_all):
         waiting[fitting].best, waiting[fitting].fitting = best, None
 
 

@@ -15,9 +15,7 @@ from torch import Tensor
 
 from fairfront_train.audit.problem import Floats
 
-_DECAY = 0.1
-_TAIL = 64
-"""Spare values at a vector's end. Vectorised loops finish with scalar code, which rounds differently."""
+DECAY = 0.1
 
 Parts = list[Floats]
 """Some fits' parameters on the host: each layer's weights, then each layer's biases."""
@@ -33,6 +31,10 @@ def drawn(widths: Sequence[int], fits: int, rng: np.random.Generator) -> Parts:
     return [*(w.mT for w in weights[:-1]), weights[-1], *(b.mT for b in biases[:-1]), biases[-1]]
 
 
+def learning_rate(step: int, steps: int, orthogonal: bool) -> float:
+    return (0.025 if orthogonal else 0.01) * min(1, 2.1 - 2 * step / steps)
+
+
 class Networks:
     """One network for each fit, with all their parameters in one vector: the weights, then the biases.
 
@@ -42,13 +44,13 @@ class Networks:
 
     def __init__(self, values: Tensor, shapes: Sequence[Sequence[int]]) -> None:
         self.values, self._shapes = values, shapes
-        parts = values.split([*map(prod, shapes), _TAIL])
+        parts = values.split([*map(prod, shapes)])
         self.parts = [part.view(shape) for part, shape in zip(parts, shapes, strict=False)]
         self.weights, self.biases = self.parts[: len(shapes) // 2], self.parts[len(shapes) // 2 :]
 
     @classmethod
     def of(cls, parts: Parts, device: str) -> Self:
-        values = np.concatenate([*(part.ravel() for part in parts), np.zeros(_TAIL, np.float32)])
+        values = np.concatenate([part.ravel() for part in parts])
         return cls(torch.tensor(values, device=device), [part.shape for part in parts])
 
     def on_host(self) -> Parts:
@@ -63,7 +65,7 @@ class Networks:
 
     def only(self, fits: Tensor) -> "Networks":
         parts = [part[fits] for part in self.parts]
-        values = torch.cat([*(part.flatten() for part in parts), self.values[-_TAIL:]])
+        values = torch.cat([part.flatten() for part in parts])
         return Networks(values, [part.shape for part in parts])
 
     def hidden_weights(self) -> tuple[Tensor, Tensor]:
@@ -84,6 +86,11 @@ class Networks:
         return torch.bmm(self.weights[-1], x.mT).add_(self.biases[-1])
 
 
+def brier_scores(logits: Tensor, targets: Tensor) -> Floats:
+    """Fits × rows. These follow accuracy; cross-entropy turns up while that still rises."""
+    return logits.softmax(1).sub_(targets).square_().sum(1).cpu().numpy()
+
+
 class Backpropagation:
     """The gradient of a batch's summed cross-entropy. Its buffers and views are made once, for all steps."""
 
@@ -96,14 +103,13 @@ class Backpropagation:
         self._spares = [spare[: layer.numel()].view(layer.shape) for layer in self._layers]
         self._layers_t, self._weights_t = ([part.mT for part in parts] for parts in (self._layers, hidden))
 
-    def __call__(self, x: Tensor, targets: Tensor, counts: Tensor | None = None) -> None:
-        """With `counts`, a row stands for that many, and its targets sum to that."""
+    def __call__(self, x: Tensor, targets: Tensor) -> None:
         weights, biases, gradients = self._networks.weights, self._networks.biases, self._gradients
         top = x
         for weight, bias, layer in zip(weights, biases, self._layers, strict=False):
             top = torch.bmm(top, weight, out=layer).add_(bias).relu_()
         logits = torch.bmm(weights[-1], self._layers_t[-1], out=self._logits).add_(biases[-1])
-        error = (logits.softmax(1) if counts is None else logits.softmax(1).mul_(counts)).sub_(targets)
+        error = logits.softmax(1).sub_(targets)
         torch.bmm(error, top, out=gradients.weights[-1])
         torch.sum(error, 2, keepdim=True, out=gradients.biases[-1])
         error, back = error.mT, weights[-1]
@@ -131,7 +137,6 @@ class StackOptimizer:
         """`inputs` holds each fit's number of inputs, if they are padded."""
         self._values, self.gradients = networks.values, networks.zeros()
         self.moments = moments or [networks.zeros(), networks.zeros()]
-        self._rate = 0.025 if orthogonal else 0.01
         self._matrices = []
         if orthogonal:
             first, later = networks.hidden_weights()
@@ -143,10 +148,10 @@ class StackOptimizer:
         self._by_adam = [vector.values[rest] for vector in (networks, self.gradients, *self.moments)]
 
     def step(self, step: int, steps: int) -> None:
-        rate = self._rate * min(1, 2.1 - 2 * step / steps)
+        rate = learning_rate(step, steps, bool(self._matrices))
         # The offset keeps dead units' moments clear of denormal numbers, which are many times slower.
         self.moments[0].values.lerp_(self.gradients.values.add_(1e-12), 0.1)
-        self._values.mul_(1 - rate * _DECAY)
+        self._values.mul_(1 - rate * DECAY)
         values, gradient, momentum, variance = self._by_adam
         variance.lerp_(gradient * gradient, max(0.01, 1 / step))
         values.addcdiv_(momentum, variance.sqrt().add_(1e-6), value=-rate)

@@ -46,6 +46,8 @@ class StackContext(NamedTuple):
     """Trials × 1 × units: 1 / √width for a trial's own units of h, and 0 for those that pad it."""
     normal: Callable[[int], Tensor]
     """Draws so many standard normal numbers for each trial, from the trial's own generator."""
+    compiled: Mapping[str, Callable[..., Tensor]] = {}
+    """By a penalty's name, a faster form of its loss that suits this stack."""
 
 
 class Method(ABC):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _FREQUENCIES = 64
 _BANDWIDTHS = (0.25, 2.0)
-_LEAST_MASS = 1e-6
+LEAST_MASS = 1e-6
 
 
 @register
@@ -32,7 +32,8 @@ class Mmd(Penalty):
         cell_weights = h.new_zeros(trials, context.strata * context.group_count, rows)
         cell_weights.scatter_(1, context.cells[:, None], context.weights[:, None])
         normals = context.normal(_FREQUENCIES * width).view(trials, _FREQUENCIES, width)
-        return mmd_loss(h, cell_weights, frequencies(normals, context.unit_scales), context.strata)
+        loss = context.compiled.get(self.name, mmd_loss)
+        return loss(h, cell_weights, frequencies(normals, context.unit_scales), context.strata)
 
 
 def frequencies(normals: Tensor, unit_scales: Tensor) -> Tensor:
@@ -51,8 +52,8 @@ def mmd_loss(h: Tensor, cell_weights: Tensor, frequencies: Tensor, strata: int) 
     """
     sums = _fourier_sums().apply(frequencies.bmm(h), cell_weights).unflatten(1, (strata, -1))
     mass = cell_weights.sum(2, keepdim=True).unflatten(1, (strata, -1))
-    stratum_means = sums.sum(2, keepdim=True) / mass.sum(2, keepdim=True).clamp_min(_LEAST_MASS)
-    distances = (sums / mass.clamp_min(_LEAST_MASS) - stratum_means).square()
+    stratum_means = sums.sum(2, keepdim=True) / mass.sum(2, keepdim=True).clamp_min(LEAST_MASS)
+    distances = (sums / mass.clamp_min(LEAST_MASS) - stratum_means).square()
     return (mass * distances).sum((1, 2, 3)) / (h.shape[2] * frequencies.shape[1])
 
 

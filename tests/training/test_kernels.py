@@ -1,0 +1,132 @@
+"""The compiled kernels beside numpy and torch. tests/training/test_step.py holds them to a plain loop."""
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+from fairfront_train.kernels.perceptron import cross_entropy
+from fairfront_train.kernels.products import NOTHING, dots, product, transpose, workspace
+from fairfront_train.settings.methods.mmd import frequencies, mmd_loss
+from fairfront_train.training import step
+from fairfront_train.training.compiled import penalties
+from fairfront_train.training.kinds import Kinds
+from fairfront_train.training.pack import Pack
+from tests.support.datasets import SMALL, make_dataset, start
+
+
+def fenced(rng, rows, columns):
+    """A random matrix in the middle of a larger one of NaN, which any stray read or write would show."""
+    whole = np.full((rows + 12, columns + 40), np.nan, np.float32)
+    inner = whole[6:-6, 19:-21]
+    inner[:] = rng.normal(size=inner.shape)
+    return inner, whole
+
+
+def assert_filled(inner, whole, expected):
+    np.testing.assert_allclose(inner, expected, rtol=1e-4, atol=1e-4)
+    assert np.isfinite(whole).sum() == inner.size
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_products_of_any_size_equal_numpys_and_stay_within_their_matrices(seed):
+    rng = np.random.default_rng(seed)
+    rows, inner, columns = rng.integers(1, 20), rng.integers(1, 20), 16 * rng.integers(1, 4)
+    left = fenced(rng, rows, inner)[0] if seed % 2 else fenced(rng, inner, rows)[0].T
+    right, (out, whole) = fenced(rng, inner, columns)[0], fenced(rng, rows, columns)
+    start = [NOTHING, fenced(rng, rows, 1)[0], fenced(rng, rows, columns)[0]][seed % 3]
+    sums, gated = left @ right + (start if start.size else 0), seed % 5 < 2
+    expected = sums * np.where((out if gated else sums) > 0, 2, 0.25)
+    product(left, right, start, out, 2, 0.25, gated)
+    assert_filled(out, whole, expected)
+
+    for second, symmetric in ((right, False), (out, True)):
+        found = fenced(rng, rows, len(second))
+        dots(out, second, found[0], symmetric)
+        assert_filled(*found, out.astype(float) @ second.T)
+
+    found = fenced(rng, inner, rows)
+    transpose(left, found[0])
+    assert_filled(*found, left.T)
+
+
+@pytest.mark.parametrize(("groups", "spread"), [(2, 1), (2, 300), (7, 10)])
+def test_cross_entropy_and_its_gradient_equal_torchs(groups, spread):
+    generator = torch.Generator().manual_seed(0)
+    logits = (torch.randn(groups, 48, generator=generator) * spread).requires_grad_()
+    targets = torch.rand(groups, 48, generator=generator) * (torch.arange(48) % 5 > 0)
+    expected, errors = -(logits.double().log_softmax(0) * targets).sum(), logits.detach().numpy().copy()
+    assert cross_entropy(errors, targets.numpy(), workspace(2, 48), True) == pytest.approx(expected.item())
+    assert_close(torch.from_numpy(errors), torch.autograd.grad(expected, logits)[0], rtol=0, atol=2e-6)
+
+
+@pytest.mark.parametrize("wild", [np.nan, np.inf])
+@pytest.mark.parametrize("group", [0, 1])
+def test_a_logit_that_is_not_finite_shows_in_the_loss(wild, group):
+    logits = np.zeros((2, 16), np.float32)
+    logits[group, 3] = wild
+    assert not np.isfinite(cross_entropy(logits, np.ones((2, 16), np.float32), workspace(2, 16), True))
+
+
+def mmd_arguments(width, spread, strata=3, groups=4):
+    torch.manual_seed(width)
+    h, cells = torch.randn(2, width, 64) * spread, torch.randint(strata * groups - 1, (2, 1, 64))
+    weights = torch.zeros(2, strata * groups, 64).scatter_(1, cells, torch.rand(2, 1, 64))
+    return h.requires_grad_(), weights, frequencies(torch.randn(2, 64, width), width**-0.5), strata
+
+
+@pytest.mark.parametrize(("width", "spread"), [(1, 1), (5, 1), (32, 0.3), (1, 50)])
+def test_the_mmd_and_its_gradient_equal_torchs(width, spread):
+    arguments, found = mmd_arguments(width, spread), []
+    for function in (penalties.mmd_loss, mmd_loss):
+        losses = function(*arguments)
+        found.append([losses, *torch.autograd.grad(losses @ torch.tensor([1.0, -3.0]), arguments[0])])
+    assert_close(*found, rtol=1e-4, atol=1e-6)
+
+
+def test_the_mmd_of_a_huge_h_is_finite():
+    assert (penalties.mmd_loss(*mmd_arguments(2, 1e15)) < 2).all()
+
+
+CHOICES = {
+    "k": [1, 2, 3],
+    "capacity": [3, 20, 32],
+    "width": [3, 8],
+    "lambda_diff": [0.0, 0.7],
+    "lambda_mmd": [0.0, 5.0],
+    "adversary_sees_label": [False, True],
+    "adversary_reduction": ["mean", "sum"],
+    "input_dropout": [0.0, 0.3],
+    "dropout": [0.0, 0.2],
+    "representation_dropout": [0.0, 0.2],
+}
+
+
+@pytest.mark.parametrize(
+    "shared",
+    [
+        {"layers": 1},
+        {"hidden": 70, "adversary_layers": 1},
+        {"layers": 4, "adversary_layers": 3, "adversary_activation": "first_only"},
+        {"adversary_input": "logits", "head_hidden": 5},
+    ],
+    ids=str,
+)
+def test_an_epoch_is_the_same_with_kernels_as_in_torch(monkeypatch, shared):
+    rng, data, found = np.random.default_rng(0), make_dataset(150, classes=3, groups=3, unknown=0.1), []
+    # Most of a table's inputs are zero.
+    data.train.features.flags.writeable = True
+    data.train.features[rng.random(data.train.features.shape) < 0.6] = 0
+    drawn = [{name: rng.choice(values).item() for name, values in CHOICES.items()} for _ in range(5)]
+    for kinds in (step.kinds_for, lambda *_: Kinds()):
+        monkeypatch.setattr(step, "kinds_for", kinds)
+        pack = Pack([start(data, SMALL | shared | own, seed=seed) for seed, own in enumerate(drawn)])
+        names = [type(part).__name__ for part in (pack._network, pack._adversaries)]
+        assert [name.startswith("Compiled") for name in names] == [not found] * 2
+        assert not pack.run_epoch()
+        # Adam's first moments are sums of the gradients.
+        moments = [
+            own.state_dict()[: len(own.parameters)] for m in pack.members for own in m.optimizers.values()
+        ]
+        found.append([[member.curves for member in pack.members], moments])
+    assert_close(*found, rtol=1e-3, atol=1e-5)

@@ -1,0 +1,37 @@
+"""Compiles a kernel when its module is imported, for the types that its annotations name."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, get_type_hints
+
+import numba
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
+
+Vector = Annotated[NDArray[np.float32], types.Array(types.float32, 1, "C")]
+Matrix = Annotated[NDArray[np.float32], types.Array(types.float32, 2, "A")]
+Matrices = Annotated[NDArray[np.float32], types.Array(types.float32, 3, "A")]
+Table = Annotated[NDArray[np.float32], types.Array(types.float32, 2, "C", readonly=True)]
+Rows = Annotated[NDArray[np.float32], types.Array(types.float32, 2, "C")]
+Indexes = Annotated[NDArray[np.int64], types.Array(types.int64, 1, "A", readonly=True)]
+IndexMatrix = Annotated[NDArray[np.int64], types.Array(types.int64, 2, "A", readonly=True)]
+Slots = Annotated[NDArray[np.int32], types.Array(types.int32, 1, "C")]
+Draws = Annotated[NDArray[np.uint8], types.Array(types.uint8, 2, "C")]
+
+_SCALARS = {int: types.int64, float: types.float32, bool: types.boolean}
+# Numba would notice a change only in a kernel's own file, and not in those of the kernels that it calls.
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def kernel(function: _Function) -> _Function:
+    """A `float` argument is a float32. No index is checked, unless NUMBA_BOUNDSCHECK is set."""
+    hints = get_type_hints(function, include_extras=True)
+    signature = tuple(
+        _SCALARS.get(hint) or hint.__metadata__[0] for name, hint in hints.items() if name != "return"
+    )
+    function.__qualname__ += f"_{_SOURCES:x}"
+    return numba.njit(signature, cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)

@@ -1,0 +1,92 @@
+"""An encoder's dropout and first layer. That passes over inputs that are zero or dropped, as most of a table's are.
+
+Here values are laid out rows × units, and the units come in whole blocks. The weights are inputs × units,
+with the biases as one more row.
+"""
+
+import numpy as np
+
+from fairfront_train.kernels.compiling import Draws, Indexes, Matrix, Rows, Slots, Table, Vector, kernel
+from fairfront_train.kernels.lanes import LANES, filled, if_positive, load, multiply_add, prefetch, store
+
+BLOCK = 4 * LANES
+_ROWS_AHEAD = 6
+
+
+@kernel
+def gather(
+    table: Table, rows: Indexes, draws: Draws, threshold: int, ends: Slots, columns: Slots, values: Vector
+) -> None:
+    """Lists the inputs of these rows that count, and where each row's end. With no draws, none is dropped."""
+    count, width = np.uint64(0), table.shape[1]
+    for place in range(len(rows)):
+        for column in range(0, width, LANES):
+            prefetch(table, rows[min(place + _ROWS_AHEAD, len(rows) - 1)], column)
+        inputs, first = table[rows[place]], count
+        # Each entry is written, and overwritten unless it counts, since a branch would be guessed wrong.
+        for column in range(width):
+            columns[count] = column
+            count += np.uint64(inputs[column] != 0)
+        last, count = count, first
+        for entry in range(first, last):
+            column = columns[entry]
+            columns[count], values[count] = column, inputs[column]
+            count += np.uint64(not threshold or draws[place, column] >= threshold)
+        ends[place + 1] = count
+
+
+@kernel
+def forward(
+    weights: Rows, scale: float, slope: float, ends: Slots, columns: Slots, values: Vector, out: Matrix
+) -> None:
+    """The inputs count `scale` times. A `slope` of 0 is a ReLU, and one of 1 no activation."""
+    biases = len(weights) - 1
+    for first in range(0, weights.shape[1], BLOCK):
+        for row in range(len(out)):
+            s0 = s1 = s2 = s3 = filled(0)
+            for entry in range(np.uint64(ends[row]), np.uint64(ends[row + 1])):
+                column, value = columns[entry], values[entry]
+                s0 = multiply_add(load(weights, column, first), value, s0)
+                s1 = multiply_add(load(weights, column, first + LANES), value, s1)
+                s2 = multiply_add(load(weights, column, first + 2 * LANES), value, s2)
+                s3 = multiply_add(load(weights, column, first + 3 * LANES), value, s3)
+            for part, sums in enumerate((s0, s1, s2, s3)):
+                sums = multiply_add(sums, scale, load(weights, biases, first + part * LANES))
+                store(out, row, first + part * LANES, if_positive(sums, sums, sums * slope))
+
+
+@kernel
+def differentiate(
+    errors: Matrix, scale: float, ends: Slots, columns: Slots, values: Vector, gradients: Rows
+) -> None:
+    """Adds to the gradients of the weights and the biases."""
+    biases = len(gradients) - 1
+    for first in range(0, gradients.shape[1], BLOCK):
+        for row in range(len(errors)):
+            parts = (
+                load(errors, row, first),
+                load(errors, row, first + LANES),
+                load(errors, row, first + 2 * LANES),
+                load(errors, row, first + 3 * LANES),
+            )
+            for entry in range(np.uint64(ends[row]), np.uint64(ends[row + 1])):
+                column, value = columns[entry], values[entry] * scale
+                for part in range(4):
+                    unit = first + part * LANES
+                    store(
+                        gradients,
+                        column,
+                        unit,
+                        multiply_add(parts[part], value, load(gradients, column, unit)),
+                    )
+            for part in range(4):
+                unit = first + part * LANES
+                store(gradients, biases, unit, load(gradients, biases, unit) + parts[part])
+
+
+@kernel
+def drop(values: Rows, draws: Draws, threshold: int, scale: float) -> None:
+    """Dropout of the units that have a draw."""
+    for row in range(len(draws)):
+        for unit in range(draws.shape[1]):
+            values[row, unit] *= scale * np.float32(draws[row, unit] >= threshold)

@@ -1,0 +1,28 @@
+"""The inputs of the dense layers for the rows of one split."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from fairfront_train.datasets.dataset import Split
+from fairfront_train.models.layers import resident
+
+_MOST_STAGED_VALUES = 2**25
+
+
+class Inputs:
+    """The encoder's first stage is done once for all rows, if that takes little room."""
+
+    def __init__(self, split: Split, stage: Callable[[Tensor], Tensor], device: torch.device) -> None:
+        self._features, self._stage = resident(split.features, device), stage
+        values = len(split) * stage(self._features[:1]).shape[1]
+        fits = values <= max(_MOST_STAGED_VALUES, 2 * self._features.numel())
+        self._staged = stage(self._features) if fits else None
+
+    def of(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """A table of inputs, and the places in it of these rows of the split."""
+        if self._staged is not None:
+            return self._staged, rows
+        table = self._stage(self._features.index_select(0, rows.flatten()))
+        return table, torch.arange(len(table), device=rows.device).view(rows.shape)
