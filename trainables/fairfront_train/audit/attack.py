@@ -216,10 +216,12 @@ class Attack:
         for name, quick in (("stack", True), ("large_stack", False)):
             members = [g for g in guesses if not g.cross_fitted and (g.quick or not quick)]
             if any(member.quick == quick for member in members):
-                opinions = np.hstack([s - s.mean(1, keepdims=True) for g in members for s in g.scores])
-                if self.group_count == 2:
-                    # Every other column mirrors the one before it, and adds nothing to the fit.
-                    opinions = np.ascontiguousarray(opinions[:, ::2])
+                by_group = np.ascontiguousarray(
+                    np.concatenate([g.scores for g in members]).transpose(2, 0, 1)
+                )
+                # The second of two groups mirrors the first, and adds nothing to the fit.
+                centred = (by_group - by_group.mean(0))[: 1 if self.group_count == 2 else None]
+                opinions = np.ascontiguousarray(centred.T).reshape(centred.shape[2], -1)
                 x = Views(opinions)("raw", opinions)
                 _, scores = self._cross_fit(_combine, name, split, x, self.scored[split], label)
                 stacks.append(Guesses(f"{name}/scores/unseen", scores(), True, quick))

@@ -12,12 +12,19 @@ Codes = NDArray[np.int64]
 
 _BLOCK_VALUES = 2**16
 _LEAST_BLOCK_ROWS = 512
+_NARROW = 16
 
 
 def blocks(rows: int, width: int) -> list[slice]:
     """Runs of rows whose copies stay in the processor's cache, yet long enough for a fast product."""
     size = max(_BLOCK_VALUES // width, _LEAST_BLOCK_ROWS, width)
     return [slice(start, start + size) for start in range(0, rows, size)]
+
+
+def extremes(x: Floats) -> tuple[Floats, Floats]:
+    """Each column's least and greatest value. numpy is slow down the columns of a narrow matrix."""
+    columns = np.ascontiguousarray(x.T) if x.shape[1] <= _NARROW else x.T
+    return columns.min(1), columns.max(1)
 
 
 def distinct_rows(x: NDArray[Any]) -> tuple[Codes, Codes]:

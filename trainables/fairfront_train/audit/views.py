@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from fairfront_train.audit.problem import Floats, blocks
+from fairfront_train.audit.problem import Floats, blocks, extremes
 from fairfront_train.audit.ranks import Ranks
 
 View = Literal["raw", "whitened", "ranks"]
@@ -28,7 +28,7 @@ class Views:
 
     def __init__(self, x: Floats) -> None:
         self._x = x
-        self._columns = np.flatnonzero(x.max(0) > x.min(0))
+        self._columns = np.flatnonzero(np.less(*extremes(x)))
         self._mean = x.mean(0, dtype=np.float64)[self._columns]
         squares = sum(np.einsum("ij,ij->j", block, block) for _, block in self._centred(x))
         self._scale = 1 / np.sqrt(squares / len(x)).clip(1e-150)

@@ -1,4 +1,4 @@
-"""An encoder's dropout and first layer. That passes over inputs that are zero or dropped, as most of a table's are.
+"""An encoder's dropout, and a first layer that skips inputs that are zero, as most of a table's are.
 
 Here values are laid out rows × units, and the units come in whole blocks. The weights are inputs × units,
 with the biases as one more row.

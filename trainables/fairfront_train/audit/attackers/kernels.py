@@ -20,7 +20,7 @@ _LANDMARKS = 320
 _BLOCK_ROWS = 1024
 
 _Search = Callable[[Floats], tuple[Floats, Codes]]
-"""A function from rows to the distances and indexes of their neighbours, nearest first."""
+"""A function from rows to the distances and indexes of their neighbours."""
 
 
 def neighbours(task: AttackProblem) -> Predictor:
@@ -49,7 +49,7 @@ def neighbours(task: AttackProblem) -> Predictor:
         votes, search = fitted(fit)
         asked, row = distinct_rows(new[:, columns])
         distances, nearest = search(new[asked, columns])
-        relative = distances / distances[:, -1:].clip(1e-12)
+        relative = distances / distances.max(1, keepdims=True).clip(1e-12)
         layout = (nearest.ravel(), np.arange(len(asked) + 1) * nearest.shape[1])
         says = (np.ones(relative.size), 1 / (relative.ravel() + 0.01))
         tallies = np.stack([csr_array((say, *layout), (len(asked), len(votes))) @ votes for say in says])
@@ -65,6 +65,8 @@ def _search(points: Floats, exhaustive: bool) -> _Search:
         from sklearn.neighbors import NearestNeighbors
 
         return NearestNeighbors(n_neighbors=count, algorithm="brute").fit(points).kneighbors
+    if points.shape[1] == 1:
+        return _on_a_line(points[:, 0], count)
     tree, wanted = _tree(points), np.arange(1, count + 1)
     if points.shape[1] <= _FEW_COLUMNS:
         return partial(tree.query, k=wanted, eps=_SEARCH_SLACK)
@@ -76,6 +78,19 @@ def _search(points: Floats, exhaustive: bool) -> _Search:
         distances, nearest = tree.query(new[turns], k=wanted, eps=_SEARCH_SLACK)
         back = np.argsort(turns)
         return distances[back], order[nearest[back]]
+
+    return search
+
+
+def _on_a_line(points: Floats, count: int) -> _Search:
+    """There the nearest points are a run of the sorted ones."""
+    order = np.argsort(points)
+    line = points[order].astype(np.float64)
+    turns = (line[:-count] + line[count:]) / 2
+
+    def search(new: Floats) -> tuple[Floats, Codes]:
+        places = np.searchsorted(turns, new) + np.arange(count)
+        return np.abs(line[places] - new), order[places]
 
     return search
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fairfront_train.audit.problem import AttackProblem, Codes, Floats, Predictor, log_shares
+from fairfront_train.audit.problem import AttackProblem, Codes, Floats, Predictor, extremes, log_shares
 from fairfront_train.audit.ranks import LEVELS
 
 _DEPTH = 3
@@ -22,9 +22,8 @@ class _Node:
 
 def shallow_tree(task: AttackProblem) -> Predictor:
     """Greedy Gini splits on every column, with a setting for each depth. Its even bins suit ranks."""
-    low, span = task.x.min(0), np.ptp(task.x, axis=0)
-    levels = min(LEVELS, len(task.x))
-    scale = (levels - 1) / np.where(span > 0, span, 1)
+    (low, high), levels = extremes(task.x), min(LEVELS, len(task.x))
+    scale = (levels - 1) / np.where(high > low, high - low, 1)
     bins = np.ascontiguousarray(np.rint((task.x - low) * scale).astype(np.uint8).T)
 
     def grow(rows: Codes, weights: Floats, depth: int) -> _Node:
