@@ -2,11 +2,13 @@
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_type_hints
 
 import numba
 import numpy as np
+from llvmlite.binding import get_host_cpu_name
 from numba import types
 from numpy.typing import NDArray
 
@@ -22,16 +24,26 @@ Draws = Annotated[NDArray[np.uint8], types.Array(types.uint8, 2, "C")]
 
 _SCALARS = {int: types.int64, float: types.float32, bool: types.boolean}
 # Numba would notice a change only in a kernel's own file, and not in those of the kernels that it calls.
-_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+# And unlike CPUs that compile at once on a shared disk would write to the same file.
+_VERSION = zlib.crc32(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    + get_host_cpu_name().encode()
+)
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def kernel(function: _Function) -> _Function:
-    """A `float` argument is a float32. No index is checked, unless NUMBA_BOUNDSCHECK is set."""
+    """A `float` argument is a float32. No index is checked, so the caller answers for the sizes."""
     hints = get_type_hints(function, include_extras=True)
     signature = tuple(
         _SCALARS.get(hint) or hint.__metadata__[0] for name, hint in hints.items() if name != "return"
     )
-    function.__qualname__ += f"_{_SOURCES:x}"
-    return numba.njit(signature, cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    function.__qualname__ += f"_{_VERSION:x}"
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    # With no folder that it may write to, each process compiles for itself.
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    compiled.compile(signature)
+    compiled.disable_compile()
+    return compiled
