@@ -1,4 +1,4 @@
-"""Our optimisers and difference loss beside torch's own. The last line is JSON: its CPU time over ours.
+"""Our optimisers, gradients and kernels beside torch's own. The last line is JSON: its CPU time over ours.
 
 Hand-written mathematics is worth keeping only while it is 1.5 times as fast as the library's. The sizes are
 those of the presets. All forms run in float32 on one thread and take turns. Each ratio is the median over
@@ -9,18 +9,31 @@ import json
 import statistics
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from importlib import resources
 from itertools import cycle
+from unittest.mock import patch
 
 import numpy as np
 import torch
 
+from fairfront_train.audit.attackers.compiled import CompiledFits
+from fairfront_train.audit.attackers.mlp import mlp
+from fairfront_train.audit.attackers.stacks import Stack
+from fairfront_train.audit.problem import AttackProblem
 from fairfront_train.datasets.dataset import Tokens
+from fairfront_train.datasets.load import load_data
+from fairfront_train.datasets.spec import DataSpec
 from fairfront_train.models.layers import keep_freed_memory
 from fairfront_train.models.network import Architecture, Network
+from fairfront_train.models.normalization import normalize_stack
 from fairfront_train.settings import TrainSettings
+from fairfront_train.training.kinds import Kinds, kinds_for
 from fairfront_train.training.losses import difference_loss
+from fairfront_train.training.member import Member
 from fairfront_train.training.optimizers import AdamW, Momentum
+from fairfront_train.training.pack import Pack
 
 TURNS, TURN_SECONDS = 9, 0.03
 VOCABULARY, MAX_TOKENS = 16_000, 40
@@ -97,6 +110,36 @@ def gram(k: int, units: int, rows: int) -> Forms:
     return {name: lambda f=f: torch.autograd.grad(f(), hidden) for name, f in forms.items()}
 
 
+def whitening(trials: int, width: int) -> Forms:
+    """Whitening a batch, and its gradient."""
+    h, mixing = torch.randn(trials, width, 512, requires_grad=True), torch.ones(trials, width, width).double()
+    forms = {"ours": lambda: normalize_stack(h, mixing), "autograd": lambda: normalize_stack(h, mixing, h)}
+    return {name: lambda f=f: torch.autograd.grad(f(), h, h) for name, f in forms.items()}
+
+
+def epoch(*widths: int) -> Forms:
+    """An epoch on Adult of a pack with trials of these widths, as the preset `wide` has them."""
+    adult = resources.files("fairfront") / "demo_data" / "adult.csv.gz"
+    dataset = load_data(DataSpec(data=str(adult), label="income", protected="sex"), seed=0).dataset
+    wide = {"normalization": "whiten", "lambda_mmd": 10.0, "lambda_diff": 0.1, "input_dropout": 0.4}
+    forms: Forms = {}
+    for name, kinds in (("ours", kinds_for), ("torch", lambda *_: Kinds())):
+        settings = (replace(DEFAULT, width=width, epochs=1000, **wide) for width in widths)
+        with patch("fairfront_train.training.step.kinds_for", kinds):
+            forms[name] = Pack([Member(dataset, own, seed=0, device="cpu") for own in settings]).run_epoch
+    return forms
+
+
+def attacker(hidden: tuple[int, ...], batch: int, orthogonal: bool) -> Forms:
+    """Fifty steps of one network attacker on eight columns."""
+    rng, rows = np.random.default_rng(0), 30_000
+    x, weights = rng.normal(size=(rows, 8)).astype(np.float32), np.full((1, rows), 1 / rows)
+    task = AttackProblem(x, rng.integers(2, size=rows), weights, np.arange(rows), 2, rng, "cpu")
+    fitting = mlp(task, hidden=hidden, steps=600, batch=batch, orthogonal=orthogonal).fitting
+    trainers = {"ours": CompiledFits(fitting), "torch": Stack([fitting])}
+    return {name: torch.inference_mode()(partial(own.train, 0, 50)) for name, own in trainers.items()}
+
+
 CASES: dict[str, Callable[[], Forms]] = {
     "AdamW, default encoder": partial(adamw, DEFAULT, 100, "encoder"),
     "AdamW, default adversaries": partial(adamw, DEFAULT, 100, "adversaries"),
@@ -106,6 +149,12 @@ CASES: dict[str, Callable[[], Forms]] = {
     "Difference loss, core": partial(gram, 3, 64, 512),
     "Difference loss, han2021, k = 3": partial(gram, 3, 256, 1024),
     "Difference loss, han2021, k = 8": partial(gram, 8, 256, 1024),
+    "Whitening, 8 trials of width 8": partial(whitening, 8, 8),
+    "Whitening, 8 trials of width 32": partial(whitening, 8, 32),
+    "Kernels, an epoch of one trial": partial(epoch, 8),
+    "Kernels, an epoch of eight": partial(epoch, 2, 3, 4, 4, 5, 6, 7, 8),
+    "Kernels, the smallest attacker": partial(attacker, (32, 16), 256, False),
+    "Kernels, the largest attacker": partial(attacker, (64,) * 4, 512, True),
 }
 
 

@@ -3,7 +3,8 @@
 python benchmarks/pack.py [study | operations]
 
 Both use 64 random trials on Adult, in the first release's default space. That release is run from this
-clone's history, on the same libraries and two cores, or on a card if there is one. Keep the machine quiet.
+clone's history, on the same libraries and two cores, or on a card if there is one. Today's code runs before
+and after it, and compiles its kernels the first time. Keep the machine quiet.
 """
 
 import json
@@ -14,10 +15,12 @@ import sys
 import tarfile
 import time
 from collections.abc import Callable
+from functools import partial
 from importlib import resources
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import psutil
 import torch
@@ -33,6 +36,7 @@ from fairfront_train.datasets.load import load_data
 from fairfront_train.datasets.spec import DataSpec
 from fairfront_train.settings import TrainSettings
 from fairfront_train.settings.stacking import stack_key
+from fairfront_train.training.kinds import Kinds
 from fairfront_train.training.member import Member
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -55,6 +59,7 @@ def run_study(source: Path, folder: Path, **keys: Any) -> tuple[float, list[dict
     spec = ADULT | {"trials": TRIALS, "sampler": "random", "out": "out"} | keys
     (folder / "study.yaml").write_text(yaml.safe_dump(spec))
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(str(source / name) for name in PACKAGES)}
+    environment["NUMBA_CACHE_DIR"] = str(folder.with_name("kernels"))
 
     def fairfront(*arguments: str) -> str:
         command = [sys.executable, "-m", "fairfront", *arguments]
@@ -80,13 +85,16 @@ def compare_studies() -> None:
         )
         with tarfile.open(folder / "release.tar") as archive:
             archive.extractall(folder / "release", filter="data")
-        before, old, old_front = run_study(folder / "release", folder / "old")
         # The release has no reference models, so that work is left out on both sides.
-        now, new, new_front = run_study(ROOT, folder / "new", space=SPACE, reference_models=False)
+        today = partial(run_study, ROOT, space=SPACE, reference_models=False)
+        compiling, *_ = today(folder / "first")
+        before, old, old_front = run_study(folder / "release", folder / "old")
+        now, new, new_front = today(folder / "new")
     assert [entry["params"] for entry in old] == [entry["params"] for entry in new]
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else "two cores"
     print(f"{f'{TRIALS} trials on {device}':32}{RELEASE:>10}{'now':>10}")
-    print(f"{'Seconds':32}{before:10.0f}{now:10.0f}   {now / before:.2f} of the time")
+    for name, seconds in (("Seconds", now), ("Seconds, compiling the kernels", compiling)):
+        print(f"{name:32}{before:10.0f}{seconds:10.0f}   {seconds / before:.2f} of the time")
     hourly = [3600 * TRIALS / seconds for seconds in (before, now)]
     print(f"{'Trials an hour':32}{hourly[0]:10.0f}{hourly[1]:10.0f}   {before / now:.1f} times")
     print(f"{'Front points, each audited':32}{old_front:10}{new_front:10}")
@@ -126,8 +134,9 @@ def operations(dataset: Dataset, pack: list[TrainSettings]) -> tuple[float, floa
     return training.count / len(pack), audit.count / len(pack)
 
 
+@patch("fairfront_train.training.step.kinds_for", lambda *_: Kinds())
 def count_operations() -> None:
-    """The pack is the one that a card would get. It is run on the CPU, which gives the same operations."""
+    """The pack is the one that a card would get. It is run on the CPU, in torch as it would be there."""
     dataset, space = load_data(DataSpec(**ADULT), seed=0).dataset.without_test(), build_space(SPACE)
     searcher, history = Searcher(space, OBJECTIVES, [], 0, 2, "random"), []
     while len(history) < len(space.initial_trials()) + TRIALS:

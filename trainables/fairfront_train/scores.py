@@ -7,7 +7,8 @@ from typing import Literal
 
 from fairfront_train.metrics import Estimate
 
-Suite = Literal["quick", "full"]
+Suite = Literal["none", "quick", "full"]
+"""Which attackers have run. With `none`, there are only the metrics that need no attacker."""
 
 # Student's t for the hundred draws that are stored.
 _QUANTILE = 1.984

@@ -191,8 +191,10 @@ def score_pack(
     """
 
     def start(network: Network, seed: int, of_folds: Sequence[Network]) -> Scoring:
-        held_out = [_encodings(own, rows, seed) for own, rows in zip(of_folds, dataset.folds, strict=True)]
-        model = _encodings(network, dataset, seed)
+        held_out = [
+            _encodings(own, rows, seed, suite) for own, rows in zip(of_folds, dataset.folds, strict=True)
+        ]
+        model = _encodings(network, dataset, seed, suite)
         return Scoring(
             dataset.schema, model, held_out, suite=suite, seed=seed, device=device, test_only=test_only
         )
@@ -203,7 +205,7 @@ def score_pack(
     return [found[order.index(number)] for number in range(len(networks))]
 
 
-def _encodings(network: Network, dataset: Dataset, seed: int) -> Encodings:
+def _encodings(network: Network, dataset: Dataset, seed: int, suite: Suite) -> Encodings:
     discrete, adversaries = network.quantizer is not None, network.architecture.adversaries
     see_label = adversaries is not None and adversaries.label_inputs > 0
 
@@ -216,4 +218,5 @@ def _encodings(network: Network, dataset: Dataset, seed: int) -> Encodings:
 
     test = None if dataset.test is None else encoded(dataset.test)
     fitted = dataset.attack or dataset.train
-    return Encodings(encode_for_fitting(fitted, network.outputs, seed), encoded(dataset.dev), test)
+    train = None if suite == "none" else encode_for_fitting(fitted, network.outputs, seed)
+    return Encodings(train, encoded(dataset.dev), test)

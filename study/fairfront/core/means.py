@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from math import fsum, sqrt
-from typing import Any
+from typing import Any, get_args
 
-from fairfront_train.scores import Scores
+from fairfront_train.scores import Scores, Suite
 
 _BOUND = "leakage_bound"
 
@@ -20,7 +20,7 @@ def mean_scores(seeds: Sequence[Scores]) -> Scores:
     if _BOUND in mean.metrics:
         # A mean of bounds would not hold for every seed, and so perhaps not for the one that is exported.
         mean.metrics[_BOUND] = max(scores.metrics[_BOUND] for scores in seeds)
-    return replace(mean, suite="full" if all(scores.suite == "full" for scores in seeds) else "quick")
+    return replace(mean, suite=min((scores.suite for scores in seeds), key=get_args(Suite).index))
 
 
 def mean_metrics(seeds: Sequence[Mapping[str, float]]) -> dict[str, float]:

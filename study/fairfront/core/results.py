@@ -261,6 +261,11 @@ class Results:
         """The no-adversary baseline, if it is complete."""
         return next((t for t in self.points if t.baseline == NO_ADVERSARY and t.state == "complete"), None)
 
+    @property
+    def attacks_every_trial(self) -> bool:
+        """If not, only the models with the full audit have a leakage."""
+        return self.spec.get("quick_audit", True)
+
     @cached_property
     def hypervolume_by_trial(self) -> dict[int, float]:
         """The dev hypervolume of the eligible trials up to each finished trial."""

@@ -49,6 +49,8 @@ class Task:
     seed: int = 0
     reference_trials: PruningReference | None = None
     """For a search trial of a study that prunes."""
+    quick_audit: bool = True
+    """Whether attackers score a search trial."""
 
     @property
     def key(self) -> str:

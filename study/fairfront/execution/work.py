@@ -99,7 +99,7 @@ class Work:
         if not trained:
             return
         networks, tasks = [training.network() for training in trained], list(trained.values())
-        suite: Suite = "quick" if tasks[0].kind == "search" else "full"
+        suite: Suite = "full" if tasks[0].kind != "search" else "quick" if tasks[0].quick_audit else "none"
         dataset = self._inputs(networks[0].architecture.encoder.reads_trees)
         dataset = dataset if suite == "full" else dataset.without_test()
         found = trial.score_pack(

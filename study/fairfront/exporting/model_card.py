@@ -163,7 +163,9 @@ def _caveats(results: Results, trial: Trial) -> list[str]:
         caveats.append("To retry the failed check, run fairfront resume DIR --retry-failed and export again.")
     split: Split = "test" if trial.test_scores else "dev"
     leakage = "Leakage is the score of the strongest attacker tried, so it is a lower bound."
-    if bound := bound_sentences(trial):
+    if "leakage" not in trial.dev:
+        leakage = "No attacker has run on it, so its leakage is unknown."
+    elif bound := bound_sentences(trial):
         leakage = (
             f"Leakage is the score of the strongest attacker tried, and it has an upper bound. {bound[0]} "
         )

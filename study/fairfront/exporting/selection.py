@@ -9,6 +9,7 @@ from fairfront.reporting.failures import retry_command
 from fairfront.reporting.leakage_notes import column_sentences
 from fairfront.reporting.repeats import subject
 from fairfront_train.errors import InputError
+from fairfront_train.metrics import METRICS
 
 
 def by_number(results: Results, number: int) -> Trial:
@@ -59,6 +60,8 @@ def _none_meets(results: Results, constraints: list[Constraint]) -> str:
     if leakage_constraints.on_leakage(constraints):
         chance = f"A leakage of {percent(results.leakage_chance('dev'))}% is chance."
         context = " " + (" ".join(column_sentences(results, nearest, "dev")) or chance)
+    if not results.attacks_every_trial and any(METRICS[c.metric].needs == "attackers" for c in constraints):
+        context += " With `quick_audit: false`, only the models with the full audit were attacked."
     return (
         f"No model meets {' and '.join(map(str, constraints))} on dev. "
         f"The nearest is {subject(nearest)}, with {figures}.{context}"

@@ -9,7 +9,7 @@ from typing import Any
 
 from fairfront.core import pareto
 from fairfront.core.results import Results
-from fairfront.reporting.display import STYLES, Split, axis_pairs, headline_metrics, listed
+from fairfront.reporting.display import STYLES, Split, axis_pairs, headline_metrics, listed, search_metrics
 from fairfront.reporting.files import render_page
 from fairfront.reporting.payload import chart_scores
 from fairfront.reporting.ranking import Ranking, rank
@@ -66,7 +66,15 @@ class Comparison:
         shared = [
             name for name in self.studies[0].objectives if all(name in s.objectives for s in self.studies)
         ]
-        return shared or headline_metrics([])
+        return shared or search_metrics([], self._attacked)
+
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        return axis_pairs(self.objectives, self._attacked)
+
+    @property
+    def _attacked(self) -> bool:
+        return all(study.attacks_every_trial for study in self.studies)
 
     @cached_property
     def labels(self) -> list[str]:
@@ -232,7 +240,9 @@ class Comparison:
             if trial := study.recommended:
                 split, scores = ("test", trial.test) if trial.test else ("dev", trial.dev)
                 figures = ", ".join(
-                    f"{metric} {METRICS[metric].unit.text(scores[metric])}" for metric in metrics
+                    f"{metric} {METRICS[metric].unit.text(scores[metric])}"
+                    for metric in metrics
+                    if metric in scores
                 )
                 choice = f"trial {trial.number}{' (in doubt)' if trial.doubts else ''}: {split} {figures}"
             cells = ["–" if volume is None else f"{volume:.4f}" for volume in volumes]
@@ -270,7 +280,7 @@ class Comparison:
             }
             for label, style, study in zip(self.labels, STYLES, self.studies, strict=False)
         ]
-        payload = {"metrics": metrics, "pairs": axis_pairs(self.objectives), "studies": studies}
+        payload = {"metrics": metrics, "pairs": self.pairs, "studies": studies}
         return render_page("compare.jinja", payload | {"references": self.references}, comparison=self)
 
     @property

@@ -106,9 +106,14 @@ def headline_metrics(objectives: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([*objectives, "accuracy", "gap", "leakage"]))
 
 
-def axis_pairs(objectives: Sequence[str]) -> list[tuple[str, str]]:
+def search_metrics(objectives: Sequence[str], attacked: bool) -> list[str]:
+    """The headline metrics that every trial has, given whether every trial is attacked."""
+    return [metric for metric in headline_metrics(objectives) if attacked or metric != "leakage"]
+
+
+def axis_pairs(objectives: Sequence[str], attacked: bool) -> list[tuple[str, str]]:
     """The (x, y) metrics of each chart of a front, those with leakage first."""
-    metrics = objectives if len(objectives) > 1 else headline_metrics(objectives)
+    metrics = objectives if len(objectives) > 1 else search_metrics(objectives, attacked)
     pairs = [(y, x) if METRICS[x].task else (x, y) for y, x in combinations(metrics, 2)]
     return sorted(pairs, key=lambda pair: (not METRICS[pair[1]].task, pair[0] != "leakage"))
 

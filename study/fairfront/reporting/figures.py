@@ -72,7 +72,10 @@ def study_figures(results: Results) -> dict[str, Figure]:
     """Every figure that the study has points for, by file name."""
     if not results.usable:
         return {}
-    figures = {f"front-{y}-{x}": front_figure(results, (x, y)) for x, y in axis_pairs(results.objectives)}
+    figures = {
+        f"front-{y}-{x}": front_figure(results, (x, y))
+        for x, y in axis_pairs(results.objectives, results.attacks_every_trial)
+    }
     if any("adversary_accuracy" in trial.dev for trial in results.usable):
         figures["adversary-attacker"] = adversary_figure(results)
     if results.eligible:
@@ -150,7 +153,7 @@ def hypervolume_figure(results: Results) -> Figure:
 @matplotlib.style.context(STYLE)
 def comparison_figure(comparison: Comparison) -> Figure:
     """The studies' fronts on their first pair of objectives."""
-    pair = axis_pairs(comparison.objectives)[0]
+    pair = comparison.pairs[0]
     figure, panels = split_panels(comparison.splits, pair, comparison.references)
     for split, axes in panels.items():
         for study, style in zip(comparison.studies, STYLES, strict=False):

@@ -20,7 +20,7 @@ def bound_sentences(trial: Trial) -> list[str]:
 
 def column_sentences(results: Results, trial: Trial, split: Split) -> list[str]:
     scores = scores_on(trial, split)
-    if scores is None or not scores.by_attribute:
+    if scores is None or not scores.by_attribute or scores.suite == "none":
         return []
     alone = [
         f"{column} leaks {percent(figures['leakage'])}% (chance {percent(figures['leakage_chance'])}%)"

@@ -27,6 +27,8 @@ def study_html(results: Results) -> str:
 @matplotlib.style.context(STYLE)
 def _chart(results: Results) -> str:
     image = io.BytesIO()
-    front_figure(results, axis_pairs(results.objectives)[0]).savefig(image, format="png", dpi=100)
+    front_figure(results, axis_pairs(results.objectives, results.attacks_every_trial)[0]).savefig(
+        image, format="png", dpi=100
+    )
     source = f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
     return f'<img alt="A chart of the front" style="max-width:100%" src="{source}">'

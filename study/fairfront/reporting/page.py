@@ -10,7 +10,7 @@ from statistics import median
 from fairfront.core.results import Results
 from fairfront.reporting import repeats
 from fairfront.reporting.differences import differences_by_model
-from fairfront.reporting.display import counted, headline_metrics
+from fairfront.reporting.display import counted, headline_metrics, search_metrics
 from fairfront.reporting.effects import FEWEST_TRIALS, importances
 from fairfront.reporting.failures import retry_command
 from fairfront.reporting.files import render_page, write_text
@@ -29,6 +29,7 @@ _MOST_FAILURE_REASONS = 50
 
 def render_report(results: Results) -> str:
     metrics = headline_metrics(results.objectives)
+    searched = search_metrics(results.objectives, results.attacks_every_trial)
     failures = defaultdict(list)
     for trial in results.trials:
         if trial.state == "failed":
@@ -41,6 +42,7 @@ def render_report(results: Results) -> str:
         report_payload(results),
         results=results,
         metrics=metrics,
+        searched=searched,
         paragraphs=summary_paragraphs(results),
         contrasts=contrasts(results),
         shown=shown_trials(results),
@@ -55,7 +57,7 @@ def render_report(results: Results) -> str:
         repeats=repeats,
         adversary_finding=_adversary_finding(results),
         search_finding=_search_finding(results),
-        importances=importances(results.usable, metrics),
+        importances=importances(results.usable, searched),
         fewest_trials=FEWEST_TRIALS,
         states=Counter("one-class" if trial.one_class else trial.state for trial in results.trials),
         failures=list(failures.items()),

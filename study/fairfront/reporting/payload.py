@@ -16,6 +16,7 @@ from fairfront.reporting.display import (
     number,
     percent,
     retrained_spread,
+    search_metrics,
 )
 from fairfront.reporting.effects import KNOBS, knob_medians, setting_of
 from fairfront.reporting.files import script_json
@@ -32,11 +33,12 @@ _LONGEST_FAILURE = 500
 
 def report_payload(results: Results) -> dict[str, Any]:
     metrics = headline_metrics(results.objectives)
-    styles = method_styles(results)
+    styles, searched = method_styles(results), search_metrics(results.objectives, results.attacks_every_trial)
     return {
         "metrics": metrics,
+        "searchMetrics": searched,
         "ranking": task_objective(results.objectives),
-        "pairs": axis_pairs(results.objectives),
+        "pairs": axis_pairs(results.objectives, results.attacks_every_trial),
         "styles": {method: style._asdict() for method, style in styles.items()},
         "legend": [[name, style._asdict()] for name, style in legend_styles(styles).items()],
         "references": chart_references(results),
@@ -57,7 +59,7 @@ def report_payload(results: Results) -> dict[str, Any]:
         "baseline": results.baseline.number if results.baseline else None,
         "exportCommand": export_command(results),
         "hypervolume": [[n, round(volume, 6)] for n, volume in results.hypervolume_by_trial.items()],
-        "knobs": {knob: _knob(results, knob, metrics) for knob in KNOBS},
+        "knobs": {knob: _knob(results, knob, searched) for knob in KNOBS},
         "trials": _trials(results),
     }
 
@@ -81,7 +83,11 @@ def chart_scores(scores: Scores | None, metrics: list[str]) -> dict[str, Any] | 
         "suite": scores.suite,
         "metrics": {name: scores.metrics[name] for name in metrics if name in scores.metrics},
         "intervals": {name: scores.intervals[name] for name in metrics if name in scores.intervals},
-        "columns": [[name, c["leakage"], c["leakage_chance"]] for name, c in scores.by_attribute.items()],
+        "columns": [
+            [name, c["leakage"], c["leakage_chance"]]
+            for name, c in scores.by_attribute.items()
+            if "leakage" in c
+        ],
     }
 
 

@@ -312,6 +312,8 @@ def _doubts(results: Results, trial: Trial) -> list[str]:
 def _leakage_cautions(results: Results, trial: Trial) -> list[str]:
     split = reported_split(results)
     scores, references = scores_on(trial, split), results.references.get(split, {})
+    if scores and scores.suite == "none":
+        return ["No attacker has run on it yet, so its leakage is unknown."]
     # The best of many attackers scores above chance even on shuffled groups.
     floor = max(results.leakage_chance(split), references.get("leakage_shuffled", 0.0))
     leaks = bool(scores and scores.intervals.get("leakage", [0])[0] > floor)

@@ -209,7 +209,8 @@ def _column_rows(trial: Trial, metrics: list[str]) -> list[list[str]]:
     for column, first in (splits[0] if splits else {}).items():
         alone = [split.get(column, {}) for split in splits]
         figures = [" / ".join(number(m, s[m]) for s in alone if m in s) for m in metrics]
-        rows.append([f"  {column} alone", *figures, f"chance {percent(first['leakage_chance'])}"])
+        chance = f"chance {percent(first['leakage_chance'])}" if "leakage_chance" in first else ""
+        rows.append([f"  {column} alone", *figures, chance])
     return rows
 
 

@@ -198,7 +198,8 @@ class Schedule:
             if self._spec.get("prune")
             else None
         )
-        return Task("search", plan.number, plan.attempt, self._defaults | plan.params, seed, reference_trials)
+        settings, is_attacked = self._defaults | plan.params, self._spec.get("quick_audit", True)
+        return Task("search", plan.number, plan.attempt, settings, seed, reference_trials, is_attacked)
 
 
 def _search_key(plan: TrialPlan) -> str:

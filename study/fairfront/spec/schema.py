@@ -105,6 +105,8 @@ class StudySpec(DataSpec):
     """Stop a trial early when earlier ones were better in every objective at the same point of training."""
     audit: Literal["front", "baselines"] = "front"
     """With `baselines`, every named baseline gets the full audit and test scores, as the front does."""
+    quick_audit: bool = True
+    """With false, only the models that get the full audit are attacked, and the others have no leakage."""
     estimate_attribute: bool = True
     """Whether a model may estimate the protected attribute from the other columns when it predicts."""
     reference_models: bool = True
@@ -213,6 +215,11 @@ def validate(keys: Mapping[str, Any]) -> StudySpec:
     for metric in [*spec.objectives, *(constraint.metric for constraint in spec.parsed_constraints)]:
         if METRICS[check_metric(metric)].needs == "adversaries" and metric in spec.objectives:
             raise InputError(f"{metric} cannot be an objective: a model with no adversary has none.")
+        if METRICS[metric].needs in ("attackers", "adversaries") and not spec.quick_audit:
+            raise InputError(
+                f"With `quick_audit: false` the search never sees {metric}, so that can be neither an "
+                "objective nor a constraint. Keep the quick audit, or aim at others, such as [accuracy, gap]."
+            )
         if METRICS[metric].test_only:
             raise InputError(f"{metric} is measured on test rows alone, so no model may be chosen by it.")
     if spec.prune and (unseen := [name for name in spec.objectives if not METRICS[name].known_in_training]):

@@ -155,6 +155,10 @@ class Audit:
         unscored = ("train", "dev") if test_only else ("train",)
         self._scored = {name: encoded for name, encoded in models.items() if name not in unscored}
         self.networks: list[NetworkPredictor] = []
+        self._on_all: list[_Started] = []
+        self._on_columns: list[_Started] = []
+        if suite == "none":
+            return
 
         def start(
             vectors: Callable[[Encoded], Floats], aims: dict[str, _Aim], column: int | None = None
@@ -180,10 +184,10 @@ class Audit:
         if model.dev.adversaries_see_label and model.dev.adversary_predictions is not None:
             on_h["with_label"] = suites.WITHIN_LABEL, "read"
         decides = any(encoded and encoded.decisions is not None for encoded in (model.train, model.dev))
-        self._on_h = start(lambda e: e.h, on_h)
-        self._on_output = start(
-            _output if decides else lambda e: e.logits, {"output": (suites.OUTPUT, "hidden")}
-        )
+        self._on_all = [
+            start(lambda e: e.h, on_h),
+            start(_output if decides else lambda e: e.logits, {"output": (suites.OUTPUT, "hidden")}),
+        ]
         self._on_columns = [
             start(lambda e: e.h, {attribute: on_h["h"]}, column)
             for column, attribute in enumerate(schema.attributes if len(schema.attributes) > 1 else ())
@@ -199,7 +203,7 @@ class Audit:
     def finish(self) -> dict[str, Attacked]:
         """What the attackers guess on `dev` and, if it is given, `test`."""
         found = {name: Attacked(encoded, {}, {}) for name, encoded in self._scored.items()}
-        for name, aim, guessed in chain(self._on_h.finish(), self._on_output.finish()):
+        for name, aim, guessed in chain(*(started.finish() for started in self._on_all)):
             found[name].attacks[aim] = guessed
         for name, attribute, guessed in chain(*(started.finish() for started in self._on_columns)):
             found[name].by_column[attribute] = guessed
@@ -228,7 +232,7 @@ def scores_of(schema: Schema, attacked: Attacked, name: str, suite: Suite, inter
     )
     # The bound's proof needs rows that count equally.
     has_bound = encoded.discrete and name == "test" and split.weights is None
-    attacks = _attack_results(attacked, weights)
+    attacks = _attack_results(attacked, weights) if attacked.attacks else None
     predictions = Predictions(
         split.labels,
         encoded.logits,
@@ -247,7 +251,7 @@ def scores_of(schema: Schema, attacked: Attacked, name: str, suite: Suite, inter
         suite=suite,
         metrics={metric: estimate.value for metric, estimate in estimates.items()},
         intervals={metric: estimate.interval for metric, estimate in resampled.items()},
-        attackers=attacks.representation.by_attacker(),
+        attackers=attacks.representation.by_attacker() if attacks else {},
         by_group=by_group(predictions, schema.groups, schema.classes),
         one_class=len(np.unique(predictions.decisions)) == 1,
         draws={metric: values for metric, values in draws.items() if values},
@@ -255,8 +259,9 @@ def scores_of(schema: Schema, attacked: Attacked, name: str, suite: Suite, inter
         selection_rate=predictions.selection_rate,
     )
 
-    for column, (attribute, own) in enumerate(attacked.by_column.items()):
-        found, groups = own.leakage(weights), schema.attributes[attribute]
+    for column, (attribute, groups) in enumerate(
+        schema.attributes.items() if len(schema.attributes) > 1 else ()
+    ):
         predictions = Predictions(
             split.labels,
             encoded.logits,
@@ -266,12 +271,13 @@ def scores_of(schema: Schema, attacked: Attacked, name: str, suite: Suite, inter
             positive=schema.positive,
             decisions=encoded.decisions,
         )
-        estimates = predictions.for_attribute() | {
-            "leakage": found.estimate(),
-            "exposed": own.exposure(weights).estimate(),
-        }
+        estimates, chance = predictions.for_attribute(), {}
+        if own := attacked.by_column.get(attribute):
+            found = own.leakage(weights)
+            estimates |= {"leakage": found.estimate(), "exposed": own.exposure(weights).estimate()}
+            chance = {"leakage_chance": found.chance}
         figures = with_ends(estimates) if full else {metric: e.value for metric, e in estimates.items()}
-        scores.by_attribute[attribute] = figures | {"leakage_chance": found.chance}
+        scores.by_attribute[attribute] = figures | chance
         if full:
             scores.by_attribute_group[attribute] = by_group(predictions, groups, schema.classes)
     return scores

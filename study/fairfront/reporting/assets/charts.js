@@ -17,7 +17,8 @@ const FORMATS = Object.fromEntries(Object.entries(DATA.units).map(([metric, { de
 })]));
 // Charts and inputs work in the unit that the reader sees, such as percent.
 const scaled = (metric, value) => DATA.units[metric].scale * value;
-const withUnit = (metric, value) => FORMATS[metric].format(scaled(metric, value).toFixed(20)) + DATA.units[metric].symbol;
+const withUnit = (metric, value) =>
+  (value === undefined ? "unmeasured" : FORMATS[metric].format(scaled(metric, value).toFixed(20)) + DATA.units[metric].symbol);
 const titleWithUnit = (metric) => [DATA.titles[metric], DATA.units[metric].symbol].filter(Boolean).join(", ");
 const higherIsBetter = (metric) => DATA.higherIsBetter.includes(metric);
 const cost = (metric, value) => (higherIsBetter(metric) ? -value : value);

@@ -98,6 +98,7 @@ function cautions(trial) {
     trial.state === "running" && "This trial has not ended, so it has no scores yet.",
     trial.dev && !trial.test && "Only dev figures exist for this model.",
     trial.dev?.suite === "quick" && "Only the quick attackers have run; the full set may find more leakage.",
+    trial.dev?.suite === "none" && "No attacker has run on this model, so its leakage is unknown.",
     !trial.details && "This trial's details are left out to keep the file small. `fairfront trials --json` has its settings and scores.",
     trial.retry && `Retry with: ${DATA.retryCommand}`,
   ].filter(Boolean);

@@ -50,7 +50,7 @@ function knobScale(values) {
 }
 
 function drawKnobs() {
-  const metric = DATA.metrics[view.knobMetric], range = paddedRange(metric, extent(USABLE, "dev", metric));
+  const metric = DATA.searchMetrics[view.knobMetric], range = paddedRange(metric, extent(USABLE, "dev", metric));
   for (const [name, knob] of Object.entries(DATA.knobs)) {
     const chart = byId(`knob-${name}`), values = new Map(knob.values);
     if (!chart) continue;
@@ -74,10 +74,10 @@ function drawKnobs() {
 }
 
 function setUpKnobs() {
-  view.knobMetric ??= DATA.metrics.indexOf("leakage");
+  view.knobMetric ??= Math.max(DATA.searchMetrics.indexOf("leakage"), 0);
   const used = Object.keys(DATA.knobs).filter((name) => DATA.knobs[name].values.length);
   byId("knobs").append(...used.map((name) => element("div", { id: `knob-${name}`, className: "chart short" })));
-  tabs(byId("knob-metrics"), DATA.metrics.map((metric) => DATA.titles[metric]), view.knobMetric, (index) => {
+  tabs(byId("knob-metrics"), DATA.searchMetrics.map((metric) => DATA.titles[metric]), view.knobMetric, (index) => {
     view.knobMetric = index;
     for (const name of used) delete view.zooms[`knob-${name}`];
     drawKnobs();
