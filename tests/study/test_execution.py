@@ -106,13 +106,12 @@ def test_tune_goes_on_without_the_driver_keeps_idle_workers_and_loses_only_unfin
     def two_workers():
         return wait_for(lambda: len(found := set(workers())) == 2 and found, "two workers")
 
-    with closing(
-        TuneExecutor(Placement(cpus_per_trial=psutil.cpu_count() / 2), tmp_path / "log")
-    ) as executor:
+    placement = Placement(cpus_per_trial=psutil.cpu_count() / 2, sure_workers=5)
+    with closing(TuneExecutor(placement, tmp_path / "log")) as executor:
         executor.start(small.setup_for(record))
         assert events(executor, 1)[0].jobs == 2
-        run_together(0, 1, 2)
         first = two_workers()
+        run_together(0, 1, 2)
         run_together(3, 4)
         assert two_workers() == first
 

@@ -183,3 +183,19 @@ def test_a_running_trials_curves_are_in_the_record_and_go_when_it_ends(tmp_path,
     driver.run(InProcessExecutor, lambda: small.setup_for(record))
     assert seen == [0, 1, 2, 3, 4]
     assert record.live_curves() == {}
+
+
+def test_the_baselines_checks_fill_idle_workers_only_once_every_trial_has_begun(tmp_path):
+    record = small.create(tmp_path, trials=3, confirm_seeds=2)
+    schedule, worker = Schedule(record), small.worker_for(record)
+    for _ in range(2):
+        first = schedule.start_next()
+        schedule.finish(first.key, worker.perform(first))
+    last, *checks = iter(schedule.start_next, None)
+    assert (last.kind, last.number) == ("search", 2)
+    assert list(map(str, checks)) == [
+        "reference lines",
+        "audit of trial 0",
+        "fresh seed 1 of trial 0",
+        "fresh seed 2 of trial 0",
+    ]

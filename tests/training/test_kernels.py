@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from fairfront_train.kernels.compiling import kernel
 from fairfront_train.kernels.perceptron import cross_entropy
 from fairfront_train.kernels.products import NOTHING, dots, product, transpose, workspace
 from fairfront_train.settings.methods.mmd import frequencies, mmd_loss
@@ -130,3 +131,10 @@ def test_an_epoch_is_the_same_with_kernels_as_in_torch(monkeypatch, shared):
         ]
         found.append([[member.curves for member in pack.members], moments])
     assert_close(*found, rtol=1e-3, atol=1e-5)
+
+
+def test_a_kernel_is_compiled_where_no_cache_can_be_written():
+    # Numba has no place for the cache of a function that has no file, either.
+    scope = {}
+    exec("def twice(count: int) -> int: return 2 * count", scope)
+    assert kernel(scope["twice"])(21) == 42

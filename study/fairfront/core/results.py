@@ -69,7 +69,7 @@ class Trial(_Scored):
     baseline: str | None = None
     """The name of the baseline that this trial is, if any."""
     dev_scores: Scores | None = None
-    """These come from the quick suite, or from the full one once the trial has been on the final front."""
+    """These come from the quick suite, if any, or from the full one once the trial has been on the front."""
     test_scores: Scores | None = None
     """The front and the no-adversary baseline get these from the full suite, once the search has ended."""
     curves: dict[str, list[float]] = field(default_factory=dict)
