@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -47,9 +48,7 @@ def packed(networks, seeds=SEEDS, **options):
     return trial.score_pack(networks, DATA, "quick", seeds=seeds, device="cpu", **options)
 
 
-@pytest.mark.parametrize(
-    "limit", [None, (pack, "_MOST_WAITING_BYTES", 200_000), (attack, "_MOST_WAITING_VALUES", 1000)]
-)
+@pytest.mark.parametrize("limit", [None, (attack, "_MOST_WAITING_VALUES", 1000)])
 def test_a_pack_gives_each_model_its_own_scores_and_a_failure_harms_no_other(
     monkeypatch, networks, alone, limit
 ):
@@ -60,6 +59,14 @@ def test_a_pack_gives_each_model_its_own_scores_and_a_failure_harms_no_other(
     failure, *found = packed([broken, *networks], [9, *SEEDS])
     assert isinstance(failure, Diverged)
     assert found == alone
+
+
+def test_models_whose_rows_take_too_much_memory_share_no_stack(monkeypatch, networks):
+    expected = [packed([networks[seed]], [seed], pad_all=True)[0] for seed in (0, 1)]
+    monkeypatch.setattr(pack, "_MOST_WAITING_BYTES", 1000)
+    with patch.object(pack, "train_together", wraps=mlp.train_together) as waves:
+        assert packed(networks[:2], [0, 1], pad_all=True) == expected
+    assert waves.call_count == 2
 
 
 @pytest.mark.parametrize("width", [3, 8])
@@ -86,6 +93,8 @@ def failing_stacks(monkeypatch, error):
 def test_an_error_in_a_stack_reaches_only_its_cause(monkeypatch, networks, alone):
     failing_stacks(monkeypatch, error := ValueError("seven inputs"))
     assert packed(networks) == [*alone[:-1], error]
+    *others, failure = packed(networks, pad_all=True)
+    assert failure is error and all(isinstance(scores, dict) for scores in others)
 
 
 @pytest.mark.parametrize("error", [MemoryError(), torch.OutOfMemoryError("CUDA out of memory.")])

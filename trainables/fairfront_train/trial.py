@@ -185,8 +185,8 @@ def score_pack(
 ) -> list[dict[str, Scores] | Exception]:
     """What `score` gives or raises for each network. Only `errors.is_device_failure` ends them all.
 
-    On a CPU no result depends on the other networks, to the last bit. With `pad_all`, attackers of unlike
-    widths share a stack. That makes the fewest operations, which suits a GPU, but changes the rounding.
+    With `pad_all`, the networks' attackers share stacks. That makes the fewest operations, which suits a GPU,
+    but changes the rounding. Without it, no result depends on the other networks, to the last bit.
     `test_only` gives the same test figures sooner, without their intervals or the scores on dev.
     """
 

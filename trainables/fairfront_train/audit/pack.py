@@ -1,4 +1,4 @@
-"""Scores many models at once, with their network attackers stacked."""
+"""Scores many models at once, with their network attackers stacked on a GPU."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,8 +13,7 @@ from fairfront_train.scores import Scores
 
 _Result = TypeVar("_Result")
 
-_MOST_WAITING_BYTES = 2**27
-_MOST_WAITING_BYTES_IF_PADDED = 2**30
+_MOST_WAITING_BYTES = 2**30
 
 
 def score_together(
@@ -22,14 +21,14 @@ def score_together(
 ) -> list[dict[str, Scores] | Exception]:
     """Each model's scores, or its own error. A failure of the device is raised.
 
-    Models wait for each other only while their rows take little memory, so like models should stand together.
+    With `pad_all`, models wait for each other while their rows fit, so like models should stand together.
     """
-    most = _MOST_WAITING_BYTES_IF_PADDED if pad_all else _MOST_WAITING_BYTES
     found: list[dict[str, Scores] | Exception] = []
     wave: list[Scoring | Exception] = []
     for number, start in enumerate(starts, 1):
         wave.append(_or_error(start))
-        if number == len(starts) or sum(own.nbytes for own in wave if isinstance(own, Scoring)) > most:
+        waiting = sum(own.nbytes for own in wave if isinstance(own, Scoring))
+        if not pad_all or number == len(starts) or waiting > _MOST_WAITING_BYTES:
             found += _finished(wave, pad_all)
             wave.clear()
     return found

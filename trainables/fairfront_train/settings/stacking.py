@@ -19,7 +19,6 @@ _FEW_CELLS = 16
 _WHITENING_ROWS_PER_UNIT = 4
 _NARROW = 8
 _LEAST_CAPACITY = 32
-_ANY = -1
 _SHARED = (
     "table_encoder",
     "layers",
@@ -105,7 +104,8 @@ def stack_key(settings: TrainSettings, cells: int, *, on_gpu: bool) -> Hashable 
     if trains_alone(settings) or (max(sizes) > SMALL and not on_gpu):
         return None
     if has_compiled_adversaries(settings):
-        layout = replace(layout, capacity=_ANY)
+        # No other trial's layout has this capacity.
+        layout = replace(layout, capacity=-1)
     return (
         tuple(size if size > SMALL else size > 0 for size in sizes) if on_gpu else layout,
         settings.normalization == "none",

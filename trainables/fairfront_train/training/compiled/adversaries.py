@@ -10,7 +10,15 @@ from torch import Tensor
 
 from fairfront_train.kernels.compiling import Matrices, Matrix
 from fairfront_train.kernels.lanes import LANES
-from fairfront_train.kernels.perceptron import Layer, backward, cross_entropy, forward, unit_columns
+from fairfront_train.kernels.perceptron import (
+    INPUTS,
+    OUTPUTS,
+    Layer,
+    backward,
+    cross_entropy,
+    forward,
+    unit_columns,
+)
 from fairfront_train.kernels.products import NOTHING, dots, product, workspace
 from fairfront_train.models.layers import with_gradient
 from fairfront_train.settings.stacking import Layout
@@ -80,14 +88,11 @@ class CompiledAdversaries(StackedAdversaries):
                 values, share = self._values[adversary], self._shares_of_loss[adversary]
                 losses[row] += share * self._loss(adversary, layers, inputs, units, wanted[row])
                 backward(values, layers, self._slopes, inputs, units, NOTHING, _NO_GRADIENTS)
+                weights = self._first_layer[adversary, -layers[0, OUTPUTS] :, -layers[0, INPUTS] :]
+                # A member's adversaries have equal shares, so the sum is scaled once.
                 scale = share if number == len(own) else 1.0
-                product(
-                    self._first_weights(adversary, layers).T, units[0], summed, summed, scale, scale, False
-                )
+                product(weights.T, units[0], summed, summed, scale, scale, False)
         return with_gradient(seen, torch.tensor(losses), torch.from_numpy(errors))
-
-    def _first_weights(self, adversary: int, layers: NDArray[np.int64]) -> Matrix:
-        return self._first_layer[adversary, -layers[0, 0] :, -layers[0, 1] :]
 
     def _loss(self, adversary: int, layers: Any, inputs: Matrix, units: Matrices, wanted: Matrix) -> float:
         """Leaves the logits' errors in their place."""
@@ -95,7 +100,10 @@ class CompiledAdversaries(StackedAdversaries):
         return cross_entropy(units[len(layers) - 1], wanted, units[len(layers)], True)
 
     def _each_member(self, seen: Tensor) -> Iterator[tuple[int, Any, Matrix, list[tuple[int, Matrices]]]]:
-        """Its row, its layers, its inputs, and each of its adversaries with a workspace."""
+        """Its row, its layers, its inputs, and each of its adversaries with a workspace.
+
+        That holds each layer's units, and two layers to spare.
+        """
         rows, inputs = seen.shape[2], seen.detach().contiguous().numpy()
         assert rows % LANES == 0
         if rows not in self._rooms:
@@ -123,10 +131,10 @@ class CompiledAdversaries(StackedAdversaries):
 def _difference(rooms: list[Matrices], capacity: int, weight: float) -> tuple[float, list[Matrix]]:
     """One member's `normalized` difference loss, and its weighted gradient for each last hidden layer."""
     grams, rows = np.empty((len(rooms), capacity, capacity), np.float32), rooms[0].shape[2]
-    for units, gram in zip(rooms, grams, strict=True):
-        unit_columns(units[-4], NORM_FLOOR, units[-2, :capacity], units[-1])
-        dots(units[-2], units[-2], gram, True)
+    for (*_, hidden, _, once, twice), gram in zip(rooms, grams, strict=True):
+        unit_columns(hidden, NORM_FLOOR, once[:capacity], twice)
+        dots(once, once, gram, True)
     others, scale = grams.sum(0) - grams, 4 * weight / rows**2
-    for units, other in zip(rooms, others, strict=True):
-        product(other, units[-1], NOTHING, units[-2], scale, scale, False)
+    for (*_, gradient, twice), other in zip(rooms, others, strict=True):
+        product(other, twice, NOTHING, gradient, scale, scale, False)
     return float((grams * others).sum()) / rows**2, [units[-2] for units in rooms]

@@ -45,18 +45,19 @@ class CompiledNetwork(StackedNetwork):
         places = rows.expand(len(self._encoders), -1).numpy()
         h = np.empty((len(self._encoders), self.width, count), np.float32)
         uses = [("input_dropout", inputs.shape[1])] + [("dropout", self._layout.hidden)] * (self._depth - 1)
-        draws = [self._draws(noise, use, count, width, copied=self._depth > 2) for use, width in uses]
+        draws = [self._draws(noise, use, count, width) for use, width in uses]
         for row, encoder in enumerate(self._encoders):
             own = [_NO_DRAWS if layer is None else layer[row] for layer in draws]
             transpose(encoder.forward(inputs, places[row], own, keep=torch.is_grad_enabled()), h[row])
         values = _Encoded.apply(h, self._encoders, *self._parts)
         return values.relu() if self._config.activate_output else values
 
-    def _draws(self, noise: Noise | None, use: str, rows: int, width: int, copied: bool) -> Any:
+    def _draws(self, noise: Noise | None, use: str, rows: int, width: int) -> Any:
         if noise is None or self._shares[use] is None:
             return None
         draws = noise.bytes(use, rows * width).numpy().reshape(-1, rows, width)
-        return draws.copy() if copied else draws
+        # A second hidden layer's draws may overwrite the first's.
+        return draws.copy() if self._depth > 2 else draws
 
 
 class _Encoded(torch.autograd.Function):
@@ -91,12 +92,11 @@ class _Encoder:
         self._thresholds = [round(input_dropout * 256)] + [round(dropout * 256)] * (len(self._layers) - 1)
         self._scales = [1.0] * len(self._layers)
         # Each layer's transposed weights, then its biases, padded to what the kernels take.
-        self._shapes = tuple(
-            (weight.shape[1] + 1, -(-len(weight) // unit) * unit)
-            for (weight, _), unit in zip(
-                self._layers, [first_layer.BLOCK] + [LANES] * len(parts), strict=False
-            )
-        )
+        multiples = [first_layer.BLOCK] + [LANES] * (len(self._layers) - 1)
+        self._shapes = [
+            (weight.shape[1] + 1, -(-len(weight) // multiple) * multiple)
+            for (weight, _), multiple in zip(self._layers, multiples, strict=True)
+        ]
         self._weights, self._gradients = ([_zeros(*shape) for shape in self._shapes] for _ in range(2))
         self._kept: _Pass | None = None
 
