@@ -7,7 +7,7 @@ PYTEST := $(BIN)/python -m pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 INTERRUPTIONS := tests/study/test_interruptions.py
 
 # DATA names the folder of public data sets that docs/benchmarks.md lists.
-BENCHES := $(addprefix bench-,epoch lstm kernels mathematics workers driver scale commands)
+BENCHES := $(addprefix bench-,epoch lstm handwritten mathematics workers driver scale commands)
 DATA_BENCHES := $(addprefix bench-,audit samplers pruning fairlib_grid)
 
 .PHONY: install demo test test-quick lint test-cluster chaos bench $(BENCHES) $(DATA_BENCHES) bench-front bench-peers bench-pack bench-gpu

@@ -85,7 +85,7 @@ def _whitening(centred: Tensor, mixing: Tensor) -> Tensor:
 class _Whitened(torch.autograd.Function):
     """Whitening by a batch's own statistics. Its gradient has a closed form that needs no float64.
 
-    benchmarks/kernels.py measures this beside plain autograd.
+    benchmarks/handwritten.py measures this beside plain autograd.
     """
 
     @staticmethod

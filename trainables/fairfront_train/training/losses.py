@@ -64,7 +64,7 @@ class _CrossGram(torch.autograd.Function):
     """Σ over a member's i ≠ j of ⟨Gᵢ, Gⱼ⟩, where Gᵢ = AᵢAᵢᵀ. By symmetry its gradient is one product.
 
     With `unit_columns`, each column of Aᵢ is first divided by its length, which counts as a constant.
-    benchmarks/kernels.py measures this beside plain autograd.
+    benchmarks/handwritten.py measures this beside plain autograd.
     """
 
     @staticmethod

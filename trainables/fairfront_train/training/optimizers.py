@@ -1,7 +1,7 @@
 """Optimisers that call torch's fused kernels directly.
 
 They leave out `torch.optim.Optimizer`, whose bookkeeping takes almost as long as a small model's update, and
-they accept sparse gradients. benchmarks/kernels.py measures both gains.
+they accept sparse gradients. benchmarks/handwritten.py measures both gains.
 """
 
 from abc import ABC, abstractmethod
