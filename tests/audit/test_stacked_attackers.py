@@ -136,6 +136,21 @@ def test_a_padded_stack_in_torch_differs_from_the_kernels_only_by_rounding(ortho
         np.testing.assert_allclose(found, own, atol=1e-3)
 
 
+@pytest.mark.parametrize("dead", [0.5, 1.0])
+@pytest.mark.parametrize("orthogonal", [False, True])
+def test_leaving_dead_units_out_changes_only_the_rounding(orthogonal, dead):
+    together, compiled = predictors(orthogonal, 8), predictors(orthogonal, 8)
+    for found in (together, compiled):
+        rng = np.random.default_rng(0)
+        for predict, _ in found:
+            # The hidden layers' biases. Some of these units are dead in only some batches.
+            for biases, share in zip(predict.fitting.start[4:7], (0.5, dead, 0.5), strict=True):
+                biases -= (rng.random(biases.shape) < share) * rng.choice([1.5, 50], biases.shape)
+    mlp.train_together([predict for predict, _ in together], pad_all=True)
+    for found, own in zip(logits(together), logits(compiled), strict=True):
+        np.testing.assert_allclose(found, own, atol=1e-3)
+
+
 @pytest.mark.parametrize("orthogonal", [False, True])
 def test_a_stack_goes_on_unharmed_when_some_of_its_members_have_stopped(monkeypatch, orthogonal):
     # Half stop at the first check, and the rest a few steps later.

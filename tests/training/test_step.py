@@ -1,11 +1,12 @@
 import copy
-from functools import partial
+from functools import partial, partialmethod
 
 import pytest
 import torch
 from torch.testing import assert_close
 
 from fairfront_train.training.batches import load_rows
+from fairfront_train.training.compiled.stack import CompiledStack
 from fairfront_train.training.kinds import Kinds, kinds_for
 from fairfront_train.training.optimizers import AdamW, Momentum, summed_and_clipped
 from fairfront_train.training.stack import Stack
@@ -23,15 +24,16 @@ COMPANIONS = [
 @pytest.fixture
 def step(monkeypatch):
     """Takes a step. Returns the losses, and the gradient of each member's own parameters."""
-    gradients, update = {}, Stack.update
+    gradients = {}
 
-    def watched(stack, given, lr):
+    def watched(stack, update, given, lr):
         parts = list(stack._split(given.clone()))
         gradients.update({slot.parameter: parts[slot.part][slot.place] for slot in stack._slots})
         update(stack, given, lr)
         stack.store()
 
-    monkeypatch.setattr(Stack, "update", watched)
+    for kind in (Stack, CompiledStack):
+        monkeypatch.setattr(kind, "update", partialmethod(watched, kind.update))
     return lambda stepper, batch, rates: (stepper.step(batch, rates), gradients)
 
 

@@ -1,7 +1,8 @@
-"""Training steps of one network attacker, as `audit.attackers.networks` takes them for a stack."""
+"""Training steps of one network attacker, as `audit.attackers.networks` takes them for a stack.
 
-import math
-from typing import Any
+On a narrow h most of an attacker's ReLUs are zero for every row of a batch. Such units add nothing to the
+next layer or to any gradient, so each pass goes on with a smaller network of those that are alive.
+"""
 
 import numpy as np
 
@@ -10,16 +11,20 @@ from fairfront_train.kernels.compiling import (
     IndexMatrix,
     Matrices,
     Matrix,
+    Places,
     Rows,
     Slots,
     Table,
     Vector,
     kernel,
 )
-from fairfront_train.kernels.lanes import LANES, filled, load, multiply_add, prefetch, store, total
+from fairfront_train.kernels.lanes import LANES, filled, load, prefetch, store, total
+from fairfront_train.kernels.optimizers import adam, muon
 from fairfront_train.kernels.perceptron import (
     BIASES,
+    INPUT_STRIDE,
     INPUTS,
+    OUTPUT_STRIDE,
     OUTPUTS,
     WEIGHTS,
     backward,
@@ -27,13 +32,11 @@ from fairfront_train.kernels.perceptron import (
     forward,
     weights_of,
 )
-from fairfront_train.kernels.products import product, transpose
+from fairfront_train.kernels.products import transpose
 
-# Muon's polynomial a + bG + cG², written as c((G + p)² + q), which needs no sum of matrices.
-_C: Any = np.float32(2.0315)
-_P = -4.775 / 2.0315 / 2
-_Q = 3.4445 / 2.0315 - _P**2
-_ONE: Any = np.float32(1)
+STATE_ROWS = 7
+VALUES, _GRADIENTS, _, _, AVERAGE, _ALIVE_VALUES, _ALIVE_GRADIENTS = range(STATE_ROWS)
+"""After the gradients come their two moments. The last two rows belong to the smaller network."""
 _ROWS_AHEAD = 12
 
 
@@ -57,59 +60,60 @@ def _gather(x: Table, rows: Indexes, groups: Indexes, slots: Slots, inputs: Matr
 
 
 @kernel
-def _orthogonalise(matrix: Matrix, spare: Matrices) -> None:
-    """Pushes the singular values towards 1 by Newton–Schulz steps."""
-    tall = matrix.T if len(matrix) <= matrix.shape[1] else matrix
-    (long, short), nothing = tall.shape, matrix[:0, :0]
-    padded = -(-short // LANES) * LANES
-    now, after = spare[0, :long, :padded], spare[1, :long, :padded]
-    gram, polynomial, squares = spare[2, :short, :padded], spare[3, :short, :padded], filled(0)
-    for row in range(long):
-        store(now, row, padded - LANES, filled(0))
-        for column in range(short):
-            now[row, column] = tall[row, column]
-    for row in range(long):
-        for column in range(0, padded, LANES):
-            squares = multiply_add(load(now, row, column), load(now, row, column), squares)
-    scale: Any = np.float32(1 / (math.sqrt(total(squares)) + 1e-6))
-    for _ in range(4):
-        product(now[:, :short].T, now, nothing, gram, scale * scale, scale * scale, False)
-        for row in range(short):
-            gram[row, row] += _P
-        product(gram[:, :short], gram, nothing, polynomial, _ONE, _ONE, False)
-        for row in range(short):
-            polynomial[row, row] += _Q
-        product(now[:, :short], polynomial, nothing, after, _C * scale, _C * scale, False)
-        now, after, scale = after, now, _ONE
-    for row in range(long):
-        for column in range(short):
-            tall[row, column] = now[row, column]
+def _forward(
+    values: Vector,
+    layers: IndexMatrix,
+    slopes: Vector,
+    units: Matrices,
+    kept: Vector,
+    smaller: Places,
+    alive: Places,
+) -> None:
+    """Leaves the smaller network in `kept` and `smaller`, and each layer's living inputs in `alive`."""
+    count = layers[0, INPUTS]
+    for unit in range(count):
+        alive[0, unit] = unit
+    for depth in range(len(layers)):
+        layer, own = layers[depth], smaller[depth]
+        own[OUTPUTS], own[WEIGHTS], own[BIASES] = layer[OUTPUTS], layer[WEIGHTS], layer[BIASES]
+        own[INPUTS], own[OUTPUT_STRIDE], own[INPUT_STRIDE] = count, count, 1
+        whole, weights, biases = weights_of(values, layer), weights_of(kept, own), kept[layer[BIASES] :]
+        for unit in range(len(weights)):
+            biases[unit] = values[layer[BIASES] + unit]
+            for place in range(count):
+                weights[unit, place] = whole[unit, np.uint64(alive[depth, place])]
+        forward(
+            kept, smaller[depth : depth + 1], slopes[depth:], units[depth - 1 if depth else -2], units[depth:]
+        )
+        outputs, count = units[depth], 0
+        for unit in range(len(weights)):
+            sums = filled(0)
+            for row in range(0, outputs.shape[1], LANES):
+                sums = sums + load(outputs, unit, row)
+            if total(sums) == 0 and depth < len(layers) - 1:
+                continue
+            if count < unit:
+                for row in range(0, outputs.shape[1], LANES):
+                    store(outputs, count, row, load(outputs, unit, row))
+                for place in range(weights.shape[1]):
+                    weights[count, place] = weights[unit, place]
+            alive[depth + 1, count], count = unit, count + 1
+        own[OUTPUTS] = count
 
 
 @kernel
-def _adam(state: Rows, start: int, count: int, step: int, rate: float, decay: float) -> None:
-    span, forgetting = slice(start, start + count), np.float32(max(0.01, 1 / step))
-    values, gradients, means, squares = state[0, span], state[1, span], state[2, span], state[3, span]
-    for place in range(count):
-        gradient = gradients[place] + np.float32(1e-12)
-        means[place] += np.float32(0.1) * (gradient - means[place])
-        squares[place] += forgetting * (gradient * gradient - squares[place])
-        direction = means[place] / (math.sqrt(squares[place]) + np.float32(1e-6))
-        values[place] = values[place] * (_ONE - rate * decay) - rate * direction
-
-
-@kernel
-def _muon(state: Rows, layer: Indexes, rate: float, decay: float, spare: Matrices) -> None:
-    span = slice(layer[WEIGHTS], layer[WEIGHTS] + layer[OUTPUTS] * layer[INPUTS])
-    values, gradients, means = state[0, span], state[1, span], state[2, span]
-    for place in range(len(values)):
-        gradient = gradients[place] + np.float32(1e-12)
-        means[place] += np.float32(0.1) * (gradient - means[place])
-        gradients[place] = gradient + np.float32(0.9) * (means[place] - gradient)
-    _orthogonalise(weights_of(state[1], layer), spare)
-    scale = np.float32(rate * 0.2 * math.sqrt(max(layer[OUTPUTS], layer[INPUTS])))
-    for place in range(len(values)):
-        values[place] = values[place] * (_ONE - rate * decay) - scale * gradients[place]
+def _spread_gradients(state: Rows, layers: IndexMatrix, smaller: IndexMatrix, alive: IndexMatrix) -> None:
+    """From the smaller network to the whole one."""
+    gradients, found = state[_GRADIENTS], state[_ALIVE_GRADIENTS]
+    for place in range(len(gradients)):
+        gradients[place] = 0
+    for depth in range(len(layers)):
+        whole, weights = weights_of(gradients, layers[depth]), weights_of(found, smaller[depth])
+        for place in range(len(weights)):
+            unit = np.uint64(alive[depth + 1, place])
+            gradients[layers[depth, BIASES] + alive[depth + 1, place]] = found[layers[depth, BIASES] + place]
+            for column in range(weights.shape[1]):
+                whole[unit, np.uint64(alive[depth, column])] = weights[place, column]
 
 
 @kernel
@@ -117,50 +121,57 @@ def train(
     state: Rows,
     layers: IndexMatrix,
     slopes: Vector,
+    units: Matrices,
+    smaller: Places,
+    alive: Places,
     x: Table,
     rows: IndexMatrix,
     groups: IndexMatrix,
+    slots: Slots,
     done: int,
     rates: Vector,
     decay: float,
     orthogonal: bool,
-    slots: Slots,
-    units: Matrices,
     spare: Matrices,
 ) -> None:
     """A step for each rate, on that line of `rows` and `groups`. `slots` holds a zero for each row of `x`.
 
-    The rows of `state` are the parameters, their gradients, their two moments and their running average.
     `units` has three layers more than the network: one to spare, the inputs and the targets.
     """
-    targets = units[-1, : layers[-1, OUTPUTS]]
+    targets, kept = units[-1, : layers[-1, OUTPUTS]], state[_ALIVE_VALUES]
     for place, rate in enumerate(rates):
         step, size = done + place + 1, _gather(x, rows[place], groups[place], slots, units[-2], targets)
         batch = units[:, :, :size]
-        forward(state[0], layers, slopes, batch[-2], batch)
+        _forward(state[VALUES], layers, slopes, batch, kept, smaller, alive)
         cross_entropy(batch[-4], targets, batch[-3], False)
-        backward(state[0], layers, slopes, batch[-2], batch, targets[:0, :0], state[1])
+        backward(kept, smaller, slopes, batch[-2], batch, targets[:0, :0], state[_ALIVE_GRADIENTS])
+        _spread_gradients(state, layers, smaller, alive)
         for depth in range(len(layers)):
             layer = layers[depth]
             if orthogonal and depth < len(layers) - 1:
-                _muon(state, layer, rate, decay, spare)
+                muon(state, layer, rate, decay, spare, alive)
             else:
-                _adam(state, layer[WEIGHTS], layer[OUTPUTS] * layer[INPUTS], step, rate, decay)
-            _adam(state, layer[BIASES], layer[OUTPUTS], step, rate, decay)
-        values, average, share = state[0], state[4], np.float32(min(1, 10 / step))
+                adam(state, layer[WEIGHTS], layer[OUTPUTS] * layer[INPUTS], step, rate, decay)
+            adam(state, layer[BIASES], layer[OUTPUTS], step, rate, decay)
+        values, average, share = state[VALUES], state[AVERAGE], np.float32(min(1, 10 / step))
         for index in range(len(values)):
             average[index] += share * (values[index] - average[index])
 
 
-@kernel
 def predict(
-    values: Vector, layers: IndexMatrix, slopes: Vector, x: Matrix, units: Matrices, logits: Matrix
+    state: Rows,
+    layers: IndexMatrix,
+    slopes: Vector,
+    units: Matrices,
+    smaller: Places,
+    alive: Places,
+    x: Matrix,
+    logits: Matrix,
 ) -> None:
-    """Fills in the logits of these rows, as groups × rows."""
+    """Fills in the running average's logits for these rows, as groups × rows."""
     for first in range(0, len(x), units.shape[2]):
         rows = x[first : first + units.shape[2]]
         transpose(rows, units[-2])
-        forward(values, layers, slopes, units[-2], units[:, :, : -(-len(rows) // LANES) * LANES])
-        for group in range(len(logits)):
-            for row in range(len(rows)):
-                logits[group, first + row] = units[-4, group, row]
+        batch = units[:, :, : -(-len(rows) // LANES) * LANES]
+        _forward(state[AVERAGE], layers, slopes, batch, state[_ALIVE_VALUES], smaller, alive)
+        logits[:, first : first + len(rows)] = units[-4, : len(logits), : len(rows)]

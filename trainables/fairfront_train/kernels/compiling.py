@@ -19,6 +19,7 @@ Table = Annotated[NDArray[np.float32], types.Array(types.float32, 2, "C", readon
 Rows = Annotated[NDArray[np.float32], types.Array(types.float32, 2, "C")]
 Indexes = Annotated[NDArray[np.int64], types.Array(types.int64, 1, "A", readonly=True)]
 IndexMatrix = Annotated[NDArray[np.int64], types.Array(types.int64, 2, "A", readonly=True)]
+Places = Annotated[NDArray[np.int64], types.Array(types.int64, 2, "C")]
 Slots = Annotated[NDArray[np.int32], types.Array(types.int32, 1, "C")]
 Draws = Annotated[NDArray[np.uint8], types.Array(types.uint8, 2, "C")]
 

@@ -20,6 +20,8 @@ from fairfront_train.training.stacked import StackedNetwork
 class StackedAdversaries:
     """All members' adversaries in one list, so that a member with few pays for no more."""
 
+    _STACK = Stack
+
     def __init__(self, members: Sequence[Member], layout: Layout, network: StackedNetwork) -> None:
         first, device = members[0], members[0].device
         assert first.model.architecture.adversaries is not None
@@ -35,7 +37,7 @@ class StackedAdversaries:
         self._is_one_each = len(self.owners) == len(members)
         label_inputs = first.model.architecture.classes * layout.reads_labels
         sizes = [width + label_inputs, *[layout.capacity] * len(self._config.hidden), self._config.groups]
-        self.stack = Stack(
+        self.stack = self._STACK(
             len(self.owners),
             [(outputs, inputs) for inputs, outputs in pairwise(sizes)],
             [

@@ -25,6 +25,8 @@ class StackedNetwork:
     A member's units are the last of each padded layer. Given no `noise`, a method drops nothing.
     """
 
+    _STACK = Stack
+
     def __init__(self, members: Sequence[Member], layout: Layout) -> None:
         first, device = members[0], members[0].device
         self._members, self._settings, self._layout = members, first.settings, layout
@@ -43,7 +45,7 @@ class StackedNetwork:
         self.width, self._depth = sizes[-1], len(sizes) - 1
         architecture = first.model.architecture
         sizes += [layout.head_hidden] * bool(architecture.head_hidden) + [architecture.classes]
-        self.stack = Stack(
+        self.stack = self._STACK(
             len(members),
             [(outputs, inputs) for inputs, outputs in pairwise(sizes)],
             [slot for row, member in enumerate(members) for slot in _slots(row, member)],

@@ -13,17 +13,13 @@ from fairfront_train.kernels import attacker
 from fairfront_train.kernels.perceptron import Layer
 from fairfront_train.kernels.products import workspace
 
-_VALUES, _AVERAGE = 0, 4
-
 
 class CompiledFits:
     def __init__(self, fitting: Fitting) -> None:
         self.fittings, self._fitting, task, schedule = [fitting], fitting, fitting.task, fitting.schedule
         self._best = np.hstack([part.reshape(fitting.fits, -1) for part in fitting.start])
-        self._state = np.zeros((fitting.fits, _AVERAGE + 1, self._best.shape[1]), np.float32)
-        self._state[:, _VALUES] = self._state[:, _AVERAGE] = self._best
-        self._layers = _layers(fitting.start)
-        self._slopes = np.array([0] * len(schedule.hidden) + [1], np.float32)
+        self._state = np.zeros((fitting.fits, attacker.STATE_ROWS, self._best.shape[1]), np.float32)
+        self._state[:, attacker.VALUES] = self._state[:, attacker.AVERAGE] = self._best
         self._x, self._point = np.ascontiguousarray(task.x, np.float32), np.arange(len(task.x))
         if fitting.rows_repeat:
             places, self._point = distinct_rows(self._x)
@@ -31,11 +27,13 @@ class CompiledFits:
         self._held_x = task.x[fitting.held].astype(np.float32)
         self._held_targets = torch.from_numpy(task.targets()[:, fitting.held])
         widest = max(fitting.width, *schedule.hidden, task.group_count)
-        self._room = (
-            np.zeros(len(self._x), np.int32),
-            workspace(len(self._layers) + 3, widest, schedule.batch),
-            workspace(4, widest, max(schedule.hidden)),
+        layers, slopes = _layers(fitting.start), np.array([0] * len(schedule.hidden) + [1], np.float32)
+        units, alive = (
+            workspace(len(layers) + 3, widest, schedule.batch),
+            np.zeros((len(layers) + 1, widest + 1), np.int64),
         )
+        self._network = layers, slopes, units, layers.copy(), alive
+        self._slots, self._spare = np.zeros(len(self._x), np.int32), workspace(4, widest, widest)
 
     def places(self) -> dict[Fitting, slice]:
         return {self._fitting: slice(None)}
@@ -46,27 +44,24 @@ class CompiledFits:
         rates = np.array([learning_rate(step, schedule.steps, schedule.orthogonal) for step in steps], "f")
         for fit, state in enumerate(self._state):
             rows = fitting.rows[done:until, fit]
-            batches = self._x, self._point.take(rows), fitting.task.groups.take(rows).astype(np.int64)
+            batches = (
+                self._x,
+                self._point.take(rows),
+                fitting.task.groups.take(rows).astype(np.int64),
+                self._slots,
+            )
             attacker.train(
-                state,
-                self._layers,
-                self._slopes,
-                *batches,
-                done,
-                rates,
-                DECAY,
-                schedule.orthogonal,
-                *self._room,
+                state, *self._network, *batches, done, rates, DECAY, schedule.orthogonal, self._spare
             )
 
     def held_out_errors(self) -> Floats:
-        logits, units = torch.empty(len(self._state), *self._held_targets.shape), self._room[1]
+        logits = torch.empty(len(self._state), *self._held_targets.shape)
         for state, own in zip(self._state, logits.numpy(), strict=True):
-            attacker.predict(state[_AVERAGE], self._layers, self._slopes, self._held_x, units, own)
+            attacker.predict(state, *self._network, self._held_x, own)
         return brier_scores(logits, self._held_targets)
 
     def keep_as_best(self, fits: NDArray[np.bool_]) -> None:
-        self._best[fits] = self._state[fits, _AVERAGE]
+        self._best[fits] = self._state[fits, attacker.AVERAGE]
 
     def release(self, ended: list[Fitting]) -> dict[Fitting, Parts]:
         self.fittings, start = [], self._fitting.start

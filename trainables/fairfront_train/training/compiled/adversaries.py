@@ -23,6 +23,7 @@ from fairfront_train.kernels.products import NOTHING, dots, product, workspace
 from fairfront_train.models.layers import with_gradient
 from fairfront_train.settings.stacking import Layout
 from fairfront_train.training.adversaries import StackedAdversaries
+from fairfront_train.training.compiled.stack import CompiledStack
 from fairfront_train.training.losses import NORM_FLOOR, Losses
 from fairfront_train.training.member import Member
 from fairfront_train.training.noise import Noise
@@ -34,6 +35,8 @@ _NO_GRADIENTS = np.empty(0, np.float32)
 
 
 class CompiledAdversaries(StackedAdversaries):
+    _STACK = CompiledStack
+
     def __init__(self, members: Sequence[Member], layout: Layout, network: StackedNetwork) -> None:
         super().__init__(members, layout, network)
         depth, self._members = len(self._layers), members

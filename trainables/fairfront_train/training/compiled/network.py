@@ -15,6 +15,7 @@ from fairfront_train.kernels.lanes import LANES
 from fairfront_train.kernels.products import NOTHING, product, transpose
 from fairfront_train.models.encoders.mlp import MlpConfig
 from fairfront_train.settings.stacking import SMALL, Layout
+from fairfront_train.training.compiled.stack import CompiledStack
 from fairfront_train.training.member import Member
 from fairfront_train.training.noise import Noise
 from fairfront_train.training.stacked import StackedNetwork
@@ -24,6 +25,8 @@ _NO_DRAWS = np.empty((0, 0), np.uint8)
 
 
 class CompiledNetwork(StackedNetwork):
+    _STACK = CompiledStack
+
     @staticmethod
     def suits(first: Member, layout: Layout) -> bool:
         config = first.model.architecture.encoder
