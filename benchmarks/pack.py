@@ -3,8 +3,8 @@
 python benchmarks/pack.py [study | operations]
 
 Both use 64 random trials on Adult, in the first release's default space. That release is run from this
-clone's history, on the same libraries and two cores, or on a card if there is one. Today's code runs before
-and after it, and compiles its kernels the first time. Keep the machine quiet.
+clone's history, on the same libraries and two cores, or on a card if there is one. The two take turns for
+some rounds, since a shared machine's speed drifts. Keep the machine quiet.
 """
 
 import json
@@ -44,7 +44,7 @@ RELEASE = "3bca68b"
 PACKAGES = ("study", "trainables", "search_spaces")
 SPACE = "wide"
 """Today's name of the release's default space."""
-TRIALS, COUNTED_ALONE = 64, 8
+TRIALS, COUNTED_ALONE, ROUNDS = 64, 8, 3
 OBJECTIVES = ["accuracy", "gap", "leakage"]
 ADULT = {
     "data": str(resources.files("fairfront") / "demo_data" / "adult.csv.gz"),
@@ -75,6 +75,18 @@ def run_study(source: Path, folder: Path, **keys: Any) -> tuple[float, list[dict
     return seconds, trials, len(json.loads(fairfront("status", "out", "--json"))["front"])
 
 
+def compile_kernels(cache: Path) -> float:
+    """The seconds that this takes on a machine that has never run a study."""
+    modules = ", ".join(f"fairfront_train.kernels.{name}" for name in ("attacker", "first_layer", "mmd"))
+    started = time.perf_counter()
+    subprocess.run(
+        [sys.executable, "-c", f"import {modules}"],
+        env=os.environ | {"NUMBA_CACHE_DIR": str(cache)},
+        check=True,
+    )
+    return time.perf_counter() - started
+
+
 def compare_studies() -> None:
     if not torch.cuda.is_available():
         psutil.Process().cpu_affinity(psutil.Process().cpu_affinity()[:2])
@@ -85,16 +97,29 @@ def compare_studies() -> None:
         )
         with tarfile.open(folder / "release.tar") as archive:
             archive.extractall(folder / "release", filter="data")
+        compiling = compile_kernels(folder / "kernels")
         # The release has no reference models, so that work is left out on both sides.
-        today = partial(run_study, ROOT, space=SPACE, reference_models=False)
-        compiling, *_ = today(folder / "first")
-        before, old, old_front = run_study(folder / "release", folder / "old")
-        now, new, new_front = today(folder / "new")
+        sides = {
+            "old": partial(run_study, folder / "release"),
+            "new": partial(run_study, ROOT, space=SPACE, reference_models=False),
+        }
+        device = torch.cuda.get_device_name() if torch.cuda.is_available() else "two cores"
+        print(f"{f'{TRIALS} trials on {device}':32}{RELEASE:>10}{'now':>10}")
+        times = []
+        for number in range(1, ROUNDS + 1):
+            runs = {
+                side: sides[side](folder / f"{side}-{number}")
+                for side in sorted(sides, reverse=number % 2 == 0)
+            }
+            (before, old, old_front), (now, new, new_front) = runs["old"], runs["new"]
+            times.append((before, now))
+            print(
+                f"{f'Seconds, round {number}':32}{before:10.0f}{now:10.0f}   {now / before:.2f}", flush=True
+            )
     assert [entry["params"] for entry in old] == [entry["params"] for entry in new]
-    device = torch.cuda.get_device_name() if torch.cuda.is_available() else "two cores"
-    print(f"{f'{TRIALS} trials on {device}':32}{RELEASE:>10}{'now':>10}")
-    for name, seconds in (("Seconds", now), ("Seconds, compiling the kernels", compiling)):
-        print(f"{name:32}{before:10.0f}{seconds:10.0f}   {seconds / before:.2f} of the time")
+    before, now = map(statistics.fmean, zip(*times, strict=True))
+    print(f"{'Seconds, mean':32}{before:10.0f}{now:10.0f}   {now / before:.2f} of the time")
+    print(f"{'Seconds to compile, once':32}{'':10}{compiling:10.0f}")
     hourly = [3600 * TRIALS / seconds for seconds in (before, now)]
     print(f"{'Trials an hour':32}{hourly[0]:10.0f}{hourly[1]:10.0f}   {before / now:.1f} times")
     print(f"{'Front points, each audited':32}{old_front:10}{new_front:10}")
