@@ -106,10 +106,18 @@ def test_a_shuffled_gap_is_what_noise_gives_in_cells_of_these_sizes(copies, monk
 def test_shuffles_keep_cell_sizes_and_leave_unknown_groups_alone():
     rng = np.random.default_rng(0)
     groups, labels = rng.integers(UNKNOWN, 3, 200), rng.integers(3, size=200)
-    [dealt] = shuffles(groups, labels, np.arange(200), 1, rng)
+    [dealt] = shuffles(groups, labels, np.arange(200), 1, seed=0)
     assert sorted(zip(labels, dealt, strict=True)) == sorted(zip(labels, groups, strict=True))
     assert np.array_equal(dealt == UNKNOWN, groups == UNKNOWN)
     assert np.mean(dealt == groups) < 0.7
+
+
+@pytest.mark.parametrize("count", [2, 128, 129, 300])
+def test_shuffles_are_of_the_rows_at_hand_however_many_groups_they_have(count):
+    rng, labels = np.random.default_rng(count), np.zeros(2 * count, np.int64)
+    for groups in (np.arange(2 * count) // 2, rng.integers(count, size=2 * count)):
+        first, second = shuffles(groups, labels, np.arange(2 * count), 2, seed=0)
+        assert sorted(first) == sorted(second) == sorted(groups)
 
 
 def test_adversaries_that_read_the_label_meet_attackers_that_do():

@@ -192,7 +192,8 @@ class Predictions:
         for within_label in (True, False):
             strata = self.labels if within_label else np.zeros_like(self.labels)
             # The shuffles stand where the resamples do, so that a gap's draws are its shuffled values.
-            orders = chain([self.groups], shuffles(self.groups, strata, persons, count, rng))
+            dealt = shuffles(self.groups, strata, persons, count, int(rng.integers(2**63)))
+            orders = chain([self.groups], (groups.astype(np.int64) for groups in dealt))
             shuffled = copy(self)
             shuffled.weights = np.broadcast_to(plain, (len(plain), 1 + count))
             shuffled._tabulate(np.concatenate([self._counts(groups, plain) for groups in orders], axis=-1))

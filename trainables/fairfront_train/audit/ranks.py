@@ -7,6 +7,8 @@ from fairfront_train.audit.problem import Floats, blocks
 
 LEVELS = 256
 _ROWS_FOR_EDGES = 4096
+_COARSE_STEP = 32
+"""Comparing with edges this far apart costs less than the halvings that it saves."""
 
 
 class Ranks:
@@ -36,12 +38,15 @@ class Ranks:
 
     def levels(self, x: Floats) -> NDArray[np.uint8]:
         """The number of each value's step."""
-        edges, starts = self._edges.ravel(), np.arange(x.shape[1]) * LEVELS
-        result = np.zeros(x.shape, np.uint8)
+        edges, starts = self._edges.ravel(), np.arange(x.shape[1])[:, None] * LEVELS
+        result = np.empty(x.shape, np.uint8)
         for rows in blocks(*x.shape):
+            columns, step = np.ascontiguousarray(x[rows].T), _COARSE_STEP
+            coarse = columns > self._edges.T[step - 1 :: step, :, None]
+            ranks = coarse.view(np.uint8).sum(0, dtype=np.uint8) * np.uint8(step)
             # A bisection of all values at once has no branches to mispredict, unlike `np.searchsorted`.
-            ranks, step = result[rows], LEVELS
             while step := step // 2:
-                passed = x[rows] > edges[step - 1 :].take(starts + ranks, mode="clip")
-                ranks += passed * np.uint8(step)
+                passed = columns > edges[step - 1 :].take(starts + ranks, mode="clip")
+                ranks += passed.view(np.uint8) * np.uint8(step)
+            result[rows] = ranks.T
         return result

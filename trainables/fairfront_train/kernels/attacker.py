@@ -48,7 +48,8 @@ def _gather(x: Table, rows: Indexes, groups: Indexes, slots: Slots, inputs: Matr
             store(targets, group, place, filled(0))
     size = 0
     for draw, row in enumerate(rows):
-        prefetch(x, rows[min(draw + _ROWS_AHEAD, len(rows) - 1)], 0)
+        for column in range(0, x.shape[1], LANES):
+            prefetch(x, rows[min(draw + _ROWS_AHEAD, len(rows) - 1)], column)
         if not slots[row]:
             for column in range(x.shape[1]):
                 inputs[column, size] = x[row, column]

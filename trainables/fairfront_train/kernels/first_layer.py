@@ -7,10 +7,11 @@ with the biases as one more row.
 import numpy as np
 
 from fairfront_train.kernels.compiling import Draws, Indexes, Matrix, Rows, Slots, Table, Vector, kernel
-from fairfront_train.kernels.lanes import LANES, filled, if_positive, load, multiply_add, prefetch, store
+from fairfront_train.kernels.lanes import LANES, filled, if_positive, load, lowest_bit, multiply_add, prefetch, store
 
 BLOCK = 4 * LANES
 _ROWS_AHEAD = 6
+_WORD = np.uint64(64)
 
 
 @kernel
@@ -22,16 +23,16 @@ def gather(
     for place in range(len(rows)):
         for column in range(0, width, LANES):
             prefetch(table, rows[min(place + _ROWS_AHEAD, len(rows) - 1)], column)
-        inputs, first = table[rows[place]], count
-        # Each entry is written, and overwritten unless it counts, since a branch would be guessed wrong.
-        for column in range(width):
-            columns[count] = column
-            count += np.uint64(inputs[column] != 0)
-        last, count = count, first
-        for entry in range(first, last):
-            column = columns[entry]
-            columns[count], values[count] = column, inputs[column]
-            count += np.uint64(not threshold or draws[place, column] >= threshold)
+        row = np.uint64(rows[place])
+        for first in range(np.uint64(0), np.uint64(width), _WORD):
+            nonzero = np.uint64(0)
+            for bit in range(min(_WORD, np.uint64(width) - first)):
+                nonzero |= np.uint64(table[row, first + bit] != 0) << bit
+            # Each entry is written, and overwritten if it is dropped, since a branch would be guessed wrong.
+            while nonzero:
+                column, nonzero = first + lowest_bit(nonzero), nonzero & (nonzero - np.uint64(1))
+                columns[count], values[count] = column, table[row, column]
+                count += np.uint64(not threshold or draws[place, column] >= threshold)
         ends[place + 1] = count
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
 
@@ -150,3 +150,9 @@ def power_of_two(builder: Any, exponents: Any) -> Any:
 def total(builder: Any, lanes: Any) -> Any:
     name = f"llvm.vector.reduce.fadd.v{LANES}f32"
     return _call(builder, name, ir.FloatType(), ir.FloatType()(-0.0), lanes, flags=("reassoc",))
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The place of the lowest bit that is set."""
+    return bits(bits), lambda _, builder, __, values: builder.cttz(values[0], cgutils.true_bit)
