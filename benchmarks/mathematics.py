@@ -21,11 +21,11 @@ import time
 from collections.abc import Callable
 from itertools import pairwise
 
+import lightgbm
 import numpy as np
 import torch
 from scipy import stats
 from sklearn.decomposition import PCA
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.metrics import confusion_matrix, roc_auc_score
@@ -43,6 +43,7 @@ from fairfront_train.audit.attackers import kernels, linear, shallow, trees
 from fairfront_train.audit.attackers.networks import Backpropagation, Networks, StackOptimizer, drawn
 from fairfront_train.audit.evidence import Predictions
 from fairfront_train.audit.problem import AttackProblem
+from fairfront_train.audit.ranks import Ranks
 from fairfront_train.audit.views import Views
 from fairfront_train.training.intermediate import left_out_predictions
 
@@ -78,6 +79,25 @@ def neighbours(width: int) -> Pair:
     """scikit-learn's classifier takes no row weights, so only its search is timed."""
     x = np.ascontiguousarray(white[:, :width])
     return attack(kernels.neighbours, x), lambda: NearestNeighbors(n_neighbors=32).fit(x).kneighbors(x[NEW])
+
+
+def boosted_trees(width: int) -> Pair:
+    """Both sides get the columns as levels, which spares LightGBM most of its binning."""
+    levels = Ranks(raw[:, :width]).levels(raw[:, :width])
+    x, own = levels.astype(np.float32), weights * ROWS
+    parameters = {"objective": "binary", "learning_rate": 0.2, "num_leaves": 32, "lambda_l2": trees.RIDGE}
+    parameters |= {
+        "min_data_in_leaf": 0,
+        "min_sum_hessian_in_leaf": 2.5,
+        "force_row_wise": True,
+        "verbosity": -1,
+    }
+    return (
+        lambda: trees.boost(levels, groups, own, rounds=60, rate=0.2, leaves=32, least_hessian=2.5)(
+            levels[NEW]
+        ),
+        lambda: lightgbm.train(parameters, lightgbm.Dataset(x, groups, weight=own), 60).predict(x[NEW]),
+    )
 
 
 def networks(hidden: list[int], batch: int, orthogonal: bool) -> Pair:
@@ -133,17 +153,14 @@ def repeated(ours: Callable[[], object], theirs: Callable[[], object]) -> Pair:
 
 samples, words = rng.normal(size=(5, 12)).tolist(), rng.integers(500, size=(2, 1000))
 cells, persons = rng.integers(50, 500, (2, 2, 2)).astype(float), np.arange(ROWS) // 10
-boosting = HistGradientBoostingClassifier(max_iter=20, max_leaf_nodes=25, early_stopping=False)
 PAIRS: dict[str, Pair] = {
     "linear SVM": (attack(linear.linear_svc, h), fitted(LinearSVC(), h)),
     "logistic regression": (attack(linear.logistic, white), fitted(LogisticRegression(max_iter=60), white)),
     "kernel ridge": (attack(kernels.rbf, raw), kernel_ridge),
     "neighbours, 2 columns": neighbours(2),
     "neighbours, 8 columns": neighbours(8),
-    "binning for trees": (
-        attack(trees.trees, raw[:, :16], rounds=20, columns=16),
-        fitted(boosting, raw[:, :16]),
-    ),
+    "boosted trees, 2 columns": boosted_trees(2),
+    "boosted trees, 32 columns": boosted_trees(32),
     "networks with AdamW": networks([32, 16], 256, False),
     "networks with Muon": networks([48] * 4, 512, True),
     "whitening": (

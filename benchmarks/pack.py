@@ -9,6 +9,7 @@ some rounds, since a shared machine's speed drifts. Keep the machine quiet.
 
 import json
 import os
+import pkgutil
 import statistics
 import subprocess
 import sys
@@ -30,7 +31,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from fairfront.search.searcher import Searcher
 from fairfront.spec.space import build_space
 from fairfront.store.schema import TrialRecord
-from fairfront_train import trial
+from fairfront_train import kernels, trial
 from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.datasets.load import load_data
 from fairfront_train.datasets.spec import DataSpec
@@ -77,7 +78,8 @@ def run_study(source: Path, folder: Path, **keys: Any) -> tuple[float, list[dict
 
 def compile_kernels(cache: Path) -> float:
     """The seconds that this takes on a machine that has never run a study."""
-    modules = ", ".join(f"fairfront_train.kernels.{name}" for name in ("attacker", "first_layer", "mmd"))
+    names = (module.name for module in pkgutil.iter_modules(kernels.__path__))
+    modules = ", ".join(f"{kernels.__name__}.{name}" for name in names)
     started = time.perf_counter()
     subprocess.run(
         [sys.executable, "-c", f"import {modules}"],

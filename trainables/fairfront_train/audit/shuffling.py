@@ -20,7 +20,10 @@ def shuffles(groups: Codes, strata: Codes, persons: Codes, count: int, seed: int
 # All models of a study meet the same shuffles: two kinds, of the dev and the test rows.
 @lru_cache(4)
 def _shuffles(codes: bytes, count: int, seed: int) -> NDArray[np.integer]:
-    (groups, strata, persons), rng = np.frombuffer(codes, np.int64).reshape(3, -1), np.random.default_rng(seed)
+    (groups, strata, persons), rng = (
+        np.frombuffer(codes, np.int64).reshape(3, -1),
+        np.random.default_rng(seed),
+    )
     known = np.flatnonzero(groups != UNKNOWN)
     person = np.unique(persons[known], return_inverse=True)[1]
     keys = person * (groups.max() + 1) + groups[known]

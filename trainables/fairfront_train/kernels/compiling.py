@@ -22,6 +22,7 @@ IndexMatrix = Annotated[NDArray[np.int64], types.Array(types.int64, 2, "A", read
 Places = Annotated[NDArray[np.int64], types.Array(types.int64, 2, "C")]
 Slots = Annotated[NDArray[np.int32], types.Array(types.int32, 1, "C")]
 Draws = Annotated[NDArray[np.uint8], types.Array(types.uint8, 2, "C")]
+Bins = Annotated[NDArray[np.uint8], types.Array(types.uint8, 3, "C")]
 
 _SCALARS = {int: types.int64, float: types.float32, bool: types.boolean}
 # Numba would notice a change only in a kernel's own file, and not in those of the kernels that it calls.

@@ -7,7 +7,16 @@ with the biases as one more row.
 import numpy as np
 
 from fairfront_train.kernels.compiling import Draws, Indexes, Matrix, Rows, Slots, Table, Vector, kernel
-from fairfront_train.kernels.lanes import LANES, filled, if_positive, load, lowest_bit, multiply_add, prefetch, store
+from fairfront_train.kernels.lanes import (
+    LANES,
+    filled,
+    if_positive,
+    load,
+    lowest_bit,
+    multiply_add,
+    prefetch,
+    store,
+)
 
 BLOCK = 4 * LANES
 _ROWS_AHEAD = 6

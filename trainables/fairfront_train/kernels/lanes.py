@@ -67,7 +67,7 @@ def _on_memory(result: Any = _LANES) -> Callable[[Any], Callable[..., Lanes]]:
             start = builder.bitcast(matrix.data, cgutils.voidptr_t)
             return emit(builder, builder.gep(start, [builder.add(row, column)]), *values[3:])
 
-        type_callable(emit)(lambda _: lambda matrix, row, column, lanes=None: result)
+        type_callable(emit)(lambda _: lambda matrix, row, column, first=None, second=None: result)
         lower_builtin(emit, types.VarArg(types.Any))(lower)
         return emit
 
@@ -100,6 +100,16 @@ def load(builder: Any, place: Any) -> Any:
 @_on_memory(types.none)
 def store(builder: Any, place: Any, lanes: Any) -> None:
     builder.store(lanes, builder.bitcast(place, _FLOATS.as_pointer()), align=4)
+
+
+@_on_memory(types.none)
+def add_pair(builder: Any, place: Any, first: Any, second: Any) -> None:
+    """Adds two float32 numbers to the values in this column and the next."""
+    pair = ir.VectorType(ir.FloatType(), 2)(None)
+    for lane, number in enumerate((first, second)):
+        pair = builder.insert_element(pair, number, ir.IntType(32)(lane))
+    place = builder.bitcast(place, pair.type.as_pointer())
+    builder.store(builder.fadd(builder.load(place, align=4), pair), place, align=4)
 
 
 @_on_memory()
