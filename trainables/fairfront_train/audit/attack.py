@@ -243,8 +243,11 @@ class Attack:
         predict = self._fit(fitter, name, x, pool, weights)
 
         def scores() -> Floats:
-            parts = [predict(fold, x[-len(rows) :][folds == fold]) for fold in range(len(weights))]
-            return np.concatenate(parts, axis=1)[:, np.argsort(np.argsort(folds, kind="stable"))]
+            members = [np.flatnonzero(folds == fold) for fold in range(len(weights))]
+            parts = [predict(fold, x[-len(rows) :].take(own, axis=0)) for fold, own in enumerate(members)]
+            places = np.empty_like(folds)
+            places[np.concatenate(members)] = np.arange(len(folds))
+            return np.concatenate(parts, axis=1).take(places, axis=1)
 
         return predict, scores
 
