@@ -22,7 +22,7 @@ from fairfront_train.audit.attackers.compiled import CompiledFits
 from fairfront_train.audit.attackers.mlp import mlp
 from fairfront_train.audit.attackers.stacks import Stack
 from fairfront_train.audit.problem import AttackProblem
-from fairfront_train.datasets.dataset import Tokens
+from fairfront_train.datasets.dataset import Dataset, Tokens
 from fairfront_train.datasets.load import load_data
 from fairfront_train.datasets.spec import DataSpec
 from fairfront_train.models.layers import keep_freed_memory
@@ -34,6 +34,8 @@ from fairfront_train.training.losses import difference_loss
 from fairfront_train.training.member import Member
 from fairfront_train.training.optimizers import AdamW, Momentum
 from fairfront_train.training.pack import Pack
+from fairfront_train.training.stacked import StackedNetwork
+from fairfront_train.training.step import Stepper
 
 TURNS, TURN_SECONDS = 9, 0.03
 VOCABULARY, MAX_TOKENS = 16_000, 40
@@ -117,10 +119,23 @@ def whitening(trials: int, width: int) -> Forms:
     return {name: lambda f=f: torch.autograd.grad(f(), h, h) for name, f in forms.items()}
 
 
+def compiled_whitening(*widths: int) -> Forms:
+    """The same by kernels, which skip a member's padding."""
+    dataset, settings = adult(), (replace(DEFAULT, width=width, normalization="whiten") for width in widths)
+    network = Stepper([Member(dataset, own, seed=0, device="cpu") for own in settings]).network
+    h = torch.randn(len(widths), network.width, 512, requires_grad=True)
+    forms = {"ours": network.normalize, "torch": partial(StackedNetwork.normalize, network)}
+    return {name: lambda f=f: torch.autograd.grad(f(h), h, h) for name, f in forms.items()}
+
+
+def adult() -> Dataset:
+    file = resources.files("fairfront") / "demo_data" / "adult.csv.gz"
+    return load_data(DataSpec(data=str(file), label="income", protected="sex"), seed=0).dataset
+
+
 def epoch(*widths: int) -> Forms:
     """An epoch on Adult of a pack with trials of these widths, as the preset `wide` has them."""
-    adult = resources.files("fairfront") / "demo_data" / "adult.csv.gz"
-    dataset = load_data(DataSpec(data=str(adult), label="income", protected="sex"), seed=0).dataset
+    dataset = adult()
     wide = {"normalization": "whiten", "lambda_mmd": 10.0, "lambda_diff": 0.1, "input_dropout": 0.4}
     forms: Forms = {}
     for name, kinds in (("ours", kinds_for), ("torch", lambda *_: Kinds())):
@@ -151,6 +166,8 @@ CASES: dict[str, Callable[[], Forms]] = {
     "Difference loss, han2021, k = 8": partial(gram, 8, 256, 1024),
     "Whitening, 8 trials of width 8": partial(whitening, 8, 8),
     "Whitening, 8 trials of width 32": partial(whitening, 8, 32),
+    "Kernels, whitening up to 8": partial(compiled_whitening, 2, 3, 4, 4, 5, 6, 7, 8),
+    "Kernels, whitening up to 32": partial(compiled_whitening, 9, 11, 13, 16, 19, 23, 27, 32),
     "Kernels, an epoch of one trial": partial(epoch, 8),
     "Kernels, an epoch of eight": partial(epoch, 2, 3, 4, 4, 5, 6, 7, 8),
     "Kernels, the smallest attacker": partial(attacker, (32, 16), 256, False),

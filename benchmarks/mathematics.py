@@ -161,6 +161,10 @@ PAIRS: dict[str, Pair] = {
     "neighbours, 8 columns": neighbours(8),
     "boosted trees, 2 columns": boosted_trees(2),
     "boosted trees, 32 columns": boosted_trees(32),
+    "levels": (
+        lambda: Ranks(h).levels(h),
+        lambda: [np.searchsorted(np.quantile(own[:4096], np.arange(1, 256) / 256), own) for own in h.T],
+    ),
     "networks with AdamW": networks([32, 16], 256, False),
     "networks with Muon": networks([48] * 4, 512, True),
     "whitening": (

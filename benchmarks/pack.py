@@ -120,7 +120,7 @@ def compare_studies() -> None:
             )
     assert [entry["params"] for entry in old] == [entry["params"] for entry in new]
     before, now = map(statistics.fmean, zip(*times, strict=True))
-    print(f"{'Seconds, mean':32}{before:10.0f}{now:10.0f}   {now / before:.2f} of the time")
+    print(f"{'Seconds, mean':32}{before:10.0f}{now:10.0f}   {now / before:.3f} of the time")
     print(f"{'Seconds to compile, once':32}{'':10}{compiling:10.0f}")
     hourly = [3600 * TRIALS / seconds for seconds in (before, now)]
     print(f"{'Trials an hour':32}{hourly[0]:10.0f}{hourly[1]:10.0f}   {before / now:.1f} times")

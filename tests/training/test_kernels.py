@@ -1,5 +1,7 @@
 """The compiled kernels beside numpy and torch. tests/training/test_step.py holds them to a plain loop."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -13,6 +15,7 @@ from fairfront_train.training import step
 from fairfront_train.training.compiled import penalties
 from fairfront_train.training.kinds import Kinds
 from fairfront_train.training.pack import Pack
+from fairfront_train.training.stacked import StackedNetwork
 from tests.support.datasets import SMALL, make_dataset, start
 
 
@@ -89,6 +92,44 @@ def test_the_mmd_of_a_huge_h_is_finite():
     assert (penalties.mmd_loss(*mmd_arguments(2, 1e15)) < 2).all()
 
 
+def whitening_network(widths, normalizations):
+    own = [
+        {"width": width, "normalization": kind, "rounding": rounding}
+        for width, kind, rounding in zip(widths, normalizations, (0.0, 0.5, 0.0), strict=True)
+    ]
+    network = Pack([start(make_dataset(150), SMALL | settings) for settings in own])._network
+    assert network._normalizer is not None
+    used = torch.arange(network.width)[:, None] >= network.width - torch.tensor(widths)[:, None, None]
+    return network, used
+
+
+@pytest.mark.parametrize("widths", [(2, 5, 8), (9, 17, 32)])
+def test_whitening_and_its_gradient_equal_torchs(widths):
+    network, used = whitening_network(widths, ("whiten", "whiten", "batch"))
+    torch.manual_seed(0)
+    h, sample, errors = (torch.randn(3, network.width, rows) * used for rows in (160, 96, 160))
+    # Units that are correlated, far from zero and of unlike sizes.
+    h = (
+        (h + h.sum(1, keepdim=True) + 3) * torch.logspace(-2, 2, network.width)[:, None] * used
+    ).requires_grad_()
+    found = []
+    for normalize in (network.normalize, partial(StackedNetwork.normalize, network)):
+        white = normalize(h)
+        (gradient,) = torch.autograd.grad(white, h, errors)
+        found.append([white, gradient * h.std(2, keepdim=True), normalize(h.detach(), sample)])
+    assert_close(*found, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("wild", [np.nan, np.inf])
+def test_whitening_bears_constant_and_duplicate_units_and_keeps_a_divergence_to_its_member(wild):
+    network, _ = whitening_network((8, 8, 8), ["whiten"] * 3)
+    h = torch.randn(3, 1, 64, generator=torch.Generator().manual_seed(0)).repeat(1, 8, 1) * 1e6
+    h[1], h[2, 0, 0] = 5.0, wild
+    white = network.normalize(h)
+    assert white.isfinite().flatten(1).all(1).tolist() == [True, True, False]
+    assert white[0, 0].std(correction=0).item() == pytest.approx(1) and not white[1].any()
+
+
 CHOICES = {
     "k": [1, 2, 3],
     "capacity": [3, 20, 32],
@@ -110,6 +151,7 @@ CHOICES = {
         {"hidden": 70, "adversary_layers": 1},
         {"layers": 4, "adversary_layers": 3, "adversary_activation": "first_only"},
         {"adversary_input": "logits", "head_hidden": 5},
+        {"normalization": "whiten"},
     ],
     ids=str,
 )

@@ -7,8 +7,6 @@ from fairfront_train.audit.problem import Floats, blocks
 
 LEVELS = 256
 _ROWS_FOR_EDGES = 4096
-_COARSE_STEP = 32
-"""Comparing with edges this far apart costs less than the halvings that it saves."""
 
 
 class Ranks:
@@ -19,7 +17,7 @@ class Ranks:
             x = x[np.random.default_rng(0).choice(len(x), _ROWS_FOR_EDGES, replace=False)]
         levels = min(LEVELS, len(x))
         places = np.arange(1, levels) * len(x) // levels - 1
-        self._edges = np.full((x.shape[1], LEVELS), np.inf, x.dtype)
+        self._edges = np.full((x.shape[1], LEVELS), np.inf)
         self._centres = np.empty(x.shape[1], np.float32)
         for index, column in enumerate(np.sort(np.ascontiguousarray(x.T))):
             # An edge lies midway to the next larger value, so that ties stay together.
@@ -38,15 +36,9 @@ class Ranks:
 
     def levels(self, x: Floats) -> NDArray[np.uint8]:
         """The number of each value's step."""
-        edges, starts = self._edges.ravel(), np.arange(x.shape[1])[:, None] * LEVELS
+        from fairfront_train.kernels.bisection import count_below
+
         result = np.empty(x.shape, np.uint8)
         for rows in blocks(*x.shape):
-            columns, step = np.ascontiguousarray(x[rows].T), _COARSE_STEP
-            coarse = columns > self._edges.T[step - 1 :: step, :, None]
-            ranks = coarse.view(np.uint8).sum(0, dtype=np.uint8) * np.uint8(step)
-            # A bisection of all values at once has no branches to mispredict, unlike `np.searchsorted`.
-            while step := step // 2:
-                passed = columns > edges[step - 1 :].take(starts + ranks, mode="clip")
-                ranks += passed.view(np.uint8) * np.uint8(step)
-            result[rows] = ranks.T
+            count_below(np.array(x[rows], np.float64, order="C"), self._edges, result[rows])
         return result

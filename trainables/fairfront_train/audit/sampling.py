@@ -85,7 +85,9 @@ def stratified_group_folds(strata: Codes, persons: Codes, count: int, rng: np.ra
     """A fold for each row. A person has one fold, and each stratum's persons are spread evenly."""
     _, first, person = np.unique(persons, return_index=True, return_inverse=True)
     order = rng.permutation(len(first))
-    order = order[np.argsort(strata[first][order], kind="stable")]
+    # numpy sorts small integers by counting.
+    keys = (strata[first] - strata.min(initial=0))[order]
+    order = order[np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")]
     folds = np.empty_like(order)
     folds[order] = np.arange(len(order)) % count
     return folds[person]

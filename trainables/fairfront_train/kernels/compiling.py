@@ -17,11 +17,12 @@ Matrix = Annotated[NDArray[np.float32], types.Array(types.float32, 2, "A")]
 Matrices = Annotated[NDArray[np.float32], types.Array(types.float32, 3, "A")]
 Table = Annotated[NDArray[np.float32], types.Array(types.float32, 2, "C", readonly=True)]
 Rows = Annotated[NDArray[np.float32], types.Array(types.float32, 2, "C")]
+Doubles = Annotated[NDArray[np.float64], types.Array(types.float64, 2, "C")]
 Indexes = Annotated[NDArray[np.int64], types.Array(types.int64, 1, "A", readonly=True)]
 IndexMatrix = Annotated[NDArray[np.int64], types.Array(types.int64, 2, "A", readonly=True)]
 Places = Annotated[NDArray[np.int64], types.Array(types.int64, 2, "C")]
 Slots = Annotated[NDArray[np.int32], types.Array(types.int32, 1, "C")]
-Draws = Annotated[NDArray[np.uint8], types.Array(types.uint8, 2, "C")]
+Bytes = Annotated[NDArray[np.uint8], types.Array(types.uint8, 2, "C")]
 Bins = Annotated[NDArray[np.uint8], types.Array(types.uint8, 3, "C")]
 
 _SCALARS = {int: types.int64, float: types.float32, bool: types.boolean}

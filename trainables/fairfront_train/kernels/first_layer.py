@@ -6,7 +6,7 @@ with the biases as one more row.
 
 import numpy as np
 
-from fairfront_train.kernels.compiling import Draws, Indexes, Matrix, Rows, Slots, Table, Vector, kernel
+from fairfront_train.kernels.compiling import Bytes, Indexes, Matrix, Rows, Slots, Table, Vector, kernel
 from fairfront_train.kernels.lanes import (
     LANES,
     filled,
@@ -25,7 +25,7 @@ _WORD = np.uint64(64)
 
 @kernel
 def gather(
-    table: Table, rows: Indexes, draws: Draws, threshold: int, ends: Slots, columns: Slots, values: Vector
+    table: Table, rows: Indexes, draws: Bytes, threshold: int, ends: Slots, columns: Slots, values: Vector
 ) -> None:
     """Lists the inputs of these rows that count, and where each row's end. With no draws, none is dropped."""
     count, width = np.uint64(0), table.shape[1]
@@ -95,7 +95,7 @@ def differentiate(
 
 
 @kernel
-def drop(values: Rows, draws: Draws, threshold: int, scale: float) -> None:
+def drop(values: Rows, draws: Bytes, threshold: int, scale: float) -> None:
     """Dropout of the units that have a draw."""
     for row in range(len(draws)):
         for unit in range(draws.shape[1]):

@@ -57,7 +57,7 @@ def _orthogonalise(matrix: Matrix, spare: Matrices, lines: Places) -> None:
     for row in range(long):
         store(now, row, padded - LANES, filled(0))
         for column in range(short):
-            now[row, column] = tall[rows[row], columns[column]] * scale
+            now[row, column] = tall[np.uint64(rows[row]), np.uint64(columns[column])] * scale
     for _ in range(4):
         product(now[:, :short].T, now, nothing, gram, _ONE, _ONE, False)
         for row in range(short):
@@ -72,7 +72,7 @@ def _orthogonalise(matrix: Matrix, spare: Matrices, lines: Places) -> None:
             matrix[row, column] = 0
     for row in range(long):
         for column in range(short):
-            tall[rows[row], columns[column]] = now[row, column]
+            tall[np.uint64(rows[row]), np.uint64(columns[column])] = now[row, column]
 
 
 @kernel

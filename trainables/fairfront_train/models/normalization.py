@@ -9,9 +9,9 @@ from torch.nn import functional
 
 from fairfront_train.settings import Normalization
 
-_RIDGE = 1e-7
-_RELATIVE_RIDGE = 1e-12
-"""Beside a huge variance `_RIDGE` is lost to rounding, and duplicate units would then break Cholesky."""
+RIDGE = 1e-7
+RELATIVE_RIDGE = 1e-12
+"""Beside a huge variance `RIDGE` is lost to rounding, and duplicate units would then break Cholesky."""
 
 
 @dataclass(frozen=True)
@@ -64,21 +64,21 @@ def normalize_stack(h: Tensor, mixing: Tensor | None, sample: Tensor | None = No
     """
     if mixing is None and sample is None:
         channels = h.reshape(1, -1, h.shape[2])
-        return functional.batch_norm(channels, None, None, training=True, eps=_RIDGE).view(h.shape)
+        return functional.batch_norm(channels, None, None, training=True, eps=RIDGE).view(h.shape)
     if sample is None:
         return _Whitened.apply(h, mixing)
     fitted = sample.double()
     mean = fitted.mean(2, keepdim=True)
     if mixing is None:
-        return ((h - mean) / ((fitted - mean).square().mean(2, keepdim=True) + _RIDGE).sqrt()).float()
+        return ((h - mean) / ((fitted - mean).square().mean(2, keepdim=True) + RIDGE).sqrt()).float()
     return torch.bmm(_whitening(fitted - mean, mixing), h - mean).float()
 
 
 def _whitening(centred: Tensor, mixing: Tensor) -> Tensor:
     """The inverse of the covariance's Cholesky factor, in float64."""
     identity = torch.eye(centred.shape[1], dtype=torch.float64, device=centred.device)
-    scales = (mixing + _RELATIVE_RIDGE * identity) / centred.shape[2]
-    factor = torch.linalg.cholesky_ex(torch.bmm(centred, centred.mT) * scales + _RIDGE * identity).L
+    scales = (mixing + RELATIVE_RIDGE * identity) / centred.shape[2]
+    factor = torch.linalg.cholesky_ex(torch.bmm(centred, centred.mT) * scales + RIDGE * identity).L
     return torch.linalg.solve_triangular(factor, identity, upper=False)
 
 
@@ -113,9 +113,9 @@ def fit_normalization(h: Tensor, kind: Normalization) -> Affine:
     mean = h.mean(0)
     centred = h - mean
     if kind == "batch":
-        matrix = identity * (centred.square().mean(0) + _RIDGE).rsqrt()
+        matrix = identity * (centred.square().mean(0) + RIDGE).rsqrt()
     else:
-        covariance = centred.T @ centred / len(h) * (1 + _RELATIVE_RIDGE * identity) + _RIDGE * identity
+        covariance = centred.T @ centred / len(h) * (1 + RELATIVE_RIDGE * identity) + RIDGE * identity
         # Unlike `cholesky`, this does not wait for the device to report success.
         factor = torch.linalg.cholesky_ex(covariance, upper=True).L
         matrix = torch.linalg.solve_triangular(factor, identity, upper=True)

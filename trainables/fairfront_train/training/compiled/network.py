@@ -15,6 +15,7 @@ from fairfront_train.kernels.lanes import LANES
 from fairfront_train.kernels.products import NOTHING, product, transpose
 from fairfront_train.models.encoders.mlp import MlpConfig
 from fairfront_train.settings.stacking import SMALL, Layout
+from fairfront_train.training.compiled.normalization import MOST_UNITS, Normalizer
 from fairfront_train.training.compiled.stack import CompiledStack
 from fairfront_train.training.member import Member
 from fairfront_train.training.noise import Noise
@@ -42,6 +43,9 @@ class CompiledNetwork(StackedNetwork):
             _Encoder([array[row] for array in arrays], member.settings.input_dropout, member.settings.dropout)
             for row, member in enumerate(members)
         ]
+        self._normalizer = (
+            Normalizer(members) if self._mixing is not None and self.width <= MOST_UNITS else None
+        )
 
     def encode(self, table: Tensor, rows: Tensor, noise: Noise | None = None) -> Tensor:
         count, inputs = rows.shape[1], table.contiguous().numpy()
@@ -54,6 +58,9 @@ class CompiledNetwork(StackedNetwork):
             transpose(encoder.forward(inputs, places[row], own, keep=torch.is_grad_enabled()), h[row])
         values = _Encoded.apply(h, self._encoders, *self._parts)
         return values.relu() if self._config.activate_output else values
+
+    def normalize(self, h: Tensor, sample: Tensor | None = None) -> Tensor:
+        return (self._normalizer or super().normalize)(h, sample)
 
     def _draws(self, noise: Noise | None, use: str, rows: int, width: int) -> Any:
         if noise is None or self._shares[use] is None:
