@@ -5,15 +5,17 @@ and the least CPU time of each counts.
 
 OMP_NUM_THREADS=1 python benchmarks/mathematics.py [NAME ...]
 
-Times as fast, in CPU time on one thread of an AMD EPYC, with 10,000 rows for the attackers:
+Times as fast, in CPU time on one thread of a 2 GHz Xeon, with 10,000 rows for the attackers:
 
-- scikit-learn: SVM 13, logistic regression 2.4, kernel ridge 2.8, binned trees 19, whitening 1.6,
-  leave-one-out ridge 1.7, bootstrap 35, folds 590, shallow tree 8.8.
-- torch: networks with AdamW 3.9, with Muon 5.3.
-- scipy: Kruskal–Wallis 10, Mann–Whitney 14, chi-squared 27, Welch 3.6.
+- scikit-learn: SVM 13, logistic regression 2.2, kernel ridge 3.1, whitening 1.6, leave-one-out ridge 3.0,
+  bootstrap 20, folds 470, shallow tree 6.3.
+- LightGBM: boosted trees 2.1.
+- NumPy: levels 4.5.
+- torch: networks with AdamW 4.3, with Muon 7.0.
+- scipy: Kruskal–Wallis 10, Mann–Whitney 7.0, chi-squared 21, Welch 3.1.
 
 The neighbour search is scipy's or scikit-learn's. Only the vote is ours, because scikit-learn's takes no row
-weights. Together they run 5.4 times as fast as scikit-learn's search on eight columns, and as fast on two.
+weights. Together they run 4.6 times as fast as scikit-learn's search on eight columns, and as fast on two.
 """
 
 import sys
