@@ -25,15 +25,21 @@ def erase(network: Network, eraser: Eraser, train: Batch, context: Context) -> N
 
 def _refit_head(head: nn.Module, h: Tensor, labels: Tensor, weights: Tensor) -> None:
     """Fit the head on the erased h, because the trained head relies on what was erased."""
-    h, parameters = h.double(), list(head.double().parameters())
+    # Units × rows, since products and a softmax over a few neighbouring values are slow.
+    columns, parameters = h.T.contiguous().double(), list(head.double().parameters())
     classes = torch.arange(len(parameters[-1]), device=h.device)
     targets = (labels == classes[:, None]) * weights.double() / len(h)
     matrices = [parameter for parameter in parameters if parameter.ndim > 1]
 
     def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
         vector_to_parameters(torch.tensor(values, device=h.device), parameters)
-        # Classes × rows, since a softmax over a few neighbouring values is slow.
-        loss = -(functional.log_softmax(head(h).T, 0) * targets).sum()
+        units = columns
+        for layer in list(head.children()) or [head]:
+            if isinstance(layer, nn.Linear):
+                units = torch.addmm(layer.bias[:, None], layer.weight, units)
+            else:
+                units = layer(units)
+        loss = -(functional.log_softmax(units, 0) * targets).sum()
         # A unit Gaussian prior keeps the weights finite where the training rows are separable.
         loss = loss + sum(matrix.square().sum() for matrix in matrices) / (2 * len(h))
         return loss.item(), parameters_to_vector(torch.autograd.grad(loss, parameters)).cpu().numpy()
