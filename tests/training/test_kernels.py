@@ -8,6 +8,7 @@ import torch
 from torch.testing import assert_close
 
 from fairfront_train.kernels.compiling import kernel
+from fairfront_train.kernels.first_layer import gather
 from fairfront_train.kernels.perceptron import cross_entropy
 from fairfront_train.kernels.products import NOTHING, dots, product, transpose, workspace
 from fairfront_train.settings.methods.mmd import frequencies, mmd_loss
@@ -49,9 +50,29 @@ def test_products_of_any_size_equal_numpys_and_stay_within_their_matrices(seed):
         dots(out, second, found[0], symmetric)
         assert_filled(*found, out.astype(float) @ second.T)
 
-    found = fenced(rng, inner, rows)
-    transpose(left, found[0])
-    assert_filled(*found, left.T)
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_transpose_of_any_size_stays_within_its_matrix(seed):
+    rng = np.random.default_rng(seed)
+    rows, columns = rng.choice([1, 15, 16, 17, 32, 45], 2)
+    source = fenced(rng, rows, columns)[0] if seed % 5 else fenced(rng, columns, rows)[0].T
+    found = fenced(rng, columns, rows)
+    transpose(source, found[0])
+    assert_filled(*found, source.T)
+
+
+@pytest.mark.parametrize("width", [1, 15, 16, 17, 63, 64, 65, 70, 128, 150])
+@pytest.mark.parametrize("threshold", [0, 100])
+def test_the_first_layer_lists_each_input_that_is_neither_zero_nor_dropped(width, threshold):
+    rng = np.random.default_rng(width)
+    table, rows = rng.choice(np.float32([0, 0, -1, 2, np.nan]), (30, width)), rng.integers(30, size=20)
+    draws, ends = rng.integers(256, size=(20, width), dtype=np.uint8), np.zeros(21, np.int32)
+    columns, values = np.empty(20 * width + 1, np.int32), np.empty(20 * width + 1, np.float32)
+    gather(table, rows, draws, threshold, ends, columns, values)
+    counted = (table[rows] != 0) & (draws >= threshold)
+    assert np.array_equal(np.diff(ends), counted.sum(1))
+    assert np.array_equal(columns[: ends[-1]], counted.nonzero()[1])
+    np.testing.assert_array_equal(values[: ends[-1]], table[rows][counted])
 
 
 @pytest.mark.parametrize(("groups", "spread"), [(2, 1), (2, 300), (7, 10)])

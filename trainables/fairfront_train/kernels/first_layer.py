@@ -14,6 +14,7 @@ from fairfront_train.kernels.lanes import (
     load,
     lowest_bit,
     multiply_add,
+    nonzeros,
     prefetch,
     store,
 )
@@ -34,9 +35,15 @@ def gather(
             prefetch(table, rows[min(place + _ROWS_AHEAD, len(rows) - 1)], column)
         row = np.uint64(rows[place])
         for first in range(np.uint64(0), np.uint64(width), _WORD):
-            nonzero = np.uint64(0)
-            for bit in range(min(_WORD, np.uint64(width) - first)):
-                nonzero |= np.uint64(table[row, first + bit] != 0) << bit
+            nonzero, bits = np.uint64(0), min(_WORD, np.uint64(width) - first)
+            if width < LANES:
+                for bit in range(bits):
+                    nonzero |= np.uint64(table[row, bit] != 0) << bit
+            else:
+                for bit in range(np.uint64(0), bits, np.uint64(LANES)):
+                    # The last lanes overlap those before them, and so stay within the row.
+                    back = np.uint64(np.maximum(np.int64(first + bit) + LANES - width, 0))
+                    nonzero |= nonzeros(load(table, row, first + bit - back)) >> back << bit
             # Each entry is written, and overwritten if it is dropped, since a branch would be guessed wrong.
             while nonzero:
                 column, nonzero = first + lowest_bit(nonzero), nonzero & (nonzero - np.uint64(1))

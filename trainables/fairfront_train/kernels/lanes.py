@@ -5,7 +5,7 @@ The functions below exist only inside kernels.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -56,16 +56,8 @@ def _on_memory(result: Any = _LANES) -> Callable[[Any], Callable[..., Lanes]]:
 
     def register(emit: Any) -> Any:
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            matrix = context.make_array(signature.args[0])(context, builder, values[0])
-            strides = cgutils.unpack_tuple(builder, matrix.strides)
-            # Lanes lie side by side, and a known stride keeps the loops' addressing simple.
-            strides[1] = strides[1] if emit.__name__ == "repeated" else strides[1].type(4)
-            row, column = (
-                builder.mul(context.cast(builder, value, kind, types.intp), stride)
-                for value, kind, stride in zip(values[1:], signature.args[1:], strides, strict=False)
-            )
-            start = builder.bitcast(matrix.data, cgutils.voidptr_t)
-            return emit(builder, builder.gep(start, [builder.add(row, column)]), *values[3:])
+            place = _place(context, builder, signature.args, values, emit.__name__ != "repeated")
+            return emit(builder, place, *values[3:])
 
         type_callable(emit)(lambda _: lambda matrix, row, column, first=None, second=None: result)
         lower_builtin(emit, types.VarArg(types.Any))(lower)
@@ -74,9 +66,26 @@ def _on_memory(result: Any = _LANES) -> Callable[[Any], Callable[..., Lanes]]:
     return register
 
 
+def _place(context: Any, builder: Any, kinds: Sequence[Any], values: Sequence[Any], by_rows: bool) -> Any:
+    """The address that a matrix, a row and a column give."""
+    matrix = context.make_array(kinds[0])(context, builder, values[0])
+    strides = cgutils.unpack_tuple(builder, matrix.strides)
+    # Lanes lie side by side, and a known stride keeps the loops' addressing simple.
+    strides[1] = strides[1].type(4) if by_rows else strides[1]
+    row, column = (
+        builder.mul(context.cast(builder, value, kind, types.intp), stride)
+        for value, kind, stride in zip(values[1:], kinds[1:], strides, strict=False)
+    )
+    return builder.gep(builder.bitcast(matrix.data, cgutils.voidptr_t), [builder.add(row, column)])
+
+
 def _spread(builder: Any, number: Any) -> Any:
     first = builder.insert_element(_FLOATS(None), number, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, _WORDS(None))
+
+
+def _as_bits(builder: Any, truths: Any) -> Any:
+    return builder.zext(builder.bitcast(truths, ir.IntType(LANES)), ir.IntType(64))
 
 
 def _call(builder: Any, name: str, result: Any, *values: Any, flags: tuple[str, ...] = ()) -> Any:
@@ -160,6 +169,57 @@ def power_of_two(builder: Any, exponents: Any) -> Any:
 def total(builder: Any, lanes: Any) -> Any:
     name = f"llvm.vector.reduce.fadd.v{LANES}f32"
     return _call(builder, name, ir.FloatType(), ir.FloatType()(-0.0), lanes, flags=("reassoc",))
+
+
+@_on_lanes(types.float32)
+def least(builder: Any, lanes: Any) -> Any:
+    return _call(builder, f"llvm.vector.reduce.fmin.v{LANES}f32", ir.FloatType(), lanes, flags=("nnan",))
+
+
+@_on_lanes(types.float32)
+def last(builder: Any, lanes: Any) -> Any:
+    return builder.extract_element(lanes, ir.IntType(32)(LANES - 1))
+
+
+@_on_lanes()
+def shifted(builder: Any, before: Any, lanes: Any) -> Any:
+    """Each value moves up by a lane, and the last of `before` comes first."""
+    return builder.shuffle_vector(before, lanes, _WORDS(list(range(LANES - 1, 2 * LANES - 1))))
+
+
+@_on_lanes(types.uint64)
+def positives(builder: Any, lanes: Any) -> Any:
+    """A bit for each lane, which is set if its value is positive."""
+    return _as_bits(builder, builder.fcmp_ordered(">", lanes, _FLOATS(None)))
+
+
+@_on_lanes(types.uint64)
+def nonzeros(builder: Any, lanes: Any) -> Any:
+    return _as_bits(builder, builder.fcmp_unordered("!=", lanes, _FLOATS(None)))
+
+
+@intrinsic
+def turn_square(_: Any, source: Any, row: Any, column: Any, out: Any) -> Any:
+    """Writes the transpose of the `LANES` × `LANES` values that begin there to its place in `out`."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def lines(matrix: int, row: int, column: int) -> Iterator[Any]:
+            kinds = signature.args[matrix], signature.args[row], signature.args[column]
+            for line in range(LANES):
+                own = builder.add(values[row], values[row].type(line))
+                place = _place(context, builder, kinds, (values[matrix], own, values[column]), True)
+                yield builder.bitcast(place, _FLOATS.as_pointer())
+
+        lanes, half = [builder.load(place, align=4) for place in lines(0, 1, 2)], LANES // 2
+        # Four perfect shuffles of the lines and their values.
+        orders = [[first + at // 2 + at % 2 * LANES for at in range(LANES)] for first in (0, half)]
+        for _ in range(4):
+            pairs = zip(lanes[:half], lanes[half:], strict=True)
+            lanes = [builder.shuffle_vector(*pair, _WORDS(order)) for pair in pairs for order in orders]
+        for own, place in zip(lanes, lines(3, 2, 1), strict=True):
+            builder.store(own, place, align=4)
+
+    return types.none(source, row, column, out), lower
 
 
 @intrinsic

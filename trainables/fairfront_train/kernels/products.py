@@ -12,6 +12,7 @@ from fairfront_train.kernels.lanes import (
     repeated,
     store,
     total,
+    turn_square,
 )
 
 NOTHING = np.empty((0, 0), np.float32)
@@ -101,7 +102,14 @@ def dots(first: Matrix, second: Matrix, out: Matrix, symmetric: bool) -> None:
 
 @kernel
 def transpose(source: Matrix, out: Matrix) -> None:
-    """Writes source.T to the first rows and columns of `out`, a strip at a time. numpy takes far longer."""
+    """Writes source.T to the first rows and columns of `out`. numpy takes far longer."""
+    rows, columns = source.shape
+    if min(rows, columns) >= LANES and source.strides[1] == out.strides[1] == 4:
+        # The last squares overlap those before them.
+        for row in range(0, rows, LANES):
+            for column in range(0, columns, LANES):
+                turn_square(source, min(row, rows - LANES), min(column, columns - LANES), out)
+        return
     if len(source) < source.shape[1]:
         source, out = source.T, out.T
     for first in range(0, len(source), LANES):
