@@ -5,17 +5,15 @@ and the least CPU time of each counts.
 
 OMP_NUM_THREADS=1 python benchmarks/mathematics.py [NAME ...]
 
-Times as fast, in CPU time on one thread of a 2 GHz Xeon, with 10,000 rows for the attackers:
+Times as fast, in CPU time on one thread of an EPYC, with 10,000 rows for the attackers:
 
-- scikit-learn: SVM 13, logistic regression 2.2, kernel ridge 3.1, whitening 1.6, leave-one-out ridge 3.0,
-  bootstrap 20, folds 470, shallow tree 6.3.
-- LightGBM: boosted trees 2.1.
-- NumPy: levels 4.5.
-- torch: networks with AdamW 4.3, with Muon 7.0.
-- scipy: Kruskal–Wallis 10, Mann–Whitney 7.0, chi-squared 21, Welch 3.1.
-
-The neighbour search is scipy's or scikit-learn's. Only the vote is ours, because scikit-learn's takes no row
-weights. Together they run 4.6 times as fast as scikit-learn's search on eight columns, and as fast on two.
+- scikit-learn: SVM 9.2, logistic regression 2.8, kernel ridge 3.9, whitening 1.5, leave-one-out ridge 1.6,
+  bootstrap 17, folds 460, shallow tree 9.6.
+- LightGBM: boosted trees 2.3 on two columns, and 3.1 on 32.
+- NumPy: levels 4.2, distinct rows 18.
+- torch: networks with AdamW 3.5, with Muon 3.9.
+- scipy: neighbours 4.4 on two columns and 5.5 on eight, running totals 2.6, Kruskal–Wallis 11,
+  Mann–Whitney 12, chi-squared 15, Welch 2.9.
 """
 
 import sys
@@ -27,12 +25,12 @@ import lightgbm
 import numpy as np
 import torch
 from scipy import stats
+from scipy.spatial import KDTree
 from sklearn.decomposition import PCA
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.metrics import confusion_matrix, roc_auc_score
 from sklearn.model_selection import StratifiedGroupKFold
-from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
@@ -40,11 +38,12 @@ from sklearn.tree import DecisionTreeClassifier
 from fairfront.reporting.effects import rank_effect
 from fairfront.reproduction.claims import difference
 from fairfront_train.analyses.consistency import _rarer
-from fairfront_train.audit import sampling
-from fairfront_train.audit.attackers import kernels, linear, shallow, trees
+from fairfront_train.audit import exposure, sampling
+from fairfront_train.audit.attackers import kernels, linear, nearest, shallow, trees
 from fairfront_train.audit.attackers.networks import Backpropagation, Networks, StackOptimizer, drawn
+from fairfront_train.audit.bootstrap import totals
 from fairfront_train.audit.evidence import Predictions
-from fairfront_train.audit.problem import AttackProblem
+from fairfront_train.audit.problem import AttackProblem, distinct_rows
 from fairfront_train.audit.ranks import Ranks
 from fairfront_train.audit.views import Views
 from fairfront_train.training.intermediate import left_out_predictions
@@ -78,9 +77,23 @@ def kernel_ridge() -> object:
 
 
 def neighbours(width: int) -> Pair:
-    """scikit-learn's classifier takes no row weights, so only its search is timed."""
+    """The exact search alone. The vote is ours anyway, since scikit-learn's takes no row weights."""
     x = np.ascontiguousarray(white[:, :width])
-    return attack(kernels.neighbours, x), lambda: NearestNeighbors(n_neighbors=32).fit(x).kneighbors(x[NEW])
+    return lambda: nearest.search_among(x, False)(x[NEW]), lambda: KDTree(x, 32).query(x[NEW], 32)
+
+
+def distinct() -> Pair:
+    x = raw[:, :3].round()
+    return repeated(lambda: distinct_rows(x), lambda: np.unique(x.view("V12"), return_inverse=True))
+
+
+def running_totals() -> Pair:
+    steps, draws = rng.integers(160, size=ROWS), rng.random((ROWS, 501), np.float32)
+    kept = np.flatnonzero(steps < 40)
+    return repeated(
+        lambda: exposure._running_totals(groups, steps, kept, 1, draws),
+        lambda: totals((40 * groups + steps)[kept], 80, draws[kept]).reshape(2, 40, -1).cumsum(1),
+    )
 
 
 def boosted_trees(width: int) -> Pair:
@@ -163,6 +176,8 @@ PAIRS: dict[str, Pair] = {
     "neighbours, 8 columns": neighbours(8),
     "boosted trees, 2 columns": boosted_trees(2),
     "boosted trees, 32 columns": boosted_trees(32),
+    "distinct rows": distinct(),
+    "running totals": running_totals(),
     "levels": (
         lambda: Ranks(h).levels(h),
         lambda: [np.searchsorted(np.quantile(own[:4096], np.arange(1, 256) / 256), own) for own in h.T],

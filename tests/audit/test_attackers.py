@@ -150,9 +150,8 @@ def test_batches_gathered_ahead_hold_their_own_rows(monkeypatch, gathered):
         assert torch.equal(inputs, x[rows]) and torch.equal(answers, targets[rows].mT)
 
 
-@pytest.mark.parametrize("width", [1, 2, 12])
-def test_neighbours_vote_as_by_all_distances(monkeypatch, width):
-    monkeypatch.setattr(kernels, "_SEARCH_SLACK", 0)
+@pytest.mark.parametrize("width", [1, 2, 8, 12])
+def test_neighbours_vote_as_by_all_distances(width):
     rng = np.random.default_rng(0)
     points, point = rng.normal(size=(200, width)).astype(np.float32), rng.integers(200, size=600)
     task, new = with_two_folds(replace(task_of(3), x=points[point])), rng.normal(size=(50, width))

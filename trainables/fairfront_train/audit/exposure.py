@@ -68,28 +68,30 @@ def exposure(guesses: Sequence[Guesses], rows: AttackRows, weights: Floats) -> E
             new = np.ones(len(order), bool) if len(first) == len(person) else _first_seen(person[order])
             evidence[group] = _evidence(right[order], new, ends, odds[group], rates[group])
         kinds = 2 * named + right
-        rows_left: slice | NDArray[np.bool_] = slice(None)
+        kept = np.arange(len(step))
         if weights.shape[1] > 1:
-            rows_left = step <= _last_hopeful(kinds, step, moments, weighted_odds)[named]
-        misses, hits = _running_totals(kinds[rows_left], step[rows_left], len(present), weights[rows_left])
+            kept = np.flatnonzero(step <= _last_hopeful(kinds, step, moments, weighted_odds)[named])
+        misses, hits = _running_totals(kinds, step, kept, len(present), weights)
         draws.append(np.where(hits >= weighted_odds[:, None, None] * misses, hits, 0).max(1).sum(0) / whole)
         # The evidence may lie in one group (Bonferroni), or be spread over all (Fisher).
         luck.append(2 * min(len(present) * np.exp(-evidence.max()), gammaincc(len(present), evidence.sum())))
     return Exposure(np.array(draws), np.array(luck))
 
 
-def _running_totals(kinds: Codes, step: Codes, groups: int, weights: Floats) -> Floats:
+def _running_totals(kinds: Codes, step: Codes, kept: Codes, groups: int, weights: Floats) -> Floats:
     """The weight of the wrong names and of the right ones up to each step, as 2 × groups × steps × draws."""
-    steps = step.max() + 1
-    counts = totals(kinds * steps + step, 2 * groups * steps, weights)
-    return counts.reshape(groups, 2, steps, -1).cumsum(2).swapaxes(0, 1)
+    from fairfront_train.kernels.totals import running_totals
+
+    counts = np.zeros((groups, 2, steps := step[kept].max() + 1, weights.shape[1]))
+    lines = counts.reshape(-1, weights.shape[1])
+    running_totals(kinds, step, kept, np.ascontiguousarray(weights, np.float32), steps, lines)
+    return counts.swapaxes(0, 1)
 
 
 def _last_hopeful(kinds: Codes, step: Codes, moments: Floats, odds: Floats) -> Codes:
     """Each list's last step that could be precise enough in some draw. Only its rows need resampling."""
-    (misses, hits), variances = (
-        _running_totals(kinds, step, len(odds), own[:, None])[..., 0] for own in moments.T
-    )
+    found = _running_totals(kinds, step, np.arange(len(step)), len(odds), moments)
+    (misses, hits), variances = found[..., 0], found[..., 1]
     less, more = _MOST_DEVIATIONS * np.sqrt(variances)
     hopeful = hits + more >= odds[:, None] * (misses - less)
     return (hopeful * np.arange(hopeful.shape[1])).max(1)

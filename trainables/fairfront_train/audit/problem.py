@@ -28,30 +28,14 @@ def extremes(x: Floats) -> tuple[Floats, Floats]:
 
 
 def distinct_rows(x: NDArray[Any]) -> tuple[Codes, Codes]:
-    """Where one of each distinct row stands, and each row's number among them."""
-    if x.shape[1] == 1 or not len(x):
-        return _distinct(x[:, 0])
-    bits = np.ascontiguousarray(x).view(f"u{x.itemsize}")
-    # Sorting numbers is many times as fast as sorting rows, so rows are hashed, and then checked.
-    factors = np.random.default_rng(0).integers(2**63, size=x.shape[1], dtype=np.uint64) * 2 + 1
-    parts = blocks(*x.shape)
-    places, number = _distinct(np.concatenate([_folded(bits[rows]) @ factors for rows in parts]))
-    if len(places) == len(x) or all(np.array_equal(bits[rows], bits[places[number[rows]]]) for rows in parts):
-        return places, number
-    return _distinct(bits.view(f"V{bits[0].nbytes}").ravel())
+    """Where each distinct row first stands, and each row's number among them. Rows are compared by bits."""
+    from fairfront_train.kernels.hashing import number_rows
 
-
-def _folded(bits: NDArray[Any]) -> NDArray[Any]:
-    """Round numbers differ only in their highest bits, which a product would push out."""
-    return bits ^ (bits >> 32) if bits.itemsize == 8 else bits
-
-
-def _distinct(keys: NDArray[Any]) -> tuple[Codes, Codes]:
-    # Asking `np.unique` for the first places would make it sort stably, which is slower.
-    values, number = np.unique(keys, return_inverse=True)
-    places = np.empty(len(values), np.int64)
-    places[number] = np.arange(len(keys))
-    return places, number
+    bits, found = np.ascontiguousarray(x).view(np.uint8), np.empty((2, len(x)), np.int64)
+    if missing := -bits.shape[1] % 4:
+        bits = np.hstack([bits, np.zeros((len(x), missing), np.uint8)])
+    count = number_rows(bits.view(np.uint32), np.zeros(4 * len(x), np.int32), found)
+    return found[0, :count], found[1]
 
 
 def log_shares(votes: NDArray[Any]) -> Floats:

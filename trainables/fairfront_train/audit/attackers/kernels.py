@@ -1,26 +1,19 @@
 """Attackers that judge a row by those near it."""
 
-from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from math import prod
 
 import numpy as np
 from scipy.linalg import solve
 from scipy.sparse import csr_array
-from scipy.spatial import KDTree
 
-from fairfront_train.audit.problem import AttackProblem, Codes, Floats, Predictor, distinct_rows
+from fairfront_train.audit.attackers.nearest import Search, search_among
+from fairfront_train.audit.problem import AttackProblem, Floats, Predictor, distinct_rows
 
-_NEIGHBOURS = 32
-_FEW_COLUMNS, _TREE_COLUMNS = 3, 8
-_SEARCH_SLACK = 1.0
-"""A tree may return neighbours that are this share further off than the true ones."""
+_TREE_COLUMNS = 8
 _MOST_PRODUCTS = 20_000_000_000
 _LANDMARKS = 320
 _BLOCK_ROWS = 1024
-
-_Search = Callable[[Floats], tuple[Floats, Codes]]
-"""A function from rows to the distances and indexes of their neighbours."""
 
 
 def neighbours(task: AttackProblem) -> Predictor:
@@ -40,10 +33,10 @@ def neighbours(task: AttackProblem) -> Predictor:
     cells, shape = point * task.group_count + task.groups, (len(first), task.group_count)
 
     @cache
-    def fitted(fit: int) -> tuple[Floats, _Search]:
+    def fitted(fit: int) -> tuple[Floats, Search]:
         votes = np.bincount(cells, task.weights[fit] * len(x), prod(shape)).astype(float).reshape(shape)
         seen = votes.any(1)
-        return votes[seen], _search(x[first[seen]], exhaustive)
+        return votes[seen], search_among(x[first[seen]], exhaustive)
 
     def predict(fit: int, new: Floats) -> Floats:
         votes, search = fitted(fit)
@@ -56,47 +49,6 @@ def neighbours(task: AttackProblem) -> Predictor:
         return np.log(tallies / tallies.sum(2, keepdims=True) + 0.02)[:, row]
 
     return predict
-
-
-def _search(points: Floats, exhaustive: bool) -> _Search:
-    count = min(_NEIGHBOURS, len(points))
-    if exhaustive:
-        # scikit-learn takes seconds to import, and most trials never need it.
-        from sklearn.neighbors import NearestNeighbors
-
-        return NearestNeighbors(n_neighbors=count, algorithm="brute").fit(points).kneighbors
-    if points.shape[1] == 1:
-        return _on_a_line(points[:, 0], count)
-    tree, wanted = _tree(points), np.arange(1, count + 1)
-    if points.shape[1] <= _FEW_COLUMNS:
-        return partial(tree.query, k=wanted, eps=_SEARCH_SLACK)
-    # With near rows side by side in memory, and asked for in turn, a search stays in the cache.
-    order, tree = tree.indices, _tree(points[tree.indices])
-
-    def search(new: Floats) -> tuple[Floats, Codes]:
-        turns = _tree(new).indices
-        distances, nearest = tree.query(new[turns], k=wanted, eps=_SEARCH_SLACK)
-        back = np.argsort(turns)
-        return distances[back], order[nearest[back]]
-
-    return search
-
-
-def _on_a_line(points: Floats, count: int) -> _Search:
-    """There the nearest points are a run of the sorted ones."""
-    order = np.argsort(points)
-    line = points[order].astype(np.float64)
-    turns = (line[:-count] + line[count:]) / 2
-
-    def search(new: Floats) -> tuple[Floats, Codes]:
-        places = np.searchsorted(turns, new) + np.arange(count)
-        return np.abs(line[places] - new), order[places]
-
-    return search
-
-
-def _tree(points: Floats) -> KDTree:
-    return KDTree(points, leafsize=32, balanced_tree=False)
 
 
 def rbf(task: AttackProblem) -> Predictor:
