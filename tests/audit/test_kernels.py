@@ -31,6 +31,13 @@ def test_the_tree_finds_the_same_neighbours_as_scipys(cloud, rows):
     assert all(len(set(own)) == count for own in nearest)
 
 
+def test_the_tree_refuses_what_it_cannot_order():
+    finite, wild = np.zeros((40, 2)), np.full((40, 2), np.nan)
+    for points, new in ((wild, finite), (finite, wild)):
+        with pytest.raises(ValueError, match="NaN"):
+            _in_a_tree(points, 32)(new)
+
+
 @pytest.mark.parametrize("cloud", ["normal", "grid"])
 def test_the_leaves_of_a_single_column_do_not_overlap(cloud):
     x, order = CLOUDS[cloud](np.random.default_rng(0), (992, 1)).astype("f"), np.arange(992, dtype=np.int32)

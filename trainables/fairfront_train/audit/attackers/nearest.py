@@ -28,7 +28,7 @@ def _in_a_tree(points: Floats, count: int) -> Search:
     from fairfront_train.kernels import neighbours as tree
 
     assert count <= tree.NEIGHBOURS
-    x, order = np.array(points, np.float32, order="C"), np.arange(len(points), dtype=np.int32)
+    x, order = _checked(points), np.arange(len(points), dtype=np.int32)
     tree.arrange(x, order)
 
     def in_runs(values: Floats) -> Floats:
@@ -47,10 +47,15 @@ def _in_a_tree(points: Floats, count: int) -> Search:
 
     def search(new: Floats) -> tuple[Floats, Codes]:
         squares, places = np.empty((2, len(new), tree.NEIGHBOURS), np.float32)
-        tree.search(*nodes, np.array(new, np.float32, order="C"), squares, places)
+        tree.search(*nodes, _checked(new), squares, places)
         return np.sqrt(squares[:, :count]), order.astype(np.int64)[places[:, :count].astype(np.int64)]
 
     return search
+
+
+def _checked(x: Floats) -> Floats:
+    """A copy for the kernels, which cannot order a NaN."""
+    return np.asarray_chkfinite(np.array(x, np.float32, order="C"))
 
 
 def _on_a_line(points: Floats, count: int) -> Search:
