@@ -10,7 +10,7 @@ INTERRUPTIONS := tests/study/test_interruptions.py
 BENCHES := $(addprefix bench-,epoch lstm handwritten mathematics workers driver scale commands)
 DATA_BENCHES := $(addprefix bench-,audit samplers pruning fairlib_grid)
 
-.PHONY: install demo test test-quick lint test-cluster chaos bench $(BENCHES) $(DATA_BENCHES) bench-front bench-peers bench-pack bench-gpu
+.PHONY: install demo test test-quick lint test-cluster chaos bench $(BENCHES) $(DATA_BENCHES) bench-front bench-peers bench-gpu
 .NOTPARALLEL:
 # The tests start many Pythons, and each would otherwise compile the whole source again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -52,7 +52,7 @@ chaos: install
 
 bench: $(BENCHES) $(if $(DATA),$(DATA_BENCHES))
 
-$(BENCHES) bench-pack bench-gpu: bench-%: install
+$(BENCHES) bench-gpu: bench-%: install
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/$*.py
 
 $(DATA_BENCHES) bench-front bench-peers: bench-%: install

@@ -35,10 +35,10 @@ from fairfront.spec.space import build_space
 from fairfront.store.record import load
 from fairfront.store.schema import TrialRecord
 from fairfront_train import trial
-from fairfront_train.audit.bootstrap import no_resampling
 from fairfront_train.audit.evidence import Predictions
 from fairfront_train.datasets.dataset import Dataset, Split
 from fairfront_train.datasets.load import load_data
+from fairfront_train.evidence.bootstrap import no_resampling
 from fairfront_train.settings import TrainSettings
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"

@@ -17,6 +17,7 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
+from fairfront_train.training.kinds import Kinds, kinds_for
 
 from fairfront_train.audit.attackers.compiled import CompiledFits
 from fairfront_train.audit.attackers.mlp import mlp
@@ -29,7 +30,6 @@ from fairfront_train.models.layers import keep_freed_memory
 from fairfront_train.models.network import Architecture, Network
 from fairfront_train.models.normalization import normalize_stack
 from fairfront_train.settings import TrainSettings
-from fairfront_train.training.kinds import Kinds, kinds_for
 from fairfront_train.training.losses import difference_loss
 from fairfront_train.training.member import Member
 from fairfront_train.training.optimizers import AdamW, Momentum

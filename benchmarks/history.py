@@ -19,8 +19,8 @@ from fairfront.store.backends import backend_for
 from fairfront.store.record import StudyRecord
 from fairfront.store.schema import TrialPlan
 from fairfront_spaces.parameters import Choice
-from fairfront_train.metrics import METRICS
 from fairfront_train.scores import Scores
+from fairfront_train.targets.classes.metrics import METRICS
 
 rng = random.Random(0)
 

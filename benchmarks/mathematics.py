@@ -39,13 +39,13 @@ from fairfront.reporting.effects import rank_effect
 from fairfront.reproduction.claims import difference
 from fairfront_train.analyses.consistency import _rarer
 from fairfront_train.audit import exposure, sampling
-from fairfront_train.audit.attackers import kernels, linear, nearest, shallow, trees
+from fairfront_train.audit.attackers import linear, nearby, nearest, shallow, trees
 from fairfront_train.audit.attackers.networks import Backpropagation, Networks, StackOptimizer, drawn
-from fairfront_train.audit.bootstrap import totals
 from fairfront_train.audit.evidence import Predictions
 from fairfront_train.audit.problem import AttackProblem, distinct_rows
 from fairfront_train.audit.ranks import Ranks
 from fairfront_train.audit.views import Views
+from fairfront_train.evidence.bootstrap import totals
 from fairfront_train.training.intermediate import left_out_predictions
 
 ROWS, WIDTH, STEPS, TURNS = 10_000, 32, 30, 3
@@ -171,7 +171,7 @@ cells, persons = rng.integers(50, 500, (2, 2, 2)).astype(float), np.arange(ROWS)
 PAIRS: dict[str, Pair] = {
     "linear SVM": (attack(linear.linear_svc, h), fitted(LinearSVC(), h)),
     "logistic regression": (attack(linear.logistic, white), fitted(LogisticRegression(max_iter=60), white)),
-    "kernel ridge": (attack(kernels.rbf, raw), kernel_ridge),
+    "kernel ridge": (attack(nearby.rbf, raw), kernel_ridge),
     "neighbours, 2 columns": neighbours(2),
     "neighbours, 8 columns": neighbours(8),
     "boosted trees, 2 columns": boosted_trees(2),

@@ -20,10 +20,10 @@ from fairfront.core.results import PLAIN_TREES
 from fairfront.spec.schema import validate
 from fairfront.store import definition
 from fairfront.store.record import StudyRecord
-from fairfront_train.audit.bootstrap import no_resampling
 from fairfront_train.audit.evidence import Predictions
-from fairfront_train.trees.crossfit import CrossFitted
-from fairfront_train.trees.estimates import FOLDS, split_estimates
+from fairfront_train.baselines.crossfit import CrossFitted
+from fairfront_train.datasets.estimates import FOLDS, split_estimates
+from fairfront_train.evidence.bootstrap import no_resampling
 
 TABLES = {
     "adult": ("adult.csv", "income", "sex"),

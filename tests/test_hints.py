@@ -3,7 +3,7 @@ import pytest
 from fairfront.spec.schema import validate
 from fairfront_spaces.parameters import unknown
 from fairfront_train.errors import InputError, suggest
-from fairfront_train.metrics import METRICS
+from fairfront_train.targets.classes.metrics import METRICS
 from tests.support import small
 
 

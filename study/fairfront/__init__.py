@@ -26,9 +26,9 @@ if TYPE_CHECKING:
     from fairfront.api.tracking import sync, ui
     from fairfront.errors import StudyError
     from fairfront.reporting.comparison import Comparison
-    from fairfront_train.bundle import Model
-    from fairfront_train.classifier import FairFrontClassifier
     from fairfront_train.errors import InputError, InputWarning
+    from fairfront_train.serving.classifier import FairFrontClassifier
+    from fairfront_train.serving.model import Model
 
 __all__ = [
     "Audit",
@@ -81,8 +81,8 @@ _MODULES = {
     "fairfront.api.tracking": ("sync", "ui"),
     "fairfront.api.evaluation": ("Evaluation", "evaluate"),
     "fairfront.api.audit": ("Audit", "audit"),
-    "fairfront_train.bundle": ("Model",),
-    "fairfront_train.classifier": ("FairFrontClassifier",),
+    "fairfront_train.serving.model": ("Model",),
+    "fairfront_train.serving.classifier": ("FairFrontClassifier",),
     "fairfront_train.errors": ("InputError", "InputWarning"),
 }
 

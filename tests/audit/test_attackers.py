@@ -13,7 +13,7 @@ from sklearn.metrics import log_loss
 from sklearn.svm import LinearSVC
 
 from fairfront_train.audit import sampling, views
-from fairfront_train.audit.attackers import kernels, stacks, trees
+from fairfront_train.audit.attackers import nearby, stacks, trees
 from fairfront_train.audit.attackers.linear import _cross_entropy, linear_svc, logistic
 from fairfront_train.audit.attackers.networks import Backpropagation, Networks, StackOptimizer, drawn
 from fairfront_train.audit.problem import AttackProblem
@@ -155,7 +155,7 @@ def test_neighbours_vote_as_by_all_distances(width):
     rng = np.random.default_rng(0)
     points, point = rng.normal(size=(200, width)).astype(np.float32), rng.integers(200, size=600)
     task, new = with_two_folds(replace(task_of(3), x=points[point])), rng.normal(size=(50, width))
-    predict = kernels.neighbours(task)
+    predict = nearby.neighbours(task)
     for fit, weights in enumerate(task.weights):
         distances = cdist(new, task.x)
         reach = np.sort(cdist(new, points[np.unique(point[weights > 0])]))[:, 31:32]
@@ -166,7 +166,7 @@ def test_neighbours_vote_as_by_all_distances(width):
 
 
 def test_rbf_is_ridge_regression_on_bumps(monkeypatch):
-    monkeypatch.setattr(kernels, "_LANDMARKS", 20)
+    monkeypatch.setattr(nearby, "_LANDMARKS", 20)
     task = replace(task_of(3), rng=np.random.default_rng(1))
     landmarks, weights = task.x[np.random.default_rng(1).permutation(600)[:20]], task.weights[0]
 
@@ -177,7 +177,7 @@ def test_rbf_is_ridge_regression_on_bumps(monkeypatch):
     ridge = (weights**2).sum() * (bumps(landmarks) + 1e-3 * np.eye(20)) + 1e-6 * np.eye(20)
     heights = np.linalg.solve(centred.T * weights @ centred + ridge, centred.T * weights @ task.targets().T)
     expected = centred @ heights + task.targets() @ weights
-    np.testing.assert_allclose(kernels.rbf(task)(0, task.x)[0], expected, atol=1e-3)
+    np.testing.assert_allclose(nearby.rbf(task)(0, task.x)[0], expected, atol=1e-3)
 
 
 # Two splits can tie within a float32's rounding, as they do with seed 5.

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from fairfront_train.audit import sampling
-from fairfront_train.audit.bound import Cells, leakage_bound
 from fairfront_train.datasets.dataset import UNKNOWN
-from fairfront_train.metrics import METRICS
+from fairfront_train.evidence.bound import Cells, leakage_bound
+from fairfront_train.targets.classes.metrics import METRICS
 from tests.support.attackers import cheap_attackers
 from tests.support.representations import planted, score
 

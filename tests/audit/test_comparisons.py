@@ -8,13 +8,14 @@ import pytest
 from scipy.stats import norm
 
 from fairfront_train.audit.attack import Guesses
-from fairfront_train.audit.bootstrap import no_resampling, resampling, stored_draws
 from fairfront_train.audit.evidence import Predictions
 from fairfront_train.audit.leakage import leakage
-from fairfront_train.audit.shuffling import shuffles
 from fairfront_train.datasets.dataset import UNKNOWN
-from fairfront_train.metrics import FRACTION, METRICS, Metric
+from fairfront_train.evidence.bootstrap import no_resampling, resampling, stored_draws
+from fairfront_train.evidence.shuffling import shuffles
+from fairfront_train.metrics import FRACTION, Metric
 from fairfront_train.scores import Scores, paired_difference
+from fairfront_train.targets.classes.metrics import METRICS
 from tests.support.attackers import cheap_attackers
 from tests.support.representations import encoded, planted, score
 

@@ -8,10 +8,10 @@ from scipy.stats import norm, ortho_group
 
 from fairfront_train.audit import reference_lines, suites
 from fairfront_train.audit.attack import Attack
-from fairfront_train.audit.bootstrap import resampling
 from fairfront_train.audit.leakage import leakage
 from fairfront_train.audit.sampling import AttackRows
 from fairfront_train.datasets.dataset import Dataset
+from fairfront_train.evidence.bootstrap import resampling
 from fairfront_train.metrics import REFERENCES
 from tests.support.representations import encoded, planted, schema_of, score
 

@@ -6,9 +6,9 @@ from scipy.spatial import KDTree
 
 from fairfront_train.audit.attackers.nearest import _in_a_tree
 from fairfront_train.audit.exposure import _running_totals
+from fairfront_train.audit.kernels.hashing import number_rows
+from fairfront_train.audit.kernels.neighbours import arrange
 from fairfront_train.audit.problem import distinct_rows
-from fairfront_train.kernels.hashing import number_rows
-from fairfront_train.kernels.neighbours import arrange
 
 CLOUDS = {
     "normal": lambda rng, shape: rng.normal(size=shape),

@@ -16,11 +16,11 @@ from fairlearn.metrics import (
 from scipy.special import softmax
 from sklearn import metrics as outside
 
-from fairfront_train.audit.bootstrap import no_resampling, resampling, strongest
 from fairfront_train.audit.by_group import by_group
 from fairfront_train.audit.evidence import Predictions
 from fairfront_train.datasets.dataset import UNKNOWN
 from fairfront_train.errors import Diverged
+from fairfront_train.evidence.bootstrap import no_resampling, resampling, strongest
 from fairfront_train.metrics import LOSS, RATIO, Estimate, Metric
 from fairfront_train.scores import interval_in
 from tests.support.representations import schema_of

@@ -12,10 +12,10 @@ from fairfront_train.audit import views
 from fairfront_train.audit.attack import Guesses
 from fairfront_train.audit.attackers.linear import linear_svc
 from fairfront_train.audit.attackers.shallow import shallow_tree
-from fairfront_train.audit.bootstrap import no_resampling, resampling
 from fairfront_train.audit.exposure import exposure
 from fairfront_train.audit.problem import AttackProblem
 from fairfront_train.audit.sampling import AttackRows
+from fairfront_train.evidence.bootstrap import no_resampling, resampling
 from tests.support.attackers import cheap_attackers
 from tests.support.representations import encoded, planted, schema_of, score
 

@@ -7,12 +7,12 @@ import pytest
 from fairlearn.metrics import demographic_parity_difference, demographic_parity_ratio
 from sklearn.metrics import accuracy_score, roc_auc_score
 
+from fairfront_train.audit.audit import Encoded, Encodings
 from fairfront_train.audit.pooling import score_with_folds
 from fairfront_train.audit.references import reference_lines
-from fairfront_train.audit.scoring import Encoded, Encodings
+from fairfront_train.baselines.incumbent import score_incumbent
 from fairfront_train.datasets.load import load_data
 from fairfront_train.datasets.spec import DataSpec
-from fairfront_train.incumbent import score_incumbent
 from tests.support.attackers import brief_attackers, cheap_attackers
 from tests.support.small import table
 

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 import torch
 
-from fairfront_train.audit import sampling, scoring
+from fairfront_train.audit import audit, sampling
 from fairfront_train.audit.attackers import mlp
 from fairfront_train.datasets.dataset import UNKNOWN
 from fairfront_train.errors import Diverged, InputError
-from fairfront_train.metrics import METRICS
+from fairfront_train.targets.classes.metrics import METRICS
 from tests.support.representations import encoded, planted, schema_of, score
 
 
@@ -110,7 +110,7 @@ def test_rows_of_unknown_group_count_for_the_task_alone(splits):
 @pytest.mark.parametrize("persons", [None, np.arange(600) // 3])
 def test_encoding_only_the_rows_to_fit_on_changes_no_score(monkeypatch, splits, persons):
     monkeypatch.setattr(sampling, "MOST_ROWS", 300)
-    monkeypatch.setattr(scoring, "_ENCODED_VALUES", 1000)
+    monkeypatch.setattr(audit, "_ENCODED_VALUES", 1000)
     train, dev, _ = splits
     train = with_groups(train, np.where(np.arange(600) % 7, train.split.groups, UNKNOWN))
     split = replace(train.split, persons=persons)
@@ -118,15 +118,15 @@ def test_encoding_only_the_rows_to_fit_on_changes_no_score(monkeypatch, splits, 
     def infer(features):
         return features, features[:, :2] * 2
 
-    thinned = scoring.encode_for_fitting(split, infer, seed=0)
+    thinned = audit.encode_for_fitting(split, infer, seed=0)
     assert len(thinned.h) == 300
-    assert score(thinned, dev) == score(scoring.Encoded(split, *infer(split.features)), dev)
+    assert score(thinned, dev) == score(audit.Encoded(split, *infer(split.features)), dev)
 
 
 def test_several_protected_columns_keep_every_row_to_choose_from(monkeypatch, splits):
     monkeypatch.setattr(sampling, "MOST_ROWS", 300)
     split = replace(splits[0].split, attributes=splits[0].split.attributes.repeat(2, axis=1))
-    assert len(scoring.encode_for_fitting(split, lambda x: (x, x), seed=0).h) == 600
+    assert len(audit.encode_for_fitting(split, lambda x: (x, x), seed=0).h) == 600
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ from unittest.mock import patch
 
 import pytest
 
-from fairfront_train.metrics import METRICS
+from fairfront_train.targets.classes.metrics import METRICS
 
 
 @pytest.fixture(scope="module", autouse=True)

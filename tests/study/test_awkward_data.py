@@ -6,7 +6,7 @@ import pytest
 import fairfront
 from fairfront import InputError
 from fairfront.store.record import load
-from fairfront_train.metrics import METRICS
+from fairfront_train.targets.classes.metrics import METRICS
 from tests.support import small
 from tests.support.attackers import brief_attackers
 

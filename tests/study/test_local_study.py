@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fairfront_train.metrics import METRICS
+from fairfront_train.targets.classes.metrics import METRICS
 from tests.support import small
 from tests.support.mirror import assert_mirrors_finished
 from tests.support.processes import FAIRFRONT, PATIENCE, as_json, fairfront

@@ -19,7 +19,6 @@ from fairfront_train.datasets.dataset import Tokens
 from fairfront_train.models.network import Architecture, Network
 from fairfront_train.settings import TrainSettings
 from fairfront_train.training.batches import BatchSampler, targets_of
-from fairfront_train.training.kinds import Kinds
 from tests.support import small
 from tests.support.datasets import first_step, start
 
@@ -60,7 +59,6 @@ def size(tensors):
     ],
 )
 def test_the_estimate_is_that_of_a_real_training_step(monkeypatch, dataset, params):
-    monkeypatch.setattr("fairfront_train.training.step.kinds_for", lambda *_: Kinds())
     params = params | {"schedule": "joint", "dropout": 0.0}
     settings, estimate = TrainSettings(**params), footprint(DEFAULTS | params, dataset)
     member, kept = start(dataset, params), {}

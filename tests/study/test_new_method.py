@@ -12,10 +12,10 @@ from fairfront.core.methods import method_name
 from fairfront.spec.space import build_space
 from fairfront.store.record import StudyRecord
 from fairfront_train.errors import InputError
+from fairfront_train.methods.base import ERASERS, PENALTIES, Eraser, Penalty, register
+from fairfront_train.methods.fields import number
 from fairfront_train.models.network import Network
 from fairfront_train.settings import TrainSettings
-from fairfront_train.settings.fields import number
-from fairfront_train.settings.methods.base import ERASERS, PENALTIES, Eraser, Penalty, register
 from tests.support import small
 
 

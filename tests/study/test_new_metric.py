@@ -24,7 +24,8 @@ from fairfront.system.terminal import stdout
 from fairfront.tracking.plans import trial_plan
 from fairfront_train.audit import pooling, suites
 from fairfront_train.errors import InputError
-from fairfront_train.metrics import LOSS, METRICS, RATIO, Metric, Unit
+from fairfront_train.metrics import LOSS, RATIO, Metric, Unit
+from fairfront_train.targets.classes.metrics import METRICS
 from tests.support import small
 
 

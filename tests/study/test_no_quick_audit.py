@@ -11,7 +11,7 @@ from fairfront.reporting.page import write_report
 from fairfront.reporting.summary import summary_sentences
 from fairfront.store.record import load
 from fairfront_train.audit.attack import Attack
-from fairfront_train.metrics import METRICS
+from fairfront_train.targets.classes.metrics import METRICS
 from tests.support import small
 from tests.support.attackers import brief_attackers
 from tests.support.browser import chromium, new_page, watching

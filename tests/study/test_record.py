@@ -15,8 +15,8 @@ from fairfront.reporting import json_output, terminal_tables
 from fairfront.reporting.progress import Progress
 from fairfront.store.record import StudyRecord
 from fairfront.store.schema import TrialPlan, to_stored
-from fairfront_train.metrics import METRICS
 from fairfront_train.scores import Scores
+from fairfront_train.targets.classes.metrics import METRICS
 from tests.support import small
 
 PRUNED = Outcome(curves={"task_loss": [0.7, 0.6]}, pruned=True)

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from fairfront_train.datasets.dataset import UNKNOWN, Dataset, Schema, Split
+from fairfront_train.methods.base import Context
 from fairfront_train.models.normalization import Affine
 from fairfront_train.settings import TrainSettings
-from fairfront_train.settings.methods.base import Context
 from fairfront_train.training.batches import Batch, load_rows
 from fairfront_train.training.member import Member
 from fairfront_train.training.pack import Pack

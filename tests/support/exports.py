@@ -8,10 +8,10 @@ import numpy as np
 
 from fairfront.exporting.mlflow_model import mlmodel
 from fairfront_train import trial
-from fairfront_train.bundle_files import DESCRIPTION, FORMAT, TREES, WEIGHTS
+from fairfront_train.baselines.crossfit import CrossFitted, fit_fold
+from fairfront_train.datasets.estimates import FOLDS
+from fairfront_train.serving.files import DESCRIPTION, FORMAT, TREES, WEIGHTS
 from fairfront_train.settings import TrainSettings
-from fairfront_train.trees.crossfit import CrossFitted, fit_fold
-from fairfront_train.trees.estimates import FOLDS
 from tests.support import small
 
 BRIEF = {"width": 4, "hidden": 16, "capacity": 8, "epochs": 2, "min_epoch_steps": 8, "lr": 0.02}

@@ -6,11 +6,11 @@ import pytest
 from scipy.special import softmax
 
 from fairfront_train import trial
-from fairfront_train.decision import Decision, cut_for_share
+from fairfront_train.baselines import fair_rule
+from fairfront_train.baselines.trees import score_trees
+from fairfront_train.datasets.decision import Decision, cut_for_share
 from fairfront_train.models.network import Network
-from fairfront_train.peers import score_trees
 from fairfront_train.training.intermediate import intermediate_metrics
-from fairfront_train.trees import fair_rule
 from tests.support.attackers import brief_attackers
 from tests.support.datasets import SMALL, finish, make_dataset, start
 

@@ -7,10 +7,10 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 from fairfront_train.datasets.dataset import UNKNOWN
+from fairfront_train.methods.leace import Leace
+from fairfront_train.methods.mmd import frequencies, mmd_loss
 from fairfront_train.models.layers import dropout
 from fairfront_train.models.normalization import fit_normalization, normalize_stack, round_to
-from fairfront_train.settings.methods.leace import Leace
-from fairfront_train.settings.methods.mmd import frequencies, mmd_loss
 from fairfront_train.training.batches import adversary_weights, task_weights
 from fairfront_train.training.losses import difference_loss
 from tests.support import plain

@@ -14,8 +14,8 @@ from torch.testing import assert_close
 
 from fairfront.core.methods import method_name
 from fairfront.spec.space import build_space
+from fairfront_train.methods.inlp import Inlp
 from fairfront_train.models.network import Network
-from fairfront_train.settings.methods.inlp import Inlp
 from fairfront_train.training import nested
 from fairfront_train.training.probe import fit_probe
 from tests.support.datasets import SMALL, finish, fit_eraser, make_dataset, start

@@ -8,7 +8,7 @@ import torch
 
 from fairfront_train.errors import Diverged
 from fairfront_train.settings import TrainSettings
-from fairfront_train.settings.stacking import has_compiled_adversaries, stack_key
+from fairfront_train.settings.packing import has_compiled_adversaries, pack_key
 from fairfront_train.trial import Rungs, Training, train_pack
 from tests.support.datasets import SMALL, make_dataset, start
 
@@ -61,7 +61,7 @@ def test_a_trial_ends_bit_for_bit_the_same_whatever_its_companions(shared):
         changes |= shared
         if not has_compiled_adversaries(TrainSettings(**changes)):
             changes["capacity"] = min(changes["capacity"], 32)
-        packs[stack_key(TrainSettings(**SMALL | changes), 4, on_gpu=False)].append((changes, seed))
+        packs[pack_key(TrainSettings(**SMALL | changes), 4, on_gpu=False)].append((changes, seed))
     assert None not in packs and len(packs) <= 4
     for pack in packs.values():
         assert results(*(training(*own) for own in pack)) == [results(training(*own))[0] for own in pack]

@@ -11,13 +11,13 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 from fairfront.core.methods import method_name
+from fairfront_train.methods.base import Context
+from fairfront_train.methods.contrastive import Contrastive
+from fairfront_train.methods.group_difference import GroupDifference
+from fairfront_train.methods.hsic import Hsic
 from fairfront_train.models.network import Network
 from fairfront_train.settings import TrainSettings, all_settings
-from fairfront_train.settings.methods.base import Context
-from fairfront_train.settings.methods.contrastive import Contrastive
-from fairfront_train.settings.methods.group_difference import GroupDifference
-from fairfront_train.settings.methods.hsic import Hsic
-from fairfront_train.settings.stacking import stack_key
+from fairfront_train.settings.packing import pack_key
 from fairfront_train.training.batches import BatchSampler, resample, targets_of
 from fairfront_train.training.pack import Pack
 from tests.support.datasets import SMALL, finish, first_step, make_dataset, start
@@ -181,7 +181,7 @@ def test_a_resampled_epoch_has_equal_cells_of_unweighted_rows():
 def test_both_train_in_a_pack_as_they_do_alone():
     shared = SMALL | {"adversary_input": "logits", "reweight": "balance"}
     trials = [shared, shared | {"resample": True}, shared | {"width": 3, "adversary_sees_label": True}]
-    keys = [stack_key(TrainSettings(**own), 4, on_gpu=False) for own in [*trials, SMALL]]
+    keys = [pack_key(TrainSettings(**own), 4, on_gpu=False) for own in [*trials, SMALL]]
     assert keys[0] == keys[1] == keys[2] != keys[3]
     members = [start(DATA, own) for own in trials]
     Pack(members).run_epoch()

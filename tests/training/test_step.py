@@ -3,11 +3,11 @@ from functools import partial, partialmethod
 
 import pytest
 import torch
+from fairfront_train.training.compiled.stack import CompiledStack
+from fairfront_train.training.kinds import Kinds, kinds_for
 from torch.testing import assert_close
 
 from fairfront_train.training.batches import load_rows
-from fairfront_train.training.compiled.stack import CompiledStack
-from fairfront_train.training.kinds import Kinds, kinds_for
 from fairfront_train.training.optimizers import AdamW, Momentum, summed_and_clipped
 from fairfront_train.training.stack import Stack
 from tests.support.datasets import ELAZAR, EVERYTHING, SMALL, first_step, make_dataset, start

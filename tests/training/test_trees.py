@@ -6,14 +6,14 @@ from itertools import product
 import numpy as np
 import pytest
 
-from fairfront_train.audit.bootstrap import no_resampling
 from fairfront_train.audit.evidence import Predictions
+from fairfront_train.baselines.boosting import Trees, mean_estimates
+from fairfront_train.baselines.crossfit import CrossFitted, fit_fold
+from fairfront_train.baselines.fair_rule import Rule
 from fairfront_train.datasets.dataset import Dataset, Schema, Split, TableLayout
+from fairfront_train.datasets.estimates import FOLDS, split_estimates
+from fairfront_train.evidence.bootstrap import no_resampling
 from fairfront_train.training.teacher import draw_targets
-from fairfront_train.trees.boosting import Trees, mean_estimates
-from fairfront_train.trees.crossfit import CrossFitted, fit_fold
-from fairfront_train.trees.estimates import FOLDS, split_estimates
-from fairfront_train.trees.fair_rule import Rule
 from tests.support.datasets import make_dataset
 
 

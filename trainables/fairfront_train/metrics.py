@@ -1,18 +1,19 @@
-"""The table of metrics. To add a metric, add a row to `METRICS`.
+"""What a metric is, and the metrics of leakage. Each kind of target has a table that adds its own.
 
-The audit, pruning, objectives, constraints, tables, the report and the model card all read this table.
-`fairfront status` imports it, so a function that needs a heavy library should import that when it is called.
+`fairfront status` imports the tables, so a function that needs a heavy library imports it when it is called.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-Draws = NDArray[np.floating[Any]]
+Floats = NDArray[np.floating[Any]]
+Codes = NDArray[np.int64]
+Draws = Floats
 """A figure on the rows as they are, and then under each bootstrap resample, along the last axis."""
 
 
@@ -162,52 +163,11 @@ class Metric:
         return not self.test_only and (self.needs == "predictions" or self.approximated)
 
 
-def _class_mean(part: Draws, whole: Draws) -> Draws:
-    """The mean ratio over the classes that occur."""
-    return np.nanmean(part / np.where(whole > 0, whole, np.nan), 0)
-
-
-def _brier(evidence: Evidence) -> Draws:
-    """As in scikit-learn: summed over the classes, and halved when there are two."""
-    classes = evidence.probabilities.shape[1]
-    errors = evidence.probabilities - (evidence.labels[:, None] == np.arange(classes))
-    return evidence.mean((errors**2).sum(1)) / (2 if classes == 2 else 1)
-
+MetricTable = Mapping[str, Metric]
+"""The metrics of one study by name, in the order in which they are shown."""
 
 # fmt: off
-METRICS = {metric.name: metric for metric in (
-    Metric("accuracy", "accuracy", "maximize", FRACTION,
-           lambda e: e.right.sum(0) / e.actual.sum(0), task=True),
-    Metric("balanced_accuracy", "balanced accuracy", "maximize", FRACTION,
-           lambda e: _class_mean(e.right, e.actual), task=True),
-    Metric("macro_f1", "macro F1", "maximize", FRACTION,
-           lambda e: _class_mean(2 * e.right, e.actual + e.predicted), task=True),
-    Metric("auc", "AUC", "maximize", FRACTION,
-           lambda e: e.area_under_curve(), task=True),
-    Metric("worst_group_accuracy", "worst-group accuracy", "maximize", FRACTION,
-           lambda e: np.nanmin(e.group_accuracy, 0), task=True, per_attribute=True),
-    Metric("brier", "Brier score", "minimize", SQUARED_ERROR,
-           _brier, of_probabilities=True),
-    Metric("log_loss", "log loss", "minimize", LOSS,
-           lambda e: e.mean(-e.log_probabilities[np.arange(len(e.labels)), e.labels]), of_probabilities=True),
-    Metric("ece", "calibration error", "minimize", FRACTION,
-           lambda e: e.calibration_error(), of_probabilities=True),
-    Metric("gap", "gap", "minimize", FRACTION,
-           lambda e: e.recall_gap(power=2), per_attribute=True),
-    Metric("tpr_gap", "TPR gap", "minimize", FRACTION,
-           lambda e: e.recall_gap(label=e.positive), binary=True, per_attribute=True),
-    Metric("tnr_gap", "TNR gap", "minimize", FRACTION,
-           lambda e: e.recall_gap(label=1 - e.positive), binary=True, per_attribute=True),
-    Metric("fpr_gap", "FPR gap", "minimize", FRACTION,
-           lambda e: e.recall_gap(label=1 - e.positive), binary=True, per_attribute=True),
-    Metric("fnr_gap", "FNR gap", "minimize", FRACTION,
-           lambda e: e.recall_gap(label=e.positive), binary=True, per_attribute=True),
-    Metric("eo_gap", "equalised-odds gap", "minimize", FRACTION,
-           lambda e: e.recall_gap(), per_attribute=True),
-    Metric("dp_gap", "demographic-parity gap", "minimize", FRACTION,
-           lambda e: e.gap(e.group_rate), per_attribute=True),
-    Metric("impact_ratio", "impact ratio", "maximize", RATIO,
-           lambda e: e.ratio(e.group_rate[:, e.positive]), binary=True, per_attribute=True),
+LEAKAGE_METRICS = (
     Metric("leakage", "leakage", "minimize", FRACTION,
            lambda e: e.attacks.on_representation(), needs="attackers", approximated=True, per_attribute=True),
     Metric("leakage_output", "output leakage", "minimize", FRACTION,
@@ -224,8 +184,9 @@ METRICS = {metric.name: metric for metric in (
            lambda e: e.attacks.beyond_adversaries(), needs="adversaries"),
     Metric("adversary_accuracy", "adversary accuracy", "minimize", FRACTION,
            lambda e: e.attacks.by_adversaries(), needs="adversaries"),
-)}
+)
 # fmt: on
+"""These are the same for every kind of target."""
 
 REFERENCES = {
     "leakage_chance": "chance",

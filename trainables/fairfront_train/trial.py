@@ -8,9 +8,9 @@ from functools import partial
 
 import torch
 
+from fairfront_train.audit.audit import Encoded, Encodings, encode_for_fitting
 from fairfront_train.audit.pack import score_together
 from fairfront_train.audit.pooling import Scoring
-from fairfront_train.audit.scoring import Encoded, Encodings, encode_for_fitting
 from fairfront_train.datasets.dataset import Dataset, Split
 from fairfront_train.models.network import Network
 from fairfront_train.scores import Scores, Suite
@@ -100,7 +100,7 @@ def train_pack(
     time_limit: float | None = None,
     on_step: OnStep = lambda _: None,
 ) -> Iterator[list[Training]]:
-    """Trains trials of one `stack_key` to their ends. After each epoch it yields those that took part."""
+    """Trains trials of one `pack_key` to their ends. After each epoch it yields those that took part."""
     pack = None
     while left := [training for training in trainings if not training.has_ended]:
         # A stop between two members' checkpoints leaves some an epoch ahead, and they wait.

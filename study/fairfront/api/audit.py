@@ -14,7 +14,6 @@ from fairfront.api.aliases import FilePath
 from fairfront.api.data_keys import checked_keys
 from fairfront_train.audit import suites
 from fairfront_train.audit.attack import Attack, Progress
-from fairfront_train.audit.bootstrap import resampling
 from fairfront_train.audit.exposure import exposure
 from fairfront_train.audit.leakage import LEAST_CELL, leakage, leakage_within_label
 from fairfront_train.audit.references import baselines
@@ -24,6 +23,7 @@ from fairfront_train.datasets.labels.annotations import Annotations, read_annota
 from fairfront_train.datasets.readers.vectors import as_matrix, read_vectors
 from fairfront_train.datasets.splitting.splits import NAMES
 from fairfront_train.errors import InputError
+from fairfront_train.evidence.bootstrap import resampling
 
 _LEAST_ROWS = 10
 _LARGEST_VALUE = float(np.finfo(np.float32).max)

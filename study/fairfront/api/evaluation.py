@@ -13,15 +13,15 @@ from fairfront.api.data_keys import checked_keys
 from fairfront.core.pareto import Constraint, parse_constraints, with_attributes
 from fairfront.exporting.card_figures import card_of, estimates, movements, stored_figures
 from fairfront.system.files import Folder
-from fairfront_train import evaluation
-from fairfront_train.bundle import read_parts
-from fairfront_train.bundle_files import DESCRIPTION
 from fairfront_train.datasets.dataset import Schema
+from fairfront_train.datasets.decision import decision_of
 from fairfront_train.datasets.spec import DataSpec
-from fairfront_train.decision import decision_of
 from fairfront_train.errors import InputError
-from fairfront_train.metrics import METRICS
 from fairfront_train.scores import Scores
+from fairfront_train.serving import evaluation
+from fairfront_train.serving.files import DESCRIPTION
+from fairfront_train.serving.model import read_parts
+from fairfront_train.targets.classes.metrics import METRICS
 
 _ROW_KEYS = ("cut", "merge", "select", "categorical", "numeric", "weight", "group_by")
 

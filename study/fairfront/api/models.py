@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fairfront.api.aliases import FilePath
 from fairfront.system.files import Folder, write_atomically
 from fairfront.system.outputs import check_output
-from fairfront_train.bundle import Model, ModelInput
+from fairfront_train.serving.model import Model, ModelInput
 
 
 def load_model(folder: Folder, *, sort_classes: bool = False, trust_code: bool = False) -> Model:

@@ -118,7 +118,7 @@ def _figures(found: "Evaluation") -> "Table":
 
 def _cell(metric: str, estimate: "Estimate | None") -> str:
     from fairfront.reporting.display import interval_text
-    from fairfront_train.metrics import METRICS
+    from fairfront_train.targets.classes.metrics import METRICS
 
     if estimate is None:
         return "–"

@@ -9,8 +9,8 @@ from fairfront.core import leakage_constraints, reference_models, repeats
 from fairfront.core.pareto import cost
 from fairfront.core.results import Results, Trial, near_chance
 from fairfront.core.tasks import Outcome, Task, task_key
-from fairfront_train.metrics import METRICS
 from fairfront_train.scores import Scores
+from fairfront_train.targets.classes.metrics import METRICS
 
 _WORST_CALIBRATION = 0.05
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fairfront_train.datasets.spec import names_lstm
-from fairfront_train.settings.methods.base import ERASERS, NO_ERASER, active_penalties
+from fairfront_train.methods.base import ERASERS, NO_ERASER, active_penalties
 
 
 def method_name(

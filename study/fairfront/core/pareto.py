@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairfront_train.errors import InputError, suggest
-from fairfront_train.metrics import FRACTION, METRICS
+from fairfront_train.metrics import FRACTION
+from fairfront_train.targets.classes.metrics import METRICS
 
 Metrics = Mapping[str, float]
 

@@ -7,9 +7,9 @@ from typing import Any
 from fairfront.core.repeats import averaged
 from fairfront.core.results import CONTROL, FAIR_TREES, INCUMBENT, PLAIN_TREES, ReferenceModel, Results
 from fairfront.core.tasks import Outcome, Task
+from fairfront_train.datasets.estimates import FOLDS
+from fairfront_train.methods.base import NO_ERASER, PENALTIES
 from fairfront_train.scores import Scores
-from fairfront_train.settings.methods.base import NO_ERASER, PENALTIES
-from fairfront_train.trees.estimates import FOLDS
 
 TREE_FOLDS = [Task("trees", fold) for fold in range(FOLDS)]
 _NAMES = {"plain_trees": PLAIN_TREES, "fair_trees": FAIR_TREES, "control": CONTROL, "incumbent": INCUMBENT}

@@ -9,7 +9,7 @@ from fairfront.core import pareto
 from fairfront.core.changes import Change
 from fairfront.core.pareto import Constraint
 from fairfront.core.tasks import Task
-from fairfront_train.decision import misses_rate
+from fairfront_train.datasets.decision import misses_rate
 from fairfront_train.scores import Scores
 
 TrialState = Literal["complete", "pruned", "failed", "running"]

@@ -11,7 +11,7 @@ from fairfront.search.samplers import SAMPLERS, STARTUP_TRIALS
 from fairfront.search.schedule import Schedule
 from fairfront.store.record import StudyRecord
 from fairfront_train.settings import TrainSettings
-from fairfront_train.settings.stacking import stack_key
+from fairfront_train.settings.packing import pack_key
 
 # The fewest jobs that may wait for an autoscaler's nodes, without and with a `concurrency`. Each is chosen
 # without the results of those before it, as a sampler's first ten trials are anyway.
@@ -142,7 +142,7 @@ class Packer:
     def _shape(self, task: Task, on_gpu: bool) -> Hashable | None:
         if not task.trains:
             return None
-        key = stack_key(TrainSettings(**task.settings), self._cells, on_gpu=on_gpu)
+        key = pack_key(TrainSettings(**task.settings), self._cells, on_gpu=on_gpu)
         return key and (task.kind == "search", key)
 
 

@@ -11,16 +11,16 @@ from fairfront.search import pruning
 from fairfront.store.artifacts import ArtifactStore, Damaged, of_fold
 from fairfront_train import trial
 from fairfront_train.audit.references import reference_lines
+from fairfront_train.baselines.crossfit import CrossFitted, fit_fold
+from fairfront_train.baselines.incumbent import score_incumbent
+from fairfront_train.baselines.trees import score_trees
 from fairfront_train.datasets.dataset import Dataset
-from fairfront_train.incumbent import score_incumbent
+from fairfront_train.datasets.estimates import FOLDS
 from fairfront_train.models.network import Network
-from fairfront_train.peers import score_trees
 from fairfront_train.scores import Scores, Suite
 from fairfront_train.settings import TrainSettings
 from fairfront_train.training.member import Member
 from fairfront_train.training.step import OnStep
-from fairfront_train.trees.crossfit import CrossFitted, fit_fold
-from fairfront_train.trees.estimates import FOLDS
 
 Ending = tuple[Task, dict[str, Any] | Exception]
 """With the fields of the task's outcome, or with an error that is the task's own, whatever its companions."""
@@ -37,7 +37,7 @@ class Work:
     """By the task's key."""
 
     def do(self, tasks: Sequence[Task]) -> Iterator[Epoch | Ending]:
-        """Several tasks must have one `stack_key` and one suite. An error that is raised ends them all."""
+        """Several tasks must have one `pack_key` and one suite. An error that is raised ends them all."""
         if tasks[0].trains:
             yield from self._train_and_score(tasks)
         else:

@@ -20,7 +20,7 @@ from fairfront.store.artifacts import ArtifactStore
 from fairfront.system.credentials import redact
 from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.settings import TrainSettings
-from fairfront_train.settings.stacking import stack_key
+from fairfront_train.settings.packing import pack_key
 from fairfront_train.training.step import OnStep
 
 _LONGEST_REASON = 1000
@@ -73,7 +73,7 @@ class Worker:
             if task.trains:
                 settings = TrainSettings(**task.settings)
                 cells = len(schema.classes) * len(schema.groups)
-                key = stack_key(settings, cells, on_gpu=self._device != "cpu")
+                key = pack_key(settings, cells, on_gpu=self._device != "cpu")
                 sizes[task.key] = share_of_pack(asdict(settings), self.dataset)
             groups[task.key if key is None else (task.kind == "search", key)].append(task)
         packs = []

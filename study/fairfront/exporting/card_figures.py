@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from fairfront.core.pareto import attribute_key
-from fairfront_train.metrics import METRICS, Estimate
+from fairfront_train.metrics import Estimate
 from fairfront_train.scores import Scores, interval_in
+from fairfront_train.targets.classes.metrics import METRICS
 
 
 def stored_figures(scores: Scores | None) -> dict[str, Any]:

@@ -25,8 +25,8 @@ from fairfront.reporting.leakage_notes import (
 from fairfront.reporting.repeats import setting_sentences
 from fairfront.reporting.table import Cell, Column, Row, Table, markdown_text
 from fairfront.spec.code import module_of
-from fairfront_train.metrics import METRICS
 from fairfront_train.scores import interval_in
+from fairfront_train.targets.classes.metrics import METRICS
 
 
 def model_card(results: Results, trial: Trial) -> str:

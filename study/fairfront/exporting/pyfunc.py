@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 from mlflow.types.schema import AnyType, Schema
 
-from fairfront_train.bundle import Model
+from fairfront_train.serving.model import Model
 
 TRUST_VARIABLE = "FAIRFRONT_TRUST_CODE"
 """Stands for `trust_code`. MLflow's `model_config` would not do, since a model can set its own."""

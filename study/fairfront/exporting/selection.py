@@ -9,7 +9,7 @@ from fairfront.reporting.failures import retry_command
 from fairfront.reporting.leakage_notes import column_sentences
 from fairfront.reporting.repeats import subject
 from fairfront_train.errors import InputError
-from fairfront_train.metrics import METRICS
+from fairfront_train.targets.classes.metrics import METRICS
 
 
 def by_number(results: Results, number: int) -> Trial:

@@ -25,9 +25,9 @@ from fairfront.system.files import is_read_only
 from fairfront.system.folders import NOT_FILES, files_in, replacing_files
 from fairfront.system.outputs import MODEL_FILES, check_output
 from fairfront.system.versions import package_versions
-from fairfront_train.bundle_files import DESCRIPTION, ENCODER, FORMAT, MODULE, TREES, WEIGHTS
+from fairfront_train.datasets.estimates import FOLDS
 from fairfront_train.errors import InputError
-from fairfront_train.trees.estimates import FOLDS
+from fairfront_train.serving.files import DESCRIPTION, ENCODER, FORMAT, MODULE, TREES, WEIGHTS
 
 _TREES = [TREES.format(fold=fold) for fold in range(FOLDS)]
 # They say what the labels and groups of later rows are, for `evaluate`.

@@ -6,7 +6,7 @@ from fairfront.core.results import CONTROL, INCUMBENT, NO_ADVERSARY, PLAIN_TREES
 from fairfront.reporting.differences import caveats, credit_sentences, differences
 from fairfront.reporting.display import counted, listed
 from fairfront.reporting.summary import Verdict, cautions, contrasts, opening, reported_split
-from fairfront_train.metrics import METRICS
+from fairfront_train.targets.classes.metrics import METRICS
 
 _NAMES = {CONTROL: "itself with no removal", INCUMBENT: "the incumbent"}
 

@@ -15,7 +15,7 @@ from fairfront.reporting.payload import chart_scores
 from fairfront.reporting.ranking import Ranking, rank
 from fairfront.reporting.table import Column, Row, Table
 from fairfront_train.errors import InputError
-from fairfront_train.metrics import METRICS
+from fairfront_train.targets.classes.metrics import METRICS
 from fairfront_train.user_code import of_data
 
 _MOST_PARTS = 5

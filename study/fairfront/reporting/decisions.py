@@ -3,7 +3,7 @@
 from fairfront.core.results import Results, Trial
 from fairfront.reporting.data_summary import decision_text
 from fairfront.reporting.display import Split, headline_metrics, listed, percent
-from fairfront_train.metrics import METRICS
+from fairfront_train.targets.classes.metrics import METRICS
 
 
 def decision_sentences(results: Results, trial: Trial) -> list[str]:

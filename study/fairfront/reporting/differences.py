@@ -16,8 +16,8 @@ from fairfront.core.results import (
 )
 from fairfront.reporting.display import headline_metrics, interval_text, listed, number, percent
 from fairfront.reporting.repeats import subject
-from fairfront_train.metrics import METRICS
 from fairfront_train.scores import paired_difference
+from fairfront_train.targets.classes.metrics import METRICS
 
 # The fair rule is chosen to match the recommended trial on these.
 _MATCHED = ("gap", "dp_gap")

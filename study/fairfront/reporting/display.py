@@ -10,8 +10,9 @@ from typing import Literal, NamedTuple
 
 from fairfront.core.results import CONTROL, Model, ReferenceModel, Results, Trial
 from fairfront.system.terminal import printable
-from fairfront_train.metrics import FRACTION, METRICS, Unit
+from fairfront_train.metrics import FRACTION, Unit
 from fairfront_train.scores import Scores
+from fairfront_train.targets.classes.metrics import METRICS
 
 Split = Literal["dev", "test"]
 BOUND = "leakage_bound"

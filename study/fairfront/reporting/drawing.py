@@ -20,7 +20,8 @@ from fairfront.reporting.display import (
 )
 from fairfront.reporting.labels import place_labels
 from fairfront.system.terminal import printable
-from fairfront_train.metrics import METRICS, REFERENCES
+from fairfront_train.metrics import REFERENCES
+from fairfront_train.targets.classes.metrics import METRICS
 
 Pair = tuple[str, str]
 

@@ -37,7 +37,7 @@ from fairfront.reporting.drawing import (
     underlay,
 )
 from fairfront.system.files import write_atomically
-from fairfront_train.metrics import METRICS
+from fairfront_train.targets.classes.metrics import METRICS
 
 _LEAST_SLACK_POINTS = 2
 # Applied over matplotlib's defaults, since a user's own settings may send text through TeX.

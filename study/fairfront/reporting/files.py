@@ -13,7 +13,8 @@ from markupsafe import Markup
 from fairfront.reporting import display
 from fairfront.system.files import write_atomically
 from fairfront.system.terminal import printable
-from fairfront_train.metrics import METRICS, REFERENCES, Unit
+from fairfront_train.metrics import REFERENCES, Unit
+from fairfront_train.targets.classes.metrics import METRICS
 
 
 def render_page(template: str, payload: dict[str, Any], **context: Any) -> str:

@@ -22,8 +22,8 @@ from fairfront.reporting.effects import KNOBS, knob_medians, setting_of
 from fairfront.reporting.files import script_json
 from fairfront.reporting.leakage_notes import BOUND_MEANING
 from fairfront.reporting.repeats import export_sentences, figure, numbers_text, plus_minus
-from fairfront_train.metrics import METRICS
 from fairfront_train.scores import Scores
+from fairfront_train.targets.classes.metrics import METRICS
 
 # plotly.js takes 4.8 MB of the report's 8.
 _PAYLOAD_BYTES = 2_600_000

@@ -15,7 +15,7 @@ from fairfront.reporting.terminal_tables import front_table, pruning_note
 from fairfront.reporting.time_left import Forecast, Tally, epochs
 from fairfront.system.credentials import redact
 from fairfront.system.terminal import printable, stderr
-from fairfront_train.metrics import METRICS
+from fairfront_train.targets.classes.metrics import METRICS
 
 _MOST_LIVE_ROWS = 12
 _MOST_NAMED = 3

@@ -2,7 +2,7 @@
 
 from fairfront.core.results import Model, Results, Trial
 from fairfront.reporting.display import Split, headline_metrics, listed, number
-from fairfront_train.metrics import METRICS
+from fairfront_train.targets.classes.metrics import METRICS
 
 
 def numbers_text(trial: Trial) -> str:

@@ -27,7 +27,8 @@ from fairfront.reporting.display import (
 from fairfront.reporting.failures import failure_sentences
 from fairfront.reporting.leakage_notes import bound_sentences, column_sentences, exposure_sentences
 from fairfront.reporting.repeats import export_sentences, subject
-from fairfront_train.metrics import METRICS, Unit
+from fairfront_train.metrics import Unit
+from fairfront_train.targets.classes.metrics import METRICS
 
 Verdict = Literal["better", "worse", "within the intervals", "no clear difference", "unconfirmed"]
 _SLIM_LEAD = 0.03

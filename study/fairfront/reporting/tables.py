@@ -20,7 +20,7 @@ from fairfront.reporting.display import (
 from fairfront.reporting.leakage_notes import BOUND_MEANING
 from fairfront.reporting.repeats import figure, means_note, numbers_text, title
 from fairfront.reporting.table import Cell, Column, Row, Table, markdown_text
-from fairfront_train.metrics import METRICS
+from fairfront_train.targets.classes.metrics import METRICS
 
 if TYPE_CHECKING:
     import pandas as pd

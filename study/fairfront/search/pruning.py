@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from fairfront.core.pareto import Constraint, Metrics, costs, non_dominated, with_attributes
 from fairfront.core.tasks import Outcome, PruningReference
-from fairfront_train.metrics import METRICS
+from fairfront_train.targets.classes.metrics import METRICS
 
 RUNGS = (0.5, 1.0)
 """The shares of its epochs after which a trial is judged. Stopping at the last saves the audit."""

@@ -18,7 +18,7 @@ def check_code(spec: StudySpec, dataset: Dataset) -> None:
     if not (code := dataset.code).sources:
         return
     # Imported here, since it loads torch.
-    from fairfront_train.rehearsal import rehearse
+    from fairfront_train.training.dry_run import dry_run
 
     for source in code.sources:
         with explained(f"{source.file} failed as it was imported"):
@@ -26,7 +26,7 @@ def check_code(spec: StudySpec, dataset: Dataset) -> None:
     space = build_space(space_for(spec, dataset), code.module_defaults())
     if code.module:
         _check_keywords(space, code.module)
-    rehearse(dataset, (TrainSettings(**space.defaults | params) for params in _trials(space)))  # type: ignore[arg-type]
+    dry_run(dataset, (TrainSettings(**space.defaults | params) for params in _trials(space)))  # type: ignore[arg-type]
 
 
 def _check_keywords(space: Space, module: Source) -> None:

@@ -6,10 +6,10 @@ from fairfront.spec.code import user_code
 from fairfront.spec.schema import StudySpec
 from fairfront_train.datasets.cells.rules import LATEST, Rules
 from fairfront_train.datasets.dataset import Dataset
+from fairfront_train.datasets.decision import are_probabilities
 from fairfront_train.datasets.load import LoadedData, load_data
-from fairfront_train.decision import are_probabilities
 from fairfront_train.errors import InputError
-from fairfront_train.metrics import METRICS
+from fairfront_train.targets.classes.metrics import METRICS
 
 
 def load_study_data(spec: StudySpec, *, quiet: bool = False, rules: Rules = LATEST) -> LoadedData:

@@ -23,8 +23,8 @@ from fairfront.system.watchdog import STALL_SECONDS
 from fairfront_train.datasets.corpora.layouts import with_corpus_defaults
 from fairfront_train.datasets.spec import REMOTE_PREFIXES, DataSpec, names_lstm
 from fairfront_train.errors import InputError, suggest
-from fairfront_train.metrics import METRICS
 from fairfront_train.settings import all_settings
+from fairfront_train.targets.classes.metrics import METRICS
 from fairfront_train.user_code.metrics import Direction, declare_metrics
 
 MOST_TRIALS = 100_000

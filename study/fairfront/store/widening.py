@@ -15,7 +15,7 @@ from fairfront.store.record import StudyRecord
 from fairfront.store.schema import FORMAT, StudyMetadata
 from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.errors import InputError
-from fairfront_train.metrics import METRICS
+from fairfront_train.targets.classes.metrics import METRICS
 
 WIDENING = ("space", "sampler", "objectives", "constraints", "audit")
 """The keys that say what a study looks for. Each change to one is recorded."""

@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from fairfront.system.files import Folder, is_read_only, is_stream
-from fairfront_train.bundle_files import DESCRIPTION, ENCODER, MODULE, TREES, WEIGHTS
 from fairfront_train.errors import InputError
+from fairfront_train.serving.files import DESCRIPTION, ENCODER, MODULE, TREES, WEIGHTS
 
 MODEL_FILES = (
     WEIGHTS,

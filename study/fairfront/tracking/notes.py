@@ -12,7 +12,7 @@ from fairfront.reporting.table import markdown_text
 from fairfront.reporting.tables import REFERENCE_MEANING, front_markdown, shown_trials
 from fairfront.system.credentials import redact
 from fairfront.tracking.links import VIEW_NAMES, run_path, view_path
-from fairfront_train.metrics import METRICS
+from fairfront_train.targets.classes.metrics import METRICS
 
 # MLflow allows a tag 8,000 characters.
 _LONGEST_NOTE = 7800

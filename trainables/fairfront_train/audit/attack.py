@@ -10,7 +10,7 @@ import numpy as np
 from fairfront_train.audit.attackers.linear import logistic
 from fairfront_train.audit.attackers.lookup import rows_repeat
 from fairfront_train.audit.attackers.mlp import NetworkPredictor
-from fairfront_train.audit.problem import AttackProblem, Codes, Fitter, Floats, Predictor
+from fairfront_train.audit.problem import AttackProblem, Fitter, Predictor
 from fairfront_train.audit.sampling import (
     AttackRows,
     balance,
@@ -22,6 +22,7 @@ from fairfront_train.audit.sampling import (
 from fairfront_train.audit.suites import Attacker
 from fairfront_train.audit.views import View, Views
 from fairfront_train.errors import InputError
+from fairfront_train.metrics import Codes, Floats
 from fairfront_train.scores import Suite
 
 LabelUse = Literal["hidden", "within", "read"]

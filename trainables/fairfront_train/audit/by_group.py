@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from fairfront_train.audit.bootstrap import percentile
 from fairfront_train.audit.evidence import Predictions
-from fairfront_train.audit.problem import Floats
 from fairfront_train.datasets.labels.weights import effective_rows
-from fairfront_train.metrics import Estimate
+from fairfront_train.evidence.bootstrap import percentile
+from fairfront_train.metrics import Estimate, Floats
 from fairfront_train.scores import end_names
 
 _NORMAL_QUANTILE = 1.96

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fairfront_train.audit.audit import Encoded, Encodings
 from fairfront_train.audit.pooling import score_with_folds
-from fairfront_train.audit.scoring import Encoded, Encodings
 from fairfront_train.datasets.dataset import Schema, Split
-from fairfront_train.decision import Decision, are_probabilities, cut_for_share
+from fairfront_train.datasets.decision import Decision, are_probabilities, cut_for_share
 from fairfront_train.errors import InputError
-from fairfront_train.metrics import METRICS
 from fairfront_train.scores import Scores
+from fairfront_train.targets.classes.metrics import METRICS
 
 _LEAST_PROBABILITY = 1e-300
 _LARGEST_SCORE = 1e30

@@ -12,15 +12,23 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_softmax, softmax
 
-from fairfront_train.audit.bootstrap import UNMEASURED, bounded, percentile, ratio, totals, unfolded, within
-from fairfront_train.audit.bound import Cells, leakage_bound
 from fairfront_train.audit.leakage import AttackResults
-from fairfront_train.audit.problem import Codes, Floats
-from fairfront_train.audit.shuffling import shuffles
 from fairfront_train.datasets.dataset import UNKNOWN
 from fairfront_train.datasets.labels.weights import effective_rows
 from fairfront_train.errors import Diverged
-from fairfront_train.metrics import METRICS, Estimate, Metric
+from fairfront_train.evidence.bootstrap import (
+    UNMEASURED,
+    bounded,
+    percentile,
+    ratio,
+    totals,
+    unfolded,
+    within,
+)
+from fairfront_train.evidence.bound import Cells, leakage_bound
+from fairfront_train.evidence.shuffling import shuffles
+from fairfront_train.metrics import Codes, Estimate, Floats, Metric
+from fairfront_train.targets.classes.metrics import METRICS
 from fairfront_train.user_code.metrics import UserMetric
 
 _CALIBRATION_BINS = 15

@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 from scipy.special import gammaincc
 
 from fairfront_train.audit.attack import Guesses
-from fairfront_train.audit.bootstrap import bounded, totals
-from fairfront_train.audit.problem import Codes, Floats
 from fairfront_train.audit.sampling import AttackRows
-from fairfront_train.metrics import FRACTION, Estimate
+from fairfront_train.evidence.bootstrap import bounded, totals
+from fairfront_train.metrics import FRACTION, Codes, Estimate, Floats
 
 _ODDS = 9
 """Right names for each wrong one. For a majority, this is multiplied by the odds of its base rate."""
@@ -80,7 +79,7 @@ def exposure(guesses: Sequence[Guesses], rows: AttackRows, weights: Floats) -> E
 
 def _running_totals(kinds: Codes, step: Codes, kept: Codes, groups: int, weights: Floats) -> Floats:
     """The weight of the wrong names and of the right ones up to each step, as 2 × groups × steps × draws."""
-    from fairfront_train.kernels.totals import running_totals
+    from fairfront_train.audit.kernels.totals import running_totals
 
     counts = np.zeros((groups, 2, steps := step[kept].max() + 1, weights.shape[1]))
     lines = counts.reshape(-1, weights.shape[1])

@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fairfront_train.audit.attack import Attack, Guesses, Progress
-from fairfront_train.audit.bootstrap import UNMEASURED, strongest
 from fairfront_train.audit.exposure import Exposure
-from fairfront_train.audit.problem import Codes, Floats
 from fairfront_train.audit.suites import LINEAR_SVC, Attacker
-from fairfront_train.metrics import Estimate
+from fairfront_train.evidence.bootstrap import UNMEASURED, strongest
+from fairfront_train.metrics import Codes, Estimate, Floats
 from fairfront_train.scores import Suite
 
 LEAST_CELL = 30

@@ -13,8 +13,9 @@ import numpy as np
 
 from fairfront_train.audit.attack import Guesses
 from fairfront_train.audit.attackers.mlp import train_together
+from fairfront_train.audit.audit import Attacked, Audit, Encoded, Encodings, Guessed
 from fairfront_train.audit.sampling import AttackRows
-from fairfront_train.audit.scoring import Attacked, Audit, Encoded, Encodings, Guessed, scores_of
+from fairfront_train.audit.scoring import scores_of
 from fairfront_train.datasets.dataset import Schema
 from fairfront_train.scores import Scores, Suite
 

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.floating[Any]]
-Codes = NDArray[np.int64]
+from fairfront_train.metrics import Codes, Floats
 
 _BLOCK_VALUES = 2**16
 _LEAST_BLOCK_ROWS = 512
@@ -29,7 +28,7 @@ def extremes(x: Floats) -> tuple[Floats, Floats]:
 
 def distinct_rows(x: NDArray[Any]) -> tuple[Codes, Codes]:
     """Where each distinct row first stands, and each row's number among them. Rows are compared by bits."""
-    from fairfront_train.kernels.hashing import number_rows
+    from fairfront_train.audit.kernels.hashing import number_rows
 
     bits, found = np.ascontiguousarray(x).view(np.uint8), np.empty((2, len(x)), np.int64)
     if missing := -bits.shape[1] % 4:

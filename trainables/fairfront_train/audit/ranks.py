@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fairfront_train.audit.problem import Floats, blocks
+from fairfront_train.audit.problem import blocks
+from fairfront_train.metrics import Floats
 
 LEVELS = 256
 _ROWS_FOR_EDGES = 4096
@@ -36,7 +37,7 @@ class Ranks:
 
     def levels(self, x: Floats) -> NDArray[np.uint8]:
         """The number of each value's step."""
-        from fairfront_train.kernels.bisection import count_below
+        from fairfront_train.audit.kernels.bisection import count_below
 
         result = np.empty(x.shape, np.uint8)
         for rows in blocks(*x.shape):

@@ -7,8 +7,8 @@ from zlib import crc32
 import numpy as np
 from scipy.special import chdtrc
 
-from fairfront_train.audit.problem import Codes, Floats
 from fairfront_train.datasets.dataset import UNKNOWN
+from fairfront_train.metrics import Codes, Floats
 
 MOST_ROWS = 100_000
 MOST_VALUES = 100_000_000

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from fairfront_train.audit.attackers.kernels import neighbours, rbf
 from fairfront_train.audit.attackers.linear import linear_svc, logistic
 from fairfront_train.audit.attackers.lookup import lookup
 from fairfront_train.audit.attackers.mlp import mlp
+from fairfront_train.audit.attackers.nearby import neighbours, rbf
 from fairfront_train.audit.attackers.shallow import shallow_tree
 from fairfront_train.audit.attackers.trees import trees
 from fairfront_train.audit.problem import Fitter

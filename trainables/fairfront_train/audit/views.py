@@ -6,8 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from fairfront_train.audit.problem import Floats, blocks, extremes
+from fairfront_train.audit.problem import blocks, extremes
 from fairfront_train.audit.ranks import Ranks
+from fairfront_train.metrics import Floats
 
 View = Literal["raw", "whitened", "ranks"]
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fairfront_train.decision import Decision
+from fairfront_train.datasets.decision import Decision
 from fairfront_train.user_code import UserCode
 from fairfront_train.user_code.metrics import UserMetric
 
@@ -26,6 +26,8 @@ class Schema:
     """Each protected column's own groups."""
     groups: list[str]
     """The groups of the intersection of the protected columns."""
+    target: str = "classes"
+    """The kind of target, as a key of `targets.TARGETS`."""
     own_metrics: tuple[UserMetric, ...] = ()
     """The study's own, which whatever is scored under this schema gets as well."""
 

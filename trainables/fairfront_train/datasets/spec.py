@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field, fields
 from typing import Literal
 
-from fairfront_train.decision import Decision, check_share, decision_of
+from fairfront_train.datasets.decision import Decision, check_share, decision_of
 from fairfront_train.errors import InputError
 
 Value = str | int | float | bool

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fairfront_train.decision import Decision, cut_for_share
+from fairfront_train.datasets.decision import Decision, cut_for_share
 from fairfront_train.models.calibration import Calibrator
 
 # Equal rows can differ by so much between batches, and must not fall on both sides of a cut.

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from fairfront_train.datasets.dataset import TableLayout, Tokens
-from fairfront_train.decision import Decision
+from fairfront_train.datasets.decision import Decision
 from fairfront_train.errors import InputError
 from fairfront_train.models.adversaries import Adversaries, AdversaryConfig
 from fairfront_train.models.calibration import Calibrator

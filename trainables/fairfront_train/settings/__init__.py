@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from fairfront_train.errors import InputError, suggest
-from fairfront_train.settings.fields import Setting, declared_by, number
-from fairfront_train.settings.methods.base import (
+from fairfront_train.methods.base import (
     ERASERS,
     NO_ERASER,
     PENALTIES,
@@ -14,6 +13,7 @@ from fairfront_train.settings.methods.base import (
     Penalty,
     active_penalties,
 )
+from fairfront_train.methods.fields import Setting, declared_by, number
 from fairfront_train.user_code.source import MODULE_PREFIX
 
 Activation = Literal["relu", "leaky_relu", "tanh"]

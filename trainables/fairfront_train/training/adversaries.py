@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from fairfront_train.models.layers import ACTIVATIONS
-from fairfront_train.settings.stacking import Layout
+from fairfront_train.settings.packing import Layout
 from fairfront_train.training.losses import Losses, difference_loss, gradients_of, stacked_cross_entropy
 from fairfront_train.training.member import Member
 from fairfront_train.training.noise import Noise, Shares

@@ -13,7 +13,7 @@ from torch import Tensor
 from fairfront_train.datasets.dataset import UNKNOWN, Split, Tokens
 from fairfront_train.models.layers import resident, shared_tensor
 from fairfront_train.settings import Reweighting, TrainSettings
-from fairfront_train.settings.stacking import ALIGNMENT, least_batch_rows
+from fairfront_train.settings.packing import ALIGNMENT, least_batch_rows
 
 _FEWEST_TEXTS = 32
 

@@ -7,9 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
+from fairfront_train.methods.base import Context, Eraser
 from fairfront_train.models.network import Network
 from fairfront_train.models.normalization import Affine
-from fairfront_train.settings.methods.base import Context, Eraser
 from fairfront_train.training.batches import Batch
 
 _HEAD_ITERATIONS = 100

@@ -3,9 +3,9 @@
 import torch
 
 from fairfront_train.datasets.dataset import Dataset, Split
+from fairfront_train.methods.base import Context
 from fairfront_train.models.network import Network
 from fairfront_train.settings import TrainSettings
-from fairfront_train.settings.methods.base import Context
 from fairfront_train.training.batches import Batch
 from fairfront_train.training.erasure import erase
 

@@ -7,9 +7,9 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional
 
-from fairfront_train.audit.bootstrap import row_weights
 from fairfront_train.audit.evidence import Predictions
 from fairfront_train.datasets.dataset import UNKNOWN, Dataset
+from fairfront_train.evidence.bootstrap import row_weights
 from fairfront_train.models.network import Network
 
 _MOST_ATTACKED_ROWS = 4096

@@ -17,7 +17,7 @@ from fairfront_train.models.encoders.mlp import MlpEncoder
 from fairfront_train.models.modes import seeded
 from fairfront_train.models.network import Architecture, Network
 from fairfront_train.settings import TrainSettings
-from fairfront_train.settings.stacking import trains_alone
+from fairfront_train.settings.packing import trains_alone
 from fairfront_train.training.batches import load_rows
 from fairfront_train.training.finishing import finish
 from fairfront_train.training.optimizers import AdamW, Momentum, Optimizer

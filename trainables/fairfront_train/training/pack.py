@@ -12,7 +12,7 @@ from fairfront_train.datasets.dataset import Split
 from fairfront_train.errors import Diverged
 from fairfront_train.models.layers import keep_freed_memory
 from fairfront_train.models.modes import mode
-from fairfront_train.settings.stacking import ALIGNMENT
+from fairfront_train.settings.packing import ALIGNMENT
 from fairfront_train.training.batches import BatchSampler, Targets, targets_of
 from fairfront_train.training.curves import dev_scores
 from fairfront_train.training.inputs import Inputs
@@ -28,7 +28,7 @@ _CHUNK_ROWS = 2048
 
 
 class Pack:
-    """Its members have one `stack_key`, the same features, and as many epochs behind them.
+    """Its members have one `pack_key`, the same features, and as many epochs behind them.
 
     Each ends an epoch as it would have alone. Make a new pack when a member leaves.
     """

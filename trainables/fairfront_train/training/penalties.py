@@ -6,8 +6,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from fairfront_train.settings.methods.base import Context, Penalty, StackContext
-from fairfront_train.settings.stacking import Layout
+from fairfront_train.methods.base import Context, Penalty, StackContext
+from fairfront_train.settings.packing import Layout
 from fairfront_train.training.batches import Batch
 from fairfront_train.training.member import Member
 from fairfront_train.training.noise import Noise

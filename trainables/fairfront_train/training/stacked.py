@@ -13,7 +13,7 @@ from torch.nn import functional
 from fairfront_train.models.encoders.mlp import MlpConfig
 from fairfront_train.models.layers import ACTIVATIONS
 from fairfront_train.models.normalization import normalize_stack, round_to
-from fairfront_train.settings.stacking import Layout
+from fairfront_train.settings.packing import Layout
 from fairfront_train.training.member import Member
 from fairfront_train.training.noise import Noise, Shares
 from fairfront_train.training.stack import Slot, Stack

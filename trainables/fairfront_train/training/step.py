@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from fairfront_train.settings import TrainSettings
-from fairfront_train.settings.stacking import Layout
+from fairfront_train.settings.packing import Layout
+from fairfront_train.training.adversaries import StackedAdversaries
 from fairfront_train.training.batches import Batch
 from fairfront_train.training.inputs import Inputs
-from fairfront_train.training.kinds import kinds_for
 from fairfront_train.training.losses import (
     Losses,
     Terms,
@@ -23,6 +23,7 @@ from fairfront_train.training.member import Member, Purpose
 from fairfront_train.training.noise import Noise
 from fairfront_train.training.optimizers import Gradients, summed_and_clipped
 from fairfront_train.training.penalties import Penalties
+from fairfront_train.training.stacked import StackedNetwork
 
 OnStep = Callable[[bool], None]
 """Is called with True before each step, and with False after a run of them. It may raise."""
@@ -65,14 +66,13 @@ class Stepper:
         self._members, self._settings, self._device = members, first.settings, first.device
         self._classes, self._groups = len(schema.classes), len(schema.groups)
         layout = Layout.holding([Layout.of(m.settings, self._classes * self._groups) for m in members])
-        kinds = kinds_for(first, layout)
-        self.network = kinds.network(members, layout)
+        self.network = StackedNetwork(members, layout)
         self.train_inputs = Inputs(first.dataset.train, self.network.first_stage, self._device)
         self.adversaries, self._owners = None, []
         if first.model.adversaries is not None:
-            self.adversaries = kinds.adversaries(members, layout, self.network)
+            self.adversaries = StackedAdversaries(members, layout, self.network)
             self._owners = self.adversaries.owners
-        self._penalties = Penalties(members, layout, self.network.width, kinds.losses)
+        self._penalties = Penalties(members, layout, self.network.width, {})
         self._module_parameters = (
             []
             if self.network.module is None

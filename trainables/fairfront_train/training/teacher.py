@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fairfront_train.trees.estimates import split_estimates
+from fairfront_train.datasets.estimates import split_estimates
 
 
 def draw_targets(

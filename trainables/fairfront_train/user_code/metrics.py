@@ -8,7 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from fairfront_train.errors import InputError
-from fairfront_train.metrics import METRICS, Draws, Evidence, Metric, Unit
+from fairfront_train.metrics import Draws, Evidence, Metric, Unit
+from fairfront_train.targets.classes.metrics import METRICS
 from fairfront_train.user_code.source import Source
 
 Direction = Literal["maximize", "minimize"]

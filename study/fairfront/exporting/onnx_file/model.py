@@ -11,7 +11,7 @@ from fairfront.exporting.onnx_file.graph import Graph
 from fairfront.exporting.onnx_file.network import outputs
 from fairfront.exporting.onnx_file.trees import estimates
 from fairfront.version import __version__
-from fairfront_train.bundle import Parts
+from fairfront_train.serving.model import Parts
 
 
 def to_onnx(parts: Parts, card: str, metadata: Mapping[str, object]) -> bytes:

@@ -10,7 +10,7 @@ from onnx import numpy_helper
 
 from fairfront.exporting.onnx_file.columns import Inputs
 from fairfront.exporting.onnx_file.graph import ML, Graph
-from fairfront_train.trees.boosting import Trees
+from fairfront_train.baselines.boosting import Trees
 
 _MODES = {"<=": 0, "==": 6}
 """ONNX's BRANCH_LEQ and BRANCH_MEMBER, by LightGBM's names."""

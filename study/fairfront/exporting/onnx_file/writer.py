@@ -11,8 +11,8 @@ from typing import Any
 from fairfront.exporting import writer
 from fairfront.system.files import is_stream, write_atomically
 from fairfront.system.outputs import check_output
-from fairfront_train.bundle_files import DESCRIPTION, MODULE
 from fairfront_train.errors import InputError, missing_extra
+from fairfront_train.serving.files import DESCRIPTION, MODULE
 
 _KEPT = ("study", "trial", "settings", "decision", "dev", "test", "doubts", "estimates_attribute")
 """The keys of model.json that the file holds as its metadata."""
@@ -52,7 +52,7 @@ def model_in(out: Path) -> str | None:
 def write_files(files: Mapping[str, str | bytes | Path], out: Path, *, trust_code: bool) -> None:
     """`files` are those of the model's folder, so the file holds what `load_model` would load."""
     from fairfront.exporting.onnx_file.model import to_onnx
-    from fairfront_train.bundle import read_parts
+    from fairfront_train.serving.model import read_parts
 
     if MODULE in files and not trust_code:
         raise InputError(

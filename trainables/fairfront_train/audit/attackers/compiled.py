@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from fairfront_train.audit.attackers.fitting import Fitting
 from fairfront_train.audit.attackers.networks import DECAY, Parts, brier_scores, learning_rate
-from fairfront_train.audit.problem import Floats, distinct_rows
-from fairfront_train.kernels import attacker
-from fairfront_train.kernels.perceptron import Layer
-from fairfront_train.kernels.products import workspace
+from fairfront_train.audit.kernels import attacker
+from fairfront_train.audit.kernels.perceptron import Layer
+from fairfront_train.audit.kernels.products import workspace
+from fairfront_train.audit.problem import distinct_rows
+from fairfront_train.metrics import Floats
 
 
 class CompiledFits:

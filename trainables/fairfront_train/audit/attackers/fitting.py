@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairfront_train.audit.attackers.networks import Parts
-from fairfront_train.audit.problem import AttackProblem, Codes, distinct_rows
+from fairfront_train.audit.problem import AttackProblem, distinct_rows
+from fairfront_train.metrics import Codes
 
 
 class Schedule(NamedTuple):

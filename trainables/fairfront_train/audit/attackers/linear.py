@@ -6,7 +6,8 @@ import numpy as np
 from scipy.linalg import helmert
 from scipy.optimize import minimize
 
-from fairfront_train.audit.problem import AttackProblem, Floats, Predictor, blocks
+from fairfront_train.audit.problem import AttackProblem, Predictor, blocks
+from fairfront_train.metrics import Floats
 
 
 def logistic(task: AttackProblem, *, iterations: int = 60, correlated: bool = False) -> Predictor:

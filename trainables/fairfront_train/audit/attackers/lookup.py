@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fairfront_train.audit.problem import AttackProblem, Floats, Predictor, distinct_rows, log_shares
+from fairfront_train.audit.problem import AttackProblem, Predictor, distinct_rows, log_shares
+from fairfront_train.metrics import Floats
 
 _PROBED_COLUMNS = 8
 

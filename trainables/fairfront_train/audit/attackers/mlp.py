@@ -8,8 +8,9 @@ import torch
 from fairfront_train.audit.attackers.fitting import Fitting, Schedule
 from fairfront_train.audit.attackers.networks import Networks, Parts, drawn
 from fairfront_train.audit.attackers.training import train_fittings
-from fairfront_train.audit.problem import AttackProblem, Codes, Floats, distinct_rows
+from fairfront_train.audit.problem import AttackProblem, distinct_rows
 from fairfront_train.audit.sampling import stratified_group_folds
+from fairfront_train.metrics import Codes, Floats
 
 _HELD_OUT_PARTS = 10
 _MOST_HELD_OUT = 2500

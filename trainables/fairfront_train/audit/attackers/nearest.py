@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fairfront_train.audit.problem import Codes, Floats
+from fairfront_train.metrics import Codes, Floats
 
 _NEIGHBOURS = 32
 
@@ -25,7 +25,7 @@ def search_among(points: Floats, exhaustive: bool) -> Search:
 
 
 def _in_a_tree(points: Floats, count: int) -> Search:
-    from fairfront_train.kernels import neighbours as tree
+    from fairfront_train.audit.kernels import neighbours as tree
 
     assert count <= tree.NEIGHBOURS
     x, order = _checked(points), np.arange(len(points), dtype=np.int32)

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fairfront_train.audit.problem import Floats
+from fairfront_train.metrics import Floats
 
 DECAY = 0.1
 

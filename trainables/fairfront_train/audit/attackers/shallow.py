@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fairfront_train.audit.problem import AttackProblem, Codes, Floats, Predictor, extremes, log_shares
+from fairfront_train.audit.problem import AttackProblem, Predictor, extremes, log_shares
 from fairfront_train.audit.ranks import LEVELS
+from fairfront_train.metrics import Codes, Floats
 
 _DEPTH = 3
 _BLOCK_VALUES = 2**16

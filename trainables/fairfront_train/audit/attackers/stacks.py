@@ -15,7 +15,7 @@ from fairfront_train.audit.attackers.networks import (
     StackOptimizer,
     brier_scores,
 )
-from fairfront_train.audit.problem import Floats
+from fairfront_train.metrics import Floats
 
 _GATHERED_VALUES = 2**16
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fairfront_train.audit.attackers.fitting import Fitting
 from fairfront_train.audit.attackers.networks import Parts
 from fairfront_train.audit.attackers.stacks import Stack
-from fairfront_train.audit.problem import Floats
+from fairfront_train.metrics import Floats
 
 if TYPE_CHECKING:
     from fairfront_train.audit.attackers.compiled import CompiledFits

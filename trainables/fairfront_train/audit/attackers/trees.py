@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, log_softmax, softmax
 
-from fairfront_train.audit.problem import AttackProblem, Codes, Floats, Predictor, distinct_rows
+from fairfront_train.audit.problem import AttackProblem, Predictor, distinct_rows
 from fairfront_train.audit.ranks import Ranks
+from fairfront_train.metrics import Codes, Floats
 
 RIDGE = 5.0
 _ROWS_PER_LEAF = 300
@@ -69,8 +70,8 @@ def boost(
     least_hessian: float,
 ) -> Callable[[_Levels], Floats]:
     """A function from new rows to the logarithms of their groups' chances. Every group must have a row."""
-    from fairfront_train.kernels import boosting
-    from fairfront_train.kernels.products import workspace
+    from fairfront_train.audit.kernels import boosting
+    from fairfront_train.audit.kernels.products import workspace
 
     priors = np.log(np.bincount(groups, weights))
     # Of two groups, the first keeps a score of zero.

@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 from fairfront_train.datasets.cells.quantities import read_numbers, refuse_unreadable, table_notation
 from fairfront_train.datasets.cells.table import Table
 from fairfront_train.datasets.cells.values import quoted
+from fairfront_train.datasets.decision import are_probabilities
 from fairfront_train.datasets.spec import DataSpec
 from fairfront_train.datasets.splitting.assignment import Assignment
 from fairfront_train.datasets.splitting.splits import TRAIN
-from fairfront_train.decision import are_probabilities
 from fairfront_train.errors import InputError
 
 _REVERSED_LEVEL = 0.001

@@ -1,0 +1,79 @@
+"""The maximum mean discrepancy (MMD) between the groups' distributions of h."""
+
+from __future__ import annotations
+
+import math
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from fairfront_train.methods.base import Penalty, StackContext, register
+from fairfront_train.methods.fields import number
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_FREQUENCIES = 64
+_BANDWIDTHS = (0.25, 2.0)
+LEAST_MASS = 1e-6
+
+
+@register
+class Mmd(Penalty):
+    """Estimates the MMD from random Fourier features, which are drawn afresh for each batch."""
+
+    name, title = "mmd", "MMD"
+    stacks = True
+
+    lambda_mmd: float = number(0.0, 0, 1e6)
+    """The weight of a kernel penalty on the distance between the groups' distributions of h."""
+
+    def stacked_loss(self, h: Tensor, context: StackContext) -> Tensor:
+        trials, width, rows = h.shape
+        cell_weights = h.new_zeros(trials, context.strata * context.group_count, rows)
+        cell_weights.scatter_(1, context.cells[:, None], context.weights[:, None])
+        normals = context.normal(_FREQUENCIES * width).view(trials, _FREQUENCIES, width)
+        loss = context.compiled.get(self.name, mmd_loss)
+        return loss(h, cell_weights, frequencies(normals, context.unit_scales), context.strata)
+
+
+def frequencies(normals: Tensor, unit_scales: Tensor) -> Tensor:
+    """Random Fourier frequencies for a mixture of Gaussian kernels, scaled for an h of unit variance."""
+    import torch
+
+    low, high = map(math.log2, _BANDWIDTHS)
+    bandwidths = torch.logspace(low, high, normals.shape[1], base=2, device=normals.device)
+    return normals * unit_scales / bandwidths[:, None]
+
+
+def mmd_loss(h: Tensor, cell_weights: Tensor, frequencies: Tensor, strata: int) -> Tensor:
+    """For each trial, the mean squared kernel distance from each group's h to that of its whole stratum.
+
+    `cell_weights` is trials × cells × rows: a row's weight in its own cell, and 0 in the others.
+    """
+    sums = _fourier_sums().apply(frequencies.bmm(h), cell_weights).unflatten(1, (strata, -1))
+    mass = cell_weights.sum(2, keepdim=True).unflatten(1, (strata, -1))
+    stratum_means = sums.sum(2, keepdim=True) / mass.sum(2, keepdim=True).clamp_min(LEAST_MASS)
+    distances = (sums / mass.clamp_min(LEAST_MASS) - stratum_means).square()
+    return (mass * distances).sum((1, 2, 3)) / (h.shape[2] * frequencies.shape[1])
+
+
+@cache
+def _fourier_sums() -> Any:
+    import torch
+
+    class FourierSums(torch.autograd.Function):
+        """Each cell's sums of cosines and sines. Autograd would compute both again, at twice the cost."""
+
+        @staticmethod
+        def forward(ctx: Any, phases: Tensor, cell_weights: Tensor) -> Tensor:
+            cosines, sines = phases.cos(), phases.sin()
+            ctx.save_for_backward(cosines, sines, cell_weights)
+            return torch.cat([cell_weights.bmm(cosines.mT), cell_weights.bmm(sines.mT)], 2)
+
+        @staticmethod
+        def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+            cosines, sines, cell_weights = ctx.saved_tensors
+            by_cosine, by_sine = (half.mT.bmm(cell_weights) for half in gradient.chunk(2, 2))
+            return by_sine.mul_(cosines).addcmul_(by_cosine, sines, value=-1), None
+
+    return FourierSums

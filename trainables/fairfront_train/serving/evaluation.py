@@ -1,0 +1,88 @@
+"""The full audit of an exported model, or of a column of scores, on labelled rows and with no study."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from fairfront_train.audit.audit import Encoded
+from fairfront_train.audit.columns import score_column
+from fairfront_train.audit.scoring import score_model
+from fairfront_train.datasets.cells.table import ReadRequest, Table
+from fairfront_train.datasets.corpora.derivation import derive_task
+from fairfront_train.datasets.dataset import Schema, Split
+from fairfront_train.datasets.decision import Decision, misses_rate
+from fairfront_train.datasets.labels.evaluated import as_the_study_read, evaluated_rows, read_scores
+from fairfront_train.datasets.preprocessor import Preprocessor
+from fairfront_train.datasets.reading import read_table
+from fairfront_train.datasets.spec import DataSpec, ReadOptions
+from fairfront_train.scores import Scores
+from fairfront_train.serving.model import Parts
+
+
+@dataclass(frozen=True)
+class LabelledRows:
+    schema: Schema
+    split: Split
+    warnings: list[str]
+
+
+def rows_for_model(
+    parts: Parts, trained: Schema, study_keys: Mapping[str, Any], data: Any, given: Mapping[str, Any]
+) -> LabelledRows:
+    """Labels and inputs come from one reading, so they cannot slip against each other.
+
+    What is `given` of the keys of `DataSpec` goes before the study's.
+    """
+    preprocessor = parts.preprocessor
+    # The layout of a file may have changed since the study, but not what its cells mean.
+    cells = {key: getattr(preprocessor.options, key) for key in ("missing", "decimal", "day_first")}
+    spec = DataSpec(data="", label=trained.label, protected=list(trained.attributes), **{**cells, **given})
+    layout = {"table", *(option.name for option in fields(ReadOptions))}
+    table = _read(preprocessor, data, spec, as_given=not layout.isdisjoint(given))
+    features = preprocessor.inputs(table)
+    if derive := study_keys.get("derive"):
+        derive_task(table, replace(spec, text=study_keys["text"], derive=derive))
+    schema, split = evaluated_rows(table, as_the_study_read(table, spec, study_keys), trained)
+    return LabelledRows(schema, replace(split, features=features[split.rows]), table.warnings)
+
+
+def score_exported(parts: Parts, rows: LabelledRows, seed: int) -> Scores:
+    h, logits, decisions = parts.outputs(rows.split.features)
+    encoded = Encoded(rows.split, h, logits, decisions=decisions)
+    return score_model(rows.schema, None, encoded, None, suite="full", seed=seed, device="cpu")["dev"]
+
+
+def rows_with_scores(data: Any, column: str, spec: DataSpec) -> LabelledRows:
+    """The rows' one feature is their score, in float64."""
+    table = read_table(data, ReadRequest(spec.read_options, [*_roles(spec), column]))
+    schema, split = evaluated_rows(table, spec)
+    scores: Any = read_scores(table, column, spec, split.rows)[:, None]
+    return LabelledRows(schema, replace(split, features=scores), table.warnings)
+
+
+def score_given(rows: LabelledRows, decision: Decision | None, seed: int) -> tuple[Scores, list[str]]:
+    """The figures of `rows_with_scores`, and reasons to doubt that the scores were read as they are meant."""
+    schema, split = rows.schema, rows.split
+    scores = score_column(schema, {"dev": (split, split.features[:, 0])}, decision, seed=seed)["dev"]
+    assert schema.positive is not None and scores.selection_rate is not None
+    doubts = []
+    if scores.intervals["auc"][1] < 0.5:
+        doubts.append(
+            f"The scores must rise with the positive class, {schema.classes[schema.positive]!r}, and they "
+            "fall. Reverse them, or name the other class in `positive`."
+        )
+    if decision and misses_rate(decision.select_rate, scores.selection_rate, len(split)):
+        doubts.append(f"Equal scores share a decision, so {scores.selection_rate:.1%} of rows are selected.")
+    return scores, doubts
+
+
+def _roles(spec: DataSpec) -> list[str]:
+    return [name for name in (spec.label, *spec.protected_columns, spec.weight, spec.group_by) if name]
+
+
+def _read(preprocessor: Preprocessor, data: Any, spec: DataSpec, *, as_given: bool) -> Table:
+    if isinstance(data, str | os.PathLike) and not as_given:
+        return preprocessor.read(data)
+    wanted = [*_roles(spec), *(feature.name for feature in preprocessor.features)]
+    return read_table(data, ReadRequest(spec.read_options, wanted, rules=preprocessor.rules), spec.table)

@@ -1,0 +1,65 @@
+"""The metrics of a label with classes. To add one, add a row to `METRICS`."""
+
+import numpy as np
+
+from fairfront_train.metrics import (
+    FRACTION,
+    LEAKAGE_METRICS,
+    LOSS,
+    RATIO,
+    SQUARED_ERROR,
+    Draws,
+    Evidence,
+    Metric,
+)
+
+
+def _class_mean(part: Draws, whole: Draws) -> Draws:
+    """The mean ratio over the classes that occur."""
+    return np.nanmean(part / np.where(whole > 0, whole, np.nan), 0)
+
+
+def _brier(evidence: Evidence) -> Draws:
+    """As in scikit-learn: summed over the classes, and halved when there are two."""
+    classes = evidence.probabilities.shape[1]
+    errors = evidence.probabilities - (evidence.labels[:, None] == np.arange(classes))
+    return evidence.mean((errors**2).sum(1)) / (2 if classes == 2 else 1)
+
+
+# fmt: off
+METRICS = {metric.name: metric for metric in (
+    Metric("accuracy", "accuracy", "maximize", FRACTION,
+           lambda e: e.right.sum(0) / e.actual.sum(0), task=True),
+    Metric("balanced_accuracy", "balanced accuracy", "maximize", FRACTION,
+           lambda e: _class_mean(e.right, e.actual), task=True),
+    Metric("macro_f1", "macro F1", "maximize", FRACTION,
+           lambda e: _class_mean(2 * e.right, e.actual + e.predicted), task=True),
+    Metric("auc", "AUC", "maximize", FRACTION,
+           lambda e: e.area_under_curve(), task=True),
+    Metric("worst_group_accuracy", "worst-group accuracy", "maximize", FRACTION,
+           lambda e: np.nanmin(e.group_accuracy, 0), task=True, per_attribute=True),
+    Metric("brier", "Brier score", "minimize", SQUARED_ERROR,
+           _brier, of_probabilities=True),
+    Metric("log_loss", "log loss", "minimize", LOSS,
+           lambda e: e.mean(-e.log_probabilities[np.arange(len(e.labels)), e.labels]), of_probabilities=True),
+    Metric("ece", "calibration error", "minimize", FRACTION,
+           lambda e: e.calibration_error(), of_probabilities=True),
+    Metric("gap", "gap", "minimize", FRACTION,
+           lambda e: e.recall_gap(power=2), per_attribute=True),
+    Metric("tpr_gap", "TPR gap", "minimize", FRACTION,
+           lambda e: e.recall_gap(label=e.positive), binary=True, per_attribute=True),
+    Metric("tnr_gap", "TNR gap", "minimize", FRACTION,
+           lambda e: e.recall_gap(label=1 - e.positive), binary=True, per_attribute=True),
+    Metric("fpr_gap", "FPR gap", "minimize", FRACTION,
+           lambda e: e.recall_gap(label=1 - e.positive), binary=True, per_attribute=True),
+    Metric("fnr_gap", "FNR gap", "minimize", FRACTION,
+           lambda e: e.recall_gap(label=e.positive), binary=True, per_attribute=True),
+    Metric("eo_gap", "equalised-odds gap", "minimize", FRACTION,
+           lambda e: e.recall_gap(), per_attribute=True),
+    Metric("dp_gap", "demographic-parity gap", "minimize", FRACTION,
+           lambda e: e.gap(e.group_rate), per_attribute=True),
+    Metric("impact_ratio", "impact ratio", "maximize", RATIO,
+           lambda e: e.ratio(e.group_rate[:, e.positive]), binary=True, per_attribute=True),
+    *LEAKAGE_METRICS,
+)}
+# fmt: on

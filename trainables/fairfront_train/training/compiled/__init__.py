@@ -1,1 +1,0 @@
-"""A stack's costliest passes on a CPU, made member by member with `kernels`, within the usual step."""

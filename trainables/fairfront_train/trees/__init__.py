@@ -1,1 +1,0 @@
-"""Boosted trees for tables: a frozen encoder, a teacher, and the models that a study must beat."""
