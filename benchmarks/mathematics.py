@@ -40,7 +40,7 @@ from fairfront.reproduction.claims import difference
 from fairfront_train.analyses.consistency import _rarer
 from fairfront_train.audit import exposure, sampling
 from fairfront_train.audit.attackers import linear, nearby, nearest, shallow, trees
-from fairfront_train.audit.attackers.networks import Backpropagation, Networks, StackOptimizer, drawn
+from fairfront_train.audit.attackers.networks import Backpropagation, Networks, Optimizer, drawn
 from fairfront_train.audit.evidence import Predictions
 from fairfront_train.audit.problem import AttackProblem, distinct_rows
 from fairfront_train.audit.ranks import Ranks
@@ -120,9 +120,9 @@ def networks(hidden: list[int], batch: int, orthogonal: bool) -> Pair:
 
     @torch.inference_mode()
     def ours() -> None:
-        stack = Networks.of(drawn(widths, 1, rng), "cpu")
-        optimizer, targets = StackOptimizer(stack, orthogonal), torch.eye(2)[answers].T[None].contiguous()
-        backpropagate = Backpropagation(stack, optimizer.gradients, batch)
+        own = Networks.of(drawn(widths, 1, rng), "cpu")
+        optimizer, targets = Optimizer(own, orthogonal), torch.eye(2)[answers].T[None].contiguous()
+        backpropagate = Backpropagation(own, optimizer.gradients, batch)
         for step in range(1, STEPS + 1):
             backpropagate(x[None], targets)
             optimizer.step(step, STEPS)

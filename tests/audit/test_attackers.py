@@ -13,9 +13,9 @@ from sklearn.metrics import log_loss
 from sklearn.svm import LinearSVC
 
 from fairfront_train.audit import sampling, views
-from fairfront_train.audit.attackers import nearby, stacks, trees
+from fairfront_train.audit.attackers import batched, nearby, trees
 from fairfront_train.audit.attackers.linear import _cross_entropy, linear_svc, logistic
-from fairfront_train.audit.attackers.networks import Backpropagation, Networks, StackOptimizer, drawn
+from fairfront_train.audit.attackers.networks import Backpropagation, Networks, Optimizer, drawn
 from fairfront_train.audit.problem import AttackProblem
 from fairfront_train.audit.ranks import Ranks
 
@@ -78,10 +78,10 @@ def test_the_loss_for_two_groups_is_cross_entropy_even_far_out():
 class PlainNetwork:
     """One fit, by autograd, with each parameter updated on its own."""
 
-    def __init__(self, stacked, fit, orthogonal):
-        *hidden, last = (weight[fit].clone() for weight in stacked.weights)
+    def __init__(self, batch, fit, orthogonal):
+        *hidden, last = (weight[fit].clone() for weight in batch.weights)
         self.weights = [weight.T.requires_grad_() for weight in hidden] + [last.requires_grad_()]
-        self.biases = [bias[fit].flatten().clone().requires_grad_() for bias in stacked.biases]
+        self.biases = [bias[fit].flatten().clone().requires_grad_() for bias in batch.biases]
         self.moments = {p: [0, 0] for p in self.weights + self.biases}
         self.orthogonal = set(self.weights[:-1] if orthogonal else ())
 
@@ -111,11 +111,11 @@ class PlainNetwork:
 @pytest.mark.parametrize(
     ("widths", "orthogonal"), [([5, 7, 6, 3], False), ([1, 8, 8, 8, 2], True), ([12, 8, 8, 3], True)]
 )
-def test_stacked_networks_train_as_plain_ones(widths, orthogonal):
+def test_batched_networks_train_as_plain_ones(widths, orthogonal):
     rng = np.random.default_rng(0)
     networks = Networks.of([part.astype(float) for part in drawn(widths, 2, rng)], "cpu")
     optimizer, plain = (
-        StackOptimizer(networks, orthogonal),
+        Optimizer(networks, orthogonal),
         [PlainNetwork(networks, fit, orthogonal) for fit in (0, 1)],
     )
     backpropagate = Backpropagation(networks, optimizer.gradients, 40)
@@ -142,11 +142,11 @@ def test_each_fit_keeps_its_own_best_network():
 
 @pytest.mark.parametrize("gathered", [1, 100, 10_000])
 def test_batches_gathered_ahead_hold_their_own_rows(monkeypatch, gathered):
-    monkeypatch.setattr(stacks, "_GATHERED_VALUES", gathered)
+    monkeypatch.setattr(batched, "_GATHERED_VALUES", gathered)
     rng = np.random.default_rng(0)
     x, targets = torch.tensor(rng.normal(size=(50, 3))), torch.tensor(rng.normal(size=(50, 2)))
     steps = torch.tensor(rng.integers(50, size=(7, 2, 5)))
-    for rows, (inputs, answers) in zip(steps, stacks.gathered(x, targets, steps), strict=True):
+    for rows, (inputs, answers) in zip(steps, batched.gathered(x, targets, steps), strict=True):
         assert torch.equal(inputs, x[rows]) and torch.equal(answers, targets[rows].mT)
 
 
@@ -251,11 +251,11 @@ def test_boosted_trees_with_nothing_to_split_give_the_groups_shares():
 
 
 @pytest.mark.parametrize(("rows", "width"), [(3, 2), (700, 1), (5000, 9)])
-def test_a_level_counts_the_edges_below_a_value(rows, width):
+def test_a_bin_counts_the_edges_below_a_value(rows, width):
     x = np.random.default_rng(0).normal(size=(rows, width)).round(2)
     ranks = Ranks(x)
     expected = [np.searchsorted(edges, column) for edges, column in zip(ranks._edges, 3 * x.T, strict=True)]
-    np.testing.assert_array_equal(ranks.levels(3 * x).T, expected)
+    np.testing.assert_array_equal(ranks.bins(3 * x).T, expected)
 
 
 def test_views_are_the_plain_ones_and_in_row_order():

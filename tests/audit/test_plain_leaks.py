@@ -71,15 +71,15 @@ def test_a_leak_spread_over_many_columns_is_found_under_fill_values():
     assert score(*splits)["dev"].metrics["leakage"] > 0.88
 
 
-@pytest.mark.parametrize(("cells", "width"), [(8, 1), (200, 1), (40, 12)])
-def test_few_distinct_rows_are_looked_up(cells, width):
+@pytest.mark.parametrize(("levels", "width"), [(8, 1), (200, 1), (40, 12)])
+def test_few_distinct_rows_are_looked_up(levels, width):
     rng, parts = np.random.default_rng(0), []
-    points, shares = rng.normal(size=(cells, width)), rng.dirichlet([1, 1, 1], cells)
-    drawn = rng.integers(cells, size=(2, 4000))
-    for cell in drawn:
-        groups = (rng.random((4000, 1)) > shares.cumsum(1)[cell]).sum(1)
-        parts.append(encoded(rng, points[cell], groups, labels=groups * 0))
-    counts = np.zeros((cells, 3))
+    points, shares = rng.normal(size=(levels, width)), rng.dirichlet([1, 1, 1], levels)
+    drawn = rng.integers(levels, size=(2, 4000))
+    for level in drawn:
+        groups = (rng.random((4000, 1)) > shares.cumsum(1)[level]).sum(1)
+        parts.append(encoded(rng, points[level], groups, labels=groups * 0))
+    counts = np.zeros((levels, 3))
     np.add.at(counts, (drawn[0], parts[0].split.groups), 1)
     theirs = balanced_accuracy_score(parts[1].split.groups, (counts / counts.sum(0)).argmax(1)[drawn[1]])
     assert score(*parts, schema=schema_of(3))["dev"].attackers["lookup/raw/train"] == pytest.approx(theirs)

@@ -51,7 +51,7 @@ class Guesses:
 
 
 class Attempt:
-    """One attacker's try at one split. It guesses at once, unless it is a network that can be stacked."""
+    """One attacker's try at one split. It guesses at once, unless it is a network that can be batched."""
 
     def __init__(
         self, attacker: Attacker, split: str, predict: Predictor, scores: Callable[[], Floats]
@@ -140,7 +140,7 @@ class Attack:
         advice: dict[str, list[Guesses]] | None = None,
         progress: Progress | None = None,
     ) -> dict[str, list[Guesses]]:
-        """Each split's guesses. `advice` is an earlier run's, for the stacked attacker to draw on."""
+        """Each split's guesses. `advice` is an earlier run's, for the stack to draw on."""
         return self.finish(self.start(attackers, suite, label, progress), label, advice)
 
     def start(
@@ -150,7 +150,7 @@ class Attack:
         label: LabelUse = "hidden",
         progress: Progress | None = None,
     ) -> Iterator[Attempt]:
-        """The first half of `run`. Networks are left untrained, so that they can be stacked with others."""
+        """The first half of `run`. Networks are left untrained, so that they can be batched with others."""
         chosen = [attacker for attacker in attackers if attacker.quick or suite == "full"]
         chosen = [attacker for attacker in chosen if self._repeats or not attacker.needs_repeats]
         if not self._has_train:
@@ -215,11 +215,9 @@ class Attack:
             return [Guesses("vote/scores/unseen", np.stack(votes), True, False)]
         stacks = []
         for name, quick in (("stack", True), ("large_stack", False)):
-            members = [g for g in guesses if not g.cross_fitted and (g.quick or not quick)]
-            if any(member.quick == quick for member in members):
-                by_group = np.ascontiguousarray(
-                    np.concatenate([g.scores for g in members]).transpose(2, 0, 1)
-                )
+            voters = [g for g in guesses if not g.cross_fitted and (g.quick or not quick)]
+            if any(voter.quick == quick for voter in voters):
+                by_group = np.ascontiguousarray(np.concatenate([g.scores for g in voters]).transpose(2, 0, 1))
                 # The second of two groups mirrors the first, and adds nothing to the fit.
                 centred = (by_group - by_group.mean(0))[: 1 if self.group_count == 2 else None]
                 opinions = np.ascontiguousarray(centred.T).reshape(centred.shape[2], -1)
@@ -244,10 +242,10 @@ class Attack:
         predict = self._fit(fitter, name, x, pool, weights)
 
         def scores() -> Floats:
-            members = [np.flatnonzero(folds == fold) for fold in range(len(weights))]
-            parts = [predict(fold, x[-len(rows) :].take(own, axis=0)) for fold, own in enumerate(members)]
+            held_out = [np.flatnonzero(folds == fold) for fold in range(len(weights))]
+            parts = [predict(fold, x[-len(rows) :].take(own, axis=0)) for fold, own in enumerate(held_out)]
             places = np.empty_like(folds)
-            places[np.concatenate(members)] = np.arange(len(folds))
+            places[np.concatenate(held_out)] = np.arange(len(folds))
             return np.concatenate(parts, axis=1).take(places, axis=1)
 
         return predict, scores

@@ -41,7 +41,7 @@ class Encoded:
     decisions: Codes | None = None
     """The class that is shipped for each row. By default it is the one with the highest logit."""
     discrete: bool = False
-    """Whether the model gives out one of a few cells."""
+    """Whether the model gives out one of a few levels."""
     adversaries_see_label: bool = False
     """Whether the adversaries read the label beside h."""
 
@@ -186,7 +186,7 @@ class _Started(NamedTuple):
     runs: dict[str, tuple[LabelUse, list[Attempt]]]
 
     def finish(self) -> Iterator[tuple[str, str, Guessed]]:
-        """Each split, aim and its guesses. An aim's stacked attacker draws on the aims before it."""
+        """Each split, aim and its guesses. An aim's stack draws on the aims before it."""
         advice: dict[str, list[Guesses]] = {name: [] for name in self.attack.scored}
         for aim, (label, attempts) in self.runs.items():
             for name, guesses in self.attack.finish(attempts, label, advice).items():

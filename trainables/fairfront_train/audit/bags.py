@@ -26,7 +26,7 @@ class Bags:
         """`shape` is the number of groups and the highest id."""
         self._vocabulary = shape[1]
         self._present = self._bags(ids)
-        self._members = sparse.csr_array(
+        self._by_group = sparse.csr_array(
             (weights / weights.mean(), (groups, np.arange(len(groups)))), (shape[0], len(groups))
         )
         self._weighting = TfidfTransformer().fit(self._present)
@@ -36,22 +36,22 @@ class Bags:
 
     def of_fitted(self, folds: NDArray[np.int64]) -> NDArray[np.float32]:
         """A row's evidence comes from the other folds, or attackers would trust it more than it deserves."""
-        evidence = np.zeros(self._members.shape[::-1])
+        evidence = np.zeros(self._by_group.shape[::-1])
         for fold in np.unique(folds):
             evidence[folds == fold] = self._present[folds == fold] @ self._log_odds(folds != fold)
         return self._joined(self._present, evidence)
 
     def of_new(self, ids: NDArray[Any]) -> NDArray[np.float32]:
         present = self._bags(ids)
-        return self._joined(present, present @ self._log_odds(np.ones(self._members.shape[1], bool)))
+        return self._joined(present, present @ self._log_odds(np.ones(self._by_group.shape[1], bool)))
 
     def _bags(self, ids: NDArray[Any]) -> Any:
         rows, places = np.nonzero(ids)
-        cells = rows, ids[rows, places].astype(np.int64) - 1
-        return sparse.csr_array((np.ones(len(rows)), cells), (len(ids), self._vocabulary)).sign()
+        entries = rows, ids[rows, places].astype(np.int64) - 1
+        return sparse.csr_array((np.ones(len(rows)), entries), (len(ids), self._vocabulary)).sign()
 
     def _log_odds(self, rows: NDArray[np.bool_]) -> NDArray[np.float64]:
-        counts = (self._members[:, rows] @ self._present[rows]).toarray()
+        counts = (self._by_group[:, rows] @ self._present[rows]).toarray()
         seen = counts.any(0)
         counts += _SMOOTHING
         logs = np.log(counts / counts[:, seen].sum(1, keepdims=True).clip(1)) * seen

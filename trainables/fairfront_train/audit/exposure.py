@@ -104,8 +104,8 @@ def _surest_first(scores: Floats) -> tuple[Codes, dict[int, tuple[Codes, Codes]]
         best, second = np.maximum(best, own), np.maximum(second, np.minimum(best, own))
     margins, lists = best - second, {}
     for group in np.flatnonzero(np.bincount(named)).tolist():
-        members = np.flatnonzero(named == group)
-        order = members[np.argsort(-margins[members])]
+        own = np.flatnonzero(named == group)
+        order = own[np.argsort(-margins[own])]
         lists[group] = order, np.flatnonzero(np.append(np.diff(margins[order]) != 0, True))
     return named, lists
 

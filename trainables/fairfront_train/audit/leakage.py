@@ -123,14 +123,14 @@ def leakage_within_label(
     """The leakage of the worst label. A label with a small cell counts only in the mean over labels."""
     parts, sizes, candidates = [], [], []
     for label in np.unique(labels):
-        members = labels == label
-        cells = np.unique(groups[members], return_counts=True)[1]
+        in_label = labels == label
+        cells = np.unique(groups[in_label], return_counts=True)[1]
         if len(cells) < 2:
             continue
         # Mirroring small cells would turn their noise into leakage.
         large = bool(cells.min() >= LEAST_CELL)
-        own = [replace(g, scores=g.scores[:, members]) for g in guesses]
-        parts.append(leakage(own, groups[members], weights[members], mirror=large))
+        own = [replace(g, scores=g.scores[:, in_label]) for g in guesses]
+        parts.append(leakage(own, groups[in_label], weights[in_label], mirror=large))
         sizes.append(cells.sum())
         if large:
             candidates.append(parts[-1].draws)

@@ -1,4 +1,4 @@
-"""Scores many models at once, with their network attackers stacked on a GPU."""
+"""Scores many models at once, with their network attackers batched on a GPU."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -17,27 +17,27 @@ _MOST_WAITING_BYTES = 2**30
 
 
 def score_together(
-    starts: Sequence[Callable[[], Scoring]], *, pad_all: bool
+    starts: Sequence[Callable[[], Scoring]], *, batched: bool
 ) -> list[dict[str, Scores] | Exception]:
     """Each model's scores, or its own error. A failure of the device is raised.
 
-    With `pad_all`, models wait for each other while their rows fit, so like models should stand together.
+    If `batched`, models wait for each other while their rows fit, so like models should stand together.
     """
     found: list[dict[str, Scores] | Exception] = []
     wave: list[Scoring | Exception] = []
     for number, start in enumerate(starts, 1):
         wave.append(_or_error(start))
         waiting = sum(own.nbytes for own in wave if isinstance(own, Scoring))
-        if not pad_all or number == len(starts) or waiting > _MOST_WAITING_BYTES:
-            found += _finished(wave, pad_all)
+        if not batched or number == len(starts) or waiting > _MOST_WAITING_BYTES:
+            found += _finished(wave, batched)
             wave.clear()
     return found
 
 
-def _finished(wave: list[Scoring | Exception], pad_all: bool) -> list[dict[str, Scores] | Exception]:
+def _finished(wave: list[Scoring | Exception], batched: bool) -> list[dict[str, Scores] | Exception]:
     networks = [network for own in wave if isinstance(own, Scoring) for network in own.networks]
     # After an error each untrained network trains alone, so that the error comes back only to its cause.
-    _or_error(partial(train_together, networks, pad_all=pad_all))
+    _or_error(partial(train_together, networks, batched=batched))
     # The rest is work for the CPU, so other workers may have the card's memory.
     torch.cuda.empty_cache()
     return [_or_error(own.finish) if isinstance(own, Scoring) else own for own in wave]

@@ -6,19 +6,19 @@ from numpy.typing import NDArray
 from fairfront_train.audit.problem import blocks
 from fairfront_train.metrics import Floats
 
-LEVELS = 256
+BINS = 256
 _ROWS_FOR_EDGES = 4096
 
 
 class Ranks:
-    """Each value's quantile among some rows, in at most `LEVELS` even steps, centred and of unit size."""
+    """Each value's quantile among some rows, in at most `BINS` even bins, centred and of unit size."""
 
     def __init__(self, x: Floats) -> None:
         if len(x) > _ROWS_FOR_EDGES:
             x = x[np.random.default_rng(0).choice(len(x), _ROWS_FOR_EDGES, replace=False)]
-        levels = min(LEVELS, len(x))
-        places = np.arange(1, levels) * len(x) // levels - 1
-        self._edges = np.full((x.shape[1], LEVELS), np.inf)
+        count = min(BINS, len(x))
+        places = np.arange(1, count) * len(x) // count - 1
+        self._edges = np.full((x.shape[1], BINS), np.inf)
         self._centres = np.empty(x.shape[1], np.float32)
         for index, column in enumerate(np.sort(np.ascontiguousarray(x.T))):
             # An edge lies midway to the next larger value, so that ties stay together.
@@ -28,15 +28,15 @@ class Ranks:
             middle = below / 2 + above / 2
             self._edges[index, : len(places)] = np.where(middle < above, middle, below)
             self._centres[index] = (len(x) - after).sum() / len(x)
-        self._scale = np.float32(12**0.5 / levels)
+        self._scale = np.float32(12**0.5 / count)
 
     def __call__(self, x: Floats) -> Floats:
-        result = self.levels(x) - self._centres
+        result = self.bins(x) - self._centres
         result *= self._scale
         return result
 
-    def levels(self, x: Floats) -> NDArray[np.uint8]:
-        """The number of each value's step."""
+    def bins(self, x: Floats) -> NDArray[np.uint8]:
+        """The number of each value's bin."""
         from fairfront_train.audit.kernels.bisection import count_below
 
         result = np.empty(x.shape, np.uint8)

@@ -88,16 +88,16 @@ def baselines(
 
 
 def _with_bags(
-    rows: dict[str, AttackRows], tokens: Tokens, cells: tuple[int, int], seed: int
+    rows: dict[str, AttackRows], tokens: Tokens, shape: tuple[int, int], seed: int
 ) -> dict[str, AttackRows]:
     """Replaces token ids by bags of words, since an id read as a number tells an attacker nothing."""
     from fairfront_train.audit.bags import Bags
 
     train, dev, first = rows["train"], rows["dev"], rows["train"].x.shape[1] - tokens.columns
     weights = balance(
-        train.groups, train.labels, cell_counts(dev.groups, dev.labels, cells), False, train.weights
+        train.groups, train.labels, cell_counts(dev.groups, dev.labels, shape), False, train.weights
     )
-    bags = Bags(train.x[:, first:], train.groups, weights, (cells[0], tokens.vocabulary), seed)
+    bags = Bags(train.x[:, first:], train.groups, weights, (shape[0], tokens.vocabulary), seed)
     folds = stratified_group_folds(train.groups, train.persons, _TOKEN_FOLDS, stream(seed, "tokens"))
 
     def inputs(part: AttackRows) -> np.ndarray:

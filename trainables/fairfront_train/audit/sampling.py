@@ -15,7 +15,7 @@ MOST_VALUES = 100_000_000
 """The most rows × columns that an attacker is given."""
 MOST_SCORES = 2_000_000
 """The most rows × groups that an attacker scores."""
-_SHIFT_LEVEL = 1e-3
+_SHIFT_RISK = 1e-3
 
 
 def stream(seed: int, *names: str) -> np.random.Generator:
@@ -104,7 +104,7 @@ def mixes_differ(first: Floats, second: Floats) -> bool:
     expected = both.sum(2, keepdims=True) * both.sum(0) / both.sum((0, 2)).clip(1)[:, None]
     statistic = ((both - expected) ** 2 / expected.clip(1e-12)).sum()
     freedom = ((expected > 0).all(0).sum(1) - 1).clip(0).sum()
-    return bool(freedom and chdtrc(freedom, statistic) < _SHIFT_LEVEL)
+    return bool(freedom and chdtrc(freedom, statistic) < _SHIFT_RISK)
 
 
 def balance(

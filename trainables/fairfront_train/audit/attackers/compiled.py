@@ -1,4 +1,4 @@
-"""Trains one fitting on a CPU with a compiled kernel. It answers the calls that a `Stack` does."""
+"""Trains one fitting on a CPU with a compiled kernel. It answers the calls that `BatchedFits` does."""
 
 from itertools import accumulate
 

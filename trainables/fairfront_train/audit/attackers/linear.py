@@ -90,17 +90,17 @@ def linear_svc(task: AttackProblem) -> Predictor:
     return lambda fit, new: (new @ solutions[fit][:-1] + solutions[fit][-1])[None]
 
 
-def _one_against_rest(x: Floats, members: np.ndarray) -> Floats:
+def _one_against_rest(x: Floats, in_group: np.ndarray) -> Floats:
     if len(x) < x.shape[1]:
         # The optimum lies in the rows' span.
         span, rows = np.linalg.qr(x.T)
-        return span @ _one_against_rest(rows.T, members)
-    sizes = members.sum(1)
+        return span @ _one_against_rest(rows.T, in_group)
+    sizes = in_group.sum(1)
     group_costs = len(x) / np.count_nonzero(sizes) / sizes.clip(1)
-    binary = len(members) == 2
+    binary = len(in_group) == 2
     # As in liblinear: with more than two groups, only the group set against the rest is reweighted.
-    costs = (group_costs @ members)[None] if binary else np.where(members, group_costs[:, None], 1.0)
-    signs = np.where(members[1:] if binary else members, 1.0, -1.0)
+    costs = (group_costs @ in_group)[None] if binary else np.where(in_group, group_costs[:, None], 1.0)
+    signs = np.where(in_group[1:] if binary else in_group, 1.0, -1.0)
     variances, directions = np.linalg.eigh(x.T @ x)
     variances = variances.clip(variances[-1] * 1e-15)
     basis = directions * np.sqrt(len(x) / (1 + 2 * variances))

@@ -1,4 +1,4 @@
-"""The MLP attackers. They train when first asked, unless `train_together` has stacked them before."""
+"""The MLP attackers. They train when first asked, unless `train_together` has trained them before."""
 
 from collections.abc import Sequence
 
@@ -38,17 +38,17 @@ class NetworkPredictor:
 
     @torch.inference_mode()
     def _logits(self, fit: int, new: Floats) -> Floats:
-        # On the host, so that a card is used only while stacks train.
+        # On the host, so that a card is used only while networks train.
         network = Networks.of([part[fit : fit + 1] for part in self.best], "cpu")
         chunks = np.array_split(new, 1 + len(new) * max(new.shape[1], _WIDEST_LAYER) // _PREDICTED_VALUES)
         # torch's copies are aligned, and BLAS rounds differently on memory that is not.
         return torch.cat([network.logits(torch.tensor(chunk[None])) for chunk in chunks], 2).numpy().mT
 
 
-def train_together(predictors: Sequence[NetworkPredictor], *, pad_all: bool = False) -> None:
-    """Trains those that are not yet trained. With `pad_all`, they share stacks."""
+def train_together(predictors: Sequence[NetworkPredictor], *, batched: bool = False) -> None:
+    """Trains those that are not yet trained. If `batched`, like ones train as one model in torch."""
     waiting = {predictor.fitting: predictor for predictor in predictors if predictor.fitting}
-    for fitting, best in train_fittings(list(waiting), stacked=pad_all):
+    for fitting, best in train_fittings(list(waiting), batched=batched):
         waiting[fitting].best, waiting[fitting].fitting = best, None
 
 

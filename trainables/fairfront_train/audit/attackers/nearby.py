@@ -31,11 +31,11 @@ def neighbours(task: AttackProblem) -> Predictor:
     # Equal rows share a point, so that ties neither slow the search nor drop votes.
     x = np.ascontiguousarray(task.x[:, columns])
     first, point = distinct_rows(x)
-    cells, shape = point * task.group_count + task.groups, (len(first), task.group_count)
+    bins, shape = point * task.group_count + task.groups, (len(first), task.group_count)
 
     @cache
     def fitted(fit: int) -> tuple[Floats, Search]:
-        votes = np.bincount(cells, task.weights[fit] * len(x), prod(shape)).astype(float).reshape(shape)
+        votes = np.bincount(bins, task.weights[fit] * len(x), prod(shape)).astype(float).reshape(shape)
         seen = votes.any(1)
         return votes[seen], search_among(x[first[seen]], exhaustive)
 

@@ -1,4 +1,4 @@
-"""A stack of small ReLU networks, and their optimiser.
+"""Small ReLU networks that train side by side, and their optimiser.
 
 Gradients and updates are written out, since autograd's overhead would be most of the cost at these sizes.
 benchmarks/mathematics.py times them beside torch's own.
@@ -69,10 +69,10 @@ class Networks:
         return Networks(values, [part.shape for part in parts])
 
     def hidden_weights(self) -> tuple[Tensor, Tensor]:
-        """Views of the first hidden layer's weights, and of all the later ones' as one stack."""
+        """Views of the first hidden layer's weights, and of all the later ones' as one tensor."""
         first, *later, _ = self.weights
-        stack = self.values[first.numel() :][: len(later) * later[0].numel()]
-        return first, stack.view(-1, *later[0].shape[1:])
+        joined = self.values[first.numel() :][: len(later) * later[0].numel()]
+        return first, joined.view(-1, *later[0].shape[1:])
 
     def take(self, other: "Networks", fits: Tensor) -> None:
         """Copy the other's parameters for the fits that are true."""
@@ -121,7 +121,7 @@ class Backpropagation:
             back = self._weights_t[depth]
 
 
-class StackOptimizer:
+class Optimizer:
     """AdamW. With `orthogonal`, hidden layers step along their orthogonalised momentum instead (Muon).
 
     That finds a finely folded attribute in a fraction of Adam's steps. It needs hidden layers of one width.

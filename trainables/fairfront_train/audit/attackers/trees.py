@@ -33,7 +33,7 @@ def _fit(task: AttackProblem, weights: Floats, rounds: int, most_columns: int) -
     columns = _most_informative(task, weights, most_columns)
     x = task.x[:, columns][seen]
     ranks = Ranks(x)
-    bins = ranks.levels(x)
+    bins = ranks.bins(x)
     # Rows of one group in the same bins are boosted as one. A narrow h leaves only a few hundred.
     kept, cell = distinct_rows(np.column_stack([bins, groups.astype(np.uint16).view((np.uint8, 2))]))
     # With more than two groups, each round grows a tree for each.
@@ -51,7 +51,7 @@ def _fit(task: AttackProblem, weights: Floats, rounds: int, most_columns: int) -
 
     def predict(_: int, new: Floats) -> Floats:
         scores = np.full((1, len(new), task.group_count), _ABSENT)
-        bins = ranks.levels(new[:, columns])
+        bins = ranks.bins(new[:, columns])
         asked, row = distinct_rows(bins)
         scores[0][:, present] = log_chances(bins[asked]).clip(np.log(1e-6))[row]
         return scores
@@ -107,8 +107,8 @@ def _most_informative(task: AttackProblem, weights: Floats, count: int) -> Codes
     """The `count` columns whose mean and spread differ most between groups."""
     if task.x.shape[1] <= count:
         return np.arange(task.x.shape[1])
-    members = task.targets() * weights.astype(np.float32)
-    members = members[members.any(1)]
-    members /= members.sum(1, keepdims=True)
-    differences = (members @ task.x).var(0) + 2 * (members @ np.abs(task.x)).var(0)
+    by_group = task.targets() * weights.astype(np.float32)
+    by_group = by_group[by_group.any(1)]
+    by_group /= by_group.sum(1, keepdims=True)
+    differences = (by_group @ task.x).var(0) + 2 * (by_group @ np.abs(task.x)).var(0)
     return np.sort(np.argsort(-differences, kind="stable")[:count])

@@ -1,4 +1,4 @@
-"""Training steps of one network attacker, as `audit.attackers.networks` takes them for a stack.
+"""Training steps of one network attacker, as `audit.attackers.networks` takes them in torch.
 
 On a narrow h most of an attacker's ReLUs are zero for every row of a batch. Such units add nothing to the
 next layer or to any gradient, so each pass goes on with a smaller network of those that are alive.

@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from fairfront_train import trial
 from fairfront_train.audit import attack, pack
-from fairfront_train.audit.attackers import mlp, stacks, training
+from fairfront_train.audit.attackers import batched, mlp, training
 from fairfront_train.audit.problem import AttackProblem
 from fairfront_train.errors import Diverged
 from tests.support.datasets import SMALL, make_dataset, start
@@ -61,11 +61,11 @@ def test_a_pack_gives_each_model_its_own_scores_and_a_failure_harms_no_other(
     assert found == alone
 
 
-def test_models_whose_rows_take_too_much_memory_share_no_stack(monkeypatch, networks):
-    expected = [packed([networks[seed]], [seed], pad_all=True)[0] for seed in (0, 1)]
+def test_models_whose_rows_take_too_much_memory_are_not_batched_together(monkeypatch, networks):
+    expected = [packed([networks[seed]], [seed], batch_attackers=True)[0] for seed in (0, 1)]
     monkeypatch.setattr(pack, "_MOST_WAITING_BYTES", 1000)
     with patch.object(pack, "train_together", wraps=mlp.train_together) as waves:
-        assert packed(networks[:2], [0, 1], pad_all=True) == expected
+        assert packed(networks[:2], [0, 1], batch_attackers=True) == expected
     assert waves.call_count == 2
 
 
@@ -79,7 +79,7 @@ def test_test_figures_are_the_same_without_intervals_and_dev_scores(networks, wi
     assert found["test"].attackers == pytest.approx(whole.attackers, abs=1e-6)
 
 
-def failing_stacks(monkeypatch, error):
+def failing_training(monkeypatch, error):
     train = training._train
 
     def failing(trainer):
@@ -90,16 +90,16 @@ def failing_stacks(monkeypatch, error):
     monkeypatch.setattr(training, "_train", failing)
 
 
-def test_an_error_in_a_stack_reaches_only_its_cause(monkeypatch, networks, alone):
-    failing_stacks(monkeypatch, error := ValueError("seven inputs"))
+def test_an_error_in_batched_training_reaches_only_its_cause(monkeypatch, networks, alone):
+    failing_training(monkeypatch, error := ValueError("seven inputs"))
     assert packed(networks) == [*alone[:-1], error]
-    *others, failure = packed(networks, pad_all=True)
+    *others, failure = packed(networks, batch_attackers=True)
     assert failure is error and all(isinstance(scores, dict) for scores in others)
 
 
 @pytest.mark.parametrize("error", [MemoryError(), torch.OutOfMemoryError("CUDA out of memory.")])
 def test_a_failure_of_the_device_is_held_against_no_model(monkeypatch, networks, error):
-    failing_stacks(monkeypatch, error)
+    failing_training(monkeypatch, error)
     with pytest.raises(type(error)):
         packed(networks)
 
@@ -115,23 +115,23 @@ def predictors(orthogonal, steps, distinct=None):
         if distinct:
             x = x[rng.integers(distinct - seed, size=900)]
         groups = (np.sin(3 * x[:, 0]) > 0).astype(int) if seed % 2 else rng.integers(2, size=900)
-        weights = np.stack([np.arange(900) % 3 != fold for fold in range(folds)]) / 600
+        weights = np.trainer([np.arange(900) % 3 != fold for fold in range(folds)]) / 600
         task = AttackProblem(x, groups, weights, np.arange(900), 2, rng, "cpu")
         found.append((mlp.mlp(task, hidden=(16, 16, 16), steps=steps, batch=32, orthogonal=orthogonal), task))
     return found
 
 
 def logits(found):
-    return [np.stack([predict(fit, task.x) for fit in range(len(task.weights))]) for predict, task in found]
+    return [np.trainer([predict(fit, task.x) for fit in range(len(task.weights))]) for predict, task in found]
 
 
 @pytest.mark.parametrize("distinct", [None, 16])
 @pytest.mark.parametrize("orthogonal", [False, True])
-def test_a_padded_stack_in_torch_differs_from_the_kernels_only_by_rounding(orthogonal, distinct):
+def test_batched_training_in_torch_differs_from_the_kernels_only_by_rounding(orthogonal, distinct):
     # Few steps, since each ReLU that rounding tips sends two runs further apart.
     together, compiled = predictors(orthogonal, 8, distinct), predictors(orthogonal, 8, distinct)
     assert {predict.fitting.rows_repeat for predict, _ in compiled} == {bool(distinct)}
-    mlp.train_together([predict for predict, _ in together], pad_all=True)
+    mlp.train_together([predict for predict, _ in together], batched=True)
     for found, own in zip(logits(together), logits(compiled), strict=True):
         np.testing.assert_allclose(found, own, atol=1e-3)
 
@@ -146,26 +146,26 @@ def test_leaving_dead_units_out_changes_only_the_rounding(orthogonal, dead):
             # The hidden layers' biases. Some of these units are dead in only some batches.
             for biases, share in zip(predict.fitting.start[4:7], (0.5, dead, 0.5), strict=True):
                 biases -= (rng.random(biases.shape) < share) * rng.choice([1.5, 50], biases.shape)
-    mlp.train_together([predict for predict, _ in together], pad_all=True)
+    mlp.train_together([predict for predict, _ in together], batched=True)
     for found, own in zip(logits(together), logits(compiled), strict=True):
         np.testing.assert_allclose(found, own, atol=1e-3)
 
 
 @pytest.mark.parametrize("orthogonal", [False, True])
-def test_a_stack_goes_on_unharmed_when_some_of_its_members_have_stopped(monkeypatch, orthogonal):
+def test_batched_attackers_go_on_unharmed_when_some_of_them_have_stopped(monkeypatch, orthogonal):
     # Half stop at the first check, and the rest a few steps later.
     monkeypatch.setattr(
         training._Progress, "has_ended", lambda own, step: step >= 8 + 3 * (len(own._least) == 1)
     )
-    together, release, left = predictors(orthogonal, 12), stacks.Stack.release, []
+    together, release, left = predictors(orthogonal, 12), batched.BatchedFits.release, []
 
-    def watched(stack, ended):
-        left.append(len(stack.fittings) - len(ended))
-        return release(stack, ended)
+    def watched(trainer, ended):
+        left.append(len(trainer.fittings) - len(ended))
+        return release(trainer, ended)
 
-    monkeypatch.setattr(stacks.Stack, "release", watched)
-    mlp.train_together([predict for predict, _ in together], pad_all=True)
-    assert any(left), "No stack went on after a member had stopped."
+    monkeypatch.setattr(batched.BatchedFits, "release", watched)
+    mlp.train_together([predict for predict, _ in together], batched=True)
+    assert any(left), "No attacker went on after another had stopped."
     for found, own in zip(logits(together), logits(predictors(orthogonal, 12)), strict=True):
         np.testing.assert_allclose(found, own, atol=1e-3)
 
@@ -183,6 +183,6 @@ def test_a_model_adds_few_operations_to_a_padded_pack(monkeypatch, networks):
     narrow, counts = [network for network in networks if network.architecture.width < 10], []
     for members in (narrow[:1], narrow):
         with Operations() as operations:
-            packed(members, range(len(members)), pad_all=True)
+            packed(members, range(len(members)), batch_attackers=True)
         counts.append(operations.count)
     assert (counts[1] - counts[0]) / (len(narrow) - 1) < min(600, counts[0] / 8)

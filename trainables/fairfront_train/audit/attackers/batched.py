@@ -11,8 +11,8 @@ from fairfront_train.audit.attackers.fitting import Fitting
 from fairfront_train.audit.attackers.networks import (
     Backpropagation,
     Networks,
+    Optimizer,
     Parts,
-    StackOptimizer,
     brier_scores,
 )
 from fairfront_train.metrics import Floats
@@ -20,26 +20,27 @@ from fairfront_train.metrics import Floats
 _GATHERED_VALUES = 2**16
 
 
-class Stack:
+class BatchedFits:
     """Some fittings' fits on their device. A narrower fitting's inputs are padded with zeros."""
 
     def __init__(self, fittings: list[Fitting]) -> None:
         self.fittings, self._schedule, self._device = fittings, fittings[0].schedule, fittings[0].task.device
-        width, held = max(m.width for m in fittings), max(len(m.held) for m in fittings)
+        width, held = max(own.width for own in fittings), max(len(own.held) for own in fittings)
         firsts = np.cumsum([0, *(len(fitting.task.x) for fitting in fittings)]).tolist()
         starts = list(zip(fittings, firsts, strict=False))
         arrays = (
             _one_below_another([fitting.task.x for fitting in fittings], width),
             # At each gathering torch would copy the whole of a transposed matrix.
             np.ascontiguousarray(np.concatenate([fitting.task.targets().T for fitting in fittings])),
-            np.concatenate([m.rows + first for m, first in starts], axis=1),
+            np.concatenate([own.rows + first for own, first in starts], axis=1),
             # Repeated rows fill the held places that early stopping ignores.
-            np.stack([np.resize(m.held + first, held) for m, first in starts for _ in range(m.fits)]),
+            np.stack([np.resize(own.held + first, held) for own, first in starts for _ in range(own.fits)]),
         )
         self._x, self._targets, self._rows, held_rows = map(self._tensor, arrays)
         self._held = next(gathered(self._x, self._targets, held_rows[None]))
         padded = [
-            [np.pad(m.start[0], ((0, 0), (0, width - m.width), (0, 0))), *m.start[1:]] for m in fittings
+            [np.pad(own.start[0], ((0, 0), (0, width - own.width), (0, 0))), *own.start[1:]]
+            for own in fittings
         ]
         networks = Networks.of([np.concatenate(parts) for parts in zip(*padded, strict=True)], self._device)
         self._hold(networks, networks.copy(), networks.copy())
@@ -47,7 +48,7 @@ class Stack:
     def _hold(self, networks: Networks, averaged: Networks, best: Networks, *moments: Networks) -> None:
         self._networks, self._averaged, self._best = networks, averaged, best
         inputs = [fitting.width for fitting in self.fittings for _ in range(fitting.fits)]
-        self._optimizer = StackOptimizer(networks, self._schedule.orthogonal, moments, inputs)
+        self._optimizer = Optimizer(networks, self._schedule.orthogonal, moments, inputs)
         self._backpropagate = Backpropagation(networks, self._optimizer.gradients, self._schedule.batch)
 
     def places(self) -> dict[Fitting, slice]:
@@ -70,7 +71,7 @@ class Stack:
         self._best.take(self._averaged, self._tensor(fits))
 
     def release(self, ended: list[Fitting]) -> dict[Fitting, Parts]:
-        """These fittings' best networks, without padding. The stack goes on without them."""
+        """These fittings' best networks, without padding. The others go on without them."""
         (first, *later), places = self._best.on_host(), self.places()
         stays = np.flatnonzero(
             [fitting not in ended for fitting in self.fittings for _ in range(fitting.fits)]
