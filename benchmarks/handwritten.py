@@ -19,9 +19,9 @@ import numpy as np
 import torch
 from fairfront_train.training.kinds import Kinds, kinds_for
 
+from fairfront_train.audit.attackers.batched import BatchedFits
 from fairfront_train.audit.attackers.compiled import CompiledFits
 from fairfront_train.audit.attackers.mlp import mlp
-from fairfront_train.audit.attackers.stacks import Stack
 from fairfront_train.audit.problem import AttackProblem
 from fairfront_train.datasets.dataset import Dataset, Tokens
 from fairfront_train.datasets.load import load_data
@@ -151,7 +151,7 @@ def attacker(hidden: tuple[int, ...], batch: int, orthogonal: bool) -> Forms:
     x, weights = rng.normal(size=(rows, 8)).astype(np.float32), np.full((1, rows), 1 / rows)
     task = AttackProblem(x, rng.integers(2, size=rows), weights, np.arange(rows), 2, rng, "cpu")
     fitting = mlp(task, hidden=hidden, steps=600, batch=batch, orthogonal=orthogonal).fitting
-    trainers = {"ours": CompiledFits(fitting), "torch": Stack([fitting])}
+    trainers = {"ours": CompiledFits(fitting), "torch": BatchedFits([fitting])}
     return {name: torch.inference_mode()(partial(own.train, 0, 50)) for name, own in trainers.items()}
 
 

@@ -179,13 +179,13 @@ def score_pack(
     *,
     seeds: Sequence[int],
     device: str,
-    pad_all: bool = False,
+    batch_attackers: bool = False,
     folds: Sequence[Sequence[Network]] = (),
     test_only: bool = False,
 ) -> list[dict[str, Scores] | Exception]:
     """What `score` gives or raises for each network. Only `errors.is_device_failure` ends them all.
 
-    With `pad_all`, the networks' attackers share stacks. That makes the fewest operations, which suits a GPU,
+    With `batch_attackers`, all attackers train together. That makes the fewest operations, which suits a GPU,
     but changes the rounding. Without it, no result depends on the other networks, to the last bit.
     `test_only` gives the same test figures sooner, without their intervals or the scores on dev.
     """
@@ -201,7 +201,7 @@ def score_pack(
 
     starts = [partial(start, *own) for own in zip(networks, seeds, folds or [()] * len(seeds), strict=True)]
     order = sorted(range(len(networks)), key=lambda number: networks[number].architecture.width)
-    found = score_together([starts[number] for number in order], pad_all=pad_all)
+    found = score_together([starts[number] for number in order], batched=batch_attackers)
     return [found[order.index(number)] for number in range(len(networks))]
 
 

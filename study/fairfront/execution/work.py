@@ -108,7 +108,7 @@ class Work:
             suite,
             seeds=[task.seed for task in tasks],
             device=self.device,
-            pad_all=self.device != "cpu",
+            batch_attackers=self.device != "cpu",
             folds=[of_folds.get(task.key, []) for task in tasks],
             test_only=all(task.kind == "retrain" for task in tasks),
         )
