@@ -12,7 +12,7 @@ from statistics import median
 import psutil
 from history import empty_study, fill, outcome
 
-from fairfront.reporting.progress import Progress
+from fairfront.reporting.terminal.progress import Progress
 from fairfront.search.schedule import Schedule
 from fairfront.store.record import StudyRecord
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from fairfront.execution.driver import Driver
 from fairfront.execution.tune.environment import Placement
 from fairfront.execution.tune.executor import TuneExecutor
-from fairfront.reporting.progress import Progress
+from fairfront.reporting.terminal.progress import Progress
 from fairfront.search.schedule import Schedule
 from tests.support import small
 from tests.support.broken_card import BreakingStore

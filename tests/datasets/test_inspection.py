@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from fairfront.api.data import init, inspect
 from fairfront.cli.data import COMMANDS
-from fairfront.reporting.data_summary import describe
+from fairfront.reporting.terminal.data import describe
 from fairfront.spec.schema import build_spec, json_schema
 from fairfront_train.errors import InputError
 from tests.support.tables import cycle, people, write

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from fairfront.api.data import inspect
-from fairfront.reporting.data_summary import describe
+from fairfront.reporting.terminal.data import describe
 from fairfront.spec.schema import build_spec
 from fairfront_train.datasets.labels.annotations import read_with_roles
 from fairfront_train.datasets.labels.rows import assign_rows

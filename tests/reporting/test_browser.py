@@ -5,7 +5,7 @@ import pytest
 
 from fairfront.reporting.comparison import Comparison
 from fairfront.reporting.display import percent, retrained_spread
-from fairfront.reporting.page import write_report
+from fairfront.reporting.report.page import write_report
 from fairfront_train.metrics import LOSS
 from fairfront_train.targets.classes.metrics import METRICS
 from tests.support.browser import chromium, new_page, plotted, point_on_screen, watching

@@ -11,9 +11,9 @@ from rich.console import Console
 from fairfront.api.queries import Study
 from fairfront.core.pareto import parse_constraints
 from fairfront.core.results import FAIR_TREES, INCUMBENT, ReferenceModel
-from fairfront.reporting.closing import closing_lines
-from fairfront.reporting.summary import summary_sentences
-from fairfront.reporting.terminal_tables import front_table
+from fairfront.reporting.terminal.closing import closing_lines
+from fairfront.reporting.terminal.front import front_table
+from fairfront.reporting.wording.summary import summary_sentences
 from tests.support.results import HOSTILE, LONG_METHOD, compared_results, paired_scores, synthetic_results
 
 

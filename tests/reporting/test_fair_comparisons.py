@@ -14,12 +14,14 @@ from fairfront.core.results import CONTROL, FAIR_TREES, ReferenceModel
 from fairfront.core.tasks import Outcome
 from fairfront.exporting.model_card import model_card
 from fairfront.exporting.verdict import export_warnings, verdict_lines
-from fairfront.reporting import display, json_output, tables, terminal_tables
-from fairfront.reporting.closing import closing_lines
-from fairfront.reporting.figures import front_figure
-from fairfront.reporting.leakage_notes import BOUND_GAPS
-from fairfront.reporting.page import render_report
-from fairfront.reporting.summary import contrasts, summary_sentences
+from fairfront.reporting import display, json_output
+from fairfront.reporting.figures.plots import front_figure
+from fairfront.reporting.report.page import render_report
+from fairfront.reporting.tables import front as tables
+from fairfront.reporting.terminal import front as terminal_tables
+from fairfront.reporting.terminal.closing import closing_lines
+from fairfront.reporting.wording.leakage import BOUND_GAPS
+from fairfront.reporting.wording.summary import contrasts, summary_sentences
 from tests.support.results import COLUMNS, LONG_METHOD, compared_results, paired_scores, synthetic_results
 
 RETRY = "fairfront resume /studies/census --retry-failed"

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.text import Text
 
 from fairfront.reporting.comparison import Comparison
-from fairfront.reporting.figures import comparison_figure, front_figure, save_figure, study_figures
+from fairfront.reporting.figures.plots import comparison_figure, front_figure, save_figure, study_figures
 from tests.support.results import HOSTILE, synthetic_results
 
 

@@ -3,9 +3,9 @@
 import pytest
 from rich.console import Console
 
-from fairfront.reporting.closing import closing_lines
-from fairfront.reporting.tables import front_latex, front_markdown, trials_frame
-from fairfront.reporting.terminal_tables import front_table, trials_table
+from fairfront.reporting.tables.front import front_latex, front_markdown, trials_frame
+from fairfront.reporting.terminal.closing import closing_lines
+from fairfront.reporting.terminal.front import front_table, trials_table
 from tests.support.made_up import ACCURACIES, repeated_stages
 
 

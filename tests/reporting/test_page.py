@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from fairfront.reporting.page import render_report, write_report
-from fairfront.reporting.payload import report_payload
+from fairfront.reporting.report.page import render_report, write_report
+from fairfront.reporting.report.payload import report_payload
 from tests.support.results import synthetic_results
 
 
@@ -84,7 +84,7 @@ def test_the_page_says_whether_more_trials_would_help(accuracies, words):
 def test_rendering_imports_nothing_heavy():
     script = (
         "import sys; from tests.support.results import synthetic_results;"
-        "from fairfront.reporting.page import render_report; render_report(synthetic_results());"
+        "from fairfront.reporting.report.page import render_report; render_report(synthetic_results());"
         "print(sorted({'torch', 'matplotlib', 'pandas', 'mlflow', 'ray'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"

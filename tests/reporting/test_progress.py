@@ -9,8 +9,8 @@ import pytest
 import fairfront
 from fairfront.core.results import Trial
 from fairfront.core.tasks import Task
-from fairfront.reporting import progress
-from fairfront.reporting.time_left import Forecast
+from fairfront.reporting.terminal import progress
+from fairfront.reporting.terminal.time_left import Forecast
 from tests.support import small
 from tests.support.attackers import brief_attackers
 from tests.support.results import synthetic_results

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from fairfront.core.results import NO_ADVERSARY, Trial
-from fairfront.reporting.summary import contrasts, summary_sentences
+from fairfront.reporting.wording.summary import contrasts, summary_sentences
 from fairfront_train.scores import Scores
 from tests.support.results import synthetic_results
 

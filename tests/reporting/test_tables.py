@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from fairfront.reporting import tables
-from fairfront.reporting.table import Cell, Column, Row, Table, latex_text, markdown_text, to_csv
+from fairfront.reporting.tables import front as tables
+from fairfront.reporting.tables.writer import Cell, Column, Row, Table, latex_text, markdown_text, to_csv
 from fairfront.system.terminal import printable
 from tests.support.results import HOSTILE, synthetic_results
 

@@ -9,8 +9,8 @@ import pytest
 import fairfront
 from fairfront.core import confirmation
 from fairfront.core.pareto import Constraint, parse_constraints
-from fairfront.reporting.summary import summary_sentences
-from fairfront.reporting.tables import front_frame
+from fairfront.reporting.tables.front import front_frame
+from fairfront.reporting.wording.summary import summary_sentences
 from fairfront.search.searcher import Searcher
 from fairfront.spec.schema import validate
 from fairfront.spec.space import build_space

@@ -20,7 +20,7 @@ from fairfront.execution.in_process import InProcessExecutor
 from fairfront.execution.study_data import StudyData
 from fairfront.execution.tune.environment import Placement
 from fairfront.execution.tune.executor import TuneExecutor
-from fairfront.reporting.progress import Progress
+from fairfront.reporting.terminal.progress import Progress
 from fairfront.search.schedule import Schedule
 from fairfront.spec.schema import validate
 from fairfront.store import definition

@@ -6,9 +6,8 @@ import pytest
 
 import fairfront
 from fairfront import StudyError
-from fairfront.execution.going_on import resume_command
-from fairfront.execution.tune.environment import JOB_CONFIG
 from fairfront.execution.work import Work
+from fairfront.system.commands import JOB_CONFIG, resume_command
 from tests.support import small
 from tests.support.attackers import brief_attackers
 

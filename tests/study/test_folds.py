@@ -6,8 +6,8 @@ from sklearn.metrics import roc_auc_score
 
 import fairfront
 from fairfront.core.results import CONTROL, INCUMBENT, PLAIN_TREES
-from fairfront.reporting.closing import closing_lines
-from fairfront.reporting.figures import front_figure
+from fairfront.reporting.figures.plots import front_figure
+from fairfront.reporting.terminal.closing import closing_lines
 from fairfront.store.artifacts import ArtifactStore
 from fairfront.store.record import StudyRecord, load
 from fairfront_train.errors import InputError

@@ -12,7 +12,7 @@ from fairfront.execution.driver import Driver
 from fairfront.execution.executor import Capacity
 from fairfront.execution.in_process import InProcessExecutor
 from fairfront.execution.tune.growth import PATIENCE_SECONDS, REST_SECONDS, Growth
-from fairfront.reporting.progress import Progress
+from fairfront.reporting.terminal.progress import Progress
 from fairfront.search.schedule import Schedule
 from tests.support import small
 from tests.support.processes import PATIENCE

@@ -13,12 +13,12 @@ from sklearn.metrics import log_loss
 from fairfront.core import pareto
 from fairfront.exporting.model_card import model_card
 from fairfront.exporting.selection import most_accurate
-from fairfront.reporting import tables
-from fairfront.reporting.figures import front_figure
+from fairfront.reporting.figures.plots import front_figure
 from fairfront.reporting.json_output import front_json
-from fairfront.reporting.page import render_report
-from fairfront.reporting.table import to_csv
-from fairfront.reporting.terminal_tables import front_table
+from fairfront.reporting.report.page import render_report
+from fairfront.reporting.tables import front as tables
+from fairfront.reporting.tables.writer import to_csv
+from fairfront.reporting.terminal.front import front_table
 from fairfront.store.record import StudyRecord
 from fairfront.system.terminal import stdout
 from fairfront.tracking.plans import trial_plan

@@ -7,8 +7,8 @@ import pytest
 from mlflow import MlflowClient
 
 import fairfront
-from fairfront.reporting.page import write_report
-from fairfront.reporting.summary import summary_sentences
+from fairfront.reporting.report.page import write_report
+from fairfront.reporting.wording.summary import summary_sentences
 from fairfront.store.record import load
 from fairfront_train.audit.attack import Attack
 from fairfront_train.targets.classes.metrics import METRICS

@@ -12,7 +12,7 @@ from fairfront.execution.executor import Capacity, Done, Epoch, Lost
 from fairfront.execution.in_process import InProcessExecutor
 from fairfront.execution.packing import Packer
 from fairfront.execution.worker import CardFailed, Worker
-from fairfront.reporting.progress import Progress
+from fairfront.reporting.terminal.progress import Progress
 from fairfront.search.schedule import Schedule
 from fairfront.store.record import StudyRecord
 from fairfront_train.training.pack import Pack

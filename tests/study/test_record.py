@@ -11,8 +11,9 @@ import pytest
 from rich.console import Console
 
 from fairfront.core.tasks import Outcome, Task
-from fairfront.reporting import json_output, terminal_tables
-from fairfront.reporting.progress import Progress
+from fairfront.reporting import json_output
+from fairfront.reporting.terminal import front as terminal_tables
+from fairfront.reporting.terminal.progress import Progress
 from fairfront.store.record import StudyRecord
 from fairfront.store.schema import TrialPlan, to_stored
 from fairfront_train.scores import Scores

@@ -141,7 +141,7 @@ def test_what_cannot_go_with_repeats_is_refused(tmp_path, keys, message):
 
 
 def test_a_difference_within_the_seeds_spread_is_not_called_clear(tmp_path):
-    from fairfront.reporting.differences import difference
+    from fairfront.reporting.wording.differences import difference
 
     ours, theirs = [0.8, 0.86, 0.83], [0.79, 0.8, 0.81]
     space = {"k": [1], "baselines": {"no adversary": {"k": 0}}}

@@ -7,7 +7,7 @@ import pytest
 
 from fairfront.core.tasks import Outcome
 from fairfront.errors import StudyError
-from fairfront.reporting.summary import summary_sentences
+from fairfront.reporting.wording.summary import summary_sentences
 from fairfront.search.schedule import Schedule
 from fairfront.store.record import StudyRecord
 from tests.support import small

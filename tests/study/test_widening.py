@@ -9,8 +9,8 @@ import pytest
 
 import fairfront
 from fairfront.core.tasks import Outcome
-from fairfront.reporting.summary import summary_sentences
-from fairfront.reporting.terminal_tables import status_text
+from fairfront.reporting.terminal.front import status_text
+from fairfront.reporting.wording.summary import summary_sentences
 from fairfront.search.schedule import Schedule
 from fairfront.search.searcher import Searcher
 from fairfront.spec.space import build_space

@@ -13,7 +13,7 @@ from fairfront.execution.driver import Driver
 from fairfront.execution.executor import WorkerSetup
 from fairfront.execution.in_process import InProcessExecutor
 from fairfront.execution.worker import Worker
-from fairfront.reporting.progress import Progress
+from fairfront.reporting.terminal.progress import Progress
 from fairfront.search.schedule import Schedule
 from fairfront.spec.data import load_study_data
 from fairfront.spec.schema import build_spec, validate

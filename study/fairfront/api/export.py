@@ -15,7 +15,7 @@ from fairfront.exporting.onnx_file import writer as onnx_writer
 from fairfront.exporting.verdict import export_warnings
 from fairfront.remote.client import RemoteStudy
 from fairfront.reporting.json_output import point_json
-from fairfront.reporting.progress import Progress
+from fairfront.reporting.terminal.progress import Progress
 from fairfront.search.schedule import Schedule
 from fairfront.spec.schema import validate
 from fairfront.store import definition

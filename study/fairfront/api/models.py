@@ -76,7 +76,7 @@ def predict(
     --------
     >>> fairfront.predict("model", "new.csv", out="predictions.csv")
     """
-    from fairfront.reporting.table import to_csv
+    from fairfront.reporting.tables.writer import to_csv
 
     check_output(out, reads=[model, data])
     loaded = load_model(model, trust_code=trust_code)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from fairfront.core import leakage_constraints
 from fairfront.core.results import Results
-from fairfront.reporting import json_output, tables
+from fairfront.reporting import json_output
+from fairfront.reporting.tables import front as tables
 from fairfront.store import record
 from fairfront.system.files import Folder
 from fairfront.system.terminal import printable

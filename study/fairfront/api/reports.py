@@ -4,11 +4,11 @@ from os import PathLike
 from pathlib import Path
 
 from fairfront.core.results import Results
-from fairfront.reporting import tables
 from fairfront.reporting.comparison import Comparison
-from fairfront.reporting.files import write_text
-from fairfront.reporting.page import write_report
-from fairfront.reporting.table import to_csv
+from fairfront.reporting.report.page import write_report
+from fairfront.reporting.report.templates import write_text
+from fairfront.reporting.tables import front as tables
+from fairfront.reporting.tables.writer import to_csv
 from fairfront.store import record
 from fairfront.system.files import is_stream
 from fairfront.system.outputs import check_output
@@ -75,7 +75,7 @@ def compare(*folders: _Location, out: _Location | None = None) -> Comparison:
     if path and path.suffix.lower() not in _FIGURE_SUFFIXES:
         write_text(path, comparison.to_html())
     elif path:
-        from fairfront.reporting.figures import comparison_figure, save_figure
+        from fairfront.reporting.figures.plots import comparison_figure, save_figure
 
         save_figure(comparison_figure(comparison), path)
     return comparison
@@ -93,7 +93,7 @@ def _checked(out: _Location, suffixes: tuple[str, ...]) -> Path:
 
 
 def _write_paper(results: Results, folder: Path) -> None:
-    from fairfront.reporting.figures import save_figure, study_figures
+    from fairfront.reporting.figures.plots import save_figure, study_figures
 
     texts = {
         "front.csv": to_csv(tables.front_frame(results)),

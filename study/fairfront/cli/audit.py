@@ -80,7 +80,7 @@ def _verdict(found: "Audit") -> str:
 
 
 def _describe(found: "Audit") -> str:
-    from fairfront.reporting.table import Column, Row, Table
+    from fairfront.reporting.tables.writer import Column, Row, Table
 
     low, high = found.interval
     beside = {

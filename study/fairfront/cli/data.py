@@ -56,7 +56,7 @@ def inspect(
 ) -> None:
     """Show how the data is read. Trains nothing."""
     from fairfront.api import data as api
-    from fairfront.reporting.data_summary import describe
+    from fairfront.reporting.terminal.data import describe
 
     keys = _keys(assignments, label=label, protected=protected, split=split, group_by=group_by, seed=seed)
     keys |= given(text=text, encoder=encoder, fine_tune=fine_tune, derive=derive, skew=skew)

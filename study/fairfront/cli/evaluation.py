@@ -13,7 +13,7 @@ from fairfront_train.errors import InputError
 
 if TYPE_CHECKING:
     from fairfront.api.evaluation import Evaluation
-    from fairfront.reporting.table import Table
+    from fairfront.reporting.tables.writer import Table
     from fairfront_train.metrics import Estimate
 
 _NOT_MET = 3
@@ -82,7 +82,7 @@ def _verdict(verdict: dict[str, Any]) -> str:
 
 
 def _describe(found: "Evaluation") -> list[str]:
-    from fairfront.reporting.by_group import every_group, group_table
+    from fairfront.reporting.tables.groups import every_group, group_table
 
     opening = f"{found.rows:,} rows."
     if found.selection_rate is not None:
@@ -103,7 +103,7 @@ def _describe(found: "Evaluation") -> list[str]:
 def _figures(found: "Evaluation") -> "Table":
     from fairfront.core.pareto import attribute_key
     from fairfront.exporting.card_figures import estimates
-    from fairfront.reporting.table import Column, Row, Table
+    from fairfront.reporting.tables.writer import Column, Row, Table
 
     columns, rows = [Column("Metric"), Column("These rows", figures=True)], []
     card = estimates(found.card) if found.card else {}

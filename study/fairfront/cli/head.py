@@ -14,9 +14,9 @@ from fairfront.errors import StudyError
 from fairfront.remote.handover import give, say, working_on
 from fairfront.remote.protocol import unpack
 from fairfront.remote.transfer import Transfer
-from fairfront.reporting.closing import closing_lines
-from fairfront.reporting.failures import failure_lines
-from fairfront.reporting.terminal_tables import front_table
+from fairfront.reporting.terminal.closing import closing_lines
+from fairfront.reporting.terminal.front import front_table
+from fairfront.reporting.wording.failures import failure_lines
 from fairfront.store.backends import DATABASE_VARIABLE, backend_for
 from fairfront.store.record import StudyRecord
 from fairfront.system.credentials import redact

@@ -53,8 +53,8 @@ def export(
     """Write one model, by default the recommended one, with its preprocessing and a model card."""
     from fairfront.api.export import export_trial
     from fairfront.exporting.verdict import export_warnings, verdict_lines
-    from fairfront.reporting.progress import Progress
-    from fairfront.reporting.terminal_tables import points_table
+    from fairfront.reporting.terminal.front import points_table
+    from fairfront.reporting.terminal.progress import Progress
     from fairfront.system.terminal import printable, stdout
 
     results, chosen, replaced = export_trial(

@@ -19,7 +19,8 @@ Csv = Annotated[bool, Option("--csv", help="Print CSV that is safe in a spreadsh
 def status(folder: options.Folder, as_json: options.Json = False, address: options.Remote = None) -> None:
     """Show whether a study is running, interrupted or finished."""
     from fairfront.api import queries
-    from fairfront.reporting import json_output, terminal_tables
+    from fairfront.reporting import json_output
+    from fairfront.reporting.terminal import front as terminal_tables
 
     results = queries.results_of(folder, address)
     print(
@@ -34,8 +35,9 @@ def trials(
 ) -> None:
     """List every search trial."""
     from fairfront.api import queries
-    from fairfront.reporting import json_output, terminal_tables
-    from fairfront.reporting.tables import trials_frame
+    from fairfront.reporting import json_output
+    from fairfront.reporting.tables.front import trials_frame
+    from fairfront.reporting.terminal import front as terminal_tables
 
     _show(
         queries.results_of(folder, address),
@@ -52,8 +54,9 @@ def front(
 ) -> None:
     """Show the Pareto front beside the no-adversary baseline and the reference models."""
     from fairfront.api import queries
-    from fairfront.reporting import json_output, terminal_tables
-    from fairfront.reporting.tables import front_frame
+    from fairfront.reporting import json_output
+    from fairfront.reporting.tables.front import front_frame
+    from fairfront.reporting.terminal import front as terminal_tables
 
     _show(
         queries.results_of(folder, address),
@@ -68,7 +71,7 @@ def front(
 def _show(
     results: "Results", as_json: bool, as_csv: bool, to_json: View, to_frame: View, to_table: View
 ) -> None:
-    from fairfront.reporting.table import to_csv
+    from fairfront.reporting.tables.writer import to_csv
 
     if as_json:
         print(_json(to_json(results)))

@@ -116,25 +116,23 @@ def resume(
 
 
 def _conclude(folder: Path) -> None:
-    from fairfront.reporting.closing import closing_lines
-    from fairfront.reporting.display import command
-    from fairfront.reporting.failures import failure_lines
-    from fairfront.reporting.terminal_tables import front_table
+    from fairfront.reporting.terminal.closing import closing_lines
+    from fairfront.reporting.terminal.front import front_table
+    from fairfront.reporting.wording.failures import failure_lines
     from fairfront.store.record import load
+    from fairfront.system.commands import command
     from fairfront.system.terminal import printable, stdout
 
     results, console = load(folder), stdout()
     console.print(front_table(results), soft_wrap=False)
     for line in ["", *closing_lines(results), ""]:
         console.print(printable(line), soft_wrap=not console.is_terminal)
-    console.print(f"Report:  {printable(folder / 'report.html')}")
-    console.print(f"Browse:  {command('ui', folder)}")
+    lines = [f"Report:  {folder / 'report.html'}", f"Browse:  {command('ui', folder)}"]
     if results.recommended:
-        console.print(f"Export:  {command('export', folder, '--out', 'model')}")
+        lines.append(f"Export:  {command('export', folder, '--out', 'model')}")
     if results.state != "finished":
-        console.print(f"Go on:   {command('resume', folder)}")
-    for line in failure_lines(results):
-        console.print(printable(line))
+        lines.append(f"Go on:   {command('resume', folder)}")
+    console.print(printable("\n".join([*lines, *failure_lines(results)])))
 
 
 COMMANDS = [demo, run, resume]

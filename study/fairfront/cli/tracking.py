@@ -21,7 +21,7 @@ def ui(
     port: Annotated[int | None, typer.Option(help="The port. Default: 5000 if free, else any.")] = None,
 ) -> None:
     """Open the study's Pareto charts in MLflow, served on this machine only."""
-    from fairfront.reporting.progress import Progress
+    from fairfront.reporting.terminal.progress import Progress
     from fairfront.tracking.commands import LOG, charts, shown_target
 
     target = shown_target(folder, Progress().warn)

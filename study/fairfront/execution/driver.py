@@ -18,12 +18,12 @@ from fairfront.execution.executor import (
     Notice,
     WorkerSetup,
 )
-from fairfront.execution.going_on import resume_command
 from fairfront.execution.live_curves import SECONDS_BETWEEN_CURVES, LiveCurves
 from fairfront.execution.packing import Packer
-from fairfront.reporting.progress import Progress
+from fairfront.reporting.terminal.progress import Progress
 from fairfront.search.schedule import Schedule
 from fairfront.store.record import StudyRecord
+from fairfront.system.commands import resume_command
 from fairfront.system.credentials import redact
 
 _RESTARTS = 2

@@ -8,7 +8,7 @@ from typing import Self
 
 from fairfront.core.results import Results
 from fairfront.errors import StudyError
-from fairfront.reporting.page import write_report
+from fairfront.reporting.report.page import write_report
 from fairfront.store.record import StudyRecord
 
 REPORT = "report.html"

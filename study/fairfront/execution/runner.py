@@ -15,15 +15,14 @@ from fairfront.core.results import Results
 from fairfront.errors import StudyError
 from fairfront.execution.driver import Driver
 from fairfront.execution.executor import WorkerSetup
-from fairfront.execution.going_on import resume_command
 from fairfront.execution.live_report import REPORT, LiveReport
 from fairfront.execution.memory import Needs
 from fairfront.execution.study_data import StudyData
 from fairfront.execution.tune.environment import Placement, running_cluster
 from fairfront.execution.tune.executor import TuneExecutor
-from fairfront.reporting.changes import plan_lines
-from fairfront.reporting.data_summary import describe
-from fairfront.reporting.progress import Progress
+from fairfront.reporting.terminal.data import describe
+from fairfront.reporting.terminal.plan import plan_lines
+from fairfront.reporting.terminal.progress import Progress
 from fairfront.search.schedule import Schedule
 from fairfront.spec.code_checks import check_code
 from fairfront.spec.default_space import space_for
@@ -34,6 +33,7 @@ from fairfront.store import definition
 from fairfront.store.backends import backend_for, backend_of
 from fairfront.store.record import StudyRecord
 from fairfront.store.widening import WIDENING, widen
+from fairfront.system.commands import resume_command
 from fairfront.system.files import write_atomically
 from fairfront.system.outputs import SNAPSHOT, check_output, check_study_folder
 from fairfront.system.versions import differences, package_versions
@@ -216,15 +216,15 @@ def _resumable(record: StudyRecord) -> Iterator[None]:
     try:
         yield
     except (StudyError, OSError) as error:
-        raise StudyError(f"{error}\nNothing recorded is lost. {_going_on(record)}") from error
+        raise StudyError(f"{error}\nNothing recorded is lost. {_how_to_resume(record)}") from error
     except Exception:
         raise
     except BaseException:
-        Progress().say(f"Interrupted. {_going_on(record)}")
+        Progress().say(f"Interrupted. {_how_to_resume(record)}")
         raise
 
 
-def _going_on(record: StudyRecord) -> str:
+def _how_to_resume(record: StudyRecord) -> str:
     resume, retry = (resume_command(record.folder, retry_failed=flag) for flag in (False, True))
     # The record may be what has stopped working.
     with suppress(StudyError, OSError):

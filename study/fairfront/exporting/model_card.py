@@ -4,9 +4,6 @@ from typing import Any
 
 from fairfront.core.results import Results, Trial
 from fairfront.exporting.verdict import calibration_warnings
-from fairfront.reporting.by_group import every_group, group_table
-from fairfront.reporting.changes import change_sentences
-from fairfront.reporting.decisions import decision_sentences
 from fairfront.reporting.display import (
     Split,
     fold_sentences,
@@ -16,14 +13,17 @@ from fairfront.reporting.display import (
     percent_exceptions,
     retrained_spread,
 )
-from fairfront.reporting.leakage_notes import (
+from fairfront.reporting.tables.groups import every_group, group_table
+from fairfront.reporting.tables.writer import Cell, Column, Row, Table, markdown_text
+from fairfront.reporting.wording.changes import change_sentences
+from fairfront.reporting.wording.decisions import decision_sentences
+from fairfront.reporting.wording.leakage import (
     BOUND_GAPS,
     bound_sentences,
     column_sentences,
     exposure_sentences,
 )
-from fairfront.reporting.repeats import setting_sentences
-from fairfront.reporting.table import Cell, Column, Row, Table, markdown_text
+from fairfront.reporting.wording.repeats import setting_sentences
 from fairfront.spec.code import module_of
 from fairfront_train.scores import interval_in
 from fairfront_train.targets.classes.metrics import METRICS

@@ -5,9 +5,9 @@ from fairfront.core.pareto import Constraint, cost, task_objective
 from fairfront.core.repeats import first_meeting
 from fairfront.core.results import Results, Trial
 from fairfront.reporting.display import percent
-from fairfront.reporting.failures import retry_command
-from fairfront.reporting.leakage_notes import column_sentences
-from fairfront.reporting.repeats import subject
+from fairfront.reporting.wording.leakage import column_sentences
+from fairfront.reporting.wording.repeats import subject
+from fairfront.system.commands import resume_command
 from fairfront_train.errors import InputError
 from fairfront_train.targets.classes.metrics import METRICS
 
@@ -19,7 +19,7 @@ def by_number(results: Results, number: int) -> Trial:
     if trial.state == "pruned":
         raise InputError(f"Trial {number} has no model: it was stopped early, as it lagged behind the front.")
     if trial.state == "failed":
-        retry = f"Retry with: {retry_command(results)}"
+        retry = f"Retry with: {resume_command(results.folder, retry_failed=True)}"
         raise InputError(f"Trial {number} has no model: it is failed. {trial.failure}\n{retry}")
     if trial.state != "complete":
         raise InputError(f"Trial {number} has no model: it is {trial.state}.")

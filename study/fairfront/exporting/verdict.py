@@ -6,14 +6,14 @@ from fairfront.core import leakage_constraints
 from fairfront.core.pareto import Constraint, parse_constraints
 from fairfront.core.results import Results, Trial
 from fairfront.reporting.display import Split, percent
-from fairfront.reporting.failures import retry_command
-from fairfront.reporting.leakage_notes import (
+from fairfront.reporting.wording.leakage import (
     BOUND_GAPS,
     bound_sentences,
     column_sentences,
     exposure_sentences,
 )
-from fairfront.reporting.repeats import setting_sentences
+from fairfront.reporting.wording.repeats import setting_sentences
+from fairfront.system.commands import resume_command
 
 
 def calibration_warnings(results: Results, trial: Trial) -> list[str]:
@@ -30,7 +30,8 @@ def export_warnings(results: Results, trial: Trial, where: str | None) -> list[s
         results, trial
     )
     if results.checks_failed(trial):
-        found.append(f"A check of this model failed. Export it again after: {retry_command(results)}")
+        retry = resume_command(results.folder, retry_failed=True)
+        found.append(f"A check of this model failed. Export it again after: {retry}")
     return found
 
 

@@ -18,7 +18,7 @@ from fairfront.remote import packages
 from fairfront.remote.jobs import ACTIVE, Jobs
 from fairfront.remote.protocol import find_answer, pack, results_from_json
 from fairfront.remote.transfer import Transfer, receive
-from fairfront.reporting.progress import Progress
+from fairfront.reporting.terminal.progress import Progress
 from fairfront.spec.schema import StudySpec, build_spec, check_storage, is_spec_file
 from fairfront.store.artifacts import STORAGE_VARIABLE
 from fairfront.system.credentials import redact

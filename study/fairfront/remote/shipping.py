@@ -14,7 +14,7 @@ from fairfront.remote import packages
 from fairfront.remote.client import ask
 from fairfront.remote.jobs import Jobs
 from fairfront.remote.transfer import Transfer
-from fairfront.reporting.progress import Progress
+from fairfront.reporting.terminal.progress import Progress
 from fairfront.spec.schema import ON_CLUSTER, StudySpec, check_storage, map_paths
 from fairfront.store.artifacts import STORAGE_VARIABLE
 from fairfront_train.datasets.corpora.layouts import corpus_files, recognise

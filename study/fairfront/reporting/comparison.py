@@ -10,10 +10,10 @@ from typing import Any
 from fairfront.core import pareto
 from fairfront.core.results import Results
 from fairfront.reporting.display import STYLES, Split, axis_pairs, headline_metrics, listed, search_metrics
-from fairfront.reporting.files import render_page
-from fairfront.reporting.payload import chart_scores
 from fairfront.reporting.ranking import Ranking, rank
-from fairfront.reporting.table import Column, Row, Table
+from fairfront.reporting.report.payload import chart_scores
+from fairfront.reporting.report.templates import render_page
+from fairfront.reporting.tables.writer import Column, Row, Table
 from fairfront_train.errors import InputError
 from fairfront_train.targets.classes.metrics import METRICS
 from fairfront_train.user_code import of_data

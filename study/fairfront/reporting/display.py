@@ -1,15 +1,12 @@
 """The names, colours and number formats that the report, the tables and the figures share."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
-from pathlib import Path
 from statistics import fmean, stdev
 from typing import Literal, NamedTuple
 
 from fairfront.core.results import CONTROL, Model, ReferenceModel, Results, Trial
-from fairfront.system.terminal import printable
 from fairfront_train.metrics import FRACTION, Unit
 from fairfront_train.scores import Scores
 from fairfront_train.targets.classes.metrics import METRICS
@@ -90,11 +87,6 @@ def fold_sentences(results: Results) -> list[str]:
         f"Dev figures are out-of-fold: {results.folds} models of the same settings each scored their share "
         f"of {rows:,} rows. Test figures are those of the exported model."
     ]
-
-
-def command(name: str, folder: str | Path, *arguments: str) -> str:
-    """A command on this study that can be pasted into a shell."""
-    return printable(shlex.join(["fairfront", name, str(folder), *arguments]))
 
 
 def title(metric: str) -> str:

@@ -6,12 +6,12 @@ import io
 import matplotlib.style
 
 from fairfront.core.results import Results
-from fairfront.reporting.closing import closing_lines
 from fairfront.reporting.display import axis_pairs
-from fairfront.reporting.failures import failure_lines
-from fairfront.reporting.figures import STYLE, front_figure
-from fairfront.reporting.table import html_text
-from fairfront.reporting.terminal_tables import front_table
+from fairfront.reporting.figures.plots import STYLE, front_figure
+from fairfront.reporting.tables.writer import html_text
+from fairfront.reporting.terminal.closing import closing_lines
+from fairfront.reporting.terminal.front import front_table
+from fairfront.reporting.wording.failures import failure_lines
 
 
 def study_html(results: Results) -> str:

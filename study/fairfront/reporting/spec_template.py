@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from fairfront.reporting.data_summary import describe, wrapped
+from fairfront.reporting.terminal.data import describe, wrapped
 from fairfront.spec.code import by_path
 from fairfront.spec.schema import StudySpec, map_paths
 from fairfront_train.datasets.spec import REMOTE_PREFIXES

@@ -14,14 +14,14 @@ import torch
 from fairfront.core.results import Trial
 from fairfront.errors import StudyError
 from fairfront.execution.runner import run_spec
-from fairfront.reporting.display import command
-from fairfront.reporting.progress import Progress
+from fairfront.reporting.terminal.progress import Progress
 from fairfront.reproduction.manifest import Manifest
 from fairfront.spec.schema import StudySpec
 from fairfront.store import definition
 from fairfront.store.artifacts import Damaged
 from fairfront.store.backends import backend_of
 from fairfront.store.record import StudyRecord
+from fairfront.system.commands import resume_command
 from fairfront.system.files import write_atomically
 from fairfront_spaces.space import Params
 from fairfront_train.datasets.dataset import Dataset
@@ -91,7 +91,7 @@ class Experiment:
             found = measure()
         except BaseException as error:
             if not isinstance(error, Exception):
-                Progress().say(f"Interrupted. To go on: {command('resume', self._record.folder)}")
+                Progress().say(f"Interrupted. To go on: {resume_command(self._record.folder)}")
             raise
         write_atomically(path, json.dumps(found).encode())
         return found
@@ -129,7 +129,7 @@ class Laboratory:
         experiment = Experiment(spec, self.manifest.seeds, progress)
         if experiment.results.state != "finished":
             raise StudyError(
-                f"The study in {folder} reached its time limit. To go on: {command('resume', self.folder)}"
+                f"The study in {folder} reached its time limit. To go on: {resume_command(self.folder)}"
             )
         return experiment
 

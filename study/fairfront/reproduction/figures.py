@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fairfront.reporting.display import STYLES
-from fairfront.reporting.drawing import MUTED
-from fairfront.reporting.figures import STYLE
+from fairfront.reporting.figures.drawing import MUTED
+from fairfront.reporting.figures.plots import STYLE
 from fairfront.system.terminal import printable
 
 Line = Mapping[float, Sequence[float]]

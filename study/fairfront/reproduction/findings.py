@@ -6,15 +6,15 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from fairfront.execution.going_on import resume_command
 from fairfront.reporting.display import counted, listed
-from fairfront.reporting.figures import save_figure
-from fairfront.reporting.files import write_text
-from fairfront.reporting.table import markdown_text
+from fairfront.reporting.figures.plots import save_figure
+from fairfront.reporting.report.templates import write_text
+from fairfront.reporting.tables.writer import markdown_text
 from fairfront.reproduction.budgets import budget_note
 from fairfront.reproduction.experiments import Experiment
 from fairfront.reproduction.manifest import Manifest
 from fairfront.reproduction.tables import Cell, Measured, Published, ResultTable
+from fairfront.system.commands import resume_command
 from fairfront.system.outputs import check_output
 
 MAIN = "table"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from fairfront.execution.runner import check_changes
-from fairfront.reporting.progress import Progress
+from fairfront.reporting.terminal.progress import Progress
 from fairfront.reproduction import elazar2018, han2021
 from fairfront.reproduction.budgets import PAPER_ROWS, SKEW, budget_note
 from fairfront.reproduction.experiments import Laboratory, check_same_study

@@ -10,8 +10,8 @@ import pandas as pd
 import rich.table
 
 from fairfront.reporting.display import Spread
-from fairfront.reporting.files import write_text
-from fairfront.reporting.table import Column, Row, Table, markdown_text, to_csv
+from fairfront.reporting.report.templates import write_text
+from fairfront.reporting.tables.writer import Column, Row, Table, markdown_text, to_csv
 
 _BLANK = "–"
 

@@ -15,10 +15,10 @@ from mlflow.entities import Experiment, ViewType
 
 from fairfront.core.results import Results, Trial
 from fairfront.errors import StudyError
-from fairfront.reporting.page import render_report
-from fairfront.reporting.repeats import numbers_text
-from fairfront.reporting.table import to_csv
-from fairfront.reporting.tables import front_frame, shown_trials
+from fairfront.reporting.report.page import render_report
+from fairfront.reporting.tables.front import front_frame, shown_trials
+from fairfront.reporting.tables.writer import to_csv
+from fairfront.reporting.wording.repeats import numbers_text
 from fairfront.system.credentials import redact
 from fairfront.system.terminal import printable
 from fairfront.tracking import links, notes, plans, views

@@ -5,11 +5,11 @@ from textwrap import shorten
 
 from fairfront.core.results import Model, ReferenceModel, Results, Trial
 from fairfront.reporting.display import BOUND, Split, headline_metrics, interval_text, scores_on
-from fairfront.reporting.leakage_notes import BOUND_MEANING
-from fairfront.reporting.repeats import numbers_text, plus_minus
-from fairfront.reporting.summary import summary_sentences
-from fairfront.reporting.table import markdown_text
-from fairfront.reporting.tables import REFERENCE_MEANING, front_markdown, shown_trials
+from fairfront.reporting.tables.front import REFERENCE_MEANING, front_markdown, shown_trials
+from fairfront.reporting.tables.writer import markdown_text
+from fairfront.reporting.wording.leakage import BOUND_MEANING
+from fairfront.reporting.wording.repeats import numbers_text, plus_minus
+from fairfront.reporting.wording.summary import summary_sentences
 from fairfront.system.credentials import redact
 from fairfront.tracking.links import VIEW_NAMES, run_path, view_path
 from fairfront_train.targets.classes.metrics import METRICS

@@ -12,7 +12,7 @@ from statistics import fmean
 from typing import Literal, NamedTuple
 
 from fairfront.core.results import ReferenceModel, Results, Trial
-from fairfront.reporting.repeats import numbers_text
+from fairfront.reporting.wording.repeats import numbers_text
 from fairfront.system.credentials import redact
 from fairfront.tracking import notes
 from fairfront_train.scores import Scores

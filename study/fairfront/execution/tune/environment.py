@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fairfront.execution.memory import Needs
+from fairfront.system.commands import JOB_CONFIG
 
 REAL_HOME = "FAIRFRONT_REAL_HOME"
-JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 
 _ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",

@@ -5,15 +5,6 @@ from typing import Literal
 
 from fairfront.core import leakage_constraints, pareto
 from fairfront.core.results import CONTROL, FAIR_TREES, INCUMBENT, Model, Results, Trial
-from fairfront.reporting.changes import change_sentences, seen_test_sentences
-from fairfront.reporting.decisions import constraint_sentences, decision_sentences
-from fairfront.reporting.differences import (
-    Difference,
-    credit_sentences,
-    difference,
-    incumbent_sentences,
-    trees_sentences,
-)
 from fairfront.reporting.display import (
     Split,
     counted,
@@ -24,9 +15,18 @@ from fairfront.reporting.display import (
     retrained_spread,
     scores_on,
 )
-from fairfront.reporting.failures import failure_sentences
-from fairfront.reporting.leakage_notes import bound_sentences, column_sentences, exposure_sentences
-from fairfront.reporting.repeats import export_sentences, subject
+from fairfront.reporting.wording.changes import change_sentences, seen_test_sentences
+from fairfront.reporting.wording.decisions import constraint_sentences, decision_sentences
+from fairfront.reporting.wording.differences import (
+    Difference,
+    credit_sentences,
+    difference,
+    incumbent_sentences,
+    trees_sentences,
+)
+from fairfront.reporting.wording.failures import failure_sentences
+from fairfront.reporting.wording.leakage import bound_sentences, column_sentences, exposure_sentences
+from fairfront.reporting.wording.repeats import export_sentences, subject
 from fairfront_train.metrics import Unit
 from fairfront_train.targets.classes.metrics import METRICS
 

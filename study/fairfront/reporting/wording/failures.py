@@ -3,14 +3,11 @@
 from textwrap import shorten
 
 from fairfront.core.results import Results
-from fairfront.reporting.display import command, counted, listed
+from fairfront.reporting.display import counted, listed
+from fairfront.system.commands import resume_command
 
 _MOST_NAMED = 4
 _LONGEST_REASON = 200
-
-
-def retry_command(results: Results) -> str:
-    return command("resume", results.folder, "--retry-failed")
 
 
 def failure_sentences(results: Results) -> list[str]:
@@ -22,7 +19,9 @@ def failure_sentences(results: Results) -> list[str]:
         if len(names) > _MOST_NAMED:
             names[_MOST_NAMED - 1 :] = [f"{len(names) - _MOST_NAMED + 1} other checks"]
         sentences.append(f"T{listed(names)[1:]} failed.")
-    return [*sentences, f"Retry with: {retry_command(results)}"] if sentences else []
+    return (
+        [*sentences, f"Retry with: {resume_command(results.folder, retry_failed=True)}"] if sentences else []
+    )
 
 
 def failure_lines(results: Results, *, remote: bool = False) -> list[str]:
@@ -32,6 +31,6 @@ def failure_lines(results: Results, *, remote: bool = False) -> list[str]:
         for task, reason in results.failures.items()
     ]
     if lines or any(trial.state == "failed" for trial in results.trials):
-        how = "submit it again with --retry-failed" if remote else retry_command(results)
+        how = resume_command(results.folder, retry_failed=True, submitted=remote)
         lines.append(f"Retry what failed: {how}")
     return lines

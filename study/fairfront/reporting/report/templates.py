@@ -48,7 +48,7 @@ def _unit_json(unit: Unit) -> dict[str, Any]:
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("fairfront.reporting", "assets"),
+        loader=jinja2.PackageLoader("fairfront.reporting.report", "assets"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -62,7 +62,7 @@ def _environment() -> jinja2.Environment:
 
 @cache
 def _asset(name: str) -> Markup:
-    return Markup(resources.files("fairfront.reporting").joinpath("assets", name).read_text("utf-8"))
+    return Markup(resources.files("fairfront.reporting.report").joinpath("assets", name).read_text("utf-8"))
 
 
 @cache

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from fairfront.core.results import CONTROL, INCUMBENT, NO_ADVERSARY, PLAIN_TREES, Results, Trial
-from fairfront.reporting.differences import caveats, credit_sentences, differences
 from fairfront.reporting.display import counted, listed
-from fairfront.reporting.summary import Verdict, cautions, contrasts, opening, reported_split
+from fairfront.reporting.wording.differences import caveats, credit_sentences, differences
+from fairfront.reporting.wording.summary import Verdict, cautions, contrasts, opening, reported_split
 from fairfront_train.targets.classes.metrics import METRICS
 
 _NAMES = {CONTROL: "itself with no removal", INCUMBENT: "the incumbent"}

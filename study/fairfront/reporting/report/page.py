@@ -8,17 +8,17 @@ from pathlib import Path
 from statistics import median
 
 from fairfront.core.results import Results
-from fairfront.reporting import repeats
-from fairfront.reporting.differences import differences_by_model
 from fairfront.reporting.display import counted, headline_metrics, search_metrics
 from fairfront.reporting.effects import FEWEST_TRIALS, importances
-from fairfront.reporting.failures import retry_command
-from fairfront.reporting.files import render_page, write_text
-from fairfront.reporting.leakage_notes import BOUND_MEANING
-from fairfront.reporting.payload import export_command, report_payload, short_failure
+from fairfront.reporting.report.payload import export_command, report_payload, short_failure
+from fairfront.reporting.report.templates import render_page, write_text
 from fairfront.reporting.running import SHOWN_CURVES, running_trials, sparkline
-from fairfront.reporting.summary import contrasts, summary_paragraphs
-from fairfront.reporting.tables import REFERENCE_MEANING, shown_trials
+from fairfront.reporting.tables.front import REFERENCE_MEANING, shown_trials
+from fairfront.reporting.wording import repeats
+from fairfront.reporting.wording.differences import differences_by_model
+from fairfront.reporting.wording.leakage import BOUND_MEANING
+from fairfront.reporting.wording.summary import contrasts, summary_paragraphs
+from fairfront.system.commands import resume_command
 
 _FEWEST_TRIALS_FOR_TREND = 16
 _STILL_RISING = 0.05
@@ -49,7 +49,7 @@ def render_report(results: Results) -> str:
         differences=differences_by_model(results),
         bound_meaning=BOUND_MEANING,
         reference_meaning=REFERENCE_MEANING,
-        retry_command=retry_command(results),
+        retry_command=resume_command(results.folder, retry_failed=True),
         export_command=export_command(results),
         running=running_trials(results),
         curve_titles=SHOWN_CURVES,

@@ -1,7 +1,6 @@
 """The figures that the report's scripts draw, kept within a size."""
 
 import math
-import shlex
 from typing import Any
 
 from fairfront.core.pareto import task_objective
@@ -19,9 +18,10 @@ from fairfront.reporting.display import (
     search_metrics,
 )
 from fairfront.reporting.effects import KNOBS, knob_medians, setting_of
-from fairfront.reporting.files import script_json
-from fairfront.reporting.leakage_notes import BOUND_MEANING
-from fairfront.reporting.repeats import export_sentences, figure, numbers_text, plus_minus
+from fairfront.reporting.report.templates import script_json
+from fairfront.reporting.wording.leakage import BOUND_MEANING
+from fairfront.reporting.wording.repeats import export_sentences, figure, numbers_text, plus_minus
+from fairfront.system.commands import command, resume_command
 from fairfront_train.scores import Scores
 from fairfront_train.targets.classes.metrics import METRICS
 
@@ -54,7 +54,7 @@ def report_payload(results: Results) -> dict[str, Any]:
             for model in results.reference_models
             if model.dev
         ],
-        "retryCommand": f"{command('resume', results)} --retry-failed",
+        "retryCommand": resume_command(results.folder, retry_failed=True),
         "recommended": results.recommended.number if results.recommended else None,
         "baseline": results.baseline.number if results.baseline else None,
         "exportCommand": export_command(results),
@@ -64,15 +64,9 @@ def report_payload(results: Results) -> dict[str, Any]:
     }
 
 
-def command(verb: str, results: Results) -> str:
-    """The start of a command on this study, safe to paste into a shell."""
-    folder = f"./{results.folder}" if results.folder.startswith("-") else results.folder
-    return f"fairfront {verb} {shlex.quote(folder)}"
-
-
 def export_command(results: Results) -> str:
     """The id keeps it from exporting another study that has since taken this one's folder."""
-    return f"{command('export', results)} --study-id {shlex.quote(results.id)}"
+    return command("export", results.folder, "--study-id", results.id)
 
 
 def chart_scores(scores: Scores | None, metrics: list[str]) -> dict[str, Any] | None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from fairfront.reporting.display import percent
-from fairfront.reporting.table import Column, Row, Table
+from fairfront.reporting.tables.writer import Column, Row, Table
 from fairfront_train.scores import interval_in
 
 Groups = Mapping[str, Mapping[str, float]]

@@ -7,13 +7,11 @@ import rich.table
 from rich.console import Console, ConsoleOptions, RenderResult
 
 from fairfront.core.results import Model, ReferenceModel, Results, Trial
-from fairfront.reporting.changes import change_lines
 from fairfront.reporting.display import (
     BOUND,
     SHUFFLED,
     Split,
     chart_references,
-    command,
     counted,
     headline_metrics,
     number,
@@ -22,11 +20,13 @@ from fairfront.reporting.display import (
     reference_title,
     retrained_spread,
 )
-from fairfront.reporting.failures import failure_lines, retry_command
 from fairfront.reporting.json_output import status_json
-from fairfront.reporting.repeats import figure, numbers_text, subject
 from fairfront.reporting.running import running_lines, running_trials
-from fairfront.reporting.table import Column, Row, Table
+from fairfront.reporting.tables.writer import Column, Row, Table
+from fairfront.reporting.terminal.plan import change_lines
+from fairfront.reporting.wording.failures import failure_lines
+from fairfront.reporting.wording.repeats import figure, numbers_text, subject
+from fairfront.system.commands import command, resume_command
 from fairfront.system.terminal import printable
 
 _KNOBS = ("k", "lambda_adv", "width")
@@ -74,7 +74,7 @@ def trials_table(results: Results) -> rich.table.Table:
             rows.append(Row([numbers_text(point), "mean", "", *[""] * len(_KNOBS), *means, ""], "bold"))
     caption = f"{'Out-of-fold' if results.folds else 'Dev'} rows, in percent{percent_exceptions(metrics)}."
     if any(trial.state == "failed" for trial in results.trials):
-        caption += f"\nRetry what failed: {retry_command(results)}"
+        caption += f"\nRetry what failed: {resume_command(results.folder, retry_failed=True)}"
     return Table(columns, rows, caption).terminal()
 
 
@@ -173,7 +173,7 @@ def _points(
         caption += " ! does not hold up: see the report."
     caption += " The bound has 95% confidence, and limits that the report lists." * bounded
     if any(model.failure is not None for model in references):
-        caption += f"\nRetry what failed: {retry_command(results)}"
+        caption += f"\nRetry what failed: {resume_command(results.folder, retry_failed=True)}"
     return Table(
         _columns(["Trial", "Method"], [*settings, *metrics, *["bound"] * bounded], ""), rows, caption
     )

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from fairfront.core.results import Model, Results, Trial
-from fairfront.reporting.by_group import every_group
 from fairfront.reporting.display import (
     BOUND,
     Split,
@@ -17,9 +16,10 @@ from fairfront.reporting.display import (
     retrained_spread,
     scores_on,
 )
-from fairfront.reporting.leakage_notes import BOUND_MEANING
-from fairfront.reporting.repeats import figure, means_note, numbers_text, title
-from fairfront.reporting.table import Cell, Column, Row, Table, markdown_text
+from fairfront.reporting.tables.groups import every_group
+from fairfront.reporting.tables.writer import Cell, Column, Row, Table, markdown_text
+from fairfront.reporting.wording.leakage import BOUND_MEANING
+from fairfront.reporting.wording.repeats import figure, means_note, numbers_text, title
 from fairfront_train.targets.classes.metrics import METRICS
 
 if TYPE_CHECKING:

@@ -4,7 +4,8 @@ import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from fairfront.reporting.table import Column, Row, Table
+from fairfront.reporting.tables.writer import Column, Row, Table
+from fairfront.reporting.wording.decisions import decision_text
 from fairfront.system.terminal import printable
 
 _WIDTH = 100
@@ -83,17 +84,6 @@ def facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if summary["left_out"]:
         yield "Left out", _some([f"{name} ({reason})" for name, reason in summary["left_out"].items()])
     yield "Inputs", f"{summary['inputs']:,}"
-
-
-def decision_text(summary: Mapping[str, Any]) -> str:
-    """For whom the positive class is predicted, in a study that has a decision."""
-    threshold, rate = summary["decision"]["threshold"], summary["decision"]["select_rate"]
-    rule = (
-        f"where its probability is at least {threshold:g}"
-        if rate is None
-        else f"for {100 * rate:g}% of dev rows"
-    )
-    return f"{summary['positive']} is predicted {rule}"
 
 
 def _train_cells(protocol: Mapping[str, Any]) -> str:

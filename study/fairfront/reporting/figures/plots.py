@@ -20,7 +20,7 @@ from fairfront.reporting.display import (
     method_styles,
     scores_on,
 )
-from fairfront.reporting.drawing import (
+from fairfront.reporting.figures.drawing import (
     CAUTION,
     FAINT,
     MUTED,

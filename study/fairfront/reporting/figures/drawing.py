@@ -18,7 +18,7 @@ from fairfront.reporting.display import (
     scores_on,
     title,
 )
-from fairfront.reporting.labels import place_labels
+from fairfront.reporting.figures.labels import place_labels
 from fairfront.system.terminal import printable
 from fairfront_train.metrics import REFERENCES
 from fairfront_train.targets.classes.metrics import METRICS

@@ -1,9 +1,22 @@
 """What must be said of the decision, the weights and the bounds under which a model was measured."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from fairfront.core.results import Results, Trial
-from fairfront.reporting.data_summary import decision_text
 from fairfront.reporting.display import Split, headline_metrics, listed, percent
 from fairfront_train.targets.classes.metrics import METRICS
+
+
+def decision_text(summary: Mapping[str, Any]) -> str:
+    """For whom the positive class is predicted, in a study that has a decision."""
+    threshold, rate = summary["decision"]["threshold"], summary["decision"]["select_rate"]
+    rule = (
+        f"where its probability is at least {threshold:g}"
+        if rate is None
+        else f"for {100 * rate:g}% of dev rows"
+    )
+    return f"{summary['positive']} is predicted {rule}"
 
 
 def decision_sentences(results: Results, trial: Trial) -> list[str]:

@@ -11,8 +11,8 @@ from rich.text import Text
 
 from fairfront.core.results import Results, Trial
 from fairfront.core.tasks import Task
-from fairfront.reporting.terminal_tables import front_table, pruning_note
-from fairfront.reporting.time_left import Forecast, Tally, epochs
+from fairfront.reporting.terminal.front import front_table, pruning_note
+from fairfront.reporting.terminal.time_left import Forecast, Tally, epochs
 from fairfront.system.credentials import redact
 from fairfront.system.terminal import printable, stderr
 from fairfront_train.targets.classes.metrics import METRICS

@@ -15,7 +15,7 @@ from fairfront.core.results import (
     Trial,
 )
 from fairfront.reporting.display import headline_metrics, interval_text, listed, number, percent
-from fairfront.reporting.repeats import subject
+from fairfront.reporting.wording.repeats import subject
 from fairfront_train.scores import paired_difference
 from fairfront_train.targets.classes.metrics import METRICS
 

@@ -1,0 +1,1 @@
+"""Tables for people and for programs. `writer` gives each its forms."""
