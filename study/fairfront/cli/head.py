@@ -59,9 +59,9 @@ def _results(name: str, database: str | None) -> None:
 def _export(name: str, database: str | None, choice: dict[str, Any], transfer: dict[str, str] | None) -> None:
     from fairfront.api.export import export_from
 
-    with TemporaryDirectory() as out:
-        results, chosen = export_from(_record(name, database), out=Path(out), **choice)
-        give(Path(out), {"results": asdict(results), "number": chosen.number}, transfer)
+    with TemporaryDirectory() as scratch:
+        results, chosen = export_from(_record(name, database), out=(out := Path(scratch, "model")), **choice)
+        give(out, {"results": asdict(results), "number": chosen.number}, transfer)
 
 
 def _reach(transfer: dict[str, str]) -> None:
