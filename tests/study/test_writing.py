@@ -7,6 +7,8 @@ import shutil
 import stat
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir
 from pathlib import Path
 from unittest.mock import patch
 
@@ -17,9 +19,11 @@ from fairfront import InputError, StudyError, cli
 from fairfront.exporting.writer import write_files
 from fairfront.reproduction.findings import Findings
 from fairfront.system.files import write_atomically
-from fairfront.system.folders import WORK
 from fairfront.system.outputs import check_output
+from fairfront_train.serving.files import model_folder
 from tests.support import killed_export, small
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def filled(folder, files):
@@ -29,9 +33,13 @@ def filled(folder, files):
     return folder
 
 
+def contents(folder):
+    paths = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
 def visible(folder):
-    paths = (path for path in folder.rglob("*") if path.is_file() and WORK not in path.parts)
-    return {path.relative_to(folder).as_posix(): path.read_text() for path in paths}
+    return {name: data.decode() for name, data in contents(folder).items()}
 
 
 def model(version, *others):
@@ -175,42 +183,108 @@ def test_no_model_is_exported_into_the_files_of_a_study_or_model(home):
             write_files(SECOND, Path(out))
 
 
+def killed_exports(first, second, results):
+    """The folder that each kill left, from the earliest kill to the export that ended."""
+    subprocess.run([sys.executable, "-P", killed_export.__file__, first, second, results], check=True)
+    return [folder / "model" for folder in sorted(results.iterdir())]
+
+
+def assert_replaceable(folder):
+    write_files(third := model("third"), folder)
+    assert visible(folder) == third and sorted(os.listdir(folder)) == sorted(third)
+    assert os.listdir(folder.parent) == [folder.name]
+
+
 @pytest.mark.parametrize("first", [FIRST, {}], ids=["second export", "first export"])
 def test_a_kill_at_any_file_operation_leaves_one_whole_model(tmp_path, first):
     (tmp_path / "first").mkdir()
-    folders = filled(tmp_path / "first", first), filled(tmp_path / "second", SECOND), tmp_path / "killed"
-    subprocess.run([sys.executable, "-P", killed_export.__file__, *folders], check=True)
-    killed = sorted((tmp_path / "killed").iterdir())
-    found = [visible(folder) for folder in killed]
+    filled(tmp_path / "first/model", first)
+    killed = killed_exports(tmp_path / "first", filled(tmp_path / "second", SECOND), tmp_path / "killed")
+    found = [visible(model_folder(folder)) for folder in killed]
     before = found.index(SECOND)
     assert found == [first] * before + [SECOND] * (len(found) - before)
-    assert before > 20 and len(found) - before > 5
+    assert before > 10 and len(found) - before > 1
     for folder in killed:
-        write_files(third := model("third"), folder)
-        assert visible(folder) == third and sorted(os.listdir(folder)) == sorted(third)
-        assert not any(path.is_symlink() for path in folder.iterdir())
+        assert_replaceable(folder)
 
 
-def test_an_export_keeps_the_folder_itself_its_link_and_its_modes(home):
+def test_a_model_between_the_two_renames_loads_and_outlives_a_second_kill(tmp_path):
+    old, new = (FIXTURES / name / "model" for name in ("format-1", "format-2"))
+    rows = FIXTURES / "format-2/data.csv"
+    shutil.copytree(old, tmp_path / "first/model")
+    killed = killed_exports(tmp_path / "first", new, tmp_path / "killed")
+    (between,) = (folder for folder in killed if not folder.exists())
+    (tmp_path / "link").symlink_to(between)
+    for name in (between, tmp_path / "link"):
+        assert fairfront.predict(name, rows).equals(fairfront.predict(new, rows))
+
+    again = killed_exports(between.parent, old, tmp_path / "again")
+    found = [contents(model_folder(folder)) for folder in again]
+    before = found.index(contents(old))
+    assert before > 10 and found == [contents(new)] * before + [contents(old)] * (len(found) - before)
+
+    # What a later kill leaves beside the folder must not stand in for a model that its owner deletes.
+    for folder in killed[killed.index(between) + 1 :]:
+        shutil.rmtree(folder)
+        with pytest.raises(InputError, match="is no exported model"):
+            fairfront.load_model(folder)
+
+
+@pytest.mark.parametrize("side", ["old", "new"])
+def test_a_folder_that_an_earlier_release_left_as_links_loads_and_is_replaced(side, tmp_path):
+    stored, out = FIXTURES / "text-models-1", tmp_path / "model"
+    kinds, work = {"old": "lstm", "new": "frozen"}, out / ".fairfront-switch"
+    for name, kind in kinds.items():
+        shutil.copytree(stored / kind, work / name)
+    (work / "current").symlink_to(side)
+    for name in {*contents(work / "old"), *contents(work / "new")}:
+        (out / name).parent.mkdir(exist_ok=True)
+        (out / name).symlink_to(os.path.relpath(work / "current" / name, (out / name).parent))
+    texts = stored / "texts.txt"
+    assert fairfront.predict(out, texts).equals(fairfront.predict(stored / kinds[side], texts))
+    assert_replaceable(out)
+
+
+def test_an_export_keeps_a_link_to_the_folder_and_the_modes(home):
     (home / "link").symlink_to("model")
-    (home / "model/lost+found").mkdir()
-    (home / "model/model.safetensors").chmod(0o600)
-    folder, beside = (home / "model").stat(), os.listdir(home)
+    modes = {"model": 0o750, "model/encoder": 0o700, "model/model.safetensors": 0o600}
+    for name, mode in modes.items():
+        (home / name).chmod(mode)
+    beside = sorted(os.listdir(home))
     write_files(SECOND, Path("~/link"))
-    assert visible(home / "model") == SECOND and os.listdir(home) == beside
-    assert (home / "link").is_symlink() and os.path.samestat(folder, (home / "model").stat())
-    assert stat.S_IMODE((home / "model/model.safetensors").stat().st_mode) == 0o600
-    assert (home / "model/lost+found").is_dir()
+    assert visible(home / "model") == SECOND and sorted(os.listdir(home)) == beside
+    assert (home / "link").is_symlink()
+    assert {name: stat.S_IMODE((home / name).stat().st_mode) for name in modes} == modes
 
 
-def test_an_export_that_fails_leaves_the_first_and_one_without_links_succeeds(home, monkeypatch):
-    def fail(*_):
-        raise OSError(errno.ENOSPC, "No space left on device")
+def test_a_folder_that_cannot_be_swapped_is_refused_and_left_as_it_is(home):
+    with patch.object(Path, "is_mount", return_value=True), pytest.raises(InputError, match="mount point"):
+        write_files(SECOND, home / "model")
+    with chdir("model"), pytest.raises(InputError, match="working directory"):
+        write_files(SECOND, Path())
+    (home / "model").chmod(0o555)
+    with pytest.raises(InputError, match="read-only"):
+        write_files(SECOND, home / "model")
+    (home / "model").chmod(0o755)
+    (home / "model/encoder/mine").symlink_to("on another disk")
+    with pytest.raises(InputError, match="not just an exported model"):
+        write_files(SECOND, home / "model")
+    assert visible(home / "model") == FIRST
 
-    monkeypatch.setattr(shutil, "copyfile", fail)
-    with pytest.raises(StudyError, match="No space"):
+
+@pytest.mark.parametrize("call", ["shutil.copyfile", "os.fsync", "pathlib.Path.rename"])
+def test_an_export_that_fails_leaves_the_first(call, home):
+    beside = sorted(os.listdir(home))
+    with (
+        patch(call, side_effect=OSError(errno.ENOSPC, "No space left on device")),
+        pytest.raises(StudyError, match="No space"),
+    ):
         write_files(SECOND | {"README.md": home / "rows.csv"}, home / "model")
-    assert visible(home / "model") == FIRST and not (home / "model" / WORK).exists()
-    monkeypatch.setattr(Path, "symlink_to", fail)
-    write_files(SECOND, home / "model")
-    assert visible(home / "model") == SECOND
+    assert visible(home / "model") == FIRST and sorted(os.listdir(home)) == beside
+
+
+def test_exports_at_the_same_time_leave_one_of_their_models(tmp_path):
+    models = [model(str(number), "README.md") for number in range(8)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda files: write_files(files, tmp_path / "model"), models))
+    assert visible(tmp_path / "model") in models and os.listdir(tmp_path) == ["model"]

@@ -1,4 +1,4 @@
-"""Exports the model in SECOND over copies of FIRST, killing the nth export at its nth file operation."""
+"""Exports SECOND over copies of FIRST/model, and kills the nth export at its nth file operation."""
 
 import gc
 import itertools
@@ -9,12 +9,11 @@ import sys
 from pathlib import Path
 
 from fairfront.exporting.writer import write_files
-from fairfront.system.folders import files_in
 
-_CHANGES = ("os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.symlink", "os.link", "os.chmod")
+_CHANGES = ("os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.chown", "os.chmod")
 
 
-def export_until(operation, files):
+def export_until(operation, files, out):
     counter = itertools.count()
 
     def hook(event, arguments):
@@ -23,19 +22,18 @@ def export_until(operation, files):
             os.kill(os.getpid(), signal.SIGKILL)
 
     sys.addaudithook(hook)
-    write_files(files, Path())
+    write_files(files, out)
 
 
 if __name__ == "__main__":
     first, second, results = map(Path, sys.argv[1:])
-    files = {name: second / name for name in files_in(second)}
+    files = {path.relative_to(second).as_posix(): path for path in second.rglob("*") if path.is_file()}
     # Or each child would copy the pages that its collector scans.
     gc.disable()
     for operation in itertools.count():
-        out = shutil.copytree(first, results / f"{operation:03}")
+        out = shutil.copytree(first, results / f"{operation:03}", symlinks=True) / "model"
         if not (child := os.fork()):
-            os.chdir(out)
-            export_until(operation, files)
+            export_until(operation, files, out)
             os._exit(0)
         if (status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])) != -signal.SIGKILL:
             sys.exit(status)

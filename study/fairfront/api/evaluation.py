@@ -19,7 +19,7 @@ from fairfront_train.datasets.spec import DataSpec
 from fairfront_train.errors import InputError
 from fairfront_train.scores import Scores
 from fairfront_train.serving import evaluation
-from fairfront_train.serving.files import DESCRIPTION
+from fairfront_train.serving.files import DESCRIPTION, model_folder
 from fairfront_train.serving.model import read_parts
 from fairfront_train.targets.classes.metrics import METRICS
 
@@ -175,7 +175,7 @@ def _of_model(
     data: Any, model: Folder, keys: dict[str, Any], texts: list[str], seed: int, trust_code: bool
 ) -> Evaluation:
     parts = read_parts(model, trust_code=trust_code)
-    file = Path(model).expanduser() / DESCRIPTION
+    file = model_folder(Path(model).expanduser()) / DESCRIPTION
     description = json.loads(file.read_bytes())
     try:
         trained, card = Schema(**description["schema"]), card_of(description)

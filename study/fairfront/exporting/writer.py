@@ -22,12 +22,12 @@ from fairfront.spec.code import module_of
 from fairfront.store.artifacts import Damaged
 from fairfront.store.record import StudyRecord
 from fairfront.system.files import is_read_only
-from fairfront.system.folders import NOT_FILES, files_in, replacing_files
+from fairfront.system.folders import replacing_folder
 from fairfront.system.outputs import MODEL_FILES, check_output
 from fairfront.system.versions import package_versions
 from fairfront_train.datasets.estimates import FOLDS
 from fairfront_train.errors import InputError
-from fairfront_train.serving.files import DESCRIPTION, ENCODER, FORMAT, MODULE, TREES, WEIGHTS
+from fairfront_train.serving.files import DESCRIPTION, ENCODER, FORMAT, MODULE, TREES, WEIGHTS, model_folder
 
 _TREES = [TREES.format(fold=fold) for fold in range(FOLDS)]
 # They say what the labels and groups of later rows are, for `evaluate`.
@@ -42,24 +42,33 @@ _NEEDED_TO_PREDICT = (
     "safetensors",
     "torch",
 )
+_LINKED_FILES = ".fairfront-switch"
+"""A killed export of fairfront 0.1.0 left this folder, and the model's files as links into it."""
 
 
 def check_destination(out: Path) -> None:
     """An earlier export may be replaced, but nothing else."""
     check_output(out)
-    folder = out.expanduser()
+    folder = Path(os.path.realpath(out.expanduser()))
     if not folder.exists():
         return
     if not (folder.is_dir() and _holds_only_a_model(folder)):
         raise InputError(f"{out} already exists and is not just an exported model. Choose another --out.")
-    for name in sorted(files_in(folder)):
+    if folder.is_mount() or folder.samefile(os.curdir):
+        raise InputError(
+            f"An export replaces the whole folder, so {out} cannot be a mount point or the working "
+            "directory. Choose another --out, such as a new folder inside it."
+        )
+    if not (folder.stat().st_mode & 0o222 and os.access(folder, os.W_OK)):
+        raise InputError(f"Cannot write the model to {out}: the folder is read-only.")
+    for name in sorted(_files_in(folder)):
         if is_read_only(folder / name):
             raise InputError(f"Cannot replace the model in {out}: its {name} is read-only.")
 
 
 def model_in(out: Path) -> str | None:
     """In words, the model that an earlier export left in this folder, if there is one."""
-    if not (file := out.expanduser() / DESCRIPTION).exists():
+    if not (file := model_folder(out.expanduser()) / DESCRIPTION).exists():
         return None
     with suppress(OSError, ValueError, KeyError, TypeError):
         return in_words(json.loads(file.read_bytes()))
@@ -75,10 +84,19 @@ def _is_model_file(name: str) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in MODEL_FILES)
 
 
+def _files_in(folder: Path) -> set[str]:
+    def is_leftover(path: Path) -> bool:
+        is_dangling = path.is_symlink() and not path.exists()
+        return _LINKED_FILES in (*path.parts, *(path.readlink().parts if is_dangling else ()))
+
+    paths = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return {path.relative_to(folder).as_posix() for path in paths if not is_leftover(path)}
+
+
 def _holds_only_a_model(folder: Path) -> bool:
-    if not all(name in NOT_FILES or _is_model_file(name) for name in os.listdir(folder)):
+    if not all(name == _LINKED_FILES or _is_model_file(name) for name in os.listdir(folder)):
         return False
-    found = files_in(folder)
+    found = _files_in(folder)
     others = {name for name in found if name == ENCODER or not _is_model_file(name)}
     return not found or (DESCRIPTION in found and (not others or others <= _exported_encoder(folder)))
 
@@ -97,9 +115,11 @@ def write_files(files: Mapping[str, str | bytes | Path], out: Path) -> None:
         # The names may have come from a cluster.
         if not _is_model_file((parts := PurePosixPath(name).parts)[0]) or ".." in parts:
             raise StudyError(f"{name!r} is no file of a model.")
-    check_destination(out)
+    check_output(out)
     try:
-        with replacing_files(Path(os.path.realpath(out.expanduser()))) as new:
+        with replacing_folder(Path(os.path.realpath(out.expanduser()))) as new:
+            # No other export can change the folder from here on.
+            check_destination(out)
             for name, content in files.items():
                 (new / name).parent.mkdir(parents=True, exist_ok=True)
                 if isinstance(content, Path):
@@ -107,7 +127,7 @@ def write_files(files: Mapping[str, str | bytes | Path], out: Path) -> None:
                 else:
                     (new / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     except OSError as error:
-        raise StudyError(f"Cannot write the model to {out}: {error.strerror or error}.") from error
+        raise StudyError(f"Cannot write the model beside {out} and move it there: {error}.") from error
 
 
 def model_files(

@@ -1,5 +1,8 @@
 """The files of an exported model. Light to import."""
 
+import os
+from pathlib import Path
+
 FORMAT = 2
 WEIGHTS = "model.safetensors"
 DESCRIPTION = "model.json"
@@ -9,3 +12,16 @@ MODULE = "module.py"
 """A copy of the user's code that the weights hold, for reading before it is trusted."""
 ENCODER = "encoder"
 """The folder of a Hugging Face model's files."""
+
+
+def swap_folders(folder: Path) -> tuple[Path, Path]:
+    """Where an export keeps the old model and the new one while it replaces this folder."""
+    real = Path(os.path.realpath(folder))
+    work = real.parent / f".{real.name}.exporting"
+    return work / "old", work / "new"
+
+
+def model_folder(folder: Path) -> Path:
+    """The folder to read. An export that was killed between its two renames left the new model beside it."""
+    old, new = swap_folders(folder)
+    return new if not (folder / DESCRIPTION).exists() and old.exists() and new.exists() else folder

@@ -16,7 +16,7 @@ from fairfront_train.datasets.preprocessor import Preprocessor
 from fairfront_train.datasets.tabular.features import Vectors
 from fairfront_train.errors import InputError
 from fairfront_train.models.network import Network, Outputs
-from fairfront_train.serving.files import DESCRIPTION, ENCODER, FORMAT, MODULE, TREES, WEIGHTS
+from fairfront_train.serving.files import DESCRIPTION, ENCODER, FORMAT, MODULE, TREES, WEIGHTS, model_folder
 from fairfront_train.serving.frozen import FrozenClassifier
 from fairfront_train.user_code.source import UntrustedCode
 
@@ -37,7 +37,7 @@ class Parts(NamedTuple):
 
 
 def read_parts(folder: str | os.PathLike[str], *, trust_code: bool = False) -> Parts:
-    folder = Path(folder).expanduser()
+    folder = model_folder(Path(folder).expanduser())
     try:
         description = json.loads((folder / DESCRIPTION).read_bytes())
         if description["format"] > FORMAT:
