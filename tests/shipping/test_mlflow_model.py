@@ -1,6 +1,7 @@
 """An exported model behind MLflow's own scoring server."""
 
 import json
+import re
 from functools import cache
 from pathlib import Path
 
@@ -113,3 +114,14 @@ def test_a_text_model_takes_bare_texts_too(tmp_path):
     expected, texts = fairfront.predict(folder, rows[:6]), rows["note"][:6].tolist()
     for body in (*requests(rows[:6]), *requests(rows[["note"]][:6]), {"inputs": texts}, {"instances": texts}):
         pd.testing.assert_frame_equal(served(folder, body), expected)
+
+
+@pytest.mark.parametrize("signed", [["Yes", "no"], ["no", "Yes"]], ids=["sorted", "as 0.1.0 listed them"])
+def test_the_answers_columns_follow_the_signature(signed, tmp_path):
+    rows = applicants().replace("yes", "Yes")
+    file = write_model(tmp_path, load_frame(rows)) / "MLmodel"
+    first, second = signed
+    file.write_text(re.sub("_(Yes|no)", lambda m: f"_{first if m[1] == 'Yes' else second}", file.read_text()))
+    answer = served(tmp_path, rows.to_csv(index=False))
+    assert list(answer) == ["prediction", *(f"probability_{name}" for name in signed)]
+    pd.testing.assert_frame_equal(answer, fairfront.predict(tmp_path, rows), check_like=True)

@@ -275,3 +275,9 @@ def test_only_an_earlier_export_is_replaced(finished, tmp_path, monkeypatch):
     with pytest.raises(InputError, match=r'pip install "\.\[onnx\]"'):
         fairfront.export(finished, out=tmp_path / "new", format="onnx")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["mine.csv", "mine.onnx"]
+
+
+def test_the_classes_are_in_the_loaded_models_order(tmp_path):
+    rows = applicants().replace("yes", "Yes")
+    session = assert_agrees(write_model(tmp_path, load_frame(rows)), rows)
+    assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == ["Yes", "no"]

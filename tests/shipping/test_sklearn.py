@@ -64,13 +64,14 @@ def test_fairlearn_measures_and_mends_a_loaded_model(model):
 def test_classes_out_of_order_never_turn_a_score_upside_down(tmp_path):
     labels = ROWS["hired"].replace("yes", "Yes")
     folder = write_model(tmp_path, load_frame(ROWS.assign(hired=labels)))
-    plain, ordered = fairfront.load_model(folder), fairfront.load_model(folder, sort_classes=True)
-    assert (plain.classes.tolist(), ordered.classes_.tolist()) == (["no", "Yes"], ["Yes", "no"])
-    with pytest.raises(InputError, match="sort_classes=True"):
-        get_scorer("roc_auc")(plain, X, labels)
-    expected = roc_auc_score(Y, plain.predict_proba(X)[:, 1])
-    assert get_scorer("roc_auc")(ordered, X, labels) == pytest.approx(expected)
-    pd.testing.assert_frame_equal(ordered.predict_frame(X), plain.predict_frame(X), check_like=True)
+    model = fairfront.load_model(folder)
+    assert model.classes.tolist() == model.classes_.tolist() == model.class_names == ["Yes", "no"]
+    frame = model.predict_frame(X)
+    assert list(frame) == ["prediction", "probability_Yes", "probability_no"]
+    np.testing.assert_array_equal(frame.iloc[:, 1:], model.predict_proba(X))
+    expected = roc_auc_score(Y, frame["probability_Yes"])
+    assert get_scorer("roc_auc")(model, X, labels) == pytest.approx(expected) and expected > 0.8
+    assert model.score(X, labels) == np.mean(frame["prediction"] == labels) > 0.7
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -13,16 +13,13 @@ from fairfront.system.outputs import check_output
 from fairfront_train.serving.model import Model, ModelInput
 
 
-def load_model(folder: Folder, *, sort_classes: bool = False, trust_code: bool = False) -> Model:
+def load_model(folder: Folder, *, trust_code: bool = False) -> Model:
     """Load an exported model. This imports none of Ray, Optuna, MLflow or scikit-learn.
 
     Parameters
     ----------
     folder : path
         The folder that `export` wrote.
-    sort_classes : bool, default False
-        Whether to order the classes as `numpy.sort` does, which scikit-learn's scorers need. A study's own
-        order differs only for names such as `no` and `Yes`, or the ranges of a `cut`.
     trust_code : bool, default False
         Whether to run the model's `module.py`, if its study had a `module`. It is refused otherwise.
 
@@ -41,7 +38,7 @@ def load_model(folder: Folder, *, sort_classes: bool = False, trust_code: bool =
     >>> model = fairfront.load_model("model")
     >>> model.predict("new.csv")
     """
-    return Model.load(Path(folder), sort_classes=sort_classes, trust_code=trust_code)
+    return Model.load(Path(folder), trust_code=trust_code)
 
 
 def predict(

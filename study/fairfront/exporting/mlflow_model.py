@@ -15,9 +15,10 @@ def mlmodel(preprocessor: Mapping[str, Any], classes: list[str], python: str) ->
         "python_version": python,
         "env": {"virtualenv": "python_env.yaml"},
     }
+    by_label = sorted(zip(preprocessor["label_values"], classes, strict=True))
     outputs = [
         _column("prediction", _LABEL_TYPES[type(preprocessor["label_values"][0])]),
-        *(_column(f"probability_{name}", "double") for name in classes),
+        *(_column(f"probability_{name}", "double") for _, name in by_label),
     ]
     signature = {"inputs": json.dumps(_inputs(preprocessor["features"])), "outputs": json.dumps(outputs)}
     return yaml.safe_dump({"flavors": {"python_function": pyfunc}, "signature": signature})

@@ -9,6 +9,7 @@ import os
 from typing import Any
 
 import pandas as pd
+from mlflow.models import Model as MLmodel
 from mlflow.types.schema import AnyType, Schema
 
 from fairfront_train.serving.model import Model
@@ -29,8 +30,8 @@ def _pandas_types(schema: Schema) -> list[Any]:
 
 
 class _ServedModel:
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, model: Model, outputs: list[str]) -> None:
+        self._model, self._outputs = model, outputs
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         if isinstance(model_input, pd.DataFrame) and len(model_input) == 1:
@@ -38,7 +39,7 @@ class _ServedModel:
             # MLflow takes `{"inputs": {column: [text, ...]}}` for one row of lists if no column is numeric.
             if cells and all(map(_is_list_of_texts, cells.values())):
                 model_input = pd.DataFrame(cells)
-        return self._model.predict_frame(model_input)
+        return self._model.predict_frame(model_input)[self._outputs]
 
     def get_raw_model(self) -> Model:
         return self._model
@@ -51,4 +52,6 @@ def _is_list_of_texts(cell: object) -> bool:
 def _load_pyfunc(path: str) -> _ServedModel:
     """MLflow calls this by name."""
     Schema.pandas_types = _pandas_types
-    return _ServedModel(Model.load(path, trust_code=os.environ.get(TRUST_VARIABLE) == "1"))
+    model = Model.load(path, trust_code=os.environ.get(TRUST_VARIABLE) == "1")
+    # The answer follows the signature, which in a model of fairfront 0.1.0 may list the classes unsorted.
+    return _ServedModel(model, MLmodel.load(path).get_output_schema().input_names())

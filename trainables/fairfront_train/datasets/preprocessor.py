@@ -77,6 +77,11 @@ class Preprocessor:
         return sum(feature.width for feature in self.features)
 
     @property
+    def sorted_order(self) -> NDArray[np.intp]:
+        """The study's classes in NumPy's order, which a model gives because scikit-learn assumes it."""
+        return np.argsort(self.label_values)
+
+    @property
     def text(self) -> TextFeature | None:
         return next((feature for feature in self.features if isinstance(feature, TextFeature)), None)
 

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fairfront_train.errors import InputError
@@ -21,13 +20,8 @@ class FrozenClassifier(ABC):
 
     @property
     def classes_(self) -> NDArray[Any]:
-        """The same as `classes`. Scorers take it to be sorted, and would else turn an AUC upside down."""
-        if not np.array_equal(classes := self.classes, np.sort(classes)):
-            raise InputError(
-                f"scikit-learn needs sorted classes, and this model's are {classes.tolist()}. "
-                "Load it with `fairfront.load_model(folder, sort_classes=True)`."
-            )
-        return classes
+        """The same as `classes`."""
+        return self.classes
 
     def fit(self, X: object = None, y: object = None, **ignored: object) -> Self:
         """Return the model unchanged, so that it can be a step of a `Pipeline`.

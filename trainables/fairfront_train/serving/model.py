@@ -89,7 +89,8 @@ class Model(FrozenClassifier):
     Attributes
     ----------
     classes : ndarray
-        The labels, in the type that the data had them and in the order of the columns of `predict_proba`.
+        The labels, in the type that the data had them. They are sorted as `numpy.sort` sorts them, and the
+        columns of `predict_proba` follow them.
     class_names : list of str
         The same labels, as the train rows spell them.
 
@@ -105,27 +106,21 @@ class Model(FrozenClassifier):
         preprocessor: Preprocessor,
         class_names: list[str],
         trees: Sequence[Trees] = (),
-        *,
-        sort_classes: bool = False,
     ) -> None:
         self._trees = trees
         self._network = network
         self._preprocessor = preprocessor
-        self._order = np.argsort(preprocessor.label_values) if sort_classes else np.arange(len(class_names))
+        self._order = preprocessor.sorted_order
         self.class_names = [class_names[position] for position in self._order]
 
     @classmethod
-    def load(
-        cls, folder: str | os.PathLike[str], *, sort_classes: bool = False, trust_code: bool = False
-    ) -> Self:
+    def load(cls, folder: str | os.PathLike[str], *, trust_code: bool = False) -> Self:
         """Load an exported model, as `fairfront.load_model` does.
 
         Parameters
         ----------
         folder : path
             The folder that `fairfront.export` wrote.
-        sort_classes : bool, default False
-            Whether to order the classes as `numpy.sort` does, which scikit-learn's scorers need.
         trust_code : bool, default False
             Whether to run the model's `module.py`, if its study had a `module`.
 
@@ -138,7 +133,7 @@ class Model(FrozenClassifier):
         --------
         >>> model = fairfront.Model.load("model")
         """
-        return cls(*read_parts(folder, trust_code=trust_code), sort_classes=sort_classes)
+        return cls(*read_parts(folder, trust_code=trust_code))
 
     @property
     def classes(self) -> NDArray[Any]:

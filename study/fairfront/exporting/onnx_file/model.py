@@ -23,10 +23,11 @@ def to_onnx(parts: Parts, card: str, metadata: Mapping[str, object]) -> bytes:
     probabilities, decisions = outputs(op, features, parts.network)
     labels = np.asarray(preprocessor.label_values)
     labels = labels if labels.dtype.kind in "bif" else labels.astype(str).astype(object)
-    op.output("probabilities", probabilities, np.float64, len(labels))
+    order = preprocessor.sorted_order
+    op.output("probabilities", op("Gather", probabilities, order, axis=1), np.float64, len(labels))
     op.output("prediction", op("Gather", labels, decisions), labels.dtype)
 
     model = op.model(producer_name="fairfront", producer_version=__version__, doc_string=card)
-    described = {"classes": labels.tolist(), **metadata}
+    described = {"classes": labels[order].tolist(), **metadata}
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in described.items()})
     return bytes(model.SerializeToString())
