@@ -38,6 +38,7 @@ from fairfront.system.files import write_atomically
 from fairfront.system.outputs import SNAPSHOT, check_output, check_study_folder
 from fairfront.system.versions import differences, package_versions
 from fairfront.tracking.background import Mirror
+from fairfront.version import __version__
 from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.datasets.limits import total_memory
 from fairfront_train.errors import InputError, suggest
@@ -142,6 +143,11 @@ def _continue(
             )
         if changes := differences(record.metadata.versions, package_versions()):
             progress.warn(f"New trials may differ slightly from old ones, since they run on {changes}.")
+        if record.metadata.versions.get("fairfront") != __version__:
+            progress.warn(
+                "Another version of fairfront began this study, and its attackers may differ. Old scores "
+                "are kept, so start a new study if every leakage must come from the same attackers."
+            )
         space = build_space(record.metadata.space, record.metadata.defaults)
         needs = Needs.of(space, data.loaded.dataset, trials=spec.trials, begun=_settings_begun(record, spec))
         if warning := _check_memory(spec, needs):
