@@ -2,14 +2,12 @@
 
 from dataclasses import replace
 
-import lightgbm
 import numpy as np
 import pytest
 import torch
 from scipy.spatial.distance import cdist
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
 from sklearn.svm import LinearSVC
 
 from fairfront_train.audit import sampling, views
@@ -180,74 +178,27 @@ def test_rbf_is_ridge_regression_on_bumps(monkeypatch):
     np.testing.assert_allclose(nearby.rbf(task)(0, task.x)[0], expected, atol=1e-3)
 
 
-# Two splits can tie within a float32's rounding, as they do with seed 5.
-@pytest.mark.parametrize("seed", range(6, 18))
-def test_boosted_trees_are_lightgbms(seed):
-    rng, group_count, width = np.random.default_rng(seed), (2, 3, 5)[seed % 3], (1, 8, 9, 20)[seed % 4]
-    groups, weights = rng.integers(group_count, size=2000), rng.uniform(0.1, 3, 2000)
-    x = rng.normal(size=(2000, width)) + rng.normal(size=(group_count, width))[groups] / 2
-    # The first column reaches both ends of the levels, and the others have many ties.
-    levels = (128 + x * [60, *[8] * (width - 1)]).clip(0, 255).astype(np.uint8)
-    # LightGBM overlooks a column that gave a leaf's parent no gain, which shows in larger trees.
-    rate, leaves, least = rng.uniform(0.1, 0.3), rng.integers(2, 10), rng.uniform(3, 30)
-    parameters = {
-        **(
-            {"objective": "binary"}
-            if group_count == 2
-            else {"objective": "multiclass", "num_class": group_count}
-        ),
-        "learning_rate": rate,
-        "num_leaves": leaves,
-        "min_sum_hessian_in_leaf": least,
-        "lambda_l2": trees.RIDGE,
-        "min_data_in_leaf": 0,
-        "min_data_in_bin": 1,
-        "max_bin": 300,
-        "verbosity": -1,
-    }
-    booster = lightgbm.train(parameters, lightgbm.Dataset(levels.astype(float), groups, weight=weights), 6)
-    theirs = booster.predict(levels[::-3].astype(float))
-    ours = trees.boost(levels, groups, weights, rounds=6, rate=rate, leaves=leaves, least_hessian=least)
-    chances = np.exp(ours(levels[::-3]))
-    np.testing.assert_allclose(chances[:, 1] if group_count == 2 else chances, theirs, atol=1e-5)
-
-
-@pytest.mark.parametrize("width", [1, 3, 17])
-def test_large_boosted_trees_are_scikit_learns(width):
+@pytest.mark.parametrize(("group_count", "width"), [(2, 1), (2, 20), (3, 3), (5, 9)])
+def test_boosted_trees_keep_up_with_scikit_learns(group_count, width):
     rng = np.random.default_rng(width)
-    levels, weights = rng.integers(200, size=(5000, width), dtype=np.uint8), rng.uniform(0.1, 3, 5000)
-    groups = (np.sin(levels / 9).sum(1) > rng.normal(size=5000)).astype(int)
-    theirs = HistGradientBoostingClassifier(
-        max_iter=5, max_leaf_nodes=48, min_samples_leaf=1, l2_regularization=trees.RIDGE, early_stopping=False
-    ).fit(levels, groups, weights)
-    ours = trees.boost(levels, groups, weights, rounds=5, rate=0.1, leaves=48, least_hessian=1e-3)
-    np.testing.assert_allclose(np.exp(ours(levels)), theirs.predict_proba(levels), atol=1e-5)
-
-
-def test_rounding_does_not_weaken_boosted_trees_on_the_most_rows_with_large_ties():
-    rng = np.random.default_rng(0)
-    levels = (rng.random((sampling.MOST_ROWS, 10)) < np.geomspace(0.002, 0.5, 10)).astype(np.uint8)
-    groups = np.sort(rng.integers(2, size=len(levels)))
-    levels[groups == 1, :4] |= levels[groups == 1, 4:8] & levels[groups == 1, 5:9]
-    weights = len(groups) / 2 / np.bincount(groups)[groups]
-    theirs = HistGradientBoostingClassifier(
-        max_iter=20,
-        max_leaf_nodes=48,
-        min_samples_leaf=1,
-        l2_regularization=trees.RIDGE,
-        early_stopping=False,
-    ).fit(levels, groups, weights)
-    ours = trees.boost(levels, groups, weights, rounds=20, rate=0.1, leaves=48, least_hessian=1e-3)(levels)
-    losses = [log_loss(groups, chances) for chances in (np.exp(ours), theirs.predict_proba(levels))]
-    assert losses[0] == pytest.approx(losses[1], abs=1e-4)
-    assert losses[0] < np.log(2) - 0.01
+    # Stripes that only fine bins can follow.
+    x = rng.integers(200, size=(9000, width)).astype(np.float32)
+    groups = (
+        np.where(rng.random(9000) < 0.7, x[:, -1] // 3, rng.integers(60, size=9000)).astype(int) % group_count
+    )
+    weights = np.full((1, 6000), 1 / 6000)
+    task = AttackProblem(x[:6000], groups[:6000], weights, np.arange(6000), group_count, rng, "cpu")
+    ours = trees.trees(task, rounds=60, columns=48)(0, x[6000:])[0].argmax(1)
+    theirs = HistGradientBoostingClassifier(random_state=0).fit(task.x, task.groups).predict(x[6000:])
+    assert np.mean(ours == groups[6000:]) >= np.mean(theirs == groups[6000:]) - 0.01 > 0.7
 
 
 def test_boosted_trees_with_nothing_to_split_give_the_groups_shares():
-    levels, weights = np.full((3, 2), 7, np.uint8), np.array([10.0, 30, 60])
-    chances = trees.boost(levels, np.arange(3), weights, rounds=5, rate=0.3, leaves=8, least_hessian=1)
-    np.testing.assert_allclose(np.exp(chances(levels - 1)), [weights / 100] * 3, atol=1e-6)
-    assert chances(levels[:0]).shape == (0, 3)
+    x, weights = np.full((3, 2), 7, np.float32), np.array([[0.1, 0.3, 0.6]])
+    task = AttackProblem(x, np.arange(3), weights, np.arange(3), 3, None, "cpu")
+    np.testing.assert_allclose(
+        np.exp(trees.trees(task, rounds=5, columns=2)(0, x - 1)[0]), weights.repeat(3, 0), atol=1e-6
+    )
 
 
 @pytest.mark.parametrize(("rows", "width"), [(3, 2), (700, 1), (5000, 9)])

@@ -115,14 +115,14 @@ def predictors(orthogonal, steps, distinct=None):
         if distinct:
             x = x[rng.integers(distinct - seed, size=900)]
         groups = (np.sin(3 * x[:, 0]) > 0).astype(int) if seed % 2 else rng.integers(2, size=900)
-        weights = np.trainer([np.arange(900) % 3 != fold for fold in range(folds)]) / 600
+        weights = np.stack([np.arange(900) % 3 != fold for fold in range(folds)]) / 600
         task = AttackProblem(x, groups, weights, np.arange(900), 2, rng, "cpu")
         found.append((mlp.mlp(task, hidden=(16, 16, 16), steps=steps, batch=32, orthogonal=orthogonal), task))
     return found
 
 
 def logits(found):
-    return [np.trainer([predict(fit, task.x) for fit in range(len(task.weights))]) for predict, task in found]
+    return [np.stack([predict(fit, task.x) for fit in range(len(task.weights))]) for predict, task in found]
 
 
 @pytest.mark.parametrize("distinct", [None, 16])

@@ -1,14 +1,59 @@
-"""The audit's searches and sums beside scipy and numpy."""
+"""The audit's products, searches and sums beside numpy, scipy and torch."""
 
 import numpy as np
 import pytest
+import torch
 from scipy.spatial import KDTree
+from torch.testing import assert_close
 
 from fairfront_train.audit.attackers.nearest import _in_a_tree
 from fairfront_train.audit.exposure import _running_totals
 from fairfront_train.audit.kernels.hashing import number_rows
 from fairfront_train.audit.kernels.neighbours import arrange
+from fairfront_train.audit.kernels.perceptron import cross_entropy
+from fairfront_train.audit.kernels.products import dots, product
 from fairfront_train.audit.problem import distinct_rows
+
+
+def fenced(rng, rows, columns):
+    """A random matrix in the middle of a larger one of NaN, which any stray read or write would show."""
+    whole = np.full((rows + 12, columns + 40), np.nan, np.float32)
+    inner = whole[6:-6, 19:-21]
+    inner[:] = rng.normal(size=inner.shape)
+    return inner, whole
+
+
+def assert_filled(inner, whole, expected):
+    np.testing.assert_allclose(inner, expected, rtol=1e-4, atol=1e-4)
+    assert np.isfinite(whole).sum() == inner.size
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_products_of_any_size_equal_numpys_and_stay_within_their_matrices(seed):
+    rng = np.random.default_rng(seed)
+    rows, inner, columns = rng.integers(1, 20), rng.integers(1, 20), 16 * rng.integers(1, 4)
+    left = fenced(rng, rows, inner)[0] if seed % 2 else fenced(rng, inner, rows)[0].T
+    right, (out, whole) = fenced(rng, inner, columns)[0], fenced(rng, rows, columns)
+    start = fenced(rng, rows, 1)[0] if seed % 3 else left[:0, :0]
+    sums, gated = left @ right + (start if start.size else 0), seed % 5 < 2
+    expected = sums * np.where((out if gated else sums) > 0, 2, 0.25)
+    product(left, right, start, out, 2, 0.25, gated)
+    assert_filled(out, whole, expected)
+
+    found = fenced(rng, rows, inner)
+    dots(out, right, found[0])
+    assert_filled(*found, out.astype(float) @ right.T)
+
+
+@pytest.mark.parametrize(("groups", "spread"), [(2, 1), (2, 300), (7, 10)])
+def test_the_gradient_of_cross_entropy_equals_torchs(groups, spread):
+    generator = torch.Generator().manual_seed(0)
+    logits = (torch.randn(groups, 48, generator=generator) * spread).requires_grad_()
+    targets = torch.rand(groups, 48, generator=generator) * (torch.arange(48) % 5 > 0)
+    expected, errors = -(logits.double().log_softmax(0) * targets).sum(), logits.detach().numpy().copy()
+    cross_entropy(errors, targets.numpy())
+    assert_close(torch.from_numpy(errors), torch.autograd.grad(expected, logits)[0], rtol=0, atol=2e-6)
+
 
 CLOUDS = {
     "normal": lambda rng, shape: rng.normal(size=shape),

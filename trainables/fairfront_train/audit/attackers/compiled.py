@@ -28,12 +28,12 @@ class CompiledFits:
         self._held_x = task.x[fitting.held].astype(np.float32)
         self._held_targets = torch.from_numpy(task.targets()[:, fitting.held])
         widest = max(fitting.width, *schedule.hidden, task.group_count)
-        layers, slopes = _layers(fitting.start), np.array([0] * len(schedule.hidden) + [1], np.float32)
+        layers = _layers(fitting.start)
         units, alive = (
-            workspace(len(layers) + 3, widest, schedule.batch),
+            workspace(len(layers) + 2, widest, schedule.batch),
             np.zeros((len(layers) + 1, widest + 1), np.int64),
         )
-        self._network = layers, slopes, units, layers.copy(), alive
+        self._network = layers, units, layers.copy(), alive
         self._slots, self._spare = np.zeros(len(self._x), np.int32), workspace(4, widest, widest)
 
     def places(self) -> dict[Fitting, slice]:

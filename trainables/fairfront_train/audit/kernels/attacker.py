@@ -32,7 +32,6 @@ from fairfront_train.audit.kernels.perceptron import (
     forward,
     weights_of,
 )
-from fairfront_train.audit.kernels.products import transpose
 
 STATE_ROWS = 7
 VALUES, _GRADIENTS, _, _, AVERAGE, _ALIVE_VALUES, _ALIVE_GRADIENTS = range(STATE_ROWS)
@@ -64,7 +63,6 @@ def _gather(x: Table, rows: Indexes, groups: Indexes, slots: Slots, inputs: Matr
 def _forward(
     values: Vector,
     layers: IndexMatrix,
-    slopes: Vector,
     units: Matrices,
     kept: Vector,
     smaller: Places,
@@ -83,15 +81,13 @@ def _forward(
             biases[unit] = values[layer[BIASES] + unit]
             for place in range(count):
                 weights[unit, place] = whole[unit, np.uint64(alive[depth, place])]
-        forward(
-            kept, smaller[depth : depth + 1], slopes[depth:], units[depth - 1 if depth else -2], units[depth:]
-        )
-        outputs, count = units[depth], 0
+        outputs, count, hidden = units[depth], 0, depth < len(layers) - 1
+        forward(kept, own, units[depth - 1 if depth else -2], outputs, hidden)
         for unit in range(len(weights)):
             sums = filled(0)
             for row in range(0, outputs.shape[1], LANES):
                 sums = sums + load(outputs, unit, row)
-            if total(sums) == 0 and depth < len(layers) - 1:
+            if total(sums) == 0 and hidden:
                 continue
             if count < unit:
                 for row in range(0, outputs.shape[1], LANES):
@@ -121,7 +117,6 @@ def _spread_gradients(state: Rows, layers: IndexMatrix, smaller: IndexMatrix, al
 def train(
     state: Rows,
     layers: IndexMatrix,
-    slopes: Vector,
     units: Matrices,
     smaller: Places,
     alive: Places,
@@ -137,15 +132,15 @@ def train(
 ) -> None:
     """A step for each rate, on that line of `rows` and `groups`. `slots` holds a zero for each row of `x`.
 
-    `units` has three layers more than the network: one to spare, the inputs and the targets.
+    `units` has two layers more than the network: the inputs and the targets.
     """
     targets, kept = units[-1, : layers[-1, OUTPUTS]], state[_ALIVE_VALUES]
     for place, rate in enumerate(rates):
         step, size = done + place + 1, _gather(x, rows[place], groups[place], slots, units[-2], targets)
         batch = units[:, :, :size]
-        _forward(state[VALUES], layers, slopes, batch, kept, smaller, alive)
-        cross_entropy(batch[-4], targets, batch[-3], False)
-        backward(kept, smaller, slopes, batch[-2], batch, targets[:0, :0], state[_ALIVE_GRADIENTS])
+        _forward(state[VALUES], layers, batch, kept, smaller, alive)
+        cross_entropy(batch[-3], targets)
+        backward(kept, smaller, batch[-2], batch, state[_ALIVE_GRADIENTS])
         _spread_gradients(state, layers, smaller, alive)
         for depth in range(len(layers)):
             layer = layers[depth]
@@ -162,7 +157,6 @@ def train(
 def predict(
     state: Rows,
     layers: IndexMatrix,
-    slopes: Vector,
     units: Matrices,
     smaller: Places,
     alive: Places,
@@ -172,7 +166,7 @@ def predict(
     """Fills in the running average's logits for these rows, as groups × rows."""
     for first in range(0, len(x), units.shape[2]):
         rows = x[first : first + units.shape[2]]
-        transpose(rows, units[-2])
+        units[-2, : x.shape[1], : len(rows)] = rows.T
         batch = units[:, :, : -(-len(rows) // LANES) * LANES]
-        _forward(state[AVERAGE], layers, slopes, batch, state[_ALIVE_VALUES], smaller, alive)
-        logits[:, first : first + len(rows)] = units[-4, : len(logits), : len(rows)]
+        _forward(state[AVERAGE], layers, batch, state[_ALIVE_VALUES], smaller, alive)
+        logits[:, first : first + len(rows)] = units[-3, : len(logits), : len(rows)]

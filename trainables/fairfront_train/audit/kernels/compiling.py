@@ -1,8 +1,8 @@
 """Compiles a kernel when its module is imported, for the types that its annotations name."""
 
 import zlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_type_hints
 
@@ -24,15 +24,18 @@ Places = Annotated[NDArray[np.int64], types.Array(types.int64, 2, "C")]
 Slots = Annotated[NDArray[np.int32], types.Array(types.int32, 1, "C")]
 Words = Annotated[NDArray[np.uint32], types.Array(types.uint32, 2, "C", readonly=True)]
 Bytes = Annotated[NDArray[np.uint8], types.Array(types.uint8, 2, "C")]
-Bins = Annotated[NDArray[np.uint8], types.Array(types.uint8, 3, "C")]
 
 _SCALARS = {int: types.int64, float: types.float32, bool: types.boolean}
+_jit = partial(numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+
+
+def _checksum(paths: Iterable[Path], more: bytes = b"") -> int:
+    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(paths)) + more)
+
+
 # Numba would notice a change only in a kernel's own file, and not in those of the kernels that it calls.
 # And unlike CPUs that compile at once on a shared disk would write to the same file.
-_VERSION = zlib.crc32(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    + get_host_cpu_name().encode()
-)
+_VERSION = _checksum(Path(__file__).parent.glob("*.py"), get_host_cpu_name().encode())
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -44,10 +47,34 @@ def kernel(function: _Function) -> _Function:
         _SCALARS.get(hint) or hint.__metadata__[0] for name, hint in hints.items() if name != "return"
     )
     function.__qualname__ += f"_{_VERSION:x}"
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    # With no folder that it may write to, each process compiles for itself.
-    with suppress(RuntimeError):
-        compiled.enable_caching()
-    compiled.compile(signature)
-    compiled.disable_compile()
-    return compiled
+    try:
+        return _through_cache(function, signature)
+    except (OSError, RuntimeError):
+        # No folder can be written to, or the disk is full. Each process then compiles for itself.
+        return _compiled(_jit(function), signature)
+
+
+def _through_cache(function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
+    """Numba would run damaged machine code, so its files count only under a seal named by their checksum."""
+    dispatcher = _jit(function, cache=True)
+    folder, name = Path(dispatcher.stats.cache_path), function.__qualname__
+
+    def files() -> list[Path]:
+        return list(folder.glob(f"*.{name}-*.nb[ic]"))
+
+    def seal() -> Path:
+        return folder / f"{name}.{_checksum(files()):x}.whole"
+
+    if not seal().exists():
+        for path in files():
+            path.unlink(missing_ok=True)
+    _compiled(dispatcher, signature)
+    if dispatcher.stats.cache_misses:
+        seal().touch()
+    return dispatcher
+
+
+def _compiled(dispatcher: Any, signature: tuple[Any, ...]) -> Any:
+    dispatcher.compile(signature)
+    dispatcher.disable_compile()
+    return dispatcher

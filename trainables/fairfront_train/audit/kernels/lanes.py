@@ -1,11 +1,11 @@
 """Sixteen float32 values that a kernel treats as one. LLVM maps them to whatever registers the CPU has.
 
-Lanes can be added, subtracted and multiplied, and a number stands for sixteen copies of itself.
+Lanes can be added, subtracted, multiplied and divided, and a number stands for sixteen copies of itself.
 The functions below exist only inside kernels.
 """
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -59,7 +59,7 @@ def _on_memory(result: Any = _LANES) -> Callable[[Any], Callable[..., Lanes]]:
             place = _place(context, builder, signature.args, values, emit.__name__ != "repeated")
             return emit(builder, place, *values[3:])
 
-        type_callable(emit)(lambda _: lambda matrix, row, column, first=None, second=None: result)
+        type_callable(emit)(lambda _: lambda matrix, row, column, lanes=None: result)
         lower_builtin(emit, types.VarArg(types.Any))(lower)
         return emit
 
@@ -84,10 +84,6 @@ def _spread(builder: Any, number: Any) -> Any:
     return builder.shuffle_vector(first, first, _WORDS(None))
 
 
-def _as_bits(builder: Any, truths: Any) -> Any:
-    return builder.zext(builder.bitcast(truths, ir.IntType(LANES)), ir.IntType(64))
-
-
 def _call(builder: Any, name: str, result: Any, *values: Any, flags: tuple[str, ...] = ()) -> Any:
     kind = ir.FunctionType(result, [value.type for value in values])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values, fastmath=flags)
@@ -109,16 +105,6 @@ def load(builder: Any, place: Any) -> Any:
 @_on_memory(types.none)
 def store(builder: Any, place: Any, lanes: Any) -> None:
     builder.store(lanes, builder.bitcast(place, _FLOATS.as_pointer()), align=4)
-
-
-@_on_memory(types.none)
-def add_pair(builder: Any, place: Any, first: Any, second: Any) -> None:
-    """Adds two float32 numbers to the values in this column and the next."""
-    pair = ir.VectorType(ir.FloatType(), 2)(None)
-    for lane, number in enumerate((first, second)):
-        pair = builder.insert_element(pair, number, ir.IntType(32)(lane))
-    place = builder.bitcast(place, pair.type.as_pointer())
-    builder.store(builder.fadd(builder.load(place, align=4), pair), place, align=4)
 
 
 @_on_memory()
@@ -150,11 +136,6 @@ def if_positive(builder: Any, tested: Any, then: Any, otherwise: Any) -> Any:
 @_on_lanes()
 def rounded(builder: Any, lanes: Any) -> Any:
     return _call(builder, f"llvm.rint.v{LANES}f32", _FLOATS, lanes)
-
-
-@_on_lanes()
-def root(builder: Any, lanes: Any) -> Any:
-    return _call(builder, f"llvm.sqrt.v{LANES}f32", _FLOATS, lanes)
 
 
 @_on_lanes()
@@ -190,36 +171,8 @@ def shifted(builder: Any, before: Any, lanes: Any) -> Any:
 @_on_lanes(types.uint64)
 def positives(builder: Any, lanes: Any) -> Any:
     """A bit for each lane, which is set if its value is positive."""
-    return _as_bits(builder, builder.fcmp_ordered(">", lanes, _FLOATS(None)))
-
-
-@_on_lanes(types.uint64)
-def nonzeros(builder: Any, lanes: Any) -> Any:
-    return _as_bits(builder, builder.fcmp_unordered("!=", lanes, _FLOATS(None)))
-
-
-@intrinsic
-def turn_square(_: Any, source: Any, row: Any, column: Any, out: Any) -> Any:
-    """Writes the transpose of the `LANES` × `LANES` values that begin there to its place in `out`."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        def lines(matrix: int, row: int, column: int) -> Iterator[Any]:
-            kinds = signature.args[matrix], signature.args[row], signature.args[column]
-            for line in range(LANES):
-                own = builder.add(values[row], values[row].type(line))
-                place = _place(context, builder, kinds, (values[matrix], own, values[column]), True)
-                yield builder.bitcast(place, _FLOATS.as_pointer())
-
-        lanes, half = [builder.load(place, align=4) for place in lines(0, 1, 2)], LANES // 2
-        # Four perfect shuffles of the lines and their values.
-        orders = [[first + at // 2 + at % 2 * LANES for at in range(LANES)] for first in (0, half)]
-        for _ in range(4):
-            pairs = zip(lanes[:half], lanes[half:], strict=True)
-            lanes = [builder.shuffle_vector(*pair, _WORDS(order)) for pair in pairs for order in orders]
-        for own, place in zip(lanes, lines(3, 2, 1), strict=True):
-            builder.store(own, place, align=4)
-
-    return types.none(source, row, column, out), lower
+    truths = builder.fcmp_ordered(">", lanes, _FLOATS(None))
+    return builder.zext(builder.bitcast(truths, ir.IntType(LANES)), ir.IntType(64))
 
 
 @intrinsic

@@ -1,6 +1,6 @@
-"""The updates of a trial's parameters, and those of an attacker's as `StackOptimizer` makes them.
+"""The updates of an attacker's parameters, as `attackers.networks.Optimizer` makes them.
 
-The first rows of an attacker's `state` are the parameters, their gradients and their two moments.
+The first rows of `state` are the parameters, their gradients and their two moments.
 """
 
 import math
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fairfront_train.audit.kernels.compiling import Indexes, Matrices, Matrix, Places, Rows, Vector, kernel
+from fairfront_train.audit.kernels.compiling import Indexes, Matrices, Matrix, Places, Rows, kernel
 from fairfront_train.audit.kernels.lanes import LANES, filled, store
 from fairfront_train.audit.kernels.perceptron import INPUTS, OUTPUTS, WEIGHTS, weights_of
 from fairfront_train.audit.kernels.products import product
@@ -99,20 +99,3 @@ def muon(state: Rows, layer: Indexes, rate: float, decay: float, spare: Matrices
     scale = np.float32(rate * 0.2 * math.sqrt(max(layer[OUTPUTS], layer[INPUTS])))
     for place in range(len(values)):
         values[place] = values[place] * (_ONE - rate * decay) - scale * gradients[place]
-
-
-@kernel
-def adamw(
-    values: Rows, gradients: Rows, means: Rows, squares: Rows, step: int, rates: Vector, decays: Vector
-) -> None:
-    """torch's AdamW with its default moments, and a learning rate and a decay for each row."""
-    first, second = np.float32(1 / (1 - 0.9**step)), np.float32(1 / math.sqrt(1 - 0.999**step))
-    for row in range(len(values)):
-        rate, decay = rates[row], decays[row]
-        for place in range(values.shape[1]):
-            gradient = gradients[row, place]
-            mean = means[row, place] + np.float32(0.1) * (gradient - means[row, place])
-            square = np.float32(0.999) * squares[row, place] + np.float32(0.001) * gradient * gradient
-            direction = first * mean / (second * math.sqrt(square) + np.float32(1e-8))
-            means[row, place], squares[row, place] = mean, square
-            values[row, place] -= rate * (direction + decay * values[row, place])

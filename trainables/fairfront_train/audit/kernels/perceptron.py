@@ -1,7 +1,7 @@
-"""Forward and backward passes through one model's dense layers.
+"""Forward and backward passes through one attacker's dense layers.
 
 The parameters lie in a vector, and `layers` has a `Layer` in each row that says where. `units` is a
-`workspace` of layers × units × rows. Each layer ends in a leaky ReLU of its slope, which is 1 for none.
+`workspace` of layers × units × rows. Each hidden layer ends in a ReLU.
 """
 
 import math
@@ -18,7 +18,6 @@ from fairfront_train.audit.kernels.lanes import (
     load,
     multiply_add,
     power_of_two,
-    root,
     rounded,
     store,
     total,
@@ -37,6 +36,7 @@ class Layer(NamedTuple):
 
 
 OUTPUTS, INPUTS, WEIGHTS, OUTPUT_STRIDE, INPUT_STRIDE, BIASES = range(len(Layer._fields))
+_ZERO: Any = np.float32(0)
 _ONE: Any = np.float32(1)
 _LOG_2 = math.log(2)
 _EXP_SERIES = tuple(np.float32(1 / math.factorial(power)) for power in reversed(range(7)))
@@ -51,24 +51,20 @@ def weights_of(values: Vector, layer: Indexes) -> Matrix:
 
 
 @kernel
-def forward(values: Vector, layers: IndexMatrix, slopes: Vector, inputs: Matrix, units: Matrices) -> None:
-    for depth in range(len(layers)):
-        layer, below = layers[depth], units[depth - 1] if depth else inputs
-        biases = as_strided(values[layer[BIASES] :], (layer[OUTPUTS], 1), (4, 4))
-        product(weights_of(values, layer), below, biases, units[depth], _ONE, slopes[depth], False)
+def forward(values: Vector, layer: Indexes, inputs: Matrix, outputs: Matrix, hidden: bool) -> None:
+    biases = as_strided(values[layer[BIASES] :], (layer[OUTPUTS], 1), (4, 4))
+    product(weights_of(values, layer), inputs, biases, outputs, _ONE, _ZERO if hidden else _ONE, False)
 
 
 @kernel
-def cross_entropy(logits: Matrix, targets: Matrix, spare: Matrix, with_loss: bool) -> float:
-    """Replaces the logits by the gradient of -Σ targets · log softmax. `spare` has two rows."""
-    picked, loss = filled(0), 0.0
+def cross_entropy(logits: Matrix, targets: Matrix) -> None:
+    """Replaces the logits by the gradient of -Σ targets · log softmax."""
     for row in range(0, logits.shape[1], LANES):
         top, mass, odds = load(logits, 0, row), filled(0), filled(0)
         for group in range(1, len(targets)):
             top = if_positive(load(logits, group, row) - top, load(logits, group, row), top)
         for group in range(len(targets)):
-            shifted, target = load(logits, group, row) - top, load(targets, group, row)
-            picked, mass = multiply_add(shifted, target, picked), mass + target
+            shifted, mass = load(logits, group, row) - top, mass + load(targets, group, row)
             shifted = if_positive(_LEAST_EXPONENT - shifted, _LEAST_EXPONENT, shifted)
             doublings = rounded(shifted * (1 / _LOG_2))
             rest, series = multiply_add(doublings, -_LOG_2, shifted), filled(0)
@@ -78,50 +74,18 @@ def cross_entropy(logits: Matrix, targets: Matrix, spare: Matrix, with_loss: boo
             odds = odds + load(logits, group, row)
         for group in range(len(targets)):
             store(logits, group, row, load(logits, group, row) * (mass / odds) - load(targets, group, row))
-        store(spare, 0, row, mass)
-        store(spare, 1, row, odds)
-    for row in range(logits.shape[1] * with_loss):
-        loss += spare[0, row] * math.log(spare[1, row])
-    return loss - total(picked)
 
 
 @kernel
-def backward(
-    values: Vector,
-    layers: IndexMatrix,
-    slopes: Vector,
-    inputs: Matrix,
-    units: Matrices,
-    added: Matrix,
-    gradients: Vector,
-) -> None:
-    """From the errors in the last layer's units. Each hidden layer's errors take the place of its outputs.
-
-    `added` is a further gradient of the last hidden layer's outputs. It and `gradients` may be empty.
-    """
+def backward(values: Vector, layers: IndexMatrix, inputs: Matrix, units: Matrices, gradients: Vector) -> None:
+    """From the errors in the last layer's units. Each hidden layer's errors take the place of its outputs."""
     for depth in range(len(layers) - 1, -1, -1):
         layer, errors, below = layers[depth], units[depth], units[depth - 1] if depth else inputs
-        if len(gradients):
-            dots(errors, below, weights_of(gradients, layer), False)
-            for unit in range(layer[OUTPUTS]):
-                sums = filled(0)
-                for row in range(0, errors.shape[1], LANES):
-                    sums = sums + load(errors, unit, row)
-                gradients[layer[BIASES] + unit] = total(sums)
+        dots(errors, below, weights_of(gradients, layer))
+        for unit in range(layer[OUTPUTS]):
+            sums = filled(0)
+            for row in range(0, errors.shape[1], LANES):
+                sums = sums + load(errors, unit, row)
+            gradients[layer[BIASES] + unit] = total(sums)
         if depth:
-            product(weights_of(values, layer).T, errors, added, below, _ONE, slopes[depth - 1], True)
-        added = added[:0, :0]
-
-
-@kernel
-def unit_columns(values: Matrix, floor: float, once: Matrix, twice: Matrix) -> None:
-    """Divides each column by its length plus the floor, once and twice. `once` sets the number of rows."""
-    for column in range(0, values.shape[1], LANES):
-        squares = filled(0)
-        for row in range(len(once)):
-            squares = multiply_add(load(values, row, column), load(values, row, column), squares)
-        scales = 1 / (root(squares) + floor)
-        for row in range(len(once)):
-            scaled = load(values, row, column) * scales
-            store(once, row, column, scaled)
-            store(twice, row, column, scaled * scales)
+            product(weights_of(values, layer).T, errors, errors[:0, :0], below, _ONE, _ZERO, True)

@@ -12,10 +12,7 @@ from fairfront_train.audit.kernels.lanes import (
     repeated,
     store,
     total,
-    turn_square,
 )
-
-NOTHING = np.empty((0, 0), np.float32)
 
 
 def workspace(*shape: int) -> Matrices:
@@ -32,7 +29,7 @@ def product(
 ) -> None:
     """out = start + left @ right, times `above` where that is positive and `below` elsewhere.
 
-    If `gated`, the sign of what `out` held decides instead. `start` is a matrix, a column or empty.
+    If `gated`, the sign of what `out` held decides instead. `start` is a column, or empty.
     The columns of `out` come in whole lanes, and `left` sets its rows.
     """
     rows, last = len(left), len(left) - 1
@@ -41,12 +38,9 @@ def product(
         r4, r5 = min(r0 + 4, last), min(r0 + 5, last)
         for column in range(0, out.shape[1], LANES):
             s0 = s1 = s2 = s3 = s4 = s5 = filled(0)
-            if start.shape[1] == 1:
+            if start.shape[1]:
                 s0, s1, s2 = repeated(start, r0, 0), repeated(start, r1, 0), repeated(start, r2, 0)
                 s3, s4, s5 = repeated(start, r3, 0), repeated(start, r4, 0), repeated(start, r5, 0)
-            elif start.shape[1]:
-                s0, s1, s2 = load(start, r0, column), load(start, r1, column), load(start, r2, column)
-                s3, s4, s5 = load(start, r3, column), load(start, r4, column), load(start, r5, column)
             for inner in range(left.shape[1]):
                 values = load(right, inner, column)
                 s0 = multiply_add(repeated(left, r0, inner), values, s0)
@@ -76,12 +70,12 @@ def product(
 
 
 @kernel
-def dots(first: Matrix, second: Matrix, out: Matrix, symmetric: bool) -> None:
+def dots(first: Matrix, second: Matrix, out: Matrix) -> None:
     """out = first @ second.T, which `out` gives the size of. The operands' columns come in whole lanes."""
     rows, columns = out.shape
     for r0 in range(0, rows, 3):
         r1, r2 = min(r0 + 1, rows - 1), min(r0 + 2, rows - 1)
-        for c0 in range(0, r2 + 1 if symmetric else columns, 2):
+        for c0 in range(0, columns, 2):
             c1 = min(c0 + 1, columns - 1)
             s00 = s01 = s10 = s11 = s20 = s21 = filled(0)
             for inner in range(0, first.shape[1], LANES):
@@ -94,25 +88,3 @@ def dots(first: Matrix, second: Matrix, out: Matrix, symmetric: bool) -> None:
             out[r0, c0], out[r0, c1] = total(s00), total(s01)
             out[r1, c0], out[r1, c1] = total(s10), total(s11)
             out[r2, c0], out[r2, c1] = total(s20), total(s21)
-    if symmetric:
-        for row in range(rows):
-            for column in range(row):
-                out[column, row] = out[row, column]
-
-
-@kernel
-def transpose(source: Matrix, out: Matrix) -> None:
-    """Writes source.T to the first rows and columns of `out`. numpy takes far longer."""
-    rows, columns = source.shape
-    if min(rows, columns) >= LANES and source.strides[1] == out.strides[1] == 4:
-        # The last squares overlap those before them.
-        for row in range(0, rows, LANES):
-            for column in range(0, columns, LANES):
-                turn_square(source, min(row, rows - LANES), min(column, columns - LANES), out)
-        return
-    if len(source) < source.shape[1]:
-        source, out = source.T, out.T
-    for first in range(0, len(source), LANES):
-        for column in range(source.shape[1]):
-            for row in range(np.uint64(first), np.uint64(min(first + LANES, len(source)))):
-                out[column, row] = source[row, column]
