@@ -91,6 +91,4 @@ def frequency_test(
 def _rarer(first: NDArray[np.int64], second: NDArray[np.int64]) -> float:
     if not (len(first) and len(second)):
         return 0.5
-    first = np.sort(first)
-    below = np.searchsorted(first, second, "left") + np.searchsorted(first, second, "right")
-    return float(below.mean() / 2 / len(first))
+    return float(stats.mannwhitneyu(second, first, method="asymptotic").statistic / len(first) / len(second))

@@ -5,7 +5,7 @@ from typing import Self
 from zlib import crc32
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.stats import chi2, chi2_contingency
 
 from fairfront_train.datasets.dataset import UNKNOWN
 from fairfront_train.metrics import Codes, Floats
@@ -100,11 +100,10 @@ def cell_counts(groups: Codes, labels: Codes, shape: tuple[int, ...]) -> Floats:
 
 def mixes_differ(first: Floats, second: Floats) -> bool:
     """Whether two tables of cell counts differ beyond chance in some group's mix of labels (chi-squared)."""
-    both = np.stack([first, second])
-    expected = both.sum(2, keepdims=True) * both.sum(0) / both.sum((0, 2)).clip(1)[:, None]
-    statistic = ((both - expected) ** 2 / expected.clip(1e-12)).sum()
-    freedom = ((expected > 0).all(0).sum(1) - 1).clip(0).sum()
-    return bool(freedom and chdtrc(freedom, statistic) < _SHIFT_RISK)
+    tables = (table[:, table.any(0)] for table in np.stack([first, second], axis=1) if table.any(1).all())
+    tests = [chi2_contingency(table, correction=False) for table in tables]
+    statistic, freedom = sum(test.statistic for test in tests), sum(test.dof for test in tests)
+    return bool(freedom and chi2.sf(statistic, freedom) < _SHIFT_RISK)
 
 
 def balance(
