@@ -1,4 +1,4 @@
-"""Times the hand-written mathematics of the audit and the reports beside a library's.
+"""Times the hand-written mathematics of the audit beside a library's.
 
 A piece stays hand-written only while it is at least 1.5 times as fast. The two take turns, on one thread,
 and the least CPU time of each counts.
@@ -21,10 +21,8 @@ import time
 from collections.abc import Callable
 from itertools import pairwise
 
-import lightgbm
 import numpy as np
 import torch
-from scipy import stats
 from scipy.spatial import KDTree
 from sklearn.decomposition import PCA
 from sklearn.kernel_approximation import Nystroem
@@ -35,17 +33,13 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
-from fairfront.reporting.effects import rank_effect
-from fairfront.reproduction.claims import difference
-from fairfront_train.analyses.consistency import _rarer
-from fairfront_train.audit import exposure, sampling
-from fairfront_train.audit.attackers import linear, nearby, nearest, shallow, trees
+from fairfront_train.audit import sampling
+from fairfront_train.audit.attackers import linear, nearby, nearest, shallow
 from fairfront_train.audit.attackers.networks import Backpropagation, Networks, Optimizer, drawn
 from fairfront_train.audit.evidence import Predictions
-from fairfront_train.audit.problem import AttackProblem, distinct_rows
+from fairfront_train.audit.problem import AttackProblem
 from fairfront_train.audit.ranks import Ranks
 from fairfront_train.audit.views import Views
-from fairfront_train.evidence.bootstrap import totals
 from fairfront_train.training.intermediate import left_out_predictions
 
 ROWS, WIDTH, STEPS, TURNS = 10_000, 32, 30, 3
@@ -80,39 +74,6 @@ def neighbours(width: int) -> Pair:
     """The exact search alone. The vote is ours anyway, since scikit-learn's takes no row weights."""
     x = np.ascontiguousarray(white[:, :width])
     return lambda: nearest.search_among(x, False)(x[NEW]), lambda: KDTree(x, 32).query(x[NEW], 32)
-
-
-def distinct() -> Pair:
-    x = raw[:, :3].round()
-    return repeated(lambda: distinct_rows(x), lambda: np.unique(x.view("V12"), return_inverse=True))
-
-
-def running_totals() -> Pair:
-    steps, draws = rng.integers(160, size=ROWS), rng.random((ROWS, 501), np.float32)
-    kept = np.flatnonzero(steps < 40)
-    return repeated(
-        lambda: exposure._running_totals(groups, steps, kept, 1, draws),
-        lambda: totals((40 * groups + steps)[kept], 80, draws[kept]).reshape(2, 40, -1).cumsum(1),
-    )
-
-
-def boosted_trees(width: int) -> Pair:
-    """Both sides get the columns as levels, which spares LightGBM most of its binning."""
-    levels = Ranks(raw[:, :width]).levels(raw[:, :width])
-    x, own = levels.astype(np.float32), weights * ROWS
-    parameters = {"objective": "binary", "learning_rate": 0.2, "num_leaves": 32, "lambda_l2": trees.RIDGE}
-    parameters |= {
-        "min_data_in_leaf": 0,
-        "min_sum_hessian_in_leaf": 2.5,
-        "force_row_wise": True,
-        "verbosity": -1,
-    }
-    return (
-        lambda: trees.boost(levels, groups, own, rounds=60, rate=0.2, leaves=32, least_hessian=2.5)(
-            levels[NEW]
-        ),
-        lambda: lightgbm.train(parameters, lightgbm.Dataset(x, groups, weight=own), 60).predict(x[NEW]),
-    )
 
 
 def networks(hidden: list[int], batch: int, orthogonal: bool) -> Pair:
@@ -161,25 +122,15 @@ def leave_one_out() -> Pair:
     return lambda: left_out_predictions(*arguments), lambda: model.fit(x, codes, weights[:4096])
 
 
-def repeated(ours: Callable[[], object], theirs: Callable[[], object]) -> Pair:
-    """For a call that is too short to time alone."""
-    return lambda: [ours() for _ in range(50)], lambda: [theirs() for _ in range(50)]
-
-
-samples, words = rng.normal(size=(5, 12)).tolist(), rng.integers(500, size=(2, 1000))
-cells, persons = rng.integers(50, 500, (2, 2, 2)).astype(float), np.arange(ROWS) // 10
+persons = np.arange(ROWS) // 10
 PAIRS: dict[str, Pair] = {
     "linear SVM": (attack(linear.linear_svc, h), fitted(LinearSVC(), h)),
     "logistic regression": (attack(linear.logistic, white), fitted(LogisticRegression(max_iter=60), white)),
     "kernel ridge": (attack(nearby.rbf, raw), kernel_ridge),
     "neighbours, 2 columns": neighbours(2),
     "neighbours, 8 columns": neighbours(8),
-    "boosted trees, 2 columns": boosted_trees(2),
-    "boosted trees, 32 columns": boosted_trees(32),
-    "distinct rows": distinct(),
-    "running totals": running_totals(),
-    "levels": (
-        lambda: Ranks(h).levels(h),
+    "quantile bins": (
+        lambda: Ranks(h).bins(h),
         lambda: [np.searchsorted(np.quantile(own[:4096], np.arange(1, 256) / 256), own) for own in h.T],
     ),
     "networks with AdamW": networks([32, 16], 256, False),
@@ -195,16 +146,6 @@ PAIRS: dict[str, Pair] = {
         lambda: list(StratifiedGroupKFold(3).split(h, groups, persons)),
     ),
     "shallow tree": (attack(shallow.shallow_tree, raw), fitted(DecisionTreeClassifier(max_depth=3), raw)),
-    "chi-squared test": repeated(
-        lambda: sampling.mixes_differ(*cells),
-        lambda: [stats.chi2_contingency(cells[:, group], correction=False) for group in range(2)],
-    ),
-    "Kruskal-Wallis": repeated(lambda: rank_effect(samples), lambda: stats.kruskal(*samples)),
-    "Mann-Whitney U": repeated(lambda: _rarer(*words), lambda: stats.mannwhitneyu(*words)),
-    "Welch's interval": repeated(
-        lambda: difference(*samples[:2]),
-        lambda: stats.ttest_ind(*samples[:2], equal_var=False).confidence_interval(),
-    ),
 }
 
 

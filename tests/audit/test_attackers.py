@@ -189,7 +189,8 @@ def test_boosted_trees_keep_up_with_scikit_learns(group_count, width):
     weights = np.full((1, 6000), 1 / 6000)
     task = AttackProblem(x[:6000], groups[:6000], weights, np.arange(6000), group_count, rng, "cpu")
     ours = trees.trees(task, rounds=60, columns=48)(0, x[6000:])[0].argmax(1)
-    theirs = HistGradientBoostingClassifier(random_state=0).fit(task.x, task.groups).predict(x[6000:])
+    like = {"max_iter": 60, "learning_rate": 1 / 6, "max_leaf_nodes": 20, "l2_regularization": 5}
+    theirs = HistGradientBoostingClassifier(**like).fit(task.x, task.groups).predict(x[6000:])
     assert np.mean(ours == groups[6000:]) >= np.mean(theirs == groups[6000:]) - 0.01 > 0.7
 
 

@@ -8,7 +8,6 @@ from torch.testing import assert_close
 
 from fairfront_train.audit.attackers.nearest import _in_a_tree
 from fairfront_train.audit.exposure import _running_totals
-from fairfront_train.audit.kernels.hashing import number_rows
 from fairfront_train.audit.kernels.neighbours import arrange
 from fairfront_train.audit.kernels.perceptron import cross_entropy
 from fairfront_train.audit.kernels.products import dots, product
@@ -100,12 +99,6 @@ def test_distinct_rows_are_those_of_numpy_in_order_of_appearance(kind, rows, wid
     assert np.array_equal(x[first[number]], x)
 
 
-def test_rows_that_meet_in_a_full_table_stay_apart():
-    x, found = np.arange(200, dtype=np.uint32).reshape(100, 2), np.empty((2, 100), np.int64)
-    assert number_rows(x, np.zeros(101, np.int32), found) == 100
-    assert (found == np.arange(100)).all()
-
-
 @pytest.mark.parametrize("draws", [1, 2, 37])
 def test_running_totals_are_sums_of_the_kept_rows_up_to_each_step(draws):
     rng = np.random.default_rng(draws)
@@ -115,4 +108,4 @@ def test_running_totals_are_sums_of_the_kept_rows_up_to_each_step(draws):
     assert found.shape == (2, 3, 8, draws)
     for right, group, last in np.ndindex(2, 3, 8):
         expected = weights[is_kept & (kinds == 2 * group + right) & (step <= last)].sum(0, np.float64)
-        np.testing.assert_allclose(found[right, group, last], expected)
+        np.testing.assert_allclose(found[right, group, last], expected, rtol=1e-6)

@@ -79,12 +79,9 @@ def exposure(guesses: Sequence[Guesses], rows: AttackRows, weights: Floats) -> E
 
 def _running_totals(kinds: Codes, step: Codes, kept: Codes, groups: int, weights: Floats) -> Floats:
     """The weight of the wrong names and of the right ones up to each step, as 2 × groups × steps × draws."""
-    from fairfront_train.audit.kernels.totals import running_totals
-
-    counts = np.zeros((groups, 2, steps := step[kept].max() + 1, weights.shape[1]))
-    lines = counts.reshape(-1, weights.shape[1])
-    running_totals(kinds, step, kept, np.ascontiguousarray(weights, np.float32), steps, lines)
-    return counts.swapaxes(0, 1)
+    steps = step[kept].max() + 1
+    counts = totals((kinds * steps + step)[kept], 2 * groups * steps, weights[kept])
+    return counts.reshape(groups, 2, steps, -1).cumsum(2).swapaxes(0, 1)
 
 
 def _last_hopeful(kinds: Codes, step: Codes, moments: Floats, odds: Floats) -> Codes:

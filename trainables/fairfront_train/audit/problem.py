@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from fairfront_train.metrics import Codes, Floats
@@ -28,13 +29,15 @@ def extremes(x: Floats) -> tuple[Floats, Floats]:
 
 def distinct_rows(x: NDArray[Any]) -> tuple[Codes, Codes]:
     """Where each distinct row first stands, and each row's number among them. Rows are compared by bits."""
-    from fairfront_train.audit.kernels.hashing import number_rows
-
-    bits, found = np.ascontiguousarray(x).view(np.uint8), np.empty((2, len(x)), np.int64)
+    bits, number = np.ascontiguousarray(x).view(np.uint8), np.zeros(len(x), np.int64)
     if missing := -bits.shape[1] % 4:
         bits = np.hstack([bits, np.zeros((len(x), missing), np.uint8)])
-    count = number_rows(bits.view(np.uint32), np.zeros(4 * len(x), np.int32), found)
-    return found[0, :count], found[1]
+    # pandas hashes where `np.unique` would sort, and numbers the values in order of appearance.
+    for column in bits.view(np.uint32).T:
+        number, distinct = pd.factorize(number << 32 | column)
+        if len(distinct) == len(x):
+            break
+    return np.flatnonzero(np.diff(np.maximum.accumulate(number), prepend=-1)), number
 
 
 def log_shares(votes: NDArray[Any]) -> Floats:

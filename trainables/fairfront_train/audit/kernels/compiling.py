@@ -22,7 +22,6 @@ Indexes = Annotated[NDArray[np.int64], types.Array(types.int64, 1, "A", readonly
 IndexMatrix = Annotated[NDArray[np.int64], types.Array(types.int64, 2, "A", readonly=True)]
 Places = Annotated[NDArray[np.int64], types.Array(types.int64, 2, "C")]
 Slots = Annotated[NDArray[np.int32], types.Array(types.int32, 1, "C")]
-Words = Annotated[NDArray[np.uint32], types.Array(types.uint32, 2, "C", readonly=True)]
 Bytes = Annotated[NDArray[np.uint8], types.Array(types.uint8, 2, "C")]
 
 _SCALARS = {int: types.int64, float: types.float32, bool: types.boolean}
