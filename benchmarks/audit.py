@@ -23,6 +23,7 @@ from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.datasets.load import load_data
 from fairfront_train.datasets.spec import DataSpec
 from fairfront_train.models.network import Network
+from fairfront_train.models.storage import load_network, network_bytes
 from fairfront_train.settings import TrainSettings
 
 OBJECTIVES = ("accuracy", "gap", "leakage")
@@ -55,7 +56,7 @@ def timed(function: Callable[..., Any], *arguments: Any, **options: Any) -> tupl
 def trained(dataset: Dataset, params: dict[str, Any], seed: int, kept: Path | None) -> tuple[Network, float]:
     """The model and the time that it took. With `kept`, both are stored there and read back next time."""
     if kept and kept.exists():
-        return Network.from_bytes(kept.read_bytes()), float(kept.with_suffix(".seconds").read_text())
+        return load_network(kept.read_bytes()), float(kept.with_suffix(".seconds").read_text())
     (network, _), seconds = timed(
         trial.train,
         dataset,
@@ -68,7 +69,7 @@ def trained(dataset: Dataset, params: dict[str, Any], seed: int, kept: Path | No
     if kept:
         kept.parent.mkdir(parents=True, exist_ok=True)
         kept.with_suffix(".seconds").write_text(str(seconds))
-        kept.write_bytes(network.to_bytes())
+        kept.write_bytes(network_bytes(network))
     return network, seconds
 
 

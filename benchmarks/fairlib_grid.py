@@ -35,11 +35,11 @@ from fairfront.spec.space import build_space
 from fairfront.store.record import load
 from fairfront.store.schema import TrialRecord
 from fairfront_train import trial
-from fairfront_train.audit.evidence import Predictions
-from fairfront_train.datasets.dataset import Dataset, Split
+from fairfront_train.datasets.dataset import Dataset, Schema, Split
 from fairfront_train.datasets.load import load_data
 from fairfront_train.evidence.bootstrap import no_resampling
 from fairfront_train.settings import TrainSettings
+from fairfront_train.targets import TARGETS
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 ROLES = {"label": "label", "protected": "dialect", "split": "split"}
@@ -58,6 +58,7 @@ SPACES = {"wide": "wide", "wide, no starts": {"extends": "wide", "starts": []}}
 PARTS = ("train", "dev", "test")
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 _PR_SET_CHILD_SUBREAPER = 36
+SCHEMA = Schema("label", ["0", "1"], 1, {"dialect": ["0", "1"]}, ["0", "1"])
 
 
 def cpu_seconds(command: list, log: Path, given: str = "") -> float:
@@ -106,7 +107,7 @@ def vectors_file(folder: Path, out: Path) -> Path:
 
 def scores(split: Split, logits: np.ndarray) -> dict[str, float]:
     weights = no_resampling(len(split))
-    found = Predictions(split.labels, logits, split.groups, 2, weights, positive=1).estimates()
+    found = TARGETS["classes"].evidence(SCHEMA, split, logits, logits.argmax(1), weights).estimates()
     return {name: estimate.value for name, estimate in found.items()}
 
 

@@ -36,10 +36,11 @@ from sklearn.tree import DecisionTreeClassifier
 from fairfront_train.audit import sampling
 from fairfront_train.audit.attackers import linear, nearby, nearest, shallow
 from fairfront_train.audit.attackers.networks import Backpropagation, Networks, Optimizer, drawn
-from fairfront_train.audit.evidence import Predictions
 from fairfront_train.audit.problem import AttackProblem
 from fairfront_train.audit.ranks import Ranks
 from fairfront_train.audit.views import Views
+from fairfront_train.datasets.dataset import Schema, Split
+from fairfront_train.targets import TARGETS
 from fairfront_train.training.intermediate import left_out_predictions
 
 ROWS, WIDTH, STEPS, TURNS = 10_000, 32, 30, 3
@@ -112,7 +113,13 @@ def bootstrap() -> Pair:
             confusion_matrix(groups, logits.argmax(1), sample_weight=draw)
             roc_auc_score(groups, logits[:, 1] - logits[:, 0], sample_weight=draw)
 
-    return lambda: Predictions(groups, logits, groups, 2, draws).estimates(), theirs
+    schema = Schema("y", ["0", "1"], None, {"s": ["0", "1"]}, ["0", "1"])
+    rows = (
+        Split(logits, groups, groups, groups[:, None], None, np.arange(len(groups))),
+        logits,
+        logits.argmax(1),
+    )
+    return lambda: TARGETS["classes"].evidence(schema, *rows, draws).estimates(), theirs
 
 
 def leave_one_out() -> Pair:

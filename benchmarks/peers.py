@@ -20,10 +20,10 @@ from fairfront.core.results import PLAIN_TREES
 from fairfront.spec.schema import validate
 from fairfront.store import definition
 from fairfront.store.record import StudyRecord
-from fairfront_train.audit.evidence import Predictions
 from fairfront_train.baselines.crossfit import CrossFitted
 from fairfront_train.datasets.estimates import FOLDS, split_estimates
 from fairfront_train.evidence.bootstrap import no_resampling
+from fairfront_train.targets import TARGETS
 
 TABLES = {
     "adult": ("adult.csv", "income", "sex"),
@@ -68,7 +68,11 @@ def exponentiated_gradient(dataset) -> dict[str, list[float]]:
         model = ExponentiatedGradient(trees, moment(difference_bound=0.01))
         model.fit(train.features, train.labels, sensitive_features=train.groups)
         logits = np.eye(2)[model.predict(test.features, random_state=0).astype(int)]
-        scores = Predictions(test.labels, logits, test.groups, 2, no_resampling(len(test))).estimates()
+        scores = (
+            TARGETS["classes"]
+            .evidence(dataset.schema, test, logits, logits.argmax(1), no_resampling(len(test)))
+            .estimates()
+        )
         found[name] = [scores[figure].value for figure in FIGURES]
     return found
 

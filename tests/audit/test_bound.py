@@ -7,7 +7,7 @@ import pytest
 
 from fairfront_train.audit import sampling
 from fairfront_train.datasets.dataset import UNKNOWN
-from fairfront_train.evidence.bound import Cells, leakage_bound
+from fairfront_train.evidence.bound import Levels, leakage_bound
 from fairfront_train.targets.classes.metrics import METRICS
 from tests.support.attackers import cheap_attackers
 from tests.support.representations import planted, score
@@ -22,7 +22,7 @@ def bayes(shares):
 
 def bound(cells, groups, group_count=2, persons=None):
     persons = np.arange(len(cells)) if persons is None else persons
-    return leakage_bound(Cells(cells, persons), groups, group_count)
+    return leakage_bound(Levels(cells, persons), groups, group_count)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ import pytest
 from scipy.stats import norm
 
 from fairfront_train.audit.attack import Guesses
-from fairfront_train.audit.evidence import Predictions
 from fairfront_train.audit.leakage import leakage
 from fairfront_train.datasets.dataset import UNKNOWN
 from fairfront_train.evidence.bootstrap import no_resampling, resampling, stored_draws
@@ -17,6 +16,7 @@ from fairfront_train.metrics import FRACTION, Metric
 from fairfront_train.scores import Scores, paired_difference
 from fairfront_train.targets.classes.metrics import METRICS
 from tests.support.attackers import cheap_attackers
+from tests.support.evidence import evidence_of
 from tests.support.representations import encoded, planted, score
 
 ROWS = 600
@@ -33,7 +33,7 @@ def stored(estimates):
 
 def predictions(labels, decisions, groups, weights=None):
     weights = no_resampling(len(labels)) if weights is None else weights
-    return Predictions(labels, np.eye(2)[decisions], groups, 2, weights, positive=1)
+    return evidence_of(labels, np.eye(2)[decisions], groups, 2, weights, positive=1)
 
 
 def test_paired_intervals_cover_the_truth_and_are_narrower_than_unpaired_ones():

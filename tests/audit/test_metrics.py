@@ -16,19 +16,18 @@ from fairlearn.metrics import (
 from scipy.special import softmax
 from sklearn import metrics as outside
 
-from fairfront_train.audit.by_group import by_group
-from fairfront_train.audit.evidence import Predictions
 from fairfront_train.datasets.dataset import UNKNOWN
 from fairfront_train.errors import Diverged
 from fairfront_train.evidence.bootstrap import no_resampling, resampling, strongest
 from fairfront_train.metrics import LOSS, RATIO, Estimate, Metric
 from fairfront_train.scores import interval_in
+from tests.support.evidence import evidence_of
 from tests.support.representations import schema_of
 
 
 def measure(labels, logits, groups, schema, weights=None):
     weights = no_resampling(len(labels)) if weights is None else weights
-    return Predictions(
+    return evidence_of(
         labels, logits, groups, len(schema.groups), weights, positive=schema.positive
     ).estimates()
 
@@ -113,8 +112,8 @@ def test_a_class_seen_in_one_group_does_not_dilute_the_gap():
 
 def test_the_table_of_groups_leaves_out_what_has_no_rows():
     labels, guesses, groups = np.array([[0, 1, 1, 0], [0, 0, 1, 0], [0, 0, 1, UNKNOWN]])
-    predictions = Predictions(labels, np.eye(2)[guesses], groups, 3, no_resampling(4))
-    assert by_group(predictions, schema_of(3).groups, schema_of(3).classes) == {
+    predictions = evidence_of(labels, np.eye(2)[guesses], groups, 3, no_resampling(4))
+    assert predictions.by_group() == {
         "g0": {"rows": 2, "accuracy": 0.5, "recall:c0": 1, "recall:c1": 0, "rate:c0": 1, "rate:c1": 0},
         "g1": {"rows": 1, "accuracy": 1, "recall:c1": 1, "rate:c0": 0, "rate:c1": 1},
     }
@@ -124,7 +123,7 @@ def test_each_groups_figures_agree_with_scikit_learn_and_fairlearn():
     labels, logits, groups = draw(0, groups=3)
     weights = np.random.default_rng(0).exponential(size=400).astype("f4")
     draws = resampling(np.arange(400), np.random.default_rng(0)) * weights[:, None]
-    found = by_group(Predictions(labels, logits, groups, 3, draws), ["a", "b", "c"], ["no", "yes"])
+    found = evidence_of(labels, logits, groups, ["a", "b", "c"], draws, classes=["no", "yes"]).by_group()
     for code, figures in enumerate(found.values()):
         y, own, w = (array[groups == code] for array in (labels, logits, weights))
         expected = {
@@ -142,13 +141,11 @@ def test_each_groups_figures_agree_with_scikit_learn_and_fairlearn():
 def test_a_small_group_with_no_selected_row_is_no_certainty():
     groups, labels = np.repeat([0, 1], [10, 100]), np.arange(110) % 2
     draws = resampling(np.arange(110), np.random.default_rng(0))
-    predictions = Predictions(labels, np.eye(2)[labels * groups], groups, 2, draws, positive=1)
+    predictions = evidence_of(labels, np.eye(2)[labels * groups], groups, 2, draws, positive=1)
     ratio = predictions.estimates()["impact_ratio"]
     assert (ratio.value, ratio.interval) == (0, [0, pytest.approx(0.6)])
     # Wilson's upper end for 0 of 10.
-    assert by_group(predictions, ["a", "b"], ["no", "yes"])["a"]["rate_high:yes"] == pytest.approx(
-        0.2775, abs=1e-4
-    )
+    assert predictions.by_group()["g0"]["rate_high:c1"] == pytest.approx(0.2775, abs=1e-4)
 
 
 def test_selecting_nobody_is_no_parity():
@@ -194,7 +191,7 @@ def test_decisions_can_differ_from_the_likeliest_class():
     labels, logits, groups = draw(0)
     chances = softmax(logits, axis=1)[:, 1]
     decisions = (chances > 0.8).astype(np.int64)
-    found = Predictions(labels, logits, groups, 2, no_resampling(400), decisions=decisions).estimates()
+    found = evidence_of(labels, logits, groups, 2, no_resampling(400), decisions=decisions).estimates()
     assert found["accuracy"].value == pytest.approx(outside.accuracy_score(labels, decisions))
     parity = demographic_parity_difference(labels, decisions, sensitive_features=groups)
     assert found["dp_gap"].value == pytest.approx(parity)
@@ -202,7 +199,7 @@ def test_decisions_can_differ_from_the_likeliest_class():
 
 
 def test_an_undefined_metric_takes_its_worst_value_or_fails_the_trial():
-    predictions = Predictions(*draw(0), 2, no_resampling(400))
+    predictions = evidence_of(*draw(0), 2, no_resampling(400))
     ratio = Metric("ratio", "ratio", "maximize", RATIO, lambda _: np.array([np.nan]))
     assert predictions.estimate(ratio) == Estimate(0, [0, 1])
     with pytest.raises(Diverged, match="ratio is not finite"):

@@ -7,7 +7,7 @@ import torch
 from fairfront_train.datasets.text import transformer
 from fairfront_train.datasets.text.frozen import FrozenEncoder
 from fairfront_train.datasets.text.model_files import find_model
-from fairfront_train.models.network import Network
+from fairfront_train.models.storage import load_network, network_bytes
 from tests.support.datasets import finish, reloaded, start
 from tests.support.text_models import SMALL, pretrained_from, save_tiny_model, token_dataset
 
@@ -53,8 +53,8 @@ def test_a_checkpoint_resumes_on_the_other_device(data, first, second):
 
 @pytest.mark.parametrize("changes", [{"precision": "bf16", "input_dropout": 0.2}, {"rounding": 0.1}])
 def test_a_stored_network_gives_the_same_results_on_both_devices(data, changes):
-    stored = finish(start(data, SMALL | changes, device="cuda")).network().to_bytes()
-    cpu, cuda = (Network.from_bytes(stored, device).infer(data.dev.features) for device in ("cpu", "cuda"))
+    stored = network_bytes(finish(start(data, SMALL | changes, device="cuda")).network())
+    cpu, cuda = (load_network(stored, device).infer(data.dev.features) for device in ("cpu", "cuda"))
     for expected, found in zip(cpu, cuda, strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-4)
 

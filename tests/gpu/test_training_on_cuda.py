@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from fairfront_train.models.network import Network
+from fairfront_train.models.storage import load_network, network_bytes
 from fairfront_train.training.pack import Pack
 from tests.support.datasets import (
     ELAZAR,
@@ -73,8 +73,8 @@ def test_a_checkpoint_resumes_on_the_other_device(first, second):
 
 
 def test_a_stored_network_gives_the_same_results_on_both_devices():
-    stored = finish(start(DATA, EVERYTHING, device="cuda")).network().to_bytes()
-    cpu, cuda = (Network.from_bytes(stored, device).infer(DATA.dev.features) for device in ("cpu", "cuda"))
+    stored = network_bytes(finish(start(DATA, EVERYTHING, device="cuda")).network())
+    cpu, cuda = (load_network(stored, device).infer(DATA.dev.features) for device in ("cpu", "cuda"))
     for expected, found in zip(cpu, cuda, strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-4)
 

@@ -13,8 +13,8 @@ from fairfront_train.analyses.consistency import agreement, frequency_test
 from fairfront_train.analyses.rows import unseen_and_seen, within_train
 from fairfront_train.analyses.swap import with_embeddings_of
 from fairfront_train.datasets.dataset import UNKNOWN, Dataset, Schema, Split, Tokens
-from fairfront_train.models.network import Architecture, Network
-from fairfront_train.settings import TrainSettings
+from fairfront_train.models.storage import network_bytes
+from tests.support.datasets import start
 
 TOKENS = Tokens(columns=1, vocabulary=4)
 
@@ -34,9 +34,9 @@ def dataset(**parts):
 
 def encoder(*, embeds_group, reads_group):
     """An embedding's first value is the label, and its second the group."""
-    settings = TrainSettings(layers=0, embedding=2, width=4, k=0)
-    shape = Architecture.from_settings(settings, inputs=1, classes=2, groups=2, text=TOKENS)
-    network = Network(shape, torch.Generator().manual_seed(0))
+    network = start(
+        dataset(), {"layers": 0, "embedding": 2, "width": 4, "k": 0, "calibrate": False}
+    ).network()
     with torch.no_grad():
         table = torch.tensor([[-2.0, -2], [2, -2], [-2, 2], [2, 2]])
         network.encoder.embedding.weight.copy_(table * torch.tensor([1, embeds_group]))
@@ -48,12 +48,12 @@ def encoder(*, embeds_group, reads_group):
 def test_the_swap_finds_the_part_that_guards(guarded_by_rnn):
     leaky = encoder(embeds_group=True, reads_group=True)
     guarded = encoder(embeds_group=guarded_by_rnn, reads_group=not guarded_by_rnn)
-    attacker, data, weights = MlpAttacker(0, "cpu"), dataset(), leaky.to_bytes()
+    attacker, data, weights = MlpAttacker(0, "cpu"), dataset(), network_bytes(leaky)
     with_guarded_embeddings = attacker.leakage(with_embeddings_of(leaky, guarded), data)
     with_guarded_rnn = attacker.leakage(with_embeddings_of(guarded, leaky), data)
     assert (with_guarded_embeddings, with_guarded_rnn) == ((1, 0.5) if guarded_by_rnn else (0.5, 1))
     assert attacker.task_accuracy(with_embeddings_of(guarded, leaky), data) == 1
-    assert leaky.to_bytes() == weights
+    assert network_bytes(leaky) == weights
 
 
 def test_rows_of_unknown_group_are_not_scored():

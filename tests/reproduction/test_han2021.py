@@ -13,7 +13,7 @@ from fairfront.core.tasks import Outcome, task_key
 from fairfront.execution.worker import Worker
 from fairfront.reproduction import han2021
 from fairfront.store.record import StudyRecord, load
-from fairfront_train.models.network import Network
+from fairfront_train.models.storage import load_network
 from tests.support import small
 
 METHODS = [
@@ -82,7 +82,7 @@ def test_output_leakage_is_a_linear_svm_on_the_logits(done):
     record, scores = StudyRecord.open(out), []
     dataset = small.worker_for(record).dataset
     for trial in runs(out, "no adversary"):
-        network = Network.from_bytes(record.storage.load_model(trial.number))
+        network = load_network(record.storage.load_model(trial.number))
         train, test = (network.infer(split.features)[1] for split in (dataset.train, dataset.test))
         scores.append(LinearSVC().fit(train, dataset.train.groups).score(test, dataset.test.groups))
     assert tables["table"].set_index("method").loc["Standard", "leakage_output_linear_mean"] == pytest.approx(

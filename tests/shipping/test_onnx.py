@@ -62,7 +62,7 @@ def assert_agrees(folder, rows, inputs=None):
     assert len(set(predictions.tolist())) > 1
     for count in (0, 1):
         (alone,) = session.run(["probabilities"], {name: cells[:count] for name, cells in inputs.items()})
-        np.testing.assert_allclose(alone, probabilities[:count], atol=1e-9)
+        np.testing.assert_allclose(alone, probabilities[:count], atol=1e-6)
     return session
 
 

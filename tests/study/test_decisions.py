@@ -24,6 +24,8 @@ ROWS = small.table(900).rename(columns={"sex": "Sex"})
 @pytest.fixture(scope="module")
 def record(tmp_path_factory):
     keys = {"protected": ["sex", "town"], "select_rate": 0.3, "constraints": ["sex.dp_gap<=0.9"], "trials": 4}
+    # Dead ReLUs would tie many rows, and the trial would miss the rate.
+    keys["space"] = small.SPACE | {"activation": "tanh"}
     with brief_attackers():
         folder = small.create(tmp_path_factory.mktemp("decided"), ROWS, **keys).folder
         small.work_through(folder)

@@ -16,9 +16,10 @@ from fairfront.spec.schema import build_spec
 from fairfront.spec.space import build_space
 from fairfront_spaces.space import preset_names
 from fairfront_train.datasets.dataset import Tokens
-from fairfront_train.models.network import Architecture, Network
+from fairfront_train.models.architecture import Architecture
+from fairfront_train.models.network import Network
 from fairfront_train.settings import TrainSettings
-from fairfront_train.training.batches import BatchSampler, targets_of
+from fairfront_train.training.batches import Batch, BatchSampler, supervision_of
 from tests.support import small
 from tests.support.datasets import first_step, start
 
@@ -41,8 +42,7 @@ def drive():
 
 
 def network_for(settings, dataset):
-    shape = {"inputs": dataset.train.features.shape[1], "text": dataset.text, "table": dataset.table}
-    return Network(Architecture.from_settings(settings, classes=2, groups=2, **shape), torch.Generator())
+    return Network(Architecture.of(settings, dataset))
 
 
 def size(tensors):
@@ -64,7 +64,10 @@ def test_the_estimate_is_that_of_a_real_training_step(monkeypatch, dataset, para
     member, kept = start(dataset, params), {}
     network, (stepper, _, rates) = member.model, first_step([member])
     sampler = BatchSampler(len(dataset.train), settings)
-    first = next(sampler.batches([torch.Generator()], [targets_of(dataset.train, "none")], member.device))
+    first = next(sampler.batches([torch.Generator()], [supervision_of(dataset.train, "none")], member.device))
+
+    # A batch is a view of the whole epoch's columns.
+    first = Batch(*(column.clone() for column in first))
 
     def keep(tensor):
         kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
@@ -72,8 +75,8 @@ def test_the_estimate_is_that_of_a_real_training_step(monkeypatch, dataset, para
 
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
         stepper.step(first, rates)
-    for part in filter(None, (stepper.network, stepper.adversaries)):
-        kept.pop(part.stack.values.untyped_storage().data_ptr(), None)
+    for parameter in stepper.network.parameters():
+        kept.pop(parameter.untyped_storage().data_ptr(), None)
     moments = [t for optimizer in member.optimizers.values() for t in optimizer.state_dict() if t.dim()]
     assert (estimate.weights, estimate.optimizer) == (size(network.parameters()), size(moments))
     assert 0.75 < estimate.activations / sum(storage.nbytes() for storage in kept.values()) < 1.1

@@ -14,7 +14,8 @@ from fairfront.store.record import StudyRecord
 from fairfront_train.errors import InputError
 from fairfront_train.methods.base import ERASERS, PENALTIES, Eraser, Penalty, register
 from fairfront_train.methods.fields import number
-from fairfront_train.models.network import Network
+from fairfront_train.models.storage import load_network
+from fairfront_train.nn.fitted import Affine
 from fairfront_train.settings import TrainSettings
 from tests.support import small
 
@@ -41,7 +42,7 @@ class Mute(Eraser):
     def fit(self, h, labels, groups, context):
         differences = (h[groups == 0].mean(0) - h[groups == 1].mean(0)).abs()
         kept = torch.ones(h.shape[1]).index_fill(0, differences.topk(self.muted_units).indices, 0)
-        return kept.diag(), torch.zeros(h.shape[1])
+        return Affine.of(kept.diag(), torch.zeros(h.shape[1]))
 
 
 SPACE = small.SPACE | {
@@ -93,7 +94,7 @@ def test_the_penalty_brings_the_groups_means_together(study):
     record, distances = StudyRecord.open(study), []
     train = small.worker_for(record).dataset.train
     for number_of_trial in (0, 1):
-        h = Network.from_bytes(record.storage.load_model(number_of_trial)).infer(train.features)[0]
+        h = load_network(record.storage.load_model(number_of_trial)).infer(train.features)[0]
         distances.append(np.linalg.norm(h[train.groups == 0].mean(0) - h[train.groups == 1].mean(0)))
     assert distances[1] < 0.5 * distances[0]
 

@@ -15,8 +15,12 @@ from fairfront.spec.schema import validate
 from fairfront.store import definition
 from fairfront.store.artifacts import ArtifactStore
 from fairfront.store.record import StudyRecord
-from fairfront_train.models.network import Network
+from fairfront_train import trial
+from fairfront_train.datasets.dataset import Tokens
+from fairfront_train.models.storage import load_network
+from fairfront_train.settings import TrainSettings
 from tests.support import small
+from tests.support.datasets import make_dataset
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -72,10 +76,10 @@ def test_a_stored_study_accepts_its_data_and_goes_on_from_its_checkpoint(stored)
     assert record.storage.load_checkpoint("search-4-0")
     definition.update_spec(record, replace(spec, trials=6))
     small.work_through(record.folder, most=2)
-    assert [trial["state"] for trial in fairfront.trials(record.folder)] == ["complete"] * 6
+    assert [each["state"] for each in fairfront.trials(record.folder)] == ["complete"] * 6
     results = record.results()
-    newest = Network.from_bytes(record.storage.load_model(5))
-    assert newest.architecture.calibrated == results.calibrated(results.trials[5])
+    newest = load_network(record.storage.load_model(5))
+    assert newest.output.config["calibrated"] == results.calibrated(results.trials[5])
 
 
 def test_a_stored_module_predicts_as_it_did(widened):
@@ -98,4 +102,20 @@ def test_a_widened_study_goes_on_from_within_its_fold(widened):
     saved = [call.args[1] for call in save.call_args_list]
     # Of each training's four epochs, the study holds four, two and none.
     assert [saved.count(f"search-4-0{fold}") for fold in ("", "-fold-0", "-fold-1")] == [0, 2, 4]
-    assert [trial["state"] for trial in fairfront.trials(widened / "out")] == ["complete"] * 6
+    assert [each["state"] for each in fairfront.trials(widened / "out")] == ["complete"] * 6
+
+
+@pytest.mark.parametrize("name", ["packed", "best", "lstm"])
+def test_a_checkpoint_of_format_2_trains_on_to_the_end_that_its_release_reached(name):
+    """Each holds two of three epochs, with no dropout, so the weights and the moments alone decide."""
+    folder, data = FIXTURES / "checkpoints-2", make_dataset(200, dev_rows=20)
+    end = json.loads((folder / "ends.json").read_text())[name]
+    if name == "lstm":
+        train, dev = (
+            replace(s, features=(s.features.clip(-2, 2) + 3).round()) for s in (data.train, data.dev)
+        )
+        data = replace(data, train=train, dev=dev, text=Tokens(8, 5))
+    keys = {"checkpoint": (folder / name).read_bytes(), "save_checkpoint": lambda _: None}
+    network, curves = trial.train(data, TrainSettings(**end["settings"]), seed=0, device="cpu", **keys)
+    assert curves["task_loss"] == pytest.approx(end["task_loss"], rel=1e-5)
+    np.testing.assert_allclose(network.infer(data.dev.features)[1], end["logits"], atol=1e-3)

@@ -7,10 +7,9 @@ import torch
 
 from fairfront_train.datasets.dataset import UNKNOWN, Dataset, Schema, Split
 from fairfront_train.methods.base import Context
-from fairfront_train.models.normalization import Affine
 from fairfront_train.settings import TrainSettings
 from fairfront_train.training.batches import Batch, load_rows
-from fairfront_train.training.member import Member
+from fairfront_train.training.member import Member, Purpose
 from fairfront_train.training.pack import Pack
 from fairfront_train.training.step import Stepper
 
@@ -82,6 +81,8 @@ def finish(trainer):
 def first_step(members):
     """A stepper, and its arguments for a batch of all the train rows."""
     stepper, first = Stepper(members), members[0]
+    stepper.penalties.seed([member.seed(0, Purpose.NOISE) for member in members])
+    stepper.network.train()
     rows = [load_rows(first.dataset.train, member.settings.reweight, first.device) for member in members]
     rows = [own._replace(features=torch.arange(len(own.labels), device=first.device)) for own in rows]
     return stepper, Batch(*map(torch.stack, zip(*rows, strict=True))), stepper.rates(0, [0.3])[0]
@@ -90,7 +91,7 @@ def first_step(members):
 def fit_eraser(eraser, h, groups, weights):
     """The eraser's map, fitted on rows that all have one label."""
     context = Context(weights, class_count=1, group_count=int(groups.max()) + 1, within_label=False)
-    return Affine(*eraser.fit(h, torch.zeros_like(groups), groups, context))
+    return eraser.fit(h, torch.zeros_like(groups), groups, context)
 
 
 def reloaded(state):

@@ -10,6 +10,7 @@ from fairfront.exporting.mlflow_model import mlmodel
 from fairfront_train import trial
 from fairfront_train.baselines.crossfit import CrossFitted, fit_fold
 from fairfront_train.datasets.estimates import FOLDS
+from fairfront_train.models.storage import network_bytes
 from fairfront_train.serving.files import DESCRIPTION, FORMAT, TREES, WEIGHTS
 from fairfront_train.settings import TrainSettings
 from tests.support import small
@@ -37,7 +38,7 @@ def write_model(folder, loaded, **settings):
     network, _ = trial.train(
         replace(dataset, test=None), settings, seed=0, device="cpu", checkpoint=None, save_checkpoint=len
     )
-    weights, preprocessor = network.to_bytes(), loaded.preprocessor.to_json()
+    weights, preprocessor = network_bytes(network), loaded.preprocessor.to_json()
     description = {
         "format": FORMAT,
         "weights_sha256": sha256(weights).hexdigest(),

@@ -33,9 +33,9 @@ def difference(hiddens, form):
     return sum((a @ b.T).square().mean() for a, b in permutations(units, 2))
 
 
-def linear(weight, bias):
-    layer = nn.Linear(*reversed(weight.shape))
-    layer.load_state_dict({"weight": weight, "bias": bias.flatten()})
+def linear(packed, copy=0):
+    layer = nn.Linear(*reversed(packed.weight.shape[1:]))
+    layer.load_state_dict({"weight": packed.weight[copy], "bias": packed.bias[copy].flatten()})
     return layer
 
 
@@ -47,21 +47,20 @@ class PlainModel:
     """Starts from a network's weights. The encoder has two ReLU layers, each adversary two layers."""
 
     def __init__(self, network, settings):
-        self.settings, self.classes = settings, network.architecture.classes
-        first, second = (linear(layer.weight, layer.bias) for layer in network.encoder.layers)
+        self.settings, self.classes = settings, network.architecture.outputs
+        first, second = (linear(layer) for layer in network.encoder.layers)
         last = nn.ReLU()
         if settings.normalization == "batch":
             last = nn.BatchNorm1d(settings.width, affine=False, eps=1e-7)
         self.encoder = nn.Sequential(first, nn.ReLU(), second, last)
         if settings.head_hidden:
-            a, b = (linear(network.head[i].weight, network.head[i].bias) for i in (0, 2))
+            a, b = (linear(network.head[i]) for i in (0, 2))
             self.head = nn.Sequential(a, nn.Tanh(), b)
         else:
-            self.head = linear(network.head.weight, network.head.bias)
+            self.head = linear(network.head[0])
         self.adversaries = nn.ModuleList()
-        stack = list(zip(network.adversaries.weights, network.adversaries.biases, strict=True))
         for i in range(settings.k):
-            a, b, c = (linear(weight[i], bias[i]) for weight, bias in stack)
+            a, b, c = (linear(layer, i) for layer in network.adversaries.layers)
             after_a, after_b = ADVERSARY_ACTIVATIONS[settings.adversary_activation]
             self.adversaries.append(nn.Sequential(a, after_a(), b, after_b(), c))
         self.task_parameters = [*self.encoder.parameters(), *self.head.parameters()]
@@ -73,12 +72,11 @@ class PlainModel:
             self.adversaries.parameters(), settings.lr * settings.adversary_lr_ratio, weight_decay=0.0
         )
 
-    def stacked(self, read):
+    def packed(self, read):
         """`read` of every parameter, in the order and the layout of a network's."""
-        layers = [[adversary[i] for adversary in self.adversaries] for i in (0, 2, 4)]
-        weights = [torch.stack([read(layer.weight) for layer in same]) for same in layers]
-        biases = [torch.stack([read(layer.bias)[:, None] for layer in same]) for same in layers]
-        return [*map(read, self.task_parameters), *weights, *biases]
+        same = zip(*(adversary.parameters() for adversary in self.adversaries), strict=True)
+        every = [*([parameter] for parameter in self.task_parameters), *same]
+        return [torch.stack([read(one).reshape(len(one), -1) for one in copies]) for copies in every]
 
     def adversary_input(self, h, batch):
         if not self.settings.adversary_sees_label:

@@ -9,7 +9,7 @@ from fairfront import __version__
 from fairfront.reproduction import manifest
 from fairfront.store import schema
 from fairfront_train.datasets.cells.rules import LATEST
-from fairfront_train.models import network
+from fairfront_train.models import storage
 from fairfront_train.serving import files
 
 ROOT = Path(__file__).parents[2]
@@ -29,7 +29,7 @@ def current(source=TRIAL_SOURCE):
         "study format": schema.FORMAT,
         "reproduction format": manifest.FORMAT,
         "model format": files.FORMAT,
-        "network format": network.FORMAT,
+        "network format": storage.FORMAT,
         "reading rules": LATEST.version,
         "attackers": hashlib.sha256(json.dumps(trees).encode()).hexdigest()[:16],
     }

@@ -5,9 +5,9 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence
 
 from fairfront_train.models.encoders import text
-from fairfront_train.models.network import Network
+from fairfront_train.models.storage import load_network, network_bytes
 from fairfront_train.settings import TrainSettings
-from fairfront_train.training.batches import BatchSampler, targets_of
+from fairfront_train.training.batches import BatchSampler, supervision_of
 from tests.support.datasets import finish, reloaded, start
 from tests.support.text_models import SMALL, token_dataset
 
@@ -79,7 +79,7 @@ def test_a_resumed_run_is_identical_and_leaves_torchs_own_generator_alone():
     begun, resumed = start(MIXED, NOISY), start(MIXED, NOISY)
     begun.run_epoch()
     resumed.load_state_dict(reloaded(begun.state_dict()))
-    assert finish(resumed).network().to_bytes() == finish(begun).network().to_bytes()
+    assert network_bytes(finish(resumed).network()) == network_bytes(finish(begun).network())
     assert torch.equal(before, torch.get_rng_state())
 
 
@@ -88,7 +88,7 @@ def test_a_resumed_run_is_identical_and_leaves_torchs_own_generator_alone():
 )
 def test_a_stored_network_gives_each_row_its_own_result(changes):
     network = finish(start(MIXED, NOISY | {"adversary_epochs": 2} | changes)).network()
-    h, loaded = network.infer(MIXED.dev.features)[0], Network.from_bytes(network.to_bytes())
+    h, loaded = network.infer(MIXED.dev.features)[0], load_network(network_bytes(network))
     np.testing.assert_array_equal(loaded.infer(MIXED.dev.features)[0], h)
     alone = [loaded.infer(MIXED.dev.features[[row]])[0][0] for row in range(5)]
     np.testing.assert_allclose(alone, h[:5], atol=1e-4)
@@ -98,7 +98,7 @@ def test_a_stored_network_gives_each_row_its_own_result(changes):
 def test_batches_are_random_samples_whatever_the_lengths():
     data = token_dataset(2000)
     sampler = BatchSampler(2000, TrainSettings(min_epoch_steps=20), data.text)
-    batches = list(sampler.batches([torch.Generator()], [targets_of(data.train, "none")], CPU))
+    batches = list(sampler.batches([torch.Generator()], [supervision_of(data.train, "none")], CPU))
     assert [batch.labels.shape for batch in batches] == [(1, 100)] * 20
     lengths = (data.train.features > 0).sum(1)
     assert np.std([lengths[batch.features[0]].mean() for batch in batches]) < 1.5 * lengths.std() / 10

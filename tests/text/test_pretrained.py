@@ -14,7 +14,7 @@ from fairfront_train.datasets.text.model_files import find_model
 from fairfront_train.datasets.text.tokens import PieceTokenizer
 from fairfront_train.datasets.text.vector_cache import VectorCache
 from fairfront_train.errors import InputError
-from fairfront_train.models.network import Network
+from fairfront_train.models.storage import load_network, network_bytes
 from tests.support.datasets import finish, reloaded, start
 from tests.support.reviews import read, reviews
 from tests.support.tables import warning
@@ -248,8 +248,8 @@ def test_resumed_fine_tuning_is_identical_and_its_network_is_whole(tuning):
     begun.run_epoch()
     resumed.load_state_dict(reloaded(begun.state_dict()))
     network = finish(begun).network()
-    assert finish(resumed).network().to_bytes() == network.to_bytes()
-    loaded = Network.from_bytes(network.to_bytes())
+    assert network_bytes(finish(resumed).network()) == network_bytes(network)
+    loaded = load_network(network_bytes(network))
     np.testing.assert_array_equal(loaded.infer(tuning.dev.features)[1], network.infer(tuning.dev.features)[1])
     assert loaded.infer(tuning.dev.features[:0])[0].shape == (0, 4)
     assert torch.equal(before, torch.get_rng_state())

@@ -9,7 +9,7 @@ from fairfront_train import trial
 from fairfront_train.baselines import fair_rule
 from fairfront_train.baselines.trees import score_trees
 from fairfront_train.datasets.decision import Decision, cut_for_share
-from fairfront_train.models.network import Network
+from fairfront_train.models.storage import load_network, network_bytes
 from fairfront_train.training.intermediate import intermediate_metrics
 from tests.support.attackers import brief_attackers
 from tests.support.datasets import SMALL, finish, make_dataset, start
@@ -23,7 +23,7 @@ KINDS = [{}, {"calibrate": False}, {"levels": 2}, {"levels": 9, "head_hidden": 4
 def trained(data, decision, positive=1, **settings):
     data = replace(data, decision=decision, schema=replace(data.schema, positive=positive))
     network = finish(start(data, SMALL | {"k": 0, "lr": 0.05} | settings)).network()
-    return Network.from_bytes(network.to_bytes()), data
+    return load_network(network_bytes(network)), data
 
 
 def test_the_cut_comes_as_near_to_the_share_as_ties_allow():

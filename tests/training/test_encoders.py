@@ -11,7 +11,7 @@ from torch import nn
 from fairfront_train import trial
 from fairfront_train.models.encoders import ENCODERS
 from fairfront_train.models.encoders.base import EncoderConfig
-from fairfront_train.models.network import Network
+from fairfront_train.models.storage import load_network, network_bytes
 from tests.support.datasets import SMALL, finish, make_dataset, reloaded, start
 
 DATA = make_dataset(200, dev_rows=150)
@@ -73,7 +73,7 @@ def test_it_learns_and_a_stored_copy_predicts_each_row_on_its_own():
     network = finish(start(DATA, SETTINGS | {"k": 0})).network()
     h, logits = network.infer(DATA.dev.features)
     assert (logits.argmax(1) == DATA.dev.labels).mean() > 0.8
-    loaded = Network.from_bytes(network.to_bytes()).train()
+    loaded = load_network(network_bytes(network)).train()
     np.testing.assert_array_equal(loaded.infer(DATA.dev.features)[0], h)
     np.testing.assert_allclose(loaded.infer(DATA.dev.features[:1])[0], h[:1], atol=1e-5)
 
@@ -87,7 +87,7 @@ def test_a_resumed_run_is_identical_and_leaves_the_callers_generator_alone():
         resumed.load_state_dict(state)
         assert torch.equal(torch.get_rng_state(), before)
     assert resumed.curves == whole.curves
-    assert resumed.network().to_bytes() == whole.network().to_bytes()
+    assert network_bytes(resumed.network()) == network_bytes(whole.network())
 
 
 def test_the_seed_decides_the_dropout():

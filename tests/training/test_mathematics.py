@@ -7,12 +7,14 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 from fairfront_train.datasets.dataset import UNKNOWN
+from fairfront_train.methods.base import NORMALIZATIONS
 from fairfront_train.methods.leace import Leace
 from fairfront_train.methods.mmd import frequencies, mmd_loss
-from fairfront_train.models.layers import dropout
-from fairfront_train.models.normalization import fit_normalization, normalize_stack, round_to
+from fairfront_train.models.normalizer import Normalizer
+from fairfront_train.nn.adversaries import Adversaries, AdversaryConfig
+from fairfront_train.nn.layers import Dropout, Rounding
+from fairfront_train.nn.modes import training
 from fairfront_train.training.batches import adversary_weights, task_weights
-from fairfront_train.training.losses import difference_loss
 from tests.support import plain
 from tests.support.datasets import fit_eraser
 
@@ -26,21 +28,23 @@ def seeded():
 @pytest.mark.parametrize("shape", [(2, 5, 40), (4, 16, 9), (8, 3, 24), (3, 1, 7)])
 def test_the_gram_form_equals_the_loop_over_pairs(form, shape):
     hidden = torch.randn(shape, requires_grad=True)
-    owners = torch.zeros(len(hidden), dtype=torch.int64)
-    fast, slow = difference_loss(hidden, form, owners, 1)[0], plain.difference(list(hidden.mT), form)
+    config = AdversaryConfig(k=shape[0], hidden=[shape[1]], activation="tanh", groups=2, label_inputs=0)
+    fast, slow = (
+        Adversaries(1, config).difference_loss(hidden, form)[0],
+        plain.difference(list(hidden.mT), form),
+    )
     assert_close(fast, slow)
     assert_close(torch.autograd.grad(fast, hidden), torch.autograd.grad(slow, hidden), rtol=1e-4, atol=1e-4)
 
 
 def mmd(h, cells, count=64):
     """`cells` is strata × groups × rows."""
-    drawn = frequencies(torch.randn(1, count, h.shape[1]), h.shape[1] ** -0.5)
+    drawn = frequencies(torch.randn(1, count, h.shape[1]), torch.tensor(h.shape[1]))
     return mmd_loss(h.T[None], cells.flatten(0, 1)[None], drawn, len(cells))[0]
 
 
 def normalize_batch(h, kind):
-    mixing = torch.ones(1, h.shape[1], h.shape[1], dtype=torch.float64) if kind == "whiten" else None
-    return normalize_stack(h.T[None], mixing)[0].T
+    return Normalizer(NORMALIZATIONS[kind]())(h.T[None])[0].T.float()
 
 
 def test_mmd_estimates_the_exact_kernel_distance():
@@ -67,7 +71,9 @@ def test_whitening_gives_every_direction_unit_variance():
     h = (torch.randn(500, 4) * torch.tensor([5, 1, 0.1, 0.02])) @ rotation + 3
     assert_close(normalize_batch(h, "whiten").T.cov(correction=0), torch.eye(4), atol=1e-3, rtol=0)
     for kind in ("batch", "whiten"):
-        assert_close(fit_normalization(h, kind)(h), normalize_batch(h, kind), atol=1e-4, rtol=0)
+        finished = Normalizer(NORMALIZATIONS[kind]()).eval()
+        finished.store(finished.method.statistics(h.T[None]))
+        assert_close(finished(h[:3].T[None])[0].T.float(), normalize_batch(h, kind)[:3], atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("kind", ["batch", "whiten"])
@@ -79,14 +85,15 @@ def test_constant_and_repeated_units_are_normalised_to_finite_values(kind):
 
 def test_rounding_leaves_no_trace_of_detail_and_passes_the_gradient():
     h = torch.tensor([-0.2, 0.2, 0.3, -0.8], requires_grad=True)
-    rounded = round_to(h, 0.5)
+    rounded = Rounding(0.5)(h)
     assert rounded.detach().numpy().tobytes() == np.float32([0, 0, 0.5, -1]).tobytes()
     assert torch.autograd.grad(rounded.sum(), h)[0].tolist() == [1, 1, 1, 1]
 
 
 @pytest.mark.parametrize("share", [0.1, 0.5, 0.95])
 def test_dropout_drops_its_share_of_every_column_and_keeps_the_mean(share):
-    dropped = dropout(torch.ones(20_001, 8), share, training=True)
+    with training(dropout := Dropout(share), [0]):
+        dropped = dropout(torch.ones(20_001, 8))
     assert (dropped == 0).float().mean(0).tolist() == pytest.approx([share] * 8, abs=0.015)
     assert dropped.mean() == pytest.approx(1, abs=0.04)
 
@@ -158,7 +165,7 @@ def test_a_sample_weight_of_three_counts_as_three_rows(reweight):
 
 
 @pytest.mark.parametrize("whitens", [True, False])
-def test_the_gradient_of_whitening_equals_autograds_in_float64(whitens):
+def test_the_gradient_of_a_normalisation_equals_a_plain_forms_in_float64(whitens):
     rotation, pull = torch.linalg.qr(torch.randn(5, 5)).Q, torch.randn(2, 5, 200)
     h = (rotation @ (torch.randn(2, 5, 200) * torch.logspace(0, -3, 5)[:, None]) + 1).requires_grad_()
     mixing = (torch.ones(5, 5) if whitens else torch.eye(5)).double().expand(2, 5, 5)
@@ -166,6 +173,9 @@ def test_the_gradient_of_whitening_equals_autograds_in_float64(whitens):
     factor = torch.linalg.cholesky(centred @ centred.mT / 200 * mixing + 1e-7 * torch.eye(5))
     expected, found = (
         torch.autograd.grad((white * pull).sum(), h)[0]
-        for white in (torch.linalg.solve(factor, centred), normalize_stack(h, mixing))
+        for white in (
+            torch.linalg.solve(factor, centred),
+            Normalizer(NORMALIZATIONS["whiten" if whitens else "batch"]())(h),
+        )
     )
     assert_close(found, expected, rtol=0, atol=1e-5 * expected.abs().max().item())

@@ -15,7 +15,7 @@ from torch.testing import assert_close
 from fairfront.core.methods import method_name
 from fairfront.spec.space import build_space
 from fairfront_train.methods.inlp import Inlp
-from fairfront_train.models.network import Network
+from fairfront_train.models.storage import load_network, network_bytes
 from fairfront_train.training import nested
 from fairfront_train.training.probe import fit_probe
 from tests.support.datasets import SMALL, finish, fit_eraser, make_dataset, start
@@ -38,7 +38,7 @@ def test_adversaries_start_afresh_at_every_second_epoch(schedule):
     trainer, weights = start(DATA, SMALL | still | {"schedule": schedule, "reinitialize_every": 2}), []
     for _ in range(5):
         trainer.run_epoch()
-        weights.append(trainer.state_dict()["network"]["adversaries.weights.0"].clone())
+        weights.append(trainer.state_dict()["network"]["adversaries.layers.0.weight"].clone())
     changed = [not torch.allclose(weights[i], weights[i + 1], atol=1e-3) for i in range(4)]
     # Nested adversaries learn after the epoch, so they are renewed before the encoder next meets them.
     assert changed == ([True, False, True, False] if schedule == "nested" else [False, True, False, True])
@@ -51,7 +51,7 @@ def test_nested_adversaries_stop_on_dev_and_keep_their_best_epoch(monkeypatch):
     network = finish(start(DATA, settings)).network()
     assert np.argmin(seen) + 4 == len(seen) < 100
     known = DATA.dev.groups >= 0
-    logits, _ = network.adversaries(torch.from_numpy(network.infer(DATA.dev.features)[0]), None)
+    logits, _ = network.adversaries(torch.from_numpy(network.infer(DATA.dev.features)[0]).T[None], None)
     errors = -logits[0].log_softmax(0).detach().numpy()[DATA.dev.groups[known], np.flatnonzero(known)]
     by_group = [errors[DATA.dev.groups[known] == group].mean() for group in (0, 1)]
     assert np.mean(by_group) == pytest.approx(min(seen).item() / len(DATA.dev), rel=1e-4)
@@ -100,7 +100,7 @@ def test_the_curves_gap_and_balanced_accuracy_equal_fairlearn():
 
 def test_the_fixed_encoder_gives_its_inputs_and_learns_the_head():
     network = finish(start(DATA, QUICK | {"layers": 0, "k": 0, "epochs": 5})).network()
-    h, logits = Network.from_bytes(network.to_bytes()).infer(DATA.dev.features)
+    h, logits = load_network(network_bytes(network)).infer(DATA.dev.features)
     assert np.array_equal(h, DATA.dev.features)
     assert (logits.argmax(1) == DATA.dev.labels).mean() > 0.85
 
@@ -108,7 +108,7 @@ def test_the_fixed_encoder_gives_its_inputs_and_learns_the_head():
 def test_the_random_baseline_draws_each_class_equally_and_knows_nothing():
     data = make_dataset(classes=3, dev_rows=9000)
     trainers = [finish(start(data, {"model": "random"}, seed=seed)) for seed in (0, 1)]
-    stored, other = (Network.from_bytes(trainer.network().to_bytes()) for trainer in trainers)
+    stored, other = (load_network(network_bytes(trainer.network())) for trainer in trainers)
     drawn = stored.infer(data.dev.features)[1].argmax(1)
     for known in (data.dev.labels, data.dev.groups, other.infer(data.dev.features)[1].argmax(1)):
         for value in np.unique(known):
@@ -185,4 +185,4 @@ def test_each_baseline_of_a_paper_trains_and_is_named_for_its_method(preset):
         assert method_name(settings, {"text": "tweet"} if preset == "elazar2018" else {}) == name
         smaller = {"epochs": 1, "hidden": 8, "width": 8, "capacity": 8, "adversary_epochs": 2}
         network = finish(start(DATA, settings | smaller)).network()
-        assert np.isfinite(Network.from_bytes(network.to_bytes()).infer(DATA.dev.features)[1]).all()
+        assert np.isfinite(load_network(network_bytes(network)).infer(DATA.dev.features)[1]).all()

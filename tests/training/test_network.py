@@ -5,7 +5,7 @@ import pytest
 import safetensors.numpy
 
 from fairfront_train.errors import InputError
-from fairfront_train.models.network import Network
+from fairfront_train.models.storage import load_network, network_bytes
 from tests.support.datasets import EVERYTHING, SMALL, finish, make_dataset, start
 
 DATA = make_dataset(classes=3, groups=3)
@@ -20,9 +20,9 @@ def network(request):
 
 def test_the_head_reads_exactly_the_h_that_is_given_out(network):
     h, logits = network.infer(FEATURES)
-    weight, bias = (parameter.detach().numpy() for parameter in network.head.parameters())
+    weight, bias = (parameter[0].detach().numpy() for parameter in network.head.parameters())
     assert h.dtype == logits.dtype == np.float32
-    assert logits == pytest.approx(h @ weight.T + bias, abs=1e-4)
+    assert logits == pytest.approx(h @ weight.T + bias.T, abs=1e-4)
 
 
 def test_a_row_does_not_depend_on_its_batch(network):
@@ -36,7 +36,7 @@ def test_no_rows_give_empty_results(network):
 
 
 def test_a_stored_network_gives_the_same_bits(network):
-    loaded = Network.from_bytes(network.to_bytes())
+    loaded = load_network(network_bytes(network))
     np.testing.assert_equal(loaded.infer(FEATURES), network.infer(FEATURES))
     h = network.infer(FEATURES)[0]
     guesses = loaded.adversary_predictions(h, DATA.dev.labels)
@@ -83,7 +83,7 @@ def format_1(version=1, **changes):
 
 
 def test_format_1_keeps_its_meaning():
-    network = Network.from_bytes(format_1())
+    network = load_network(format_1())
     h, logits = network.infer(np.float32([[1, -5], [-1, 1], [-1, 1]]))
     assert h.tolist() == [[6.25], [-11.75], [-11.75]]
     assert logits[0].tolist() == [6.25, -5.25]
@@ -92,7 +92,7 @@ def test_format_1_keeps_its_meaning():
 
 def test_a_newer_format_is_refused():
     with pytest.raises(InputError, match=r"format 9.*Upgrade"):
-        Network.from_bytes(format_1(version=9))
+        load_network(format_1(version=9))
 
 
 @pytest.mark.parametrize(
@@ -109,4 +109,4 @@ def test_a_newer_format_is_refused():
 )
 def test_a_damaged_file_gets_a_clear_error(data):
     with pytest.raises(InputError, match="damaged"):
-        Network.from_bytes(data)
+        load_network(data)

@@ -9,14 +9,14 @@ from scipy.special import softmax
 from sklearn.cluster import KMeans
 
 from fairfront_train.datasets.dataset import TableLayout
-from fairfront_train.models.calibration import Calibrator
-from fairfront_train.models.network import Network
-from fairfront_train.models.quantizer import Quantizer
+from fairfront_train.models.storage import load_network, network_bytes
+from fairfront_train.nn.quantizer import Quantizer
+from fairfront_train.targets.classes.calibration import Calibrator
 from tests.support.datasets import SMALL, finish, make_dataset, start
 
 
 def stored(data, **settings):
-    return Network.from_bytes(finish(start(data, SMALL | {"lr": 0.02} | settings)).network().to_bytes())
+    return load_network(network_bytes(finish(start(data, SMALL | {"lr": 0.02} | settings)).network()))
 
 
 @pytest.mark.parametrize(("classes", "width", "levels", "cells"), [(2, 1, 8, 8), (3, 4, 5, 5), (3, 4, 1, 3)])

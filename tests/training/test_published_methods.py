@@ -15,10 +15,10 @@ from fairfront_train.methods.base import Context
 from fairfront_train.methods.contrastive import Contrastive
 from fairfront_train.methods.group_difference import GroupDifference
 from fairfront_train.methods.hsic import Hsic
-from fairfront_train.models.network import Network
+from fairfront_train.models.storage import load_network, network_bytes
 from fairfront_train.settings import TrainSettings, all_settings
 from fairfront_train.settings.packing import pack_key
-from fairfront_train.training.batches import BatchSampler, resample, targets_of
+from fairfront_train.training.batches import BatchSampler, resample, supervision_of
 from fairfront_train.training.pack import Pack
 from tests.support.datasets import SMALL, finish, first_step, make_dataset, start
 
@@ -131,12 +131,11 @@ def test_adversaries_on_the_logits_push_on_the_encoder_and_the_head(sees_label):
     member = start(make_dataset(4, classes=3), SMALL | changes | plain_sgd)
     plain = copy.deepcopy(member.model)
     stepper, rows, rates = first_step([member])
-    stepper.step(rows, rates._replace(adversary_lr=0 * rates.adversary_lr))
-    stepper.network.stack.store()
+    stepper.step(rows, rates._replace(lr=rates.lr | {"adversaries": 0.0}))
 
     _, labels, groups, _, weights = (column[0] for column in rows)
-    logits = plain.head(plain.encoder(torch.tensor(member.dataset.train.features)))
-    guesses = plain.adversaries(logits, labels)[0]
+    logits = plain.head.of_rows(plain.encoder(torch.tensor(member.dataset.train.features)[None])[0])
+    guesses = plain.adversaries(logits.T[None], labels[None])[0]
     opposed = sum(weights @ functional.cross_entropy(own.T, groups, reduction="none") for own in guesses) / 2
     loss = functional.cross_entropy(logits, labels, reduction="sum") - 2.0 * opposed
     before, after = ([*net.encoder.parameters(), *net.head.parameters()] for net in (plain, member.model))
@@ -149,7 +148,7 @@ def test_adversaries_on_the_logits_push_on_the_encoder_and_the_head(sees_label):
 def test_a_stored_model_keeps_its_adversaries_on_the_logits(schedule):
     changes = {"adversary_input": "logits", "schedule": schedule, "adversary_epochs": 2, "lambda_adv": 0.1}
     member = finish(start(DATA, SMALL | changes | {"lr": 0.02}))
-    network = Network.from_bytes(member.network().to_bytes())
+    network = load_network(network_bytes(member.network()))
     guesses = network.adversary_predictions(network.outputs(DATA.dev.features).h, DATA.dev.labels)[0]
     recalls = [np.mean(guesses[DATA.dev.groups == group] == group) for group in (0, 1)]
     assert np.mean(recalls) == pytest.approx(member.curves["dev_adversary_accuracy"][-1], abs=1e-6)
@@ -169,7 +168,7 @@ def test_resampling_draws_each_row_as_often_as_its_weight_says(seed):
 def test_a_resampled_epoch_has_equal_cells_of_unweighted_rows():
     train = make_dataset(400, skew=0.7).train
     sampler, generator = BatchSampler(400, TrainSettings(**SMALL)), torch.Generator().manual_seed(0)
-    batches = sampler.batches([generator], [targets_of(train, "balance")], torch.device("cpu"), [True])
+    batches = sampler.batches([generator], [supervision_of(train, "balance")], torch.device("cpu"), [True])
     rows, labels, groups, *weights = (
         torch.cat(column, 1)[0].numpy() for column in zip(*batches, strict=True)
     )

@@ -1,15 +1,13 @@
 import copy
-from functools import partial, partialmethod
+from functools import partial
 
 import pytest
 import torch
-from fairfront_train.training.compiled.stack import CompiledStack
-from fairfront_train.training.kinds import Kinds, kinds_for
 from torch.testing import assert_close
 
+from fairfront_train.nn.modes import training
 from fairfront_train.training.batches import load_rows
-from fairfront_train.training.optimizers import AdamW, Momentum, summed_and_clipped
-from fairfront_train.training.stack import Stack
+from fairfront_train.training.optimizers import Optimizer, PackOptimizer, summed_and_clipped
 from tests.support.datasets import ELAZAR, EVERYTHING, SMALL, first_step, make_dataset, start
 from tests.support.plain import PlainModel
 
@@ -26,14 +24,20 @@ def step(monkeypatch):
     """Takes a step. Returns the losses, and the gradient of each member's own parameters."""
     gradients = {}
 
-    def watched(stack, update, given, lr):
-        parts = list(stack._split(given.clone()))
-        gradients.update({slot.parameter: parts[slot.part][slot.place] for slot in stack._slots})
-        update(stack, given, lr)
-        stack.store()
+    alone, packed = Optimizer.update, PackOptimizer.update
 
-    for kind in (Stack, CompiledStack):
-        monkeypatch.setattr(kind, "update", partialmethod(watched, kind.update))
+    def update_alone(optimizer, given, lr):
+        gradients.update(zip(optimizer.parameters, given, strict=True))
+        alone(optimizer, given, lr)
+
+    def update_packed(optimizer, given, lr):
+        parts = dict(zip(optimizer.parameters, given, strict=True))
+        gradients.update({slot.own: parts[slot.packed][slot.place] for slot in optimizer._slots})
+        packed(optimizer, given, lr)
+        optimizer.store()
+
+    monkeypatch.setattr(Optimizer, "update", update_alone)
+    monkeypatch.setattr(PackOptimizer, "update", update_packed)
     return lambda stepper, batch, rates: (stepper.step(batch, rates), gradients)
 
 
@@ -59,29 +63,25 @@ def rows_of(member):
     ids=str,
 )
 @pytest.mark.parametrize("companions", [[], COMPANIONS], ids=["alone", "packed"])
-@pytest.mark.parametrize("kinds", [kinds_for, lambda *_: Kinds()], ids=["as on a CPU", "as on a GPU"])
-def test_each_members_steps_equal_a_plain_loop_with_a_gradient_reversal(
-    monkeypatch, changes, companions, kinds, step
-):
-    monkeypatch.setattr("fairfront_train.training.step.kinds_for", kinds)
+def test_each_members_steps_equal_a_plain_loop_with_a_gradient_reversal(changes, companions, step):
     first = start(DATA, PLAIN | changes)
-    others = [start(DATA, PLAIN | changes | own, seed=2) for own in companions if first.stacks]
+    others = [start(DATA, PLAIN | changes | own, seed=2) for own in companions if first.packs]
     members = [*others[:1], first, *others[1:]]
     plains, arguments = [PlainModel(member.model, member.settings) for member in members], first_step(members)
     for _ in range(3):
         losses, gradients = step(*arguments)
         for row, (member, plain) in enumerate(zip(members, plains, strict=True)):
-            expected, span = plain.step(rows_of(member)), arguments[0].adversaries.spans[row]
+            expected, span = plain.step(rows_of(member)), arguments[0].network.adversaries.owners == row
             for name in member.loss_names:
                 own = losses[name][span if name == "adversary_loss" else row].mean()
                 assert_close(own, expected[name], rtol=1e-4, atol=1e-6)
             found = [gradients[parameter] for parameter in member.model.parameters()]
-            assert_close(found, plain.stacked(lambda parameter: parameter.grad), rtol=1e-3, atol=1e-5)
+            assert_close(found, plain.packed(lambda parameter: parameter.grad), rtol=1e-3, atol=1e-5)
     assert ("difference_loss" in first.loss_names) == bool(first.settings.lambda_diff)
     # Batch normalisation cancels the biases before it, and Adam magnifies their gradients' rounding errors.
     if first.settings.normalization == "none":
         for member, plain in zip(members, plains, strict=True):
-            assert_close(list(member.model.parameters()), plain.stacked(torch.detach), rtol=1e-3, atol=1e-5)
+            assert_close(list(member.model.parameters()), plain.packed(torch.detach), rtol=1e-3, atol=1e-5)
 
 
 def test_a_nested_step_trains_the_encoder_against_adversaries_that_rest(step):
@@ -90,18 +90,20 @@ def test_a_nested_step_trains_the_encoder_against_adversaries_that_rest(step):
     plain, before = PlainModel(network, member.settings), copy.deepcopy(network.adversaries.state_dict())
     for _ in range(3):
         assert_close(step(*arguments)[0]["task_loss"][0], plain.step(rows_of(member))["task_loss"])
-    arguments[0].adversaries.stack.store()
-    assert_close(list(network.parameters()), plain.stacked(torch.detach), rtol=1e-3, atol=1e-5)
+    assert_close(list(network.parameters()), plain.packed(torch.detach), rtol=1e-3, atol=1e-5)
     assert_close(network.adversaries.state_dict(), before, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(
     ("kind", "plain"),
-    [(AdamW, partial(torch.optim.SparseAdam, eps=1e-8)), (Momentum, partial(torch.optim.SGD, momentum=0.9))],
+    [
+        ("adamw", partial(torch.optim.SparseAdam, eps=1e-8)),
+        ("momentum", partial(torch.optim.SGD, momentum=0.9)),
+    ],
 )
 def test_a_sparse_gradient_updates_its_own_rows_as_torch_does(kind, plain):
     ours, theirs = (torch.nn.Embedding.from_pretrained(torch.eye(6), False, sparse=True) for _ in range(2))
-    optimizer, expected = kind(ours.parameters(), weight_decay=0.0), plain(list(theirs.parameters()), 0.1)
+    optimizer, expected = Optimizer(ours.parameters(), kind), plain(list(theirs.parameters()), 0.1)
     # Momentum goes on moving rows that are absent from a batch in torch, and not in DyNet or here.
     for tokens in ([1, 1, 4], [4, 1, 2], [2, 4, 1, 1]):
         losses = [(table(torch.tensor(tokens)) + 1).square().sum() for table in (ours, theirs)]
@@ -130,7 +132,7 @@ def test_the_difference_loss_trains_the_adversaries_and_never_the_encoder(form, 
         network = (member := start(DATA, PLAIN | changes)).model
         stepper, batch, rates = first_step([member])
         # With no learning, the encoder meets the same adversaries both times.
-        _, gradients = step(stepper, batch, rates._replace(adversary_lr=0 * rates.adversary_lr))
+        _, gradients = step(stepper, batch, rates._replace(lr={n: 0 * lr for n, lr in rates.lr.items()}))
         found.append(
             [[gradients[p] for p in part.parameters()] for part in (network.encoder, network.adversaries)]
         )
@@ -159,8 +161,9 @@ def test_a_step_needs_no_value_from_the_device_and_no_tensor_from_the_host(chang
     generator = torch.Generator
     monkeypatch.setattr(torch, "Generator", lambda device=None: generator())
     members = [start(DATA, EVERYTHING | changes, seed=seed, device="meta") for seed in range(2)]
-    stepper, batch, rates = first_step(members if members[0].stacks else members[:1])
-    losses = stepper.step(batch, rates)
+    stepper, batch, rates = first_step(members if members[0].packs else members[:1])
+    with training(stepper.network, range(len(batch.labels))):
+        losses = stepper.step(batch, rates)
     assert {loss.device.type for loss in losses.values()} == {"meta"}
     with pytest.raises(RuntimeError):
         losses["task_loss"][0].item()

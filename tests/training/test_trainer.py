@@ -10,8 +10,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import balanced_accuracy_score, brier_score_loss
 
 from fairfront_train.errors import Diverged, InputError
+from fairfront_train.models.storage import network_bytes
 from fairfront_train.settings import TrainSettings, all_settings
-from fairfront_train.training.batches import BatchSampler, load_rows, targets_of
+from fairfront_train.training.batches import BatchSampler, load_rows, supervision_of
 from tests.support.datasets import ELAZAR, EVERYTHING, SMALL, finish, make_dataset, reloaded, start
 
 DATA = make_dataset(unknown=0.1)
@@ -38,7 +39,7 @@ def test_a_run_interrupted_at_every_epoch_ends_bit_for_bit_the_same(settings):
         state, resumed = reloaded(resumed.state_dict()), start(DATA, settings)
         resumed.load_state_dict(state)
     assert resumed.curves == whole.curves
-    assert resumed.network().to_bytes() == whole.network().to_bytes()
+    assert network_bytes(resumed.network()) == network_bytes(whole.network())
 
 
 def test_the_seed_decides_and_the_global_generator_is_left_alone():
@@ -52,10 +53,10 @@ def test_a_snapshot_and_a_network_taken_midway_disturb_nothing():
     trainer = start(DATA, EVERYTHING)
     trainer.run_epoch()
     state, network = reloaded(trainer.state_dict()), trainer.network()
-    stored = network.to_bytes()
+    stored = network_bytes(network)
     assert finish(trainer).curves == finish(start(DATA, EVERYTHING)).curves
     trainer.load_state_dict(state)
-    assert trainer.network().to_bytes() == network.to_bytes() == stored
+    assert network_bytes(trainer.network()) == network_bytes(network) == stored
 
 
 def test_the_standard_model_stops_early_and_keeps_its_best_epoch():
@@ -148,7 +149,9 @@ def test_values_that_overflow_raise_diverged(normalization):
 @pytest.mark.parametrize("aligned", [False, True])
 def test_an_epoch_sees_every_row_equally_often_in_even_batches(rows, size, least, aligned):
     sampler = BatchSampler(rows, TrainSettings(batch_size=size, min_epoch_steps=least), aligned=aligned)
-    found = list(sampler.batches([torch.Generator()], [targets_of(make_dataset(rows).train, "none")], CPU))
+    found = list(
+        sampler.batches([torch.Generator()], [supervision_of(make_dataset(rows).train, "none")], CPU)
+    )
     batches = [batch.features[batch.task_weights > 0] for batch in found]
     sizes = [len(batch) for batch in batches]
     assert len(batches) == sampler.steps >= least

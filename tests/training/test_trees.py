@@ -6,7 +6,6 @@ from itertools import product
 import numpy as np
 import pytest
 
-from fairfront_train.audit.evidence import Predictions
 from fairfront_train.baselines.boosting import Trees, mean_estimates
 from fairfront_train.baselines.crossfit import CrossFitted, fit_fold
 from fairfront_train.baselines.fair_rule import Rule
@@ -15,6 +14,7 @@ from fairfront_train.datasets.estimates import FOLDS, split_estimates
 from fairfront_train.evidence.bootstrap import no_resampling
 from fairfront_train.training.teacher import draw_targets
 from tests.support.datasets import make_dataset
+from tests.support.evidence import evidence_of
 
 
 def as_table(dataset):
@@ -88,7 +88,7 @@ def known_estimates(classes, groups, rows=1500):
 
 
 def measured(split, decisions, classes, groups):
-    found = Predictions(
+    found = evidence_of(
         split.labels, np.eye(classes)[decisions], split.groups, groups, no_resampling(len(split))
     )
     return {name: estimate.value for name, estimate in found.estimates().items()}

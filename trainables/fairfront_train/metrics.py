@@ -6,7 +6,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,77 +54,6 @@ class Estimate:
     """What paired comparisons are made from."""
 
 
-class Attacks(Protocol):
-    """How well attackers and training adversaries recover the group."""
-
-    def on_representation(self) -> Estimate: ...
-    def on_output(self) -> Estimate: ...
-    def within_label(self) -> Estimate: ...
-    def linear(self) -> Estimate: ...
-    def exposed(self) -> Estimate: ...
-    def by_adversaries(self) -> Estimate: ...
-    def beyond_adversaries(self) -> Estimate: ...
-
-
-class Evidence(Protocol):
-    """What a metric's function is given: one model's outputs on one split."""
-
-    labels: NDArray[np.int64]
-    decisions: NDArray[np.int64]
-    """The class predicted for each row, which need not be the most probable one."""
-    groups: NDArray[np.int64]
-    """Each row's group, or -1 where it is unknown."""
-    weights: Draws
-    """Rows × draws."""
-    right: Draws
-    """Classes × draws: the weight of each class's rows that were predicted correctly."""
-    actual: Draws
-    """Classes × draws: the weight of each class's rows."""
-    predicted: Draws
-    """Classes × draws: the weight of the rows predicted as each class."""
-    group_accuracy: Draws
-    """Groups × draws. It is NaN for a group with no rows."""
-    group_rate: Draws
-    """Groups × classes × draws: the share of a group predicted as a class. It is NaN for an empty group."""
-
-    @property
-    def probabilities(self) -> NDArray[np.float64]:
-        """Rows × classes."""
-
-    @property
-    def log_probabilities(self) -> NDArray[np.float64]:
-        """Rows × classes. They stay finite where a probability rounds to 0."""
-
-    @property
-    def positive(self) -> int:
-        """The positive class. Only a metric marked `binary` may ask for it."""
-
-    @property
-    def attacks(self) -> Attacks:
-        """Only a metric that needs attackers or adversaries may ask for them."""
-
-    def mean(self, values: NDArray[Any]) -> Draws:
-        """The weighted mean of one value for each row."""
-
-    def area_under_curve(self) -> Draws:
-        """The area under the ROC curve. With more than two classes, the mean of each against the rest."""
-
-    def calibration_error(self) -> Estimate:
-        """The mean distance between probability and frequency, over bins of probability."""
-
-    def leakage_bound(self) -> Estimate:
-        """What no attacker passes, with 95% confidence. Only a metric that needs `cells` may ask for it."""
-
-    def gap(self, table: Draws, power: float = math.inf) -> Estimate:
-        """The largest difference between groups in groups × classes × draws, as a power mean over classes."""
-
-    def recall_gap(self, power: float = math.inf, label: int | None = None) -> Estimate:
-        """The `gap` in recall, over all classes or for one."""
-
-    def ratio(self, rates: Draws) -> Estimate:
-        """The lowest group's rate over the highest's, in groups × draws."""
-
-
 @dataclass(frozen=True)
 class Metric:
     name: str
@@ -133,14 +62,14 @@ class Metric:
     """The name in a sentence."""
     direction: Literal["maximize", "minimize"]
     unit: Unit
-    function: Callable[[Evidence], Draws | Estimate]
-    """Draws get a percentile interval. A function that knows a better one returns an `Estimate`."""
+    function: Callable[[Any], Draws | Estimate]
+    """It reads the target's `Evidence`. Draws get a percentile interval, and an `Estimate` keeps its own."""
     task: bool = False
     """Whether it measures skill at the task. Charts put such a metric upright, and `export` ranks by it."""
     binary: bool = False
     """Whether it exists only for a label with two classes."""
-    needs: Literal["predictions", "attackers", "adversaries", "cells", "code"] = "predictions"
-    """Only a model that gives out one of a few cells has `cells`. Such a metric has no interval.
+    needs: Literal["predictions", "attackers", "adversaries", "levels", "code"] = "predictions"
+    """Only a model that gives out one of a few values has `levels`. Such a metric has no interval.
 
     A user's metric needs `code`, so only the study that brought it measures it.
     """
@@ -179,7 +108,7 @@ LEAKAGE_METRICS = (
     Metric("exposed", "exposed share", "minimize", FRACTION,
            lambda e: e.attacks.exposed(), needs="attackers", per_attribute=True),
     Metric("leakage_bound", "leakage bound", "minimize", FRACTION,
-           lambda e: e.leakage_bound(), needs="cells", test_only=True),
+           lambda e: e.leakage_bound(), needs="levels", test_only=True),
     Metric("leakage_hidden", "hidden leakage", "minimize", FRACTION,
            lambda e: e.attacks.beyond_adversaries(), needs="adversaries"),
     Metric("adversary_accuracy", "adversary accuracy", "minimize", FRACTION,

@@ -106,6 +106,7 @@ def train_pack(
         # A stop between two members' checkpoints leaves some an epoch ahead, and they wait.
         epoch = min(training.member.epoch for training in left)
         due = [training for training in left if training.member.epoch == epoch]
+        due = due if all(training.member.packs for training in due) else due[:1]
         if pack is None or pack.members != [training.member for training in due]:
             pack = Pack([training.member for training in due])
         try:
@@ -206,7 +207,8 @@ def score_pack(
 
 
 def _encodings(network: Network, dataset: Dataset, seed: int, suite: Suite) -> Encodings:
-    discrete, adversaries = network.quantizer is not None, network.architecture.adversaries
+    assert network.output is not None
+    discrete, adversaries = bool(network.output.config.get("levels")), network.architecture.adversaries
     see_label = adversaries is not None and adversaries.label_inputs > 0
 
     def encoded(split: Split) -> Encoded:

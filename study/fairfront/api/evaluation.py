@@ -189,7 +189,7 @@ def _of_model(
 def _requirements(texts: list[str], schema: Schema) -> list[Constraint]:
     requirements = [each for text in texts for each in parse_constraints(text, list(schema.attributes))]
     for name in (requirement.metric for requirement in requirements):
-        if METRICS[name].needs in ("adversaries", "cells", "code"):
+        if METRICS[name].needs in ("adversaries", "levels", "code"):
             raise InputError(f"{name} is measured only in a study, so it cannot be required.")
         if METRICS[name].binary and schema.positive is None:
             raise InputError(f"{name} needs two classes, and {schema.label!r} has {len(schema.classes)}.")

@@ -22,7 +22,7 @@ class WorkerSetup:
     stall_limit: float = STALL_SECONDS
 
     @property
-    def stacks(self) -> bool:
+    def packs(self) -> bool:
         """Whether the study's encoder is made of dense layers, so that its trials can train in packs."""
         return self.dataset.text is None and self.dataset.code.module is None
 

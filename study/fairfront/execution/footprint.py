@@ -96,7 +96,7 @@ def _gram_values(settings: Mapping[str, Any], rows: int) -> int:
     if k < 2 or not settings["lambda_diff"]:
         return 0
     if settings["difference_form"] == "normalized":
-        return 2 * k * units**2
+        return 2 * k * units**2 + k * units * rows
     return 2 * k * rows**2 if rows <= k * units else (k * units) ** 2
 
 

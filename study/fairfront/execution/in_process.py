@@ -17,7 +17,7 @@ class InProcessExecutor:
 
     def start(self, setup: WorkerSetup) -> None:
         self._worker = Worker(setup.dataset, setup.storage, "cpu", setup.trial_time_limit)
-        self._pending.append(iter([Capacity(1, pack_size=CPU_PACK_SIZE if setup.stacks else 1)]))
+        self._pending.append(iter([Capacity(1, pack_size=CPU_PACK_SIZE if setup.packs else 1)]))
 
     def submit(self, job: Job) -> None:
         self._pending.append(self._worker.run(job))

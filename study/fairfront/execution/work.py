@@ -17,6 +17,7 @@ from fairfront_train.baselines.trees import score_trees
 from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.datasets.estimates import FOLDS
 from fairfront_train.models.network import Network
+from fairfront_train.models.storage import load_network, network_bytes
 from fairfront_train.scores import Scores, Suite
 from fairfront_train.settings import TrainSettings
 from fairfront_train.training.member import Member
@@ -63,7 +64,7 @@ class Work:
 
     def _stored(self, number: int, fold: int | None) -> Network:
         is_own = self.dataset.code.module is not None
-        return Network.from_bytes(self.storage.load_model(number, fold), self.device, trust_code=is_own)
+        return load_network(self.storage.load_model(number, fold), self.device, trust_code=is_own)
 
     def _train_and_score(self, tasks: Sequence[Task]) -> Iterator[Epoch | Ending]:
         trained = yield from self._train(tasks)
@@ -117,7 +118,7 @@ class Work:
                 yield task, scores
             elif task.kind == "search":
                 for fold, model in [*enumerate(of_folds.get(task.key, [])), (None, network)]:
-                    self.storage.save_model(task.number, model.to_bytes(), fold)
+                    self.storage.save_model(task.number, network_bytes(model), fold)
                 yield task, _json(scores) | _seen(task, training)
             else:
                 yield task, _json(scores)

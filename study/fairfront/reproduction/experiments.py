@@ -27,6 +27,7 @@ from fairfront_spaces.space import Params
 from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.errors import InputError
 from fairfront_train.models.network import Network
+from fairfront_train.models.storage import load_network
 
 Found = TypeVar("Found")
 _ANALYSES = "analyses"
@@ -73,7 +74,7 @@ class Experiment:
 
     def network(self, trial: Trial) -> Network:
         try:
-            return Network.from_bytes(self._record.storage.load_model(trial.number), self.device)
+            return load_network(self._record.storage.load_model(trial.number), self.device)
         except Damaged as error:
             raise StudyError(f"{error} Restore it, or start again with another --out.") from None
 

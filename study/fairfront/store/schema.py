@@ -8,7 +8,7 @@ from fairfront.core.pareto import Constraint, parse_constraints
 from fairfront.core.tasks import Outcome
 from fairfront_train.user_code.metrics import declare_metrics
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True)

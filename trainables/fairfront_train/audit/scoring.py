@@ -1,11 +1,11 @@
 """Every metric of one trained model."""
 
+from functools import partial
+
 import numpy as np
 
 from fairfront_train.audit.attackers.mlp import train_together
 from fairfront_train.audit.audit import Attacked, Audit, Encoded, Encodings, output_of
-from fairfront_train.audit.by_group import by_group, with_ends
-from fairfront_train.audit.evidence import Predictions
 from fairfront_train.audit.leakage import (
     AttackResults,
     balanced_accuracy,
@@ -14,11 +14,11 @@ from fairfront_train.audit.leakage import (
 from fairfront_train.audit.problem import distinct_rows
 from fairfront_train.audit.sampling import stream
 from fairfront_train.datasets.dataset import UNKNOWN, Schema
-from fairfront_train.evidence.bootstrap import resampling, row_weights, stored_draws
-from fairfront_train.evidence.bound import Cells
+from fairfront_train.evidence.bootstrap import resampling, row_weights, stored_draws, with_ends
+from fairfront_train.evidence.bound import Levels
 from fairfront_train.metrics import Codes, Floats
 from fairfront_train.scores import Scores, Suite
-from fairfront_train.targets.classes.metrics import METRICS
+from fairfront_train.targets import TARGETS
 
 _SHARED_SEED = 0
 """Resamples and shuffles ignore a trial's seed, so that all models of a study can be compared in pairs."""
@@ -53,45 +53,28 @@ def scores_of(schema: Schema, attacked: Attacked, name: str, suite: Suite, inter
     # The bound's proof needs rows that count equally.
     has_bound = encoded.discrete and name == "test" and split.weights is None
     attacks = _attack_results(attacked, weights) if attacked.attacks else None
-    predictions = Predictions(
-        split.labels,
-        encoded.logits,
-        split.groups,
-        len(schema.groups),
-        weights,
-        positive=schema.positive,
-        decisions=encoded.decisions,
-        attacks=attacks,
-        cells=_cells(encoded, persons) if has_bound else None,
-    )
-    estimates = predictions.estimates(test=name == "test", own=schema.own_metrics)
-    resampled = {m: e for m, e in estimates.items() if full and METRICS[m].needs != "cells"}
-    draws = {m: stored_draws(e, METRICS[m].unit) for m, e in resampled.items() if name == "test"}
+    target = TARGETS[schema.target]
+    evidence_of = partial(target.evidence, schema, split, encoded.logits, encoded.decided, weights)
+    evidence = evidence_of(attacks=attacks, levels=_levels(encoded, persons) if has_bound else None)
+    estimates = evidence.estimates(test=name == "test")
+    table = {**target.metrics, **{metric.name: metric.row() for metric in schema.own_metrics}}
+    resampled = {m: e for m, e in estimates.items() if full and table[m].needs != "levels"}
+    draws = {m: stored_draws(e, table[m].unit) for m, e in resampled.items() if name == "test"}
     scores = Scores(
         suite=suite,
         metrics={metric: estimate.value for metric, estimate in estimates.items()},
         intervals={metric: estimate.interval for metric, estimate in resampled.items()},
         attackers=attacks.representation.by_attacker() if attacks else {},
-        by_group=by_group(predictions, schema.groups, schema.classes),
-        one_class=len(np.unique(predictions.decisions)) == 1,
+        by_group=evidence.by_group(),
+        one_class=evidence.is_constant,
         draws={metric: values for metric, values in draws.items() if values},
-        shuffled=predictions.shuffled_gaps(persons, stream(_SHARED_SEED, "gaps", name)) if full else {},
-        selection_rate=predictions.selection_rate,
+        shuffled=evidence.shuffled_gaps(persons, stream(_SHARED_SEED, "gaps", name)) if full else {},
+        selection_rate=evidence.selection_rate,
     )
 
-    for column, (attribute, groups) in enumerate(
-        schema.attributes.items() if len(schema.attributes) > 1 else ()
-    ):
-        predictions = Predictions(
-            split.labels,
-            encoded.logits,
-            split.attributes[:, column],
-            len(groups),
-            weights,
-            positive=schema.positive,
-            decisions=encoded.decisions,
-        )
-        estimates, chance = predictions.for_attribute(), {}
+    for column, attribute in enumerate(schema.attributes if len(schema.attributes) > 1 else ()):
+        evidence = evidence_of(column=column)
+        estimates, chance = evidence.for_attribute(), {}
         if own := attacked.by_column.get(attribute):
             found = own.leakage(weights)
             estimates |= {"leakage": found.estimate(), "exposed": own.exposure(weights).estimate()}
@@ -99,7 +82,7 @@ def scores_of(schema: Schema, attacked: Attacked, name: str, suite: Suite, inter
         figures = with_ends(estimates) if full else {metric: e.value for metric, e in estimates.items()}
         scores.by_attribute[attribute] = figures | chance
         if full:
-            scores.by_attribute_group[attribute] = by_group(predictions, groups, schema.classes)
+            scores.by_attribute_group[attribute] = evidence.by_group()
     return scores
 
 
@@ -116,8 +99,8 @@ def _attack_results(attacked: Attacked, weights: Floats) -> AttackResults:
     )
 
 
-def _cells(encoded: Encoded, persons: Codes) -> Cells:
-    return Cells(distinct_rows(np.hstack([encoded.h, output_of(encoded)]))[1], persons)
+def _levels(encoded: Encoded, persons: Codes) -> Levels:
+    return Levels(distinct_rows(np.hstack([encoded.h, output_of(encoded)]))[1], persons)
 
 
 def _adversary_draws(encoded: Encoded, weights: Floats) -> Floats:

@@ -56,11 +56,15 @@ class Trees:
         group_model = _boost(x, groups[known], cells[1], held_out[known], categories, seed, weights)
         return cls(table, cells[0], label_model, group_model)
 
+    @property
+    def width(self) -> int:
+        """The number of estimates."""
+        return self.classes * (1 + max(self._boosters[1].num_model_per_iteration(), 2))
+
     def estimate(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
         """The matrix that `estimates.split_estimates` describes. No row's label or group is read."""
         label_booster, group_booster = self._boosters
-        groups = max(group_booster.num_model_per_iteration(), 2)
-        estimates = np.empty((len(features), self.classes * (1 + groups)), np.float32)
+        estimates = np.empty((len(features), self.width), np.float32)
         for first in range(0, len(features), _CHUNK_ROWS):
             x = _columns(features[first : first + _CHUNK_ROWS], self.table)
             given = (

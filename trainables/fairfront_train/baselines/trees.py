@@ -10,10 +10,10 @@ from fairfront_train.audit.sampling import stream
 from fairfront_train.baselines.fair_rule import Rule
 from fairfront_train.datasets.dataset import Dataset, Split
 from fairfront_train.datasets.decision import Decision
-from fairfront_train.models.calibration import Calibrator
-from fairfront_train.models.deciding import find_cut, margins
 from fairfront_train.models.network import Outputs
 from fairfront_train.scores import Scores
+from fairfront_train.targets.classes.calibration import Calibrator
+from fairfront_train.targets.classes.cut import find_cut, margins
 
 _LEAST_PROBABILITY = 1e-12
 

@@ -9,7 +9,9 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from fairfront_train.datasets.dataset import Split
+from fairfront_train.datasets.labels.weights import effective_rows
 from fairfront_train.metrics import FRACTION, Codes, Estimate, Floats, Unit
+from fairfront_train.scores import end_names
 
 _MOST_DRAWS = 500
 _LEAST_DRAWS = 200
@@ -109,3 +111,23 @@ def stored_draws(estimate: Estimate, unit: Unit) -> list[float]:
         return []
     decimals = unit.decimals + round(math.log10(unit.scale)) + 1
     return [round(draw, decimals) for draw in kept.tolist()]
+
+
+def with_ends(estimates: dict[str, Estimate]) -> dict[str, float]:
+    """Each value, and the ends of its interval under its `end_names`."""
+    return {
+        key: value
+        for name, found in estimates.items()
+        for key, value in zip((name, *end_names(name)), (found.value, *found.interval), strict=True)
+    }
+
+
+def proportion(draws: Floats, weights: Floats) -> Estimate:
+    """The bootstrap's interval, widened to Wilson's: resampling alone would make 0 of 5 rows a certainty."""
+    found, spread = percentile(draws), _NORMAL_QUANTILE**2 / effective_rows(weights)
+    share = min(found.value, 1.0)
+    centre, reach = share + spread / 2, np.sqrt(spread * share * (1 - share) + spread**2 / 4)
+    ends = np.clip(
+        [*found.interval, share, (centre - reach) / (1 + spread), (centre + reach) / (1 + spread)], 0, 1
+    )
+    return Estimate(share, [float(ends.min()), float(ends.max())])

@@ -1,4 +1,4 @@
-"""Penalties and erasers, one in each file. A file in this folder is imported, and so registered, by itself.
+"""Penalties, normalisations and erasers. Each file in this folder is imported, and so registers its own.
 
 Reading a study imports these files for their settings and names, and must not wait for torch. So each file
 imports torch, NumPy and scikit-learn inside the functions that compute.

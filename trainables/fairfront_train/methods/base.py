@@ -1,4 +1,4 @@
-"""What a penalty and an eraser must provide, and the registries in which they are found."""
+"""What a penalty, a normalisation and an eraser must provide, and the registries that hold them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,11 @@ from fairfront_train.methods.fields import declared_by
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from fairfront_train.nn.fitted import Fitted
     from fairfront_train.user_code.source import Source
+
+RIDGE = 1e-7
+"""What a normalisation adds to a variance."""
 
 
 class Context(NamedTuple):
@@ -34,20 +38,18 @@ class Context(NamedTuple):
             yield rows, self.weights[rows].sum() / self.weights.sum()
 
 
-class StackContext(NamedTuple):
-    """What a penalty that `stacks` is told. Each tensor has a first axis of trials."""
+class PackContext(NamedTuple):
+    """What a penalty that `packs` is told. Each tensor has a first axis of members."""
 
     weights: Tensor
     cells: Tensor
     """Each row's stratum × `group_count` + its group. Groups are compared within a stratum."""
     strata: int
     group_count: int
-    unit_scales: Tensor
-    """Trials × 1 × units: 1 / √width for a trial's own units of h, and 0 for those that pad it."""
+    widths: Tensor
+    """Members × 1 × 1: the width of each one's own h, without padding."""
     normal: Callable[[int], Tensor]
-    """Draws so many standard normal numbers for each trial, from the trial's own generator."""
-    compiled: Mapping[str, Callable[..., Tensor]] = {}
-    """By a penalty's name, a faster form of its loss that suits this stack."""
+    """Draws members × units × count of standard normal numbers, which are 0 where a unit only pads."""
 
 
 class Method(ABC):
@@ -57,6 +59,8 @@ class Method(ABC):
     """Its key in the registry and in a study's settings, such as `inlp`."""
     title: ClassVar[str]
     """Its name in a trial's `method`, such as `INLP`."""
+    packs: ClassVar[bool] = False
+    """Whether trials that use it in training can share a pack, in which units that are all 0 pad h."""
 
     @classmethod
     def from_values(cls, values: Mapping[str, Any]) -> Self:
@@ -65,10 +69,10 @@ class Method(ABC):
 
 
 class Penalty(Method):
-    """A term of the encoder's loss. Its weight is its setting `lambda_<name>`, and 0 turns it off."""
+    """A term of the encoder's loss. Its weight is its setting `lambda_<name>`, and 0 turns it off.
 
-    stacks: ClassVar[bool] = False
-    """Whether it has `stacked_loss` and no setting but its weight. If not, its trials run alone."""
+    One that `packs` has `pack_loss` in place of `loss`, and no setting but its weight.
+    """
 
     @property
     def weight(self) -> float:
@@ -82,32 +86,61 @@ class Penalty(Method):
         """
         raise NotImplementedError
 
-    def stacked_loss(self, h: Tensor, context: StackContext) -> Tensor:
-        """Each trial's unweighted penalty, from trials × units × rows."""
+    def pack_loss(self, h: Tensor, context: PackContext) -> Tensor:
+        """Each member's unweighted penalty, from members × units × rows."""
         raise NotImplementedError
 
 
-class Eraser(Method):
-    """An affine map of h that is fitted after training. The setting `eraser: <name>` chooses it."""
+class Normalization(Method):
+    """A map of h that rests on statistics of many rows. The setting `normalization: <name>` chooses it.
+
+    Training uses each batch's statistics, and a finished model those of all train rows. `h` is members ×
+    units × rows.
+    """
+
+    rows_per_unit: ClassVar[int] = 0
+    """A batch gets at least this many rows for each unit of h."""
 
     @abstractmethod
-    def fit(self, h: Tensor, labels: Tensor, groups: Tensor, context: Context) -> tuple[Tensor, Tensor]:
-        """The `matrix` and `offset` of the map `h @ matrix + offset`, from the training rows' h.
+    def statistics(self, h: Tensor) -> dict[str, Tensor]:
+        """By name. They are stored with the model."""
 
-        The matrix is square, and an unknown group is -1. torch's global generator is seeded here too.
+    @abstractmethod
+    def apply(self, h: Tensor, statistics: dict[str, Tensor]) -> Tensor:
+        """The normalised h, in which no row depends on another."""
+
+
+class Eraser(Method):
+    """A map of h that is fitted after training. The setting `eraser: <name>` chooses it."""
+
+    @abstractmethod
+    def fit(self, h: Tensor, labels: Tensor, groups: Tensor, context: Context) -> Fitted:
+        """A module from rows × width to the same, in which no row depends on another.
+
+        `h` is that of the train rows, and an unknown group is -1. torch's global generator is seeded.
         """
+
+    @classmethod
+    def module(cls) -> type[Fitted]:
+        """The class of what `fit` returns."""
+        from fairfront_train.nn.fitted import Affine
+
+        return Affine
 
 
 PENALTIES: dict[str, type[Penalty]] = {}
+NORMALIZATIONS: dict[str, type[Normalization]] = {}
 ERASERS: dict[str, type[Eraser]] = {}
-NO_ERASER = "none"
+CHOICES: dict[str, dict[str, Any]] = {"normalization": NORMALIZATIONS, "eraser": ERASERS}
+"""The settings that choose a method by its name, or else are `none`."""
+NO_ERASER = NONE = "none"
 
 _Method = TypeVar("_Method", bound=Method)
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 def register(method: type[_Method]) -> type[_Method]:
-    """Make a subclass of `Penalty` or `Eraser` a frozen dataclass, and add it to its registry.
+    """Make a `Penalty`, `Normalization` or `Eraser` a frozen dataclass, and add it to its registry.
 
     Example:
         >>> @register  # doctest: +SKIP
@@ -119,15 +152,16 @@ def register(method: type[_Method]) -> type[_Method]:
         ...         return ((context.weights * groups) @ (h - h.mean(0)) / len(h)).square().sum()
     """
     settings = declared_by(dataclass(frozen=True, kw_only=True)(method))
-    registry: dict[str, Any] = PENALTIES if issubclass(method, Penalty) else ERASERS
-    if method.name in (*registry, NO_ERASER):
+    kinds: dict[type, dict[str, Any]] = {Penalty: PENALTIES, Normalization: NORMALIZATIONS, Eraser: ERASERS}
+    registry = next(own for kind, own in kinds.items() if issubclass(method, kind))
+    if method.name in (*registry, NONE):
         raise TypeError(f"The name {method.name!r} of {method.__name__} is taken.")
     if registry is PENALTIES:
         weight = settings.get(f"lambda_{method.name}")
         # With another default, the penalty would act in every baseline, and in studies older than itself.
         if weight is None or weight.default != 0:
             raise TypeError(f"{method.__name__} needs a setting lambda_{method.name} whose default is 0.")
-        if not {"loss", "stacked_loss"} & vars(method).keys():
+        if not {"loss", "pack_loss"} & vars(method).keys():
             raise TypeError(f"{method.__name__} needs a method `loss`.")
     registry[method.name] = method
     return method

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from numpy import ndarray
     from torch import Tensor
 
+    from fairfront_train.nn.fitted import Fitted
+
 _LEAST_DIRECTION = 1e-6
 _NEAR_CHANCE = 0.005
 
@@ -29,10 +31,12 @@ class Inlp(Eraser):
     inlp_iterations: int = number(30, 1, 8192)
     """The most classifiers whose directions INLP removes. It stops sooner once one is at chance."""
 
-    def fit(self, h: Tensor, labels: Tensor, groups: Tensor, context: Context) -> tuple[Tensor, Tensor]:
+    def fit(self, h: Tensor, labels: Tensor, groups: Tensor, context: Context) -> Fitted:
         import torch
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.svm import LinearSVC
+
+        from fairfront_train.nn.fitted import Affine
 
         strata = labels if context.within_label else torch.zeros_like(labels)
         samples = _samples(*(column.cpu().numpy() for column in (groups, context.weights, strata)))
@@ -53,7 +57,7 @@ class Inlp(Eraser):
             _, strengths, directions = torch.linalg.svd(torch.from_numpy(classifier.coef_))
             null_space = directions[int((strengths > _LEAST_DIRECTION * strengths[0]).sum()) :].T
             x, basis, removed, at_chance = x @ null_space, basis @ null_space, removed + 1, 0
-        return (basis @ basis.T).to(h.device), h.new_zeros(h.shape[1], dtype=torch.float64)
+        return Affine.of((basis @ basis.T).to(h.device), h.new_zeros(h.shape[1]))
 
 
 def _samples(groups: ndarray, weights: ndarray, strata: ndarray) -> list[tuple[ndarray, ndarray, ndarray]]:

@@ -9,6 +9,8 @@ from fairfront_train.methods.base import Context, Eraser, register
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from fairfront_train.nn.fitted import Fitted
+
 _RELATIVE_FLOOR = 1e-13
 """A variance this far below the largest is only float32 rounding error."""
 _LEAST_CORRELATION = 1e-7
@@ -20,8 +22,10 @@ class Leace(Eraser):
 
     name, title = "leace", "LEACE"
 
-    def fit(self, h: Tensor, labels: Tensor, groups: Tensor, context: Context) -> tuple[Tensor, Tensor]:
+    def fit(self, h: Tensor, labels: Tensor, groups: Tensor, context: Context) -> Fitted:
         import torch
+
+        from fairfront_train.nn.fitted import Affine
 
         weights = context.weights.double()
         h, shares = h.double(), (weights / weights.sum())[:, None]
@@ -36,4 +40,4 @@ class Leace(Eraser):
         basis, strengths, _ = torch.linalg.svd(cross_covariance, full_matrices=False)
         basis = basis[:, strengths > _LEAST_CORRELATION]
         matrix = torch.eye(h.shape[1], dtype=h.dtype, device=h.device) - whiten @ basis @ basis.T @ unwhiten
-        return matrix, mean - mean @ matrix
+        return Affine.of(matrix, mean - mean @ matrix)

@@ -6,7 +6,7 @@ import math
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from fairfront_train.methods.base import Penalty, StackContext, register
+from fairfront_train.methods.base import PackContext, Penalty, register
 from fairfront_train.methods.fields import number
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _FREQUENCIES = 64
 _BANDWIDTHS = (0.25, 2.0)
-LEAST_MASS = 1e-6
+_LEAST_MASS = 1e-6
 
 
 @register
@@ -22,38 +22,37 @@ class Mmd(Penalty):
     """Estimates the MMD from random Fourier features, which are drawn afresh for each batch."""
 
     name, title = "mmd", "MMD"
-    stacks = True
+    packs = True
 
     lambda_mmd: float = number(0.0, 0, 1e6)
     """The weight of a kernel penalty on the distance between the groups' distributions of h."""
 
-    def stacked_loss(self, h: Tensor, context: StackContext) -> Tensor:
-        trials, width, rows = h.shape
-        cell_weights = h.new_zeros(trials, context.strata * context.group_count, rows)
+    def pack_loss(self, h: Tensor, context: PackContext) -> Tensor:
+        members, _, rows = h.shape
+        cell_weights = h.new_zeros(members, context.strata * context.group_count, rows)
         cell_weights.scatter_(1, context.cells[:, None], context.weights[:, None])
-        normals = context.normal(_FREQUENCIES * width).view(trials, _FREQUENCIES, width)
-        loss = context.compiled.get(self.name, mmd_loss)
-        return loss(h, cell_weights, frequencies(normals, context.unit_scales), context.strata)
+        drawn = frequencies(context.normal(_FREQUENCIES).mT, context.widths)
+        return mmd_loss(h, cell_weights, drawn, context.strata)
 
 
-def frequencies(normals: Tensor, unit_scales: Tensor) -> Tensor:
+def frequencies(normals: Tensor, widths: Tensor) -> Tensor:
     """Random Fourier frequencies for a mixture of Gaussian kernels, scaled for an h of unit variance."""
     import torch
 
     low, high = map(math.log2, _BANDWIDTHS)
     bandwidths = torch.logspace(low, high, normals.shape[1], base=2, device=normals.device)
-    return normals * unit_scales / bandwidths[:, None]
+    return normals / (widths.sqrt() * bandwidths[:, None])
 
 
 def mmd_loss(h: Tensor, cell_weights: Tensor, frequencies: Tensor, strata: int) -> Tensor:
-    """For each trial, the mean squared kernel distance from each group's h to that of its whole stratum.
+    """For each member, the mean squared kernel distance from each group's h to that of its whole stratum.
 
-    `cell_weights` is trials × cells × rows: a row's weight in its own cell, and 0 in the others.
+    `cell_weights` is members × cells × rows: a row's weight in its own cell, and 0 in the others.
     """
     sums = _fourier_sums().apply(frequencies.bmm(h), cell_weights).unflatten(1, (strata, -1))
     mass = cell_weights.sum(2, keepdim=True).unflatten(1, (strata, -1))
-    stratum_means = sums.sum(2, keepdim=True) / mass.sum(2, keepdim=True).clamp_min(LEAST_MASS)
-    distances = (sums / mass.clamp_min(LEAST_MASS) - stratum_means).square()
+    stratum_means = sums.sum(2, keepdim=True) / mass.sum(2, keepdim=True).clamp_min(_LEAST_MASS)
+    distances = (sums / mass.clamp_min(_LEAST_MASS) - stratum_means).square()
     return (mass * distances).sum((1, 2, 3)) / (h.shape[2] * frequencies.shape[1])
 
 

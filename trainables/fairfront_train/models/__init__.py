@@ -1,1 +1,1 @@
-"""The network: an encoder, a head and the adversaries."""
+"""The network, its encoders, and the form in which it is stored."""

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-FORMAT = 2
+FORMAT = 3
 WEIGHTS = "model.safetensors"
 DESCRIPTION = "model.json"
 TREES = "trees-{fold}.json.gz"

@@ -16,6 +16,7 @@ from fairfront_train.datasets.preprocessor import Preprocessor
 from fairfront_train.datasets.tabular.features import Vectors
 from fairfront_train.errors import InputError
 from fairfront_train.models.network import Network, Outputs
+from fairfront_train.models.storage import load_network
 from fairfront_train.serving.files import DESCRIPTION, ENCODER, FORMAT, MODULE, TREES, WEIGHTS, model_folder
 from fairfront_train.serving.frozen import FrozenClassifier
 from fairfront_train.user_code.source import UntrustedCode
@@ -66,7 +67,7 @@ def read_parts(folder: str | os.PathLike[str], *, trust_code: bool = False) -> P
 
 def _network(weights: bytes, copy: Path, trust_code: bool) -> Network:
     try:
-        return Network.from_bytes(weights)
+        return load_network(weights)
     except UntrustedCode as untrusted:
         source = untrusted.source
     # Whoever has read the copy must have read what runs.
@@ -77,7 +78,7 @@ def _network(weights: bytes, copy: Path, trust_code: bool) -> Network:
             f"This model's encoder is Python code, which can do anything on this machine. Read {copy}. If "
             "you trust it, give --trust-code, trust_code=True in Python, or FAIRFRONT_TRUST_CODE=1 to MLflow."
         )
-    return Network.from_bytes(weights, trust_code=True)
+    return load_network(weights, trust_code=True)
 
 
 class Model(FrozenClassifier):

@@ -6,10 +6,13 @@ from typing import Any, Literal
 
 from fairfront_train.errors import InputError, suggest
 from fairfront_train.methods.base import (
+    CHOICES,
     ERASERS,
-    NO_ERASER,
+    NONE,
+    NORMALIZATIONS,
     PENALTIES,
     Eraser,
+    Normalization,
     Penalty,
     active_penalties,
 )
@@ -17,7 +20,6 @@ from fairfront_train.methods.fields import Setting, declared_by, number
 from fairfront_train.user_code.source import MODULE_PREFIX
 
 Activation = Literal["relu", "leaky_relu", "tanh"]
-Normalization = Literal["none", "batch", "whiten"]
 DifferenceForm = Literal["normalized", "printed"]
 AdversaryActivation = Literal["leaky_relu", "tanh", "first_only"]
 Reweighting = Literal["none", "independence", "balance"]
@@ -27,7 +29,7 @@ Reweighting = Literal["none", "independence", "balance"]
 class TrainSettings:
     """One trial's settings, checked. With `k=0` the defaults are the standard model, a study's baseline.
 
-    The keywords are the fields below and the settings of every registered penalty and eraser, and
+    The keywords are the fields below and the settings of every registered method, and
     `module.NAME` for a keyword of the user's module.
 
     Example:
@@ -68,8 +70,8 @@ class TrainSettings:
     """The share of h dropped in training, before the head and the adversaries read it."""
     head_hidden: int = number(0, 0, 16_384)
     """The width of a tanh layer in the head. 0 makes the head linear."""
-    normalization: Normalization = "none"
-    """`batch` gives each unit of h unit variance, and `whiten` every direction."""
+    normalization: str = field(default=NONE, metadata={"derived": True})
+    """The name of a registered normalisation of h, such as `batch` or `whiten`, or `none`."""
     rounding: float = number(0.0, 0, 100)
     """Round h to multiples of this, in training and in prediction. 0 turns rounding off."""
     levels: int = number(0, 0, 256)
@@ -112,7 +114,7 @@ class TrainSettings:
     """Weigh label × group cells so that label and group are independent, or so that all cells are equal."""
     resample: bool = False
     """Whether each epoch draws rows in proportion to their weights, and then counts them equally."""
-    eraser: str = field(default=NO_ERASER, metadata={"derived": True})
+    eraser: str = field(default=NONE, metadata={"derived": True})
     """The name of a registered eraser, which is fitted after training, or `none`."""
 
     epochs: int = number(10, 1, 100_000)
@@ -132,7 +134,7 @@ class TrainSettings:
     weight_decay: float = number(0.01, 0, 1e3)
     """The decay of the encoder's and the head's weights."""
     keep: Literal["auto", "last", "best"] = "auto"
-    """`best` keeps the epoch of least `dev_brier`. `auto` is `last` under an adversary or a penalty."""
+    """`best` keeps the epoch that is best on dev. `auto` is `last` under an adversary or a penalty."""
     patience: int = number(5, 1, 100_000)
     """When the best epoch is kept, stop after this many epochs with no better one."""
     track_attacker: bool = False
@@ -141,7 +143,7 @@ class TrainSettings:
     """The precision of matrix products in training. Weights and the finished model are always float32."""
 
     method_values: Mapping[str, Any] = field(default_factory=dict, hash=False, metadata={"derived": True})
-    """The values of the settings that penalties and erasers declare, and of the module's keywords."""
+    """The values of the settings that methods declare, and of the module's keywords."""
 
     def __init__(self, *, method_values: Mapping[str, Any] | None = None, **given: Any) -> None:
         # `dataclasses.replace` passes `method_values` back in.
@@ -153,7 +155,7 @@ class TrainSettings:
                 raise InputError(f"There is no training setting {name!r}. {suggest(name, declared)}")
             declared[name].check(value)
         values = {name: setting.default for name, setting in declared.items()} | given
-        for name in (*declared_by(TrainSettings), "eraser"):
+        for name in (*declared_by(TrainSettings), *CHOICES):
             object.__setattr__(self, name, values.pop(name))
         object.__setattr__(self, "method_values", values)
 
@@ -164,7 +166,12 @@ class TrainSettings:
 
     @property
     def chosen_eraser(self) -> Eraser | None:
-        return None if self.eraser == NO_ERASER else ERASERS[self.eraser].from_values(self.method_values)
+        return None if self.eraser == NONE else ERASERS[self.eraser].from_values(self.method_values)
+
+    @property
+    def chosen_normalization(self) -> Normalization | None:
+        name = self.normalization
+        return None if name == NONE else NORMALIZATIONS[name].from_values(self.method_values)
 
     @property
     def module_params(self) -> dict[str, Any]:
@@ -189,9 +196,10 @@ class TrainSettings:
 
 def all_settings() -> dict[str, Setting]:
     """Every setting that a search space may name, with those of the methods registered so far."""
-    erasers = Literal[(NO_ERASER, *ERASERS)]  # type: ignore[valid-type]
-    settings = declared_by(TrainSettings) | {"eraser": Setting("eraser", erasers, NO_ERASER)}
-    for method in (*PENALTIES.values(), *ERASERS.values()):
+    settings = dict(declared_by(TrainSettings))
+    for name, registry in CHOICES.items():
+        settings[name] = Setting(name, Literal[(NONE, *registry)], NONE)
+    for method in (*PENALTIES.values(), *NORMALIZATIONS.values(), *ERASERS.values()):
         own = declared_by(method)
         if taken := sorted(own.keys() & settings.keys()):
             raise TypeError(f"{method.__name__} declares the setting {taken[0]!r}, which exists already.")

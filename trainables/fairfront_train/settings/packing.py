@@ -1,31 +1,22 @@
-"""Which trials can train as one stacked model, and the sizes to which their layers are padded.
+"""Which trials can train as one pack, and the sizes to which their layers are padded.
 
 On a CPU a trial's padded sizes follow from its own settings, so its numbers do not depend on its companions.
-On a GPU padding costs little and launches cost much, so trials of all small sizes share a stack.
+On a GPU padding costs little and launches cost much, so trials of all small sizes share a pack.
 """
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, fields
-from typing import Self
+from dataclasses import replace
 
 from fairfront_train.settings import TrainSettings
 
 ALIGNMENT = 16
 """Rows and units come in multiples of this, since BLAS rounds differently on memory that is not aligned."""
-SMALL = 128
-"""A wider layer is not padded, and already keeps a core busy."""
 
+_SMALL = 128
+"""A wider layer is not padded, and already keeps a core busy."""
 _FEW_CELLS = 16
-_WHITENING_ROWS_PER_UNIT = 4
-_NARROW = 8
 _LEAST_CAPACITY = 32
-_SHARED = (
-    "table_encoder",
-    "layers",
-    "activation",
-    "min_epoch_steps",
-    "precision",
-)
+_SHARED = ("table_encoder", "layers", "activation", "min_epoch_steps", "precision", "chosen_normalization")
 _SHARED_BY_ADVERSARIES = (
     "schedule",
     "adversary_input",
@@ -36,74 +27,60 @@ _SHARED_BY_ADVERSARIES = (
 )
 
 
-@dataclass(frozen=True)
-class Layout:
-    """The padded sizes of a stack, and the work that is done for all its members if one needs it."""
+def pack_key(settings: TrainSettings, cells: int, *, on_gpu: bool) -> Hashable | None:
+    """Trials with equal keys can share a pack, and one with None runs alone.
 
-    hidden: int
-    width: int
-    head_hidden: int
-    capacity: int
-    reads_labels: bool
+    `cells` is the number of labels times that of groups.
+    """
+    sizes = _sizes(settings).values()
+    if _trains_alone(settings) or (max(sizes) > _SMALL and not on_gpu):
+        return None
+    return (
+        tuple(size if size > _SMALL or not on_gpu else size > 0 for size in sizes),
+        on_gpu or reads_labels([settings], cells),
+        max(settings.batch_size, least_batch_rows(settings)),
+        *(getattr(settings, name) for name in (*_SHARED, *_SHARED_BY_ADVERSARIES * bool(settings.k))),
+    )
+
+
+def padded(members: Sequence[TrainSettings], cells: int) -> TrainSettings:
+    """The settings of a network that has room for each of these."""
+    sizes = [_sizes(settings) for settings in members]
+    largest = {name: size for name in sizes[0] if (size := max(own[name] for own in sizes))}
+    return replace(members[0], **largest, adversary_sees_label=reads_labels(members, cells))  # type: ignore[arg-type]
+
+
+def reads_labels(members: Sequence[TrainSettings], cells: int) -> bool:
     """Whether the adversaries have inputs for the label, and the penalties a stratum for each."""
-    whitens: bool
-
-    @classmethod
-    def of(cls, settings: TrainSettings, cells: int) -> Self:
-        """`cells` is the number of classes times that of groups."""
-        width = _padded_width(settings.width)
-        return cls(
-            hidden=_padded(settings.hidden) if settings.layers > 1 else 0,
-            width=width,
-            head_hidden=_padded(settings.head_hidden),
-            capacity=_padded(max(settings.capacity, _LEAST_CAPACITY)) if settings.k else 0,
-            reads_labels=settings.adversary_sees_label or cells <= _FEW_CELLS,
-            # Whitening a narrow h is so cheap that batch normalisation is done as a case of it.
-            whitens=(settings.normalization == "whiten" and (settings.width > 1 or not settings.layers))
-            or (settings.normalization == "batch" and width == _NARROW and settings.layers > 0),
-        )
-
-    @classmethod
-    def holding(cls, layouts: Sequence[Self]) -> Self:
-        return cls(*(max(getattr(layout, entry.name) for layout in layouts) for entry in fields(cls)))
+    return cells <= _FEW_CELLS or any(settings.adversary_sees_label for settings in members)
 
 
 def least_batch_rows(settings: TrainSettings) -> int:
-    return _WHITENING_ROWS_PER_UNIT * settings.width if settings.normalization == "whiten" else 0
+    return method.rows_per_unit * settings.width if (method := settings.chosen_normalization) else 0
 
 
-def trains_alone(settings: TrainSettings) -> bool:
-    """Whether these settings cannot be stacked. Nor can an encoder that is not made of dense layers."""
+def _trains_alone(settings: TrainSettings) -> bool:
     has_printed_loss = settings.k > 1 and settings.lambda_diff > 0 and settings.difference_form == "printed"
     return (
         settings.model == "random"
         or settings.optimizer == "momentum"
         or (settings.k > 0 and settings.schedule == "nested")
         or has_printed_loss
-        or not all(penalty.stacks for penalty in settings.penalties)
+        or not all(method.packs for method in (*settings.penalties, settings.chosen_normalization) if method)
     )
 
 
-def pack_key(settings: TrainSettings, cells: int, *, on_gpu: bool) -> Hashable | None:
-    """Trials with equal keys can be stacked. With None, a trial runs alone."""
-    layout = Layout.of(settings, cells)
-    sizes = (layout.hidden, layout.width * bool(settings.layers), layout.head_hidden, layout.capacity)
-    if trains_alone(settings) or (max(sizes) > SMALL and not on_gpu):
-        return None
-    return (
-        tuple(size if size > SMALL else size > 0 for size in sizes) if on_gpu else layout,
-        settings.normalization == "none",
-        max(settings.batch_size, least_batch_rows(settings)),
-        *(getattr(settings, name) for name in (*_SHARED, *_SHARED_BY_ADVERSARIES * bool(settings.k))),
-    )
+def _sizes(settings: TrainSettings) -> dict[str, int]:
+    """The padded value of each setting that is a layer's size, or 0 if there is no such layer."""
+    # Few widths make large packs. BLAS has another routine for a side of 1, so that becomes 2.
+    width = 2 if settings.width == 1 else next((n for n in (8, 32) if settings.width <= n), settings.width)
+    return {
+        "hidden": _aligned(settings.hidden) * (settings.layers > 1),
+        "width": (_aligned(width) if width > ALIGNMENT else width) * (settings.layers > 0),
+        "head_hidden": _aligned(settings.head_hidden),
+        "capacity": _aligned(max(settings.capacity, _LEAST_CAPACITY)) * (settings.k > 0),
+    }
 
 
-def _padded(size: int) -> int:
-    return size if size > SMALL else -(-size // ALIGNMENT) * ALIGNMENT
-
-
-def _padded_width(width: int) -> int:
-    """Few sizes, so that stacks are large. BLAS has another routine for a side of 1, so that becomes 2."""
-    if width == 1:
-        return 2
-    return next((size for size in (_NARROW, 32) if width <= size), _padded(width))
+def _aligned(size: int) -> int:
+    return size if size > _SMALL else -(-size // ALIGNMENT) * ALIGNMENT

@@ -3,5 +3,5 @@
 from fairfront_train.targets.base import Target
 from fairfront_train.targets.classes import Classes
 
-TARGETS: dict[str, type[Target]] = {Classes.name: Classes}
+TARGETS: dict[str, Target] = {Classes.name: Classes()}
 """The keys are the names that stored studies and models hold."""

@@ -1,15 +1,35 @@
 """What a kind of target must provide."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from __future__ import annotations
 
-from fairfront_train.metrics import MetricTable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from fairfront_train.metrics import Codes, Floats, MetricTable
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from fairfront_train.datasets.dataset import Dataset, Schema, Split
+    from fairfront_train.evidence.base import Evidence
+    from fairfront_train.nn.fitted import Fitted
+    from fairfront_train.nn.layers import Head
+    from fairfront_train.settings import TrainSettings
 
 
 class Target(ABC):
+    """What a model learns: its loss, its outputs, when its training stops, and how it is measured.
+
+    Whatever the target, `Split.labels` holds codes, within which groups can be compared. Every command reads
+    the metrics, so a target imports torch and SciPy inside its methods.
+    """
+
     name: ClassVar[str]
+    """Its key in `TARGETS`, which stored studies and models hold."""
     metrics: ClassVar[MetricTable]
+    stopping_curve: ClassVar[str]
+    """The curve whose least value marks the best epoch."""
     headline: ClassVar[tuple[str, ...]]
     """The metrics that are shown whatever the objectives, since what a search ignores it may spoil."""
     skill: ClassVar[str]
@@ -19,3 +39,37 @@ class Target(ABC):
     @abstractmethod
     def chance(summary: Mapping[str, Any]) -> dict[str, float]:
         """What the task's metrics read with no model, given the summary of the data that a study stores."""
+
+    @abstractmethod
+    def outputs(self, schema: Schema) -> int:
+        """The number of the head's scores."""
+
+    @abstractmethod
+    def loss(self, scores: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
+        """Each member's weighted mean, from members × outputs × rows and two of members × rows."""
+
+    @abstractmethod
+    def curves(self, scores: Floats, dev: Split, weights: Floats) -> dict[str, float]:
+        """An epoch's point on `dev_loss` and the other curves, from outputs × rows and the loss's weights."""
+
+    @abstractmethod
+    def output_module(self) -> type[Fitted]:
+        """The class of what `fit_output` returns."""
+
+    @abstractmethod
+    def fit_output(
+        self, head: Head, h_of: Callable[[str], Tensor], dataset: Dataset, settings: TrainSettings
+    ) -> Fitted:
+        """The last stage of a trained model, which maps h and the head to the fields of `Outputs`.
+
+        `h_of` gives the h of `train` or `dev`. This may change the head.
+        """
+
+    @abstractmethod
+    def evidence_class(self) -> type[Evidence]:
+        """The class of what its metrics' functions are given."""
+
+    def evidence(
+        self, schema: Schema, split: Split, scores: Floats, decisions: Codes, weights: Floats, **more: Any
+    ) -> Evidence:
+        return self.evidence_class()(schema, self.metrics, split, scores, decisions, weights, **more)

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fairfront_train.datasets.dataset import UNKNOWN, Split, Tokens
-from fairfront_train.models.layers import resident, shared_tensor
+from fairfront_train.nn.tensors import resident, shared_tensor
 from fairfront_train.settings import Reweighting, TrainSettings
 from fairfront_train.settings.packing import ALIGNMENT, least_batch_rows
 
 _FEWEST_TEXTS = 32
 
 
-class Targets(NamedTuple):
+class Supervision(NamedTuple):
     """A `Batch` without its features, on the host."""
 
     labels: NDArray[np.int64]
@@ -43,21 +43,21 @@ class Batch(NamedTuple):
 
 
 def load_rows(split: Split, reweight: Reweighting, device: torch.device) -> Batch:
-    columns = (shared_tensor(column, device) for column in targets_of(split, reweight))
+    columns = (shared_tensor(column, device) for column in supervision_of(split, reweight))
     return Batch(resident(split.features, device), *columns)
 
 
-def targets_of(
+def supervision_of(
     split: Split,
     reweight: Reweighting,
     labels: NDArray[np.int64] | None = None,
     groups: NDArray[np.int64] | None = None,
-) -> Targets:
+) -> Supervision:
     """For the split's own labels and groups, or for others that stand in for them."""
     labels, groups = split.labels if labels is None else labels, split.groups if groups is None else groups
     task = task_weights(labels, groups, reweight, split.weights)
     adversary = adversary_weights(groups, task)
-    return Targets(labels, groups.clip(0), task.astype(np.float32), adversary.astype(np.float32))
+    return Supervision(labels, groups.clip(0), task.astype(np.float32), adversary.astype(np.float32))
 
 
 def task_weights(
@@ -101,7 +101,7 @@ def resample(weights: NDArray[np.float32], generator: torch.Generator) -> NDArra
 class BatchSampler:
     """Shuffled batches of near-equal size, so that the last is not too small to normalise.
 
-    If `aligned`, rows of no weight fill each batch up to one size that suits a stack.
+    If `aligned`, rows of no weight fill each batch up to one size that suits a pack.
     """
 
     def __init__(
@@ -129,7 +129,7 @@ class BatchSampler:
     def batches(
         self,
         generators: Sequence[torch.Generator],
-        targets: Sequence[Targets],
+        supervision: Sequence[Supervision],
         device: torch.device,
         resampled: Sequence[bool] = (),
     ) -> Iterator[Batch]:
@@ -139,7 +139,7 @@ class BatchSampler:
         """
         members = []
         for generator, (labels, groups, task, adversary), draws in zip_longest(
-            generators, targets, resampled
+            generators, supervision, resampled
         ):
             orders = [torch.randperm(self._count, generator=generator).numpy() for _ in range(self._passes)]
             if draws:

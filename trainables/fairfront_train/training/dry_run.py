@@ -1,6 +1,7 @@
 """Tries a user's code on a few train rows, so that a mistake shows before a study starts."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -11,8 +12,8 @@ from fairfront_train.errors import InputError
 from fairfront_train.methods.base import Context
 from fairfront_train.methods.user import UserPenalty
 from fairfront_train.models.encoders.module import ModuleConfig
-from fairfront_train.models.modes import mode, seeded
-from fairfront_train.models.network import Network
+from fairfront_train.models.storage import load_network, network_bytes
+from fairfront_train.nn.modes import seeded, training
 from fairfront_train.settings import TrainSettings
 from fairfront_train.training.member import Member
 from fairfront_train.user_code.metrics import UserMetric
@@ -46,11 +47,11 @@ def dry_run(dataset: Dataset, trials: Iterable[TrainSettings]) -> None:
 
 
 def _try_module(dataset: Dataset, settings: TrainSettings, source: Source) -> None:
-    network = Member(dataset, settings, seed=0, device="cpu").model
+    network = Member(dataset, replace(settings, normalization="none"), seed=0, device="cpu").model
     assert isinstance(network.architecture.encoder, ModuleConfig)
     encoder, features = network.encoder, dataset.train.features
     rows = torch.tensor(features[:: max(len(features) // _ROWS, 1)][:_ROWS])
-    with mode(encoder, training=True):
+    with training(encoder, [0]):
         h = encoder(rows)
     if h.requires_grad:
         h.sum().backward()
@@ -72,8 +73,8 @@ def _try_module(dataset: Dataset, settings: TrainSettings, source: Source) -> No
                 "running statistics, as nn.BatchNorm1d does."
             )
         # With `rounding`, this runs the module in float64.
-        network.represent(rows)
-        if not _close(Network.from_bytes(network.to_bytes(), trust_code=True).encoder(rows), h):
+        network.encode_rows(rows)
+        if not _close(load_network(network_bytes(network), trust_code=True).encoder(rows), h):
             raise InputError(
                 f"{source} has state that its state_dict() lacks, so a stored model would differ. Keep "
                 "tensors with register_buffer, and layers in an nn.ModuleList."

@@ -1,35 +1,62 @@
 """The steps that turn a trained network into the model that is scored and shipped."""
 
-import torch
+from functools import cache
 
-from fairfront_train.datasets.dataset import Dataset, Split
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from torch import Tensor
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
+
+from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.methods.base import Context
 from fairfront_train.models.network import Network
+from fairfront_train.nn.tensors import resident
 from fairfront_train.settings import TrainSettings
-from fairfront_train.training.batches import Batch
-from fairfront_train.training.erasure import erase
+from fairfront_train.training.batches import Batch, load_rows
+
+_HEAD_ITERATIONS = 100
 
 
-def finish(network: Network, settings: TrainSettings, dataset: Dataset, train: Batch, dev: Batch) -> None:
-    """Normalise, erase, decide, cut into cells and calibrate. The caller seeds torch for the eraser."""
-    network.fit_normalizer(train.features, settings.normalization)
-    if network.eraser is not None and (eraser := settings.chosen_eraser):
-        classes, groups = len(dataset.schema.classes), len(dataset.schema.groups)
-        context = Context(train.adversary_weights, classes, groups, settings.adversary_sees_label)
-        erase(network, eraser, train, context)
-    decision, positive = dataset.decision, dataset.schema.positive or 0
-    threshold = None if decision is None else decision.threshold
-    if settings.calibrate and threshold is not None:
-        network.fit_calibrator(dev.features, dev.labels, _weights(dataset.dev))
-    if decision is not None:
-        network.fit_decision(dev.features, dataset.dev.weights, decision, positive)
-    if settings.levels:
-        network.fit_quantizer(train.features, settings.levels, _weights(dataset.train))
-    if settings.calibrate and (settings.levels or threshold is None):
-        network.fit_calibrator(dev.features, dev.labels, _weights(dataset.dev))
-    if settings.levels and threshold is not None:
-        network.decide_cells(threshold, positive)
+def finish(network: Network, settings: TrainSettings, dataset: Dataset) -> None:
+    """Fits the normalisation, the eraser and the target's output. The caller seeds torch for the eraser."""
+
+    @cache
+    def encoded(split: str) -> Tensor:
+        return network.encode_rows(resident(getattr(dataset, split).features, network.device))
+
+    @torch.no_grad()
+    def h_of(split: str) -> Tensor:
+        return network.represent(encoded(split))
+
+    if network.normalizer is not None:
+        network.normalizer.store(network.normalizer.method.statistics(encoded("train")))
+    if settings.model == "trained" and (eraser := settings.chosen_eraser):
+        train, schema = load_rows(dataset.train, settings.reweight, network.device), dataset.schema
+        counts = len(schema.classes), len(schema.groups)
+        context = Context(train.adversary_weights, *counts, settings.adversary_sees_label)
+        module = eraser.fit(h_of("train"), train.labels, train.groups_or_unknown(), context)
+        network.eraser = module.to(network.device).eval()
+        _refit_head(network, h_of("train"), train)
+    with torch.no_grad():
+        network.output = network.target.fit_output(network.head, h_of, dataset, settings).eval()
 
 
-def _weights(split: Split) -> torch.Tensor | None:
-    return None if split.weights is None else torch.tensor(split.weights)
+def _refit_head(network: Network, h: Tensor, train: Batch) -> None:
+    """Fit the head on the erased h, because the trained head relies on what was erased."""
+    head, columns, weights = network.head.double(), h.T[None].contiguous().double(), train.task_weights[None]
+    parameters = list(head.parameters())
+    matrices = [parameter for name, parameter in head.named_parameters() if name.endswith("weight")]
+
+    def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
+        vector_to_parameters(torch.tensor(values, device=h.device), parameters)
+        loss = network.target.loss(head(columns), train.labels[None], weights)[0]
+        # A unit Gaussian prior keeps the weights finite where the training rows are separable.
+        loss = loss + sum(matrix.square().sum() for matrix in matrices) / (2 * len(h))
+        return loss.item(), parameters_to_vector(torch.autograd.grad(loss, parameters)).cpu().numpy()
+
+    # torch's own L-BFGS launches several operations for each step in its history.
+    start = parameters_to_vector(parameters).detach().cpu().numpy()
+    best = minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": _HEAD_ITERATIONS}).x
+    vector_to_parameters(torch.tensor(best, device=h.device), parameters)
+    head.float()

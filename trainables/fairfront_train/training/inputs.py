@@ -1,4 +1,4 @@
-"""The inputs of the dense layers for the rows of one split."""
+"""The inputs of the encoder for the rows of one split."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from fairfront_train.datasets.dataset import Split
-from fairfront_train.models.layers import resident
+from fairfront_train.nn.tensors import resident
 
 _MOST_STAGED_VALUES = 2**25
 
@@ -20,9 +20,8 @@ class Inputs:
         fits = values <= max(_MOST_STAGED_VALUES, 2 * self._features.numel())
         self._staged = stage(self._features) if fits else None
 
-    def of(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """A table of inputs, and the places in it of these rows of the split."""
+    def of(self, rows: Tensor) -> Tensor:
+        """Members × rows × columns, from each member's positions in the split."""
         if self._staged is not None:
-            return self._staged, rows
-        table = self._stage(self._features.index_select(0, rows.flatten()))
-        return table, torch.arange(len(table), device=rows.device).view(rows.shape)
+            return self._staged.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+        return self._stage(self._features.index_select(0, rows.flatten())).unflatten(0, rows.shape)

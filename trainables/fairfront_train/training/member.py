@@ -12,15 +12,21 @@ from torch import Tensor, nn
 
 from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.errors import Diverged
-from fairfront_train.models.adversaries import Adversaries
-from fairfront_train.models.encoders.mlp import MlpEncoder
-from fairfront_train.models.modes import seeded
-from fairfront_train.models.network import Architecture, Network
+from fairfront_train.models import migration
+from fairfront_train.models.architecture import Architecture
+from fairfront_train.models.encoders.base import PackedEncoder
+from fairfront_train.models.network import Network
+from fairfront_train.models.storage import FORMAT
+from fairfront_train.nn.adversaries import Adversaries
+from fairfront_train.nn.modes import seeded
+from fairfront_train.nn.packing import can_join
 from fairfront_train.settings import TrainSettings
-from fairfront_train.settings.packing import trains_alone
-from fairfront_train.training.batches import load_rows
+from fairfront_train.settings.packing import pack_key
 from fairfront_train.training.finishing import finish
-from fairfront_train.training.optimizers import AdamW, Momentum, Optimizer
+from fairfront_train.training.optimizers import Optimizer
+
+ADVERSARIES = "adversaries"
+"""The name of their optimiser."""
 
 
 class Purpose(IntEnum):
@@ -39,23 +45,20 @@ class Member:
     def __init__(self, dataset: Dataset, settings: TrainSettings, *, seed: int, device: str) -> None:
         self.dataset, self.settings, self.device = dataset, settings, torch.device(device)
         self._seed = seed
-        architecture = Architecture.from_settings(
-            settings,
-            inputs=dataset.train.features.shape[1],
-            classes=len(dataset.schema.classes),
-            groups=len(dataset.schema.groups),
-            text=dataset.text,
-            table=dataset.table,
-            module=dataset.code.module,
-            row_shape=dataset.row_shape,
-        )
-        # It stays on the host, since a pack trains copies of its dense layers.
-        self.model = Network(architecture, self.generator(0, Purpose.WEIGHTS))
+        self.model = Network(Architecture.of(settings, dataset), self.seed(0, Purpose.WEIGHTS))
         self.model.load_pretrained(dataset.text)
-        architecture.encoder.fit_first_stage(self.model.encoder, dataset.train)
-        self.is_dense = isinstance(self.model.encoder, MlpEncoder)
-        if not self.is_dense:
-            self.model.encoder.to(self.device)
+        self.model.architecture.encoder.fit_first_stage(self.model.encoder, dataset.train)
+        cells = len(dataset.schema.classes) * len(dataset.schema.groups)
+        self.packs = (
+            pack_key(settings, cells, on_gpu=self.device.type != "cpu") is not None
+            and isinstance(self.model.encoder, PackedEncoder)
+            and can_join(self.model)
+            # BLAS has other routines for a single input, and they depend on the pack's size.
+            and dataset.train.features.shape[1] > 1
+        )
+        """Whether it can have companions. Its network then stays on the host, as its slice of the pack."""
+        if not self.packs:
+            self.model.to(self.device)
         self.optimizers = _optimizers(self.model, settings)
         self.curves: dict[str, list[float]] = {}
         self._best: dict[str, Tensor] | None = None
@@ -71,10 +74,6 @@ class Member:
         return stalled or self.epoch >= (1 if self.settings.model == "random" else self.settings.epochs)
 
     @property
-    def stacks(self) -> bool:
-        return self.is_dense and not trains_alone(self.settings)
-
-    @property
     def loss_names(self) -> list[str]:
         """The training losses that it has curves of."""
         settings = self.settings
@@ -86,12 +85,6 @@ class Member:
             *["difference"] * (settings.k > 1 and settings.lambda_diff > 0),
         ]
         return [f"{name}_loss" for name in (*names, *(penalty.name for penalty in settings.penalties))]
-
-    def update_encoder(self, gradients: dict[Any, Tensor | None], lr: float) -> None:
-        """One step of an encoder that is not dense."""
-        for name, ratio in (("task", 1.0), ("pretrained", self.settings.pretrained_lr / self.settings.lr)):
-            if optimizer := self.optimizers.get(name):
-                optimizer.update([gradients.get(parameter) for parameter in optimizer.parameters], lr * ratio)
 
     def end_epoch(self, point: dict[str, float]) -> None:
         """Adds a point to each curve, or raises `Diverged`."""
@@ -107,19 +100,19 @@ class Member:
         network = copy.deepcopy(self.model)
         if self._best is not None:
             network.load_state_dict(self._best)
-        dataset, reweight = self.dataset, self.settings.reweight
-        train, dev = (load_rows(split, reweight, self.device) for split in (dataset.train, dataset.dev))
         with self.seeded(0, Purpose.ERASER):
-            finish(network.to(self.device), self.settings, dataset, train, dev)
+            finish(network.to(self.device), self.settings, self.dataset)
         return network
 
     def state_dict(self) -> dict[str, Any]:
         """Tensors and plain values. Later training changes them, so save them at once."""
         optimizers = {name: optimizer.state_dict() for name, optimizer in self.optimizers.items()}
-        network = dict(self.model.state_dict())
-        return {"network": network, "optimizers": optimizers, "best": self._best, "curves": self.curves}
+        state = {"network": dict(self.model.state_dict()), "optimizers": optimizers, "best": self._best}
+        return state | {"curves": self.curves, "format": FORMAT}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        if "format" not in state:
+            state = migration.checkpoint(state, self.model)
         self.model.load_state_dict(state["network"])
         for name, optimizer in self.optimizers.items():
             optimizer.load_state_dict(state["optimizers"][name])
@@ -130,7 +123,8 @@ class Member:
         with seeded(self.seed(epochs_done, Purpose.NEW_ADVERSARIES), torch.device("cpu")):
             fresh = Adversaries(self.model.architecture.width, self.model.adversaries.config)
         self.model.adversaries.load_state_dict(fresh.state_dict())
-        self.optimizers["adversaries"].reset()
+        for tensor in self.optimizers[ADVERSARIES].state_dict():
+            tensor.zero_()
 
     def seed(self, epoch: int, purpose: Purpose) -> int:
         return int(np.random.SeedSequence([self._seed % 2**64, epoch, purpose]).generate_state(1)[0])
@@ -142,21 +136,18 @@ class Member:
         return seeded(self.seed(epoch, purpose), self.device)
 
     def _epochs_since_best(self) -> int:
-        # Cross-entropy rises with overconfidence while accuracy still improves, and so picks a weak model.
-        # Accuracy itself is noisy, and flat while a rare class is being learned.
-        return self.epoch - 1 - int(np.argmin(self.curves["dev_brier"]))
+        return self.epoch - 1 - int(np.argmin(self.curves[self.model.target.stopping_curve]))
 
 
 def _optimizers(network: Network, settings: TrainSettings) -> dict[str, Optimizer]:
-    kind = {"adamw": AdamW, "momentum": Momentum}[settings.optimizer]
     pretrained = [] if network.pretrained is None else _trainable(network.pretrained)
     apart = set(map(id, pretrained))
     fresh = [p for p in _trainable(network.encoder, network.head) if id(p) not in apart]
-    optimizers: dict[str, Optimizer] = {"task": kind(fresh, weight_decay=settings.weight_decay)}
+    optimizers = {"task": Optimizer(fresh, settings.optimizer, settings.weight_decay)}
     if pretrained:
-        optimizers["pretrained"] = kind(pretrained, weight_decay=settings.weight_decay)
+        optimizers["pretrained"] = Optimizer(pretrained, settings.optimizer, settings.weight_decay)
     if network.adversaries is not None:
-        optimizers["adversaries"] = kind(network.adversaries.parameters(), weight_decay=0.0)
+        optimizers[ADVERSARIES] = Optimizer(network.adversaries.parameters(), settings.optimizer)
     return optimizers
 
 

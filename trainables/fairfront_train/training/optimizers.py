@@ -1,47 +1,49 @@
-"""Optimisers that call torch's fused kernels directly.
+"""The optimiser. Its updates are torch's own, in their functional form.
 
-They leave out `torch.optim.Optimizer`, whose bookkeeping takes almost as long as a small model's update, and
-they accept sparse gradients. benchmarks/handwritten.py measures both gains.
+torch's classes have no learning rate for each member of a pack, and their AdamW takes no sparse gradient.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import ClassVar
+from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
-Gradients = list[Tensor | None]
+from fairfront_train.nn.packing import Slot
 
+Gradients = Sequence[Tensor | None]
+
+_ADAMW: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
 # The defaults of DyNet's momentum trainer, with which Elazar and Goldberg trained.
-_MOMENTUM = 0.9
+_MOMENTUM: dict[str, Any] = {"momentum": 0.9, "dampening": 0.0, "nesterov": False}
 _LONGEST_GRADIENT = 5.0
+# With whole runs of this many values, no member meets the scalar tail of a vectorised loop.
+_RUN = 64
 
 
-class Optimizer(ABC):
-    """Updates parameters from given gradients. A sparse gradient updates only its own embedding rows."""
+class Optimizer:
+    """One model's `adamw` or `momentum`. A sparse gradient updates only its own embedding rows."""
 
-    _MOMENTS: ClassVar[int]
+    def __init__(self, parameters: Iterable[Tensor], rule: str = "adamw", weight_decay: float = 0.0) -> None:
+        self.parameters, self.rule, self.weight_decay = list(parameters), rule, weight_decay
+        moments = range(2 if rule == "adamw" else 1)
+        self.state = {p: [*(torch.zeros_like(p) for _ in moments), p.new_zeros(())] for p in self.parameters}
+        """Each parameter's moments, and then its count of steps."""
 
-    def __init__(self, parameters: Iterable[Tensor], *, weight_decay: float) -> None:
-        self.parameters = list(parameters)
-        self._weight_decay = weight_decay
-        self._moments = [[torch.zeros_like(p) for p in self.parameters] for _ in range(self._MOMENTS)]
-        self._steps = [parameter.new_zeros(()) for parameter in self.parameters]
-        self._arrays: dict[Tensor, list[NDArray[np.float32]]] = {}
+    def rates(self, values: np.ndarray) -> Sequence[Any]:
+        """Each step's `lr`, from steps × the rows of the parameters' first axis."""
+        return values[:, 0].tolist()
 
     @torch.no_grad()
-    def update(self, gradients: Gradients, lr: float) -> None:
+    def update(self, gradients: Gradients, lr: Any) -> None:
         entries, gathered = [], []
-        for gradient, step, *whole in zip(
-            gradients, self._steps, self.parameters, *self._moments, strict=True
-        ):
+        for gradient, (parameter, (*moments, step)) in zip(gradients, self.state.items(), strict=True):
             if gradient is None:
                 continue
+            whole = [parameter, *moments]
             if gradient.is_sparse:
                 gradient = gradient.coalesce()
                 rows = gradient.indices()[0]
@@ -49,98 +51,85 @@ class Optimizer(ABC):
                 gathered += [(tensor, rows, part) for tensor, part in zip(whole, parts, strict=True)]
                 gradient, whole = gradient.values(), parts
             # The fused kernel assumes that a gradient has its parameter's memory layout.
-            entries.append((gradient.contiguous(), step, *whole))
+            entries.append((step, gradient.contiguous(), *whole))
         if not entries:
             return
-        given, steps, parameters, *moments = map(list, zip(*entries, strict=True))
-        self._kernel(parameters, given, moments, steps, lr)
+        steps, given, parameters, *state = map(list, zip(*entries, strict=True))
+        shared: dict[str, Any] = {"lr": lr, "weight_decay": self.weight_decay, "maximize": False}
+        if self.rule == "adamw":
+            adamw(parameters, given, state[0], state[1], [], steps, fused=True, **shared, **_ADAMW)
+        else:
+            sgd(parameters, given, state[0], fused=True, **shared, **_MOMENTUM)
         for tensor, rows, part in gathered:
             tensor.index_copy_(0, rows, part)
 
-    def arrays(self, parameter: Tensor) -> list[NDArray[np.float32]]:
-        """Views of a parameter on the host, of its moments, and of its count of steps."""
-        if parameter not in self._arrays:
-            place = [id(own) for own in self.parameters].index(id(parameter))
-            state = [parameter.detach(), *(moment[place] for moment in self._moments), self._steps[place]]
-            self._arrays[parameter] = [tensor.numpy() for tensor in state]
-        return self._arrays[parameter]
-
-    def reset(self) -> None:
-        for tensor in self.state_dict():
-            tensor.zero_()
-
     def state_dict(self) -> list[Tensor]:
-        return [*(tensor for moment in self._moments for tensor in moment), *self._steps]
+        return [tensor for same in zip(*self.state.values(), strict=True) for tensor in same]
 
     def load_state_dict(self, state: Sequence[Tensor]) -> None:
         for own, saved in zip(self.state_dict(), state, strict=True):
-            own.copy_(saved)
-
-    @abstractmethod
-    def _kernel(
-        self,
-        parameters: list[Tensor],
-        gradients: list[Tensor],
-        moments: list[list[Tensor]],
-        steps: list[Tensor],
-        lr: float,
-    ) -> None:
-        """Updates these parameters and their moments in place."""
+            own.copy_(saved.view(own.shape))
 
 
-class AdamW(Optimizer):
-    _MOMENTS = 2
+class PackOptimizer:
+    """The members' `Optimizer`s as one, which updates all their parameters in one buffer.
 
-    def _kernel(
-        self,
-        parameters: list[Tensor],
-        gradients: list[Tensor],
-        moments: list[list[Tensor]],
-        steps: list[Tensor],
-        lr: float,
-    ) -> None:
-        means, squares = moments
-        adamw(
-            parameters,
-            gradients,
-            means,
-            squares,
-            [],
-            steps,
-            fused=True,
-            amsgrad=False,
-            beta1=0.9,
-            beta2=0.999,
-            lr=lr,
-            weight_decay=self._weight_decay,
-            eps=1e-8,
-            maximize=False,
-        )
+    torch's AdamW has one learning rate. So it only finds the direction, which each member then scales.
+    """
 
+    def __init__(self, slots: Sequence[Slot], members: Sequence[Optimizer]) -> None:
+        self.parameters = list(dict.fromkeys(slot.packed for slot in slots))
+        self._slots, self._members = slots, members
+        self._sizes = [-(-parameter[0].numel() // _RUN) * _RUN for parameter in self.parameters]
+        first = self.parameters[0]
+        self._values, self._gradients, self._direction = first.new_zeros(3, len(first), sum(self._sizes))
+        self._optimizer = Optimizer([self._direction])
+        self._gradient_parts = list(self._split(self._gradients).values())
+        decays = torch.zeros(len(first), 1)
+        for slot in slots:
+            decays[slot.place[0]] = members[slot.member].weight_decay
+        self._decays = decays.to(first.device)
+        for parameter, part in self._split(self._values).items():
+            parameter.data = part
+        self.load()
 
-class Momentum(Optimizer):
-    _MOMENTS = 1
+    def rates(self, values: np.ndarray) -> Sequence[Tensor]:
+        return torch.tensor(values[..., None], dtype=torch.float32, device=self._values.device).unbind()
 
-    def _kernel(
-        self,
-        parameters: list[Tensor],
-        gradients: list[Tensor],
-        moments: list[list[Tensor]],
-        steps: list[Tensor],
-        lr: float,
-    ) -> None:
-        sgd(
-            parameters,
-            gradients,
-            list(moments[0]),
-            fused=True,
-            weight_decay=self._weight_decay,
-            momentum=_MOMENTUM,
-            lr=lr,
-            dampening=0.0,
-            nesterov=False,
-            maximize=False,
-        )
+    def update(self, gradients: Gradients, lr: Any) -> None:
+        for part, gradient in zip(self._gradient_parts, gradients, strict=True):
+            part.zero_() if gradient is None else part.copy_(gradient)
+        self._direction.zero_()
+        self._optimizer.update([self._gradients], 1.0)
+        self._values.addcmul_(self._direction.addcmul_(self._values, self._decays, value=-1), lr)
+
+    @torch.no_grad()
+    def load(self) -> None:
+        """Takes the members' weights and moments."""
+        *buffers, steps = self._values, *self._optimizer.state_dict()
+        for number, buffer in enumerate(buffers):
+            parts = self._split(host := torch.zeros(buffer.shape))
+            for slot in self._slots:
+                parts[slot.packed][slot.place] = self._own(slot)[number]
+            buffer.copy_(host)
+        steps.copy_(self._own(self._slots[0])[-1])
+
+    @torch.no_grad()
+    def store(self) -> None:
+        """Gives the members their weights and moments back, with one copy from the device for all of them."""
+        *buffers, steps = (tensor.cpu() for tensor in (self._values, *self._optimizer.state_dict()))
+        parts = [self._split(buffer) for buffer in buffers]
+        for slot in self._slots:
+            found = [*(own[slot.packed][slot.place] for own in parts), steps]
+            for tensor, values in zip(self._own(slot), found, strict=True):
+                tensor.copy_(values)
+
+    def _own(self, slot: Slot) -> list[Tensor]:
+        return [slot.own, *self._members[slot.member].state[slot.own]]
+
+    def _split(self, buffer: Tensor) -> dict[Tensor, Tensor]:
+        runs = zip(self.parameters, buffer.split(self._sizes, 1), strict=True)
+        return {p: run[:, : p[0].numel()].unflatten(1, p.shape[1:]) for p, run in runs}
 
 
 def summed_and_clipped(gradients: Gradients, rows: int) -> Gradients:

@@ -1,65 +1,59 @@
 """Calls the penalties of a pack's members."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import torch
 from torch import Tensor
 
-from fairfront_train.methods.base import Context, Penalty, StackContext
-from fairfront_train.settings.packing import Layout
+from fairfront_train.methods.base import Context, PackContext, Penalty
+from fairfront_train.nn.noise import Noise
+from fairfront_train.settings.packing import reads_labels
 from fairfront_train.training.batches import Batch
 from fairfront_train.training.member import Member
-from fairfront_train.training.noise import Noise
 
 
 class Penalties:
-    def __init__(
-        self,
-        members: Sequence[Member],
-        layout: Layout,
-        width: int,
-        compiled: Mapping[str, Callable[..., Tensor]],
-    ) -> None:
-        self._compiled = compiled
-        schema, device = members[0].dataset.schema, members[0].device
+    def __init__(self, members: Sequence[Member]) -> None:
+        self._first, settings = members[0], [member.settings for member in members]
+        schema, tensor = self._first.dataset.schema, partial(torch.tensor, device=self._first.device)
         self._classes, self._groups = len(schema.classes), len(schema.groups)
-        self._strata = self._classes if layout.reads_labels else 1
-        self._first = members[0]
-        own = [{penalty.name: penalty for penalty in member.settings.penalties} for member in members]
+        self._strata = self._classes if reads_labels(settings, self._classes * self._groups) else 1
+        own = [{penalty.name: penalty for penalty in each.penalties} for each in settings]
         used = {name: penalty for penalties in own for name, penalty in penalties.items()}
         self._used = [
-            (
-                used[name],
-                torch.tensor([float(p[name].weight) if name in p else 0.0 for p in own], device=device),
-            )
+            (used[name], tensor([float(p[name].weight) if name in p else 0.0 for p in own]))
             for name in sorted(used)
         ]
-        self._within = torch.tensor([[m.settings.adversary_sees_label] for m in members], device=device)
-        widths = [member.model.architecture.width for member in members]
-        scales = [[[0.0] * (width - own_width) + [own_width**-0.5] * own_width] for own_width in widths]
-        self._unit_scales = torch.tensor(scales, device=device)
+        self._within = tensor([[each.adversary_sees_label] for each in settings])
+        self._widths = [member.model.architecture.width for member in members]
+        self._width_column = tensor(self._widths)[:, None, None]
+        self._noise: dict[str, Noise] = {}
 
-    def losses(
-        self, h: Tensor, logits: Tensor, batch: Batch, noise: Noise
-    ) -> Iterator[tuple[str, Tensor, Tensor]]:
+    def seed(self, seeds: Sequence[int]) -> None:
+        """Each penalty has its own stream, so a member's numbers do not depend on what others need."""
+        for penalty, _ in self._used:
+            keys = [(seed, zlib.crc32(penalty.name.encode())) for seed in seeds]
+            self._noise[penalty.name] = Noise(keys, self._widths, normal=True)
+
+    def losses(self, h: Tensor, scores: Tensor, batch: Batch) -> Iterator[tuple[str, Tensor, Tensor]]:
         """Each penalty's name, and its loss and weight for each member."""
         for penalty, weights in self._used:
-            if penalty.stacks:
-                context = StackContext(
+            if penalty.packs:
+                context = PackContext(
                     weights=batch.adversary_weights,
                     cells=batch.labels * self._within * self._groups + batch.groups,
                     strata=self._strata,
                     group_count=self._groups,
-                    unit_scales=self._unit_scales,
-                    normal=partial(noise.normal, penalty.name),
-                    compiled=self._compiled,
+                    widths=self._width_column,
+                    normal=partial(self._noise[penalty.name].draw, h.shape[1], device=h.device),
                 )
-                yield penalty.name, penalty.stacked_loss(h, context), weights
+                yield penalty.name, penalty.pack_loss(h, context), weights
             else:
-                yield penalty.name, self._alone(penalty, h, logits, batch).reshape(1), weights
+                yield penalty.name, self._alone(penalty, h, scores, batch).reshape(1), weights
 
-    def _alone(self, penalty: Penalty, h: Tensor, logits: Tensor, batch: Batch) -> Tensor:
+    def _alone(self, penalty: Penalty, h: Tensor, scores: Tensor, batch: Batch) -> Tensor:
         rows, member = Batch(*(column[0] for column in batch)), self._first
         context = Context(
             rows.adversary_weights,
@@ -68,5 +62,4 @@ class Penalties:
             member.settings.adversary_sees_label,
             member.dataset.code.penalty,
         )
-        h = h[0, -member.model.architecture.width :].T
-        return penalty.loss(h, logits[0].T, rows.labels, rows.groups_or_unknown(), context)
+        return penalty.loss(h[0].T, scores[0].T, rows.labels, rows.groups_or_unknown(), context)

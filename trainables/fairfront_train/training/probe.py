@@ -9,12 +9,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fairfront_train.models.adversaries import Adversaries, AdversaryConfig
-from fairfront_train.models.layers import shared_tensor
-from fairfront_train.models.modes import mode, seeded
+from fairfront_train.nn.adversaries import Adversaries, AdversaryConfig
+from fairfront_train.nn.losses import cross_entropy
+from fairfront_train.nn.modes import mode, seeded, training
+from fairfront_train.nn.tensors import shared_tensor
 from fairfront_train.training.batches import adversary_weights
-from fairfront_train.training.losses import weighted_cross_entropy
-from fairfront_train.training.optimizers import AdamW
+from fairfront_train.training.optimizers import Optimizer
 
 _DROPOUT = 0.2
 _BATCH_ROWS = 256
@@ -31,7 +31,7 @@ class Probe:
     """The balanced accuracy on the rows that chose the epoch, which makes it a little optimistic."""
 
     def predict(self, h: NDArray[np.float32]) -> NDArray[np.int64]:
-        device = self.network.weights[0].device
+        device = self.network.owners.device
         return _guess(self.network, shared_tensor(np.asarray(h, np.float32), device)).cpu().numpy()
 
 
@@ -58,22 +58,22 @@ def fit_probe(
         network = Adversaries(x.shape[1], config).to(place)
         # The batches' order continues the random numbers that drew the weights.
         order = torch.Generator().set_state(torch.get_rng_state())
-    optimizer = AdamW(network.parameters(), weight_decay=0.0)
+    optimizer = Optimizer(network.parameters())
     batches = math.ceil(len(x) / _BATCH_ROWS)
 
     best, best_epoch = Probe(network, -1.0), 0
-    with seeded(seed + 1, place):
-        for epoch in range(epochs):
+    for epoch in range(epochs):
+        with training(network, [seed + epoch]):
             for _ in range(math.ceil(_LEAST_EPOCH_STEPS / batches)):
                 for rows in torch.randperm(len(x), generator=order).to(place).tensor_split(batches):
-                    logits, _ = network(x[rows], None)
-                    loss = weighted_cross_entropy(logits, targets[rows], weights[rows])
+                    logits, _ = network(x[rows].T[None], None)
+                    loss = cross_entropy(logits, targets[None, rows], weights[None, rows])[0]
                     optimizer.update(list(torch.autograd.grad(loss, optimizer.parameters)), _LR)
-            accuracy = ((_guess(network, held_x) == held_targets) * held_weights).mean().item()
-            if accuracy > best.held_accuracy:
-                best, best_epoch = Probe(copy.deepcopy(network), accuracy), epoch
-            elif epoch - best_epoch >= _PATIENCE:
-                break
+        accuracy = ((_guess(network, held_x) == held_targets) * held_weights).mean().item()
+        if accuracy > best.held_accuracy:
+            best, best_epoch = Probe(copy.deepcopy(network), accuracy), epoch
+        elif epoch - best_epoch >= _PATIENCE:
+            break
     return best
 
 
@@ -88,4 +88,4 @@ def _on_device(
 @torch.no_grad()
 def _guess(network: Adversaries, h: Tensor) -> Tensor:
     with mode(network, training=False):
-        return torch.cat([network(chunk, None)[0][0].argmax(0) for chunk in h.split(_CHUNK_ROWS)])
+        return torch.cat([network(chunk.T[None], None)[0][0].argmax(0) for chunk in h.split(_CHUNK_ROWS)])

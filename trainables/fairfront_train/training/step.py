@@ -1,32 +1,30 @@
 """One training step of all members, under each schedule of the adversaries."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from fairfront_train.nn.losses import cross_entropy
 from fairfront_train.settings import TrainSettings
-from fairfront_train.settings.packing import Layout
-from fairfront_train.training.adversaries import StackedAdversaries
 from fairfront_train.training.batches import Batch
 from fairfront_train.training.inputs import Inputs
-from fairfront_train.training.losses import (
-    Losses,
-    Terms,
-    gradients_of,
-    stacked_cross_entropy,
-    weighted_targets,
-)
-from fairfront_train.training.member import Member, Purpose
-from fairfront_train.training.noise import Noise
-from fairfront_train.training.optimizers import Gradients, summed_and_clipped
+from fairfront_train.training.joining import joined
+from fairfront_train.training.member import ADVERSARIES, Member
+from fairfront_train.training.optimizers import summed_and_clipped
 from fairfront_train.training.penalties import Penalties
-from fairfront_train.training.stacked import StackedNetwork
 
 OnStep = Callable[[bool], None]
 """Is called with True before each step, and with False after a run of them. It may raise."""
+Losses = dict[str, Tensor]
+"""A value for each member. `adversary_loss` has one for each adversary."""
+Terms = list[tuple[Tensor, Tensor]]
+"""Losses with their weights."""
+Gradients = dict[str, Sequence[Tensor | None]]
+"""Those of each optimiser's parameters, by its name."""
 
 
 class ScheduleValues(NamedTuple):
@@ -49,129 +47,124 @@ class ScheduleValues(NamedTuple):
 class Rates(NamedTuple):
     """The members' schedule values at one step, in the form in which the step uses them."""
 
-    lr: Tensor
-    adversary_lr: Tensor
+    lr: dict[str, Any]
+    """By the optimiser's name."""
     reversal: Tensor
-    """The weight of the adversaries' loss in the encoder's, which is negative."""
+    """The weight of each adversary's loss in its encoder's, which is negative."""
     warmup: Tensor
-    module_lr: float
-    """The first member's learning rate, for an encoder that is not stacked."""
 
 
 class Stepper:
-    """Owns the stacked model. The caller puts an unstacked encoder in `train()` mode, and seeds torch."""
+    """Takes the steps of the members' joined network. The caller enters `modes.training`, and seeds torch."""
 
     def __init__(self, members: Sequence[Member]) -> None:
-        first, schema = members[0], members[0].dataset.schema
-        self._members, self._settings, self._device = members, first.settings, first.device
-        self._classes, self._groups = len(schema.classes), len(schema.groups)
-        layout = Layout.holding([Layout.of(m.settings, self._classes * self._groups) for m in members])
-        self.network = StackedNetwork(members, layout)
-        self.train_inputs = Inputs(first.dataset.train, self.network.first_stage, self._device)
-        self.adversaries, self._owners = None, []
-        if first.model.adversaries is not None:
-            self.adversaries = StackedAdversaries(members, layout, self.network)
-            self._owners = self.adversaries.owners
-        self._penalties = Penalties(members, layout, self.network.width, {})
-        self._module_parameters = (
-            []
-            if self.network.module is None
-            else [parameter for parameter in self.network.module.parameters() if parameter.requires_grad]
+        self._all_settings = settings = [member.settings for member in members]
+        self._settings, self._device = settings[0], members[0].device
+        self.network, self.optimizers = joined(members)
+        self.train_inputs = Inputs(members[0].dataset.train, self.network.first_stage, self._device)
+        self.penalties = Penalties(members)
+        self._counts = [own.k if self.network.adversaries else 0 for own in settings]
+        shares = [1 / max(own.k, 1) if own.adversary_reduction == "mean" else 1.0 for own in settings]
+        self._shares = np.repeat(shares, self._counts)
+        self._ones, self._adversary_weights, self._lambda_diff = map(
+            self._tensor, ([1.0] * len(members), self._shares, [own.lambda_diff for own in settings])
         )
-        settings = [member.settings for member in members]
-        self._ones = torch.ones(len(members), device=self._device)
-        self._opposes = any(s.lambda_adv for s in settings)
-        self.begin_epoch(first.epoch)
-
-    def begin_epoch(self, epoch: int) -> None:
-        seeds = [member.seed(epoch, Purpose.NOISE) for member in self._members]
-        self._noise = Noise(seeds, self._device)
-        each = [
-            seed + place
-            for seed, m in zip(seeds, self._members, strict=True)
-            for place in range(m.settings.k)
-        ]
-        self._adversary_noise = Noise(each, self._device)
-
-    def rates(self, epoch: int, shares_of_epoch: Sequence[float]) -> list[Rates]:
-        """Those of many steps, which reach the device together."""
-        settings = [member.settings for member in self._members]
-        values = np.array(
-            [[ScheduleValues.at(s, epoch, share) for s in settings] for share in shares_of_epoch]
-        )
-        lr, lambda_adv, warmup = values.transpose(2, 0, 1)
-        adversary_lr = (lr * [s.adversary_lr_ratio for s in settings])[:, self._owners]
-        columns = (
-            lr[..., None],
-            adversary_lr[..., None],
-            -lambda_adv,
-            warmup,
-        )
-        tensors = (torch.tensor(column, dtype=torch.float32, device=self._device) for column in columns)
-        return list(map(Rates, *tensors, lr[:, 0].tolist()))
+        self._difference_form = next((s.difference_form for s in settings if s.k > 1 and s.lambda_diff), None)
 
     def step(self, batch: Batch, rates: Rates) -> Losses:
         """Updates encoders, heads and, unless nested, adversaries. The losses stay on the device.
 
         In place of features, the batch holds the positions of train rows.
         """
-        network, settings, adversaries = self.network, self._settings, self.adversaries
-        with network.precision():
-            h = network.encode(*self.train_inputs.of(batch.features), self._noise)
-        h = network.normalize(h.float())
-        read = network.read(h, self._noise)
-        logits = network.head(read)
-        targets = weighted_targets(batch.labels, batch.task_weights, self._classes)
-        losses = {"task_loss": stacked_cross_entropy(logits, targets)}
-        terms, joint_gradients = [(losses["task_loss"], self._ones)], None
+        network, settings = self.network, self._settings
+        with self._precision():
+            encoded = network.encode(self.train_inputs.of(batch.features))
+        h = network.normalize(encoded.float())
+        read = network.dropout(h.contiguous())
+        scores = network.head(read)
+        losses = {"task_loss": network.target.loss(scores, batch.labels, batch.task_weights)}
+        terms, gradients = [(losses["task_loss"], self._ones)], Gradients()
 
-        if adversaries is not None:
-            seen, groups = adversaries.inputs(read, batch.labels), self.group_targets(batch)
-            opposed = None
+        if network.adversaries is not None:
             if settings.schedule == "alternating":
                 for _ in range(settings.adversary_steps):
-                    losses |= self.train_adversaries(seen, groups, rates)
+                    losses |= self.train_adversaries(read, batch, rates)
             if settings.schedule == "joint":
-                learned, joint_gradients = adversaries.learn(seen, groups, self._adversary_noise)
+                learned, gradients = self._learn(read, batch, detached=False)
                 losses |= learned
-                opposed = adversaries.combined(losses["adversary_loss"])
-            elif self._opposes:
-                opposed = adversaries.opposed(seen, groups, self._adversary_noise)
-            if opposed is not None:
-                # The gradient reversal: the encoder climbs the loss that the adversaries descend.
-                terms.append((opposed, rates.reversal))
+                opposed = losses["adversary_loss"]
+            else:
+                with self._precision():
+                    opposed = self.adversary_loss(network.attack(read, batch.labels)[0], batch)
+            # The gradient reversal: the encoder climbs the loss that the adversaries descend.
+            terms.append((opposed, rates.reversal))
 
-        for name, value, weight in self._penalties.losses(h, logits, batch, self._noise):
+        for name, value, weight in self.penalties.losses(h, scores, batch):
             losses[f"{name}_loss"] = value
             terms.append((value, weight * rates.warmup))
 
-        self._update(terms, joint_gradients, rates, rows=h.shape[2])
+        gradients |= self._gradients(terms, [name for name in self.optimizers if name != ADVERSARIES])
+        self._update(gradients, rates, rows=h.shape[2])
         return {name: value.detach() for name, value in losses.items()}
 
-    def train_adversaries(self, seen: Tensor, groups: Tensor, rates: Rates) -> Losses:
+    def train_adversaries(self, h: Tensor, batch: Batch, rates: Rates) -> Losses:
         """Updates the adversaries alone."""
-        assert self.adversaries is not None
-        losses, gradients = self.adversaries.learn(seen.detach(), groups, self._adversary_noise)
-        (gradients,) = self._clipped([gradients], rows=seen.shape[2])
-        self.adversaries.stack.update(gradients, rates.adversary_lr)
+        losses, gradients = self._learn(h, batch, detached=True)
+        self._update(gradients, rates, rows=h.shape[2])
         return {name: value.detach() for name, value in losses.items()}
 
-    def group_targets(self, batch: Batch) -> Tensor:
-        return weighted_targets(batch.groups, batch.adversary_weights, self._groups)
+    def adversary_loss(self, logits: Tensor, batch: Batch) -> Tensor:
+        adversaries = self.network.adversaries
+        assert adversaries is not None
+        return cross_entropy(logits, *map(adversaries.spread, (batch.groups, batch.adversary_weights)))
 
-    def _update(self, terms: Terms, joint_gradients: Tensor | None, rates: Rates, rows: int) -> None:
-        stack, count = self.network.stack, len(self.network.stack.parts)
-        found = gradients_of(terms, [*stack.parts, *self._module_parameters])
-        dense, joint, *own = self._clipped(
-            [stack.gather(found[:count]), joint_gradients, *found[count:]], rows
-        )
-        stack.update(dense, rates.lr)
-        if self.adversaries is not None and joint is not None:
-            self.adversaries.stack.update(joint, rates.adversary_lr)
-        if own:
-            self._members[0].update_encoder(
-                dict(zip(self._module_parameters, own, strict=True)), rates.module_lr
-            )
+    def rates(self, epoch: int, shares_of_epoch: Sequence[float]) -> list[Rates]:
+        """Those of many steps, which reach the device together."""
+        settings = self._all_settings
+        values = [[ScheduleValues.at(own, epoch, share) for own in settings] for share in shares_of_epoch]
+        lr, lambda_adv, warmup = np.array(values).transpose(2, 0, 1)
+        by_name = {
+            "task": lr,
+            "pretrained": lr * [own.pretrained_lr / own.lr for own in settings],
+            ADVERSARIES: (lr * [own.adversary_lr_ratio for own in settings]).repeat(self._counts, 1),
+        }
+        steps = zip(*(own.rates(by_name[name]) for name, own in self.optimizers.items()), strict=True)
+        lrs = [dict(zip(self.optimizers, step, strict=True)) for step in steps]
+        reversal = -lambda_adv.repeat(self._counts, 1) * self._shares
+        return list(map(Rates, lrs, self._tensor(reversal), self._tensor(warmup)))
 
-    def _clipped(self, gradients: Gradients, rows: int) -> list[Any]:
-        return summed_and_clipped(gradients, rows) if self._settings.optimizer == "momentum" else gradients
+    def _learn(self, h: Tensor, batch: Batch, *, detached: bool) -> tuple[Losses, Gradients]:
+        """The losses, and the adversaries' gradients alone. So the difference loss never reaches h."""
+        adversaries = self.network.adversaries
+        assert adversaries is not None
+        with self._precision():
+            logits, hidden = self.network.attack(h, batch.labels, detached=detached)
+            losses = {"adversary_loss": self.adversary_loss(logits, batch)}
+            terms = [(losses["adversary_loss"], self._adversary_weights)]
+            if self._difference_form:
+                losses["difference_loss"] = adversaries.difference_loss(hidden, self._difference_form)
+                terms.append((losses["difference_loss"], self._lambda_diff))
+        return losses, self._gradients(terms, [ADVERSARIES], keep_graph=not detached)
+
+    def _gradients(self, terms: Terms, names: list[str], *, keep_graph: bool = False) -> Gradients:
+        """Those of the weighted sum. They ignore its value, so a member that diverges harms no other."""
+        losses, weights = zip(*(term for term in terms if term[0].requires_grad), strict=True)
+        # Given the weights as `grad_outputs`, torch would import SymPy, which takes a worker a second.
+        total = torch.cat(losses).float() @ torch.cat(weights)
+        parameters = [parameter for name in names for parameter in self.optimizers[name].parameters]
+        found = iter(torch.autograd.grad(total, parameters, retain_graph=keep_graph, allow_unused=True))
+        return {name: [next(found) for _ in self.optimizers[name].parameters] for name in names}
+
+    def _update(self, gradients: Gradients, rates: Rates, rows: int) -> None:
+        if self._settings.optimizer == "momentum":
+            clipped = iter(summed_and_clipped([one for own in gradients.values() for one in own], rows))
+            gradients = {name: [next(clipped) for _ in own] for name, own in gradients.items()}
+        for name, own in gradients.items():
+            self.optimizers[name].update(own, rates.lr[name])
+
+    def _precision(self) -> AbstractContextManager[object]:
+        is_plain = self._settings.precision == "float32"
+        return nullcontext() if is_plain else torch.autocast(self._device.type, torch.bfloat16)
+
+    def _tensor(self, values: Any) -> Tensor:
+        return torch.tensor(values, dtype=torch.float32, device=self._device)

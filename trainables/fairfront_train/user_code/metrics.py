@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from fairfront_train.errors import InputError
-from fairfront_train.metrics import Draws, Evidence, Metric, Unit
+from fairfront_train.metrics import Draws, Metric, Unit
 from fairfront_train.targets.classes.metrics import METRICS
 from fairfront_train.user_code.source import Source
 
@@ -35,7 +35,7 @@ class UserMetric:
             raise InputError(f"{self.source} must return one number, not {value!r:.60}.")
         return float(np.asarray(value).item())
 
-    def _draws(self, evidence: Evidence) -> Draws:
+    def _draws(self, evidence: Any) -> Draws:
         rows = evidence.labels, evidence.decisions, evidence.probabilities, evidence.groups
         return np.array([self.value(*rows, weights.astype(np.float64)) for weights in evidence.weights.T])
 
@@ -67,5 +67,5 @@ def _declare(name: str, direction: Direction) -> Metric:
     return row
 
 
-def _unmeasured(evidence: Evidence) -> Draws:
+def _unmeasured(evidence: Any) -> Draws:
     raise TypeError("A user's metric is measured by the row that its own study gives.")

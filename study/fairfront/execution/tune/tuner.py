@@ -83,7 +83,7 @@ def serve(driver: Channel, scratch: Path) -> None:
     setup, placement = driver.receive()
     try:
         requirements = Requirements.of_driver(setup.storage)
-        cluster = Cluster(placement, scratch, shares_cards=setup.stacks and _is_small(setup, placement))
+        cluster = Cluster(placement, scratch, shares_cards=setup.packs and _is_small(setup, placement))
         cluster.check(requirements, lambda text: driver.send(Notice(text)))
     except (InputError, StudyError) as error:
         driver.send(Fatal(error))
@@ -92,7 +92,7 @@ def serve(driver: Channel, scratch: Path) -> None:
     trainable = tune.with_parameters(
         JobRunner, shared=setup, requirements=requirements, resources=cluster.resources_per_trial
     )
-    relay = Relay(driver, cluster, setup.stall_limit, stacks=setup.stacks)
+    relay = Relay(driver, cluster, setup.stall_limit, stacks=setup.packs)
     # The object store now holds the data, once for every worker on a node.
     del setup
     tune.Tuner(

@@ -7,7 +7,6 @@ import numpy as np
 import onnx
 from numpy.typing import DTypeLike
 from onnx import compose, helper, numpy_helper
-from torch import Tensor
 
 from fairfront_train.errors import InputError
 
@@ -52,15 +51,15 @@ class Graph:
     def join(self, values: list[str]) -> str:
         return self("Concat", *values, axis=1)
 
-    def include(self, part: onnx.ModelProto, value: str) -> str:
-        """Apply another model, of one input and one output, to the value."""
+    def include(self, part: onnx.ModelProto, value: str) -> list[str]:
+        """Apply another model, of one input, to the value."""
         graph = compose.add_prefix(part, f"{next(self._names)}/").graph
         for node in graph.node:
             # These hold tracebacks, with the paths of the machine that exported.
             node.ClearField("metadata_props")
         self._nodes += [helper.make_node("Identity", [value], [graph.input[0].name]), *graph.node]
         self._constants += graph.initializer
-        return str(graph.output[0].name)
+        return [output.name for output in graph.output]
 
     def input(self, name: str, dtype: DTypeLike, shape: list[int], description: str) -> str:
         self._inputs[name] = helper.make_tensor_value_info(
@@ -81,12 +80,8 @@ class Graph:
         return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION, **fields)
 
     def _constant(self, value: Any) -> str:
-        """torch's float32 becomes float64, in which the graph computes."""
-        array = value.detach().numpy() if isinstance(value, Tensor) else np.asarray(value)
-        self._constants.append(numpy_helper.from_array(array, name := next(self._names)))
-        # Weights are stored in their own precision, which halves the file.
-        is_weight = isinstance(value, Tensor) and array.dtype == np.float32
-        return self.cast(name, np.float64) if is_weight else name
+        self._constants.append(numpy_helper.from_array(np.asarray(value), name := next(self._names)))
+        return name
 
 
 def _element(dtype: DTypeLike) -> int:

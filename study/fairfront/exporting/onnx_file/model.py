@@ -20,7 +20,8 @@ def to_onnx(parts: Parts, card: str, metadata: Mapping[str, object]) -> bytes:
     op = Graph([feature.name for feature in preprocessor.features])
     inputs = read_columns(op, preprocessor)
     features = estimates(op, inputs, parts.trees) if parts.trees else inputs.features
-    probabilities, decisions = outputs(op, features, parts.network)
+    width = parts.trees[0].width if parts.trees else preprocessor.width
+    probabilities, decisions = outputs(op, features, width, parts.network)
     labels = np.asarray(preprocessor.label_values)
     labels = labels if labels.dtype.kind in "bif" else labels.astype(str).astype(object)
     order = preprocessor.sorted_order

@@ -1,11 +1,12 @@
-"""The config from which an encoder is built. The encoder itself is an ordinary `nn.Module`."""
+"""The config from which an encoder is built. The encoder is an ordinary module, or one for packs."""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple, Self
 
-from torch import nn
+from torch import Tensor, nn
 
-from fairfront_train.datasets.dataset import Split, TableLayout, Tokens
+from fairfront_train.datasets.dataset import Dataset, Split, TableLayout, Tokens
+from fairfront_train.nn.layers import Linear
 from fairfront_train.settings import TrainSettings
 from fairfront_train.user_code.source import Source
 
@@ -14,10 +15,28 @@ class DataShape(NamedTuple):
     inputs: int
     """The number of columns of the features, token ids included."""
     classes: int
+    outputs: int
+    """The number of the head's scores."""
     text: Tokens | None
     table: TableLayout | None = None
     module: Source | None = None
     row_shape: tuple[int, ...] | None = None
+
+    @classmethod
+    def of(cls, dataset: Dataset, outputs: int) -> Self:
+        sizes = dataset.train.features.shape[1], len(dataset.schema.classes), outputs
+        return cls(*sizes, dataset.text, dataset.table, dataset.code.module, dataset.row_shape)
+
+
+class PackedEncoder(nn.Module):
+    """Its `forward` maps members × rows × inputs to members × rows × width.
+
+    Its trials can share a pack if all its parameters are in `Packed` layers.
+    """
+
+    def first_stage(self, features: Tensor) -> Tensor:
+        """The inputs, as rows × columns. It learns nothing, and is the same in every trial of a study."""
+        return features
 
 
 class EncoderConfig(ABC):
@@ -45,10 +64,10 @@ class EncoderConfig(ABC):
 
     @abstractmethod
     def build(self) -> nn.Module:
-        """A new module that maps a batch to h with `forward(x)`, and obeys `train()` and `eval()`."""
+        """A `PackedEncoder`, or any module from rows × inputs to rows × width that obeys `eval()`."""
 
     def fit_first_stage(self, encoder: nn.Module, train: Split) -> None:  # noqa: B027
         """Before training, fill in whatever a new encoder takes from the train rows."""
 
-    def initialize_head(self, head: nn.Linear) -> None:  # noqa: B027
+    def initialize_head(self, head: Linear) -> None:  # noqa: B027
         """Change a new linear head's random weights, if this encoder needs others."""

@@ -6,8 +6,8 @@ from typing import Self
 
 from torch import Tensor, nn
 
-from fairfront_train.models.encoders.base import DataShape, EncoderConfig
-from fairfront_train.models.layers import ACTIVATIONS, dropout
+from fairfront_train.models.encoders.base import DataShape, EncoderConfig, PackedEncoder
+from fairfront_train.nn.layers import ACTIVATIONS, Dropout, Linear
 from fairfront_train.settings import Activation, TrainSettings
 
 
@@ -38,25 +38,20 @@ class MlpConfig(EncoderConfig):
         return MlpEncoder(self)
 
 
-class MlpEncoder(nn.Module):
-    """A pack trains a stacked copy of these layers, so a subclass changes only `first_stage`."""
-
+class MlpEncoder(PackedEncoder):
     def __init__(self, config: MlpConfig) -> None:
         super().__init__()
         self.config = config
-        self.layers = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise(config.sizes))
+        self.input_dropout = Dropout(config.input_dropout)
+        self.layers = nn.ModuleList(Linear(*sizes) for sizes in pairwise(config.sizes))
+        self.dropouts = nn.ModuleList(Dropout(config.dropout, units) for units in config.sizes[1:-1])
 
-    def first_stage(self, features: Tensor) -> Tensor:
-        """The dense layers' inputs. It learns nothing, and is the same in every trial of a study."""
-        return features
-
-    def forward(self, features: Tensor) -> Tensor:
-        activate = ACTIVATIONS[self.config.activation]
-        values = dropout(self.first_stage(features), self.config.input_dropout, self.training)
+    def forward(self, inputs: Tensor) -> Tensor:
         if not self.layers:
-            return values
+            return self.input_dropout(inputs)
+        activate, values = ACTIVATIONS[self.config.activation], self.input_dropout(inputs).mT
         *hidden_layers, output_layer = self.layers
-        for layer in hidden_layers:
-            values = dropout(activate(layer(values)), self.config.dropout, self.training)
+        for layer, dropout in zip(hidden_layers, self.dropouts, strict=True):
+            values = dropout(activate(layer(values)))
         values = output_layer(values)
-        return activate(values) if self.config.activate_output else values
+        return (activate(values) if self.config.activate_output else values).mT

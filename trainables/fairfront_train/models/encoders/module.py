@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from fairfront_train.errors import InputError
 from fairfront_train.models.encoders.base import DataShape, EncoderConfig
-from fairfront_train.models.layers import dropout
+from fairfront_train.nn.layers import Dropout
 from fairfront_train.settings import TrainSettings
 from fairfront_train.user_code.source import Source, is_plain
 
@@ -57,7 +57,7 @@ class ModuleConfig(EncoderConfig):
 class ModuleEncoder(nn.Module):
     def __init__(self, config: ModuleConfig) -> None:
         super().__init__()
-        self.config = config
+        self.config, self.input_dropout = config, Dropout(config.input_dropout)
         self.module = config.source.load()(tuple(config.shape), config.outputs, **config.params)
         if not isinstance(self.module, nn.Module):
             raise InputError(f"{config.source} must be an nn.Module, not {type(self.module).__name__}.")
@@ -82,7 +82,7 @@ class ModuleEncoder(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         # A copy, since the module may change its input in place, and the features are shared.
-        rows = dropout(features.clone(), self.config.input_dropout, self.training)
+        rows = self.input_dropout(features.clone())
         return self.module(rows.unflatten(1, self.config.shape))
 
 

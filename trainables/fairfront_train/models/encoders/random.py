@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from fairfront_train.models.encoders.base import DataShape, EncoderConfig
+from fairfront_train.nn.layers import Linear
 from fairfront_train.settings import TrainSettings
 
 _PRIME = 2**31 - 1
@@ -19,7 +20,7 @@ class RandomConfig(EncoderConfig):
 
     @classmethod
     def from_settings(cls, settings: TrainSettings, data: DataShape) -> Self | None:
-        return cls(inputs=data.inputs, classes=data.classes) if settings.model == "random" else None
+        return cls(inputs=data.inputs, classes=data.outputs) if settings.model == "random" else None
 
     @property
     def width(self) -> int:
@@ -28,9 +29,9 @@ class RandomConfig(EncoderConfig):
     def build(self) -> nn.Module:
         return RandomEncoder(self)
 
-    def initialize_head(self, head: nn.Linear) -> None:
+    def initialize_head(self, head: Linear) -> None:
         # The class with the largest draw is the prediction.
-        nn.init.eye_(head.weight)
+        nn.init.eye_(head.weight[0])
         nn.init.zeros_(head.bias)
 
 

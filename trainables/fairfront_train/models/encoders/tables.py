@@ -11,7 +11,7 @@ from fairfront_train.datasets.dataset import Split
 from fairfront_train.datasets.estimates import cell_shares, split_estimates
 from fairfront_train.models.encoders.base import DataShape
 from fairfront_train.models.encoders.mlp import MlpConfig, MlpEncoder
-from fairfront_train.models.layers import shared_tensor
+from fairfront_train.nn.tensors import shared_tensor
 from fairfront_train.settings import TrainSettings
 
 _LEAST_PROBABILITY = 1e-4

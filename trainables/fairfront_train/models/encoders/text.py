@@ -15,7 +15,7 @@ from torch.nn import functional
 from fairfront_train.datasets.text.transformer import blank_transformer, text_vectors
 from fairfront_train.models.encoders.base import DataShape
 from fairfront_train.models.encoders.mlp import MlpConfig, MlpEncoder
-from fairfront_train.models.layers import dropout
+from fairfront_train.nn.layers import Dropout, Linear
 from fairfront_train.settings import TrainSettings
 
 _EMBEDDING_BOUND = 0.1
@@ -76,7 +76,7 @@ class TransformerConfig(TextConfig):
     def build(self) -> nn.Module:
         return TransformerEncoder(self)
 
-    def initialize_head(self, head: nn.Linear) -> None:
+    def initialize_head(self, head: Linear) -> None:
         # A random bias can outweigh a narrow h, and fine-tuning may take too few steps to undo it.
         nn.init.zeros_(head.bias)
 
@@ -86,6 +86,7 @@ class TextEncoder(nn.Module, ABC):
         super().__init__()
         self.config = config
         # `forward` and `read` apply the input dropout themselves.
+        self.input_dropout = Dropout(config.input_dropout)
         self.mlp = MlpEncoder(replace(config, input_dropout=0.0))
 
     @abstractmethod
@@ -96,8 +97,8 @@ class TextEncoder(nn.Module, ABC):
         table, ids = features[:, : -self.config.token_columns], features[:, -self.config.token_columns :]
         values = self.read(ids)
         if table.shape[1]:
-            values = torch.cat([dropout(table, self.config.input_dropout, self.training), values], 1)
-        return self.mlp(values)
+            values = torch.cat([self.input_dropout(table), values], 1)
+        return self.mlp(values[None])[0]
 
 
 class LstmEncoder(TextEncoder):
@@ -108,6 +109,7 @@ class LstmEncoder(TextEncoder):
     def __init__(self, config: LstmConfig) -> None:
         super().__init__(config)
         device, width = torch.get_default_device(), config.text_width
+        self.dropout = Dropout(config.dropout if len(config.sizes) > 1 else 0.0)
         self.embedding: nn.Embedding = nn.utils.skip_init(
             nn.Embedding, config.vocabulary, config.embedding, sparse=True, device=device
         )
@@ -123,7 +125,7 @@ class LstmEncoder(TextEncoder):
             self.rnn.bias_hh_l0.zero_()[width : 2 * width] = 1
 
     def read(self, ids: Tensor) -> Tensor:
-        config, codes = self.config, ids.cpu().numpy().astype(np.int64) - 1
+        codes = ids.cpu().numpy().astype(np.int64) - 1
         present = codes >= 0
         # Each different token is looked up once, so that the sparse gradient has one row for it.
         used, codes[present] = np.unique(codes[present], return_inverse=True)
@@ -134,9 +136,9 @@ class LstmEncoder(TextEncoder):
             torch.autocast(ids.device.type, enabled=False),
             torch.backends.cudnn.flags(enabled=False) if exact else nullcontext(),
         ):
-            embedded = dropout(self.embedding(tokens), config.input_dropout, self.training)
+            embedded = self.input_dropout(self.embedding(tokens))
             states = self._last_states(embedded, codes.clip(0), present.sum(1))
-        return dropout(states, config.dropout, self.training) if len(config.sizes) > 1 else states
+        return self.dropout(states)
 
     def _last_states(self, embedded: Tensor, codes: np.ndarray, lengths: np.ndarray) -> Tensor:
         """On a CPU, padded buckets of similar length are faster than one packed batch."""
@@ -187,4 +189,4 @@ class TransformerEncoder(TextEncoder):
         vectors = text_vectors(self.transformer, ids, self.config.pooling)
         # Models differ widely in the size of their vectors, and table columns have unit variance.
         vectors = functional.layer_norm(vectors, vectors.shape[1:])
-        return dropout(vectors, self.config.input_dropout, self.training)
+        return self.input_dropout(vectors)

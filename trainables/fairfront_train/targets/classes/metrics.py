@@ -1,5 +1,7 @@
 """The metrics of a label with classes. To add one, add a row to `METRICS`."""
 
+from typing import Any
+
 import numpy as np
 
 from fairfront_train.metrics import (
@@ -9,7 +11,6 @@ from fairfront_train.metrics import (
     RATIO,
     SQUARED_ERROR,
     Draws,
-    Evidence,
     Metric,
 )
 
@@ -19,7 +20,7 @@ def _class_mean(part: Draws, whole: Draws) -> Draws:
     return np.nanmean(part / np.where(whole > 0, whole, np.nan), 0)
 
 
-def _brier(evidence: Evidence) -> Draws:
+def _brier(evidence: Any) -> Draws:
     """As in scikit-learn: summed over the classes, and halved when there are two."""
     classes = evidence.probabilities.shape[1]
     errors = evidence.probabilities - (evidence.labels[:, None] == np.arange(classes))

@@ -1,4 +1,4 @@
-"""`levels`: cuts h into a few cells, and gives out only the centre of a row's cell."""
+"""Cuts h into a few levels, and gives out only the centre of a row's level."""
 
 from typing import Self
 
@@ -11,30 +11,30 @@ _FITTED_ROWS = 100_000
 
 
 class Quantizer(nn.Module):
-    """Every cell lies within one class's decisions, so cutting h changes no decision."""
+    """Every level lies within one class's decisions, so cutting h changes no decision."""
 
     centres: Tensor
     decisions: Tensor
 
-    def __init__(self, cells: int, width: int) -> None:
+    def __init__(self, levels: int, width: int) -> None:
         super().__init__()
-        self.register_buffer("centres", torch.zeros(cells, width))
-        self.register_buffer("decisions", torch.zeros(cells, dtype=torch.int64))
+        self.register_buffer("centres", torch.zeros(levels, width))
+        self.register_buffer("decisions", torch.zeros(levels, dtype=torch.int64))
 
     @classmethod
     def fit(cls, h: Tensor, decisions: Tensor, levels: int, weights: Tensor | None = None) -> Self:
-        """Runs k-means within each decided class. Each gets a cell, and the rest go by the classes' sizes."""
+        """Runs k-means within each decided class. Each gets a level, and the rest go by their sizes."""
         stride = -(-len(h) // _FITTED_ROWS)
         x, decided = h[::stride].double().cpu(), decisions[::stride].cpu()
         mass = x.new_ones(len(x)) if weights is None else weights[::stride].double().cpu()
         classes = decided.unique()
         sizes = decided.bincount(mass)[classes]
-        cells = np.ones(len(classes), int)
+        counts = np.ones(len(classes), int)
         for _ in range(levels - len(classes)):
-            cells[np.argmax(np.sqrt(sizes.numpy()) / cells)] += 1
+            counts[np.argmax(np.sqrt(sizes.numpy()) / counts)] += 1
         centres = [
             _k_means(x[decided == one], mass[decided == one], int(count))
-            for one, count in zip(classes, cells, strict=True)
+            for one, count in zip(classes, counts, strict=True)
         ]
         quantizer = cls(sum(map(len, centres)), h.shape[1])
         quantizer.centres.copy_(torch.cat(centres))
@@ -42,7 +42,7 @@ class Quantizer(nn.Module):
         return quantizer.to(h.device)
 
     def forward(self, h: Tensor, decisions: Tensor) -> Tensor:
-        """Each row's cell. A decision that no train row got has no cell of its own, and takes the nearest."""
+        """Each row's level. A decision that no train row got has no level, and takes the nearest."""
         distances = _distances(h.double(), self.centres.double())
         own = decisions[:, None] == self.decisions
         return distances.masked_fill(~own & own.any(1, keepdim=True), torch.inf).argmin(1)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fairfront_train.datasets.decision import Decision, cut_for_share
-from fairfront_train.models.calibration import Calibrator
+from fairfront_train.targets.classes.calibration import Calibrator
 
 # Equal rows can differ by so much between batches, and must not fall on both sides of a cut.
 _TIE = 1e-6

@@ -1,12 +1,14 @@
 """Setting a module's mode, and the source of its random numbers, for the length of a block."""
 
 import threading
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
 from torch import nn
 
+from fairfront_train.nn.layers import Dropout
 from fairfront_train.user_code.source import seeded_python
 
 _GLOBAL_GENERATOR = threading.RLock()
@@ -21,6 +23,20 @@ def mode(module: nn.Module, *, training: bool) -> Iterator[None]:
         yield
     finally:
         module.train(before)
+
+
+@contextmanager
+def training(module: nn.Module, seeds: Sequence[int]) -> Iterator[None]:
+    """Put the module in `train()` mode, and give each `Dropout` its own stream from each member's seed."""
+    dropouts = {name: layer for name, layer in module.named_modules() if isinstance(layer, Dropout)}
+    for name, layer in dropouts.items():
+        layer.seed([(seed, zlib.crc32(name.encode())) for seed in seeds])
+    try:
+        with mode(module, training=True):
+            yield
+    finally:
+        for layer in dropouts.values():
+            layer.seed(None)
 
 
 @contextmanager
