@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from fairfront_train.datasets.text import transformer
-from fairfront_train.datasets.text.frozen import FrozenEncoder
+from fairfront_train.datasets.text.frozen import cached_vectors
 from fairfront_train.datasets.text.model_files import find_model
+from fairfront_train.datasets.text.pretrained import load_model
 from fairfront_train.models.storage import load_network, network_bytes
 from tests.support.datasets import finish, reloaded, start
 from tests.support.text_models import SMALL, pretrained_from, save_tiny_model, token_dataset
@@ -68,11 +69,11 @@ def test_recomputing_activations_changes_nothing(tiny, monkeypatch):
 
 def test_frozen_vectors_are_computed_on_the_gpu(tiny, tmp_path, monkeypatch):
     monkeypatch.setenv("FAIRFRONT_CACHE", str(tmp_path))
-    files, ids = find_model(str(tiny)), token_dataset().train.features.astype(np.int32)
-    encoder = FrozenEncoder(files)
-    found, _ = encoder.cached_vectors(ids)
-    assert encoder._model.device.type == "cuda"
-    encoder.release()
+    model, devices = load_model(files := find_model(str(tiny)), 20), set()
+    model.module.register_forward_hook(lambda module, *_: devices.add(module.device.type))
+    ids, _ = model.token_ids(texts := ["a very fine day", "", "so dull"])
+    found, _ = cached_vectors(model, texts, ids)
+    assert devices == {"cuda"} and model.module.device.type == "cpu"
     with torch.no_grad():
         expected = transformer.text_vectors(transformer.load_transformer(files), torch.tensor(ids), ["mean"])
     np.testing.assert_allclose(found, expected, atol=1e-4)

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import torch
+from safetensors.torch import save_file
 
 from fairfront_train.datasets.dataset import Dataset, Pretrained, Schema, Split, Tokens
 
@@ -42,7 +43,7 @@ def token_dataset(rows=200, *, table_columns=0, pretrained=None):
     return Dataset(schema, train, dev, None, text=Tokens(COLUMNS, VOCABULARY, pretrained))
 
 
-def save_tiny_model(folder, *, pooling=None, normalize=False, seed=0):
+def save_tiny_model(folder, *, pooling=None, dense=False, prompt=None, seed=0):
     from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
     from transformers import BertConfig, BertModel
 
@@ -59,11 +60,21 @@ def save_tiny_model(folder, *, pooling=None, normalize=False, seed=0):
     tokenizer.enable_padding(length=30)
     tokenizer.save(str(folder / "tokenizer.json"))
     if pooling:
-        steps = {"Transformer": "", "Pooling": "1_Pooling"} | ({"Normalize": "2"} if normalize else {})
-        modules = [{"type": f"sentence_transformers.models.{k}", "path": path} for k, path in steps.items()]
+        steps = {"Transformer": "", "Pooling": "1_Pooling"}
+        steps |= {"Dense": "2_Dense", "Normalize": "3_Normalize"} if dense else {}
+        modules = [{"name": k, "type": f"sentence_transformers.models.{k}", "path": steps[k]} for k in steps]
         (folder / "modules.json").write_text(json.dumps(modules))
         (folder / "1_Pooling").mkdir()
-        (folder / "1_Pooling" / "config.json").write_text(json.dumps(pooling))
+        (folder / "1_Pooling/config.json").write_text(json.dumps({"word_embedding_dimension": 16} | pooling))
+    if dense:
+        (folder / "2_Dense").mkdir()
+        (folder / "2_Dense/config.json").write_text(json.dumps({"in_features": 16, "out_features": 24}))
+        weights = torch.randn(24, 17, generator=torch.Generator().manual_seed(seed)) / 4
+        layer = {"linear.weight": weights[:, 1:].contiguous(), "linear.bias": weights[:, 0].contiguous()}
+        save_file(layer, folder / "2_Dense/model.safetensors")
+    if prompt:
+        declared = {"prompts": {"task": prompt}, "default_prompt_name": "task"}
+        (folder / "config_sentence_transformers.json").write_text(json.dumps(declared))
     return folder
 
 
@@ -73,4 +84,4 @@ def pretrained_from(folder):
 
     files = find_model(str(folder))
     weights = {name: tensor.numpy().copy() for name, tensor in load_transformer(files).state_dict().items()}
-    return Pretrained(files.config, files.pooling, files.width, weights)
+    return Pretrained(files.config, ["mean"], files.config["hidden_size"], weights)

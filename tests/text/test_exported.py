@@ -1,4 +1,7 @@
+import json
 import shutil
+from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -7,10 +10,14 @@ import pytest
 import fairfront
 from fairfront.errors import StudyError
 from fairfront.exporting.writer import model_files, write_files
+from fairfront.spec.data import load_study_data
 from fairfront.store.record import StudyRecord
+from fairfront_train.datasets.cells.rules import Rules
 from fairfront_train.errors import InputError
+from fairfront_train.serving.model import read_parts
 from tests.support import small
-from tests.support.reviews import KEYS, reviews
+from tests.support.reviews import KEYS, read, reviews
+from tests.support.text_models import save_tiny_model
 
 SPACE = {
     "lambda_adv": {"low": 0.01, "high": 0.1},
@@ -32,11 +39,13 @@ def study(folder, **keys):
     return record, record.results(), record.results().trials[0]
 
 
-@pytest.fixture(params=["lstm", "frozen", "fine-tuned"])
+@pytest.fixture(params=["lstm", "frozen", "frozen with a prompt and a Dense step", "fine-tuned"])
 def exported(request, tiny, tmp_path, cache):
     """A kind of encoder, its trial, and its exported model, whose study and sources are deleted."""
-    kind = request.param
+    kind, _, declares = request.param.partition(" ")
     source = shutil.copytree(tiny, tmp_path / "source")
+    if declares:
+        save_tiny_model(source, pooling={"pooling_mode": "mean"}, dense=True, prompt="it was ")
     keys = {} if kind == "lstm" else {"encoder": str(source), "fine_tune": kind == "fine-tuned"}
     record, results, trial = study(tmp_path / "study", **keys)
     for _ in range(2):
@@ -51,7 +60,8 @@ def test_from_raw_text_to_a_whole_model(exported, tmp_path, cache):
     predictions = fairfront.load_model(folder).predict(list(DEV["review"]))
     assert np.mean(predictions == DEV["liked"].to_numpy()) == trial.dev["accuracy"] > 0.75
     assert not cache.exists()
-    assert ("transformers==" in (folder / "requirements.txt").read_text()) == (kind != "lstm")
+    for package in ("transformers", "sentence-transformers"):
+        assert (f"\n{package}==" in (folder / "requirements.txt").read_text()) == (kind != "lstm")
     assert (folder / "encoder" / "model.safetensors").exists() == (kind == "frozen")
     assert kind in (folder / "README.md").read_text().lower()
 
@@ -99,3 +109,34 @@ def test_a_frozen_encoder_is_checked_wherever_it_is_read(tiny, tmp_path):
         write_files({}, out)
     with pytest.raises(StudyError, match="no file of a model"):
         write_files({"encoder/../../beside": ""}, tmp_path / "other")
+
+
+@pytest.mark.parametrize("kind", ["frozen", "fine-tuned"])
+def test_a_study_of_an_earlier_release_goes_on_without_the_prompt_and_dense_step_that_it_ignored(
+    kind, tmp_path
+):
+    fixtures = Path(__file__).parents[1] / "fixtures"
+    stored = json.loads((fixtures / "text-models-2" / kind / "model.json").read_bytes())
+    rows, encoder = (
+        pd.read_csv(fixtures / "text-encoder-2/data.csv"),
+        str(fixtures / "text-encoder-2/encoder"),
+    )
+    keys = {"encoder": encoder, "fine_tune": kind == "fine-tuned"}
+    # This also fills the cache with the whole model's vectors.
+    assert read(rows, **keys).fingerprint["encoder"] != stored["study"]["fingerprint"]["encoder"]
+
+    rules = Rules(stored["preprocessor"]["rules"])
+    with patch.object(small, "load_study_data", lambda spec: load_study_data(spec, rules=rules)):
+        record = small.create(tmp_path, rows, **KEYS, space=SPACE, **keys)
+    assert record.metadata.fingerprint == stored["study"]["fingerprint"]
+    dataset, model = small.setup_for(record).dataset, read_parts(fixtures / "text-models-2" / kind)
+    expected = model.preprocessor.transform(dev := rows.query("part == 'dev'"))
+    np.testing.assert_allclose(dataset.dev.features, expected, atol=1e-4)
+    assert kind == "frozen" or dataset.text.pretrained.pooling == ["max", "mean"]
+
+    small.work_through(record.folder, most=1)
+    fairfront.export(record.folder, trial=0, out=tmp_path / "model")
+    np.testing.assert_allclose(
+        read_parts(tmp_path / "model").preprocessor.transform(dev), expected, atol=1e-4
+    )
+    assert "sentence-transformers==" in (tmp_path / "model/requirements.txt").read_text()

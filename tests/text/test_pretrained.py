@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+import transformers
+from sentence_transformers import SentenceTransformer
 
 from fairfront_train.datasets.text import frozen, transformer
-from fairfront_train.datasets.text.frozen import FrozenEncoder
 from fairfront_train.datasets.text.model_files import find_model
-from fairfront_train.datasets.text.tokens import PieceTokenizer
+from fairfront_train.datasets.text.pretrained import SentenceModel, load_model
 from fairfront_train.datasets.text.vector_cache import VectorCache
 from fairfront_train.errors import InputError
 from fairfront_train.models.storage import load_network, network_bytes
@@ -20,25 +21,28 @@ from tests.support.reviews import read, reviews
 from tests.support.tables import warning
 from tests.support.text_models import SMALL, pretrained_from, save_tiny_model, token_dataset
 
-transformers = pytest.importorskip("transformers")
-
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 TEXTS = ["A very fine day", "", "so dull", "the meal was poor and the film was dull " * 30, "今日は 😂 café"]
 
 
-def vectors_of(name, max_tokens):
-    files = find_model(str(name))
-    ids, cut = PieceTokenizer(files, max_tokens)(TEXTS)
+def vectors_of(name, max_tokens, whole=True):
+    model = load_model(find_model(str(name), whole=whole), max_tokens)
+    ids, cut = model.token_ids(TEXTS)
     assert cut.tolist() == [False, False, False, True, False]
-    return ids, FrozenEncoder(files).vectors(ids)
+    return ids, frozen.new_vectors(model, TEXTS, ids)
+
+
+def edit_config(folder, name="config.json", **changes):
+    stated = json.loads((folder / name).read_text()) if (folder / name).exists() else {}
+    (folder / name).write_text(json.dumps(stated | changes))
 
 
 @pytest.fixture
 def computed(monkeypatch):
     """The number of texts in each call of a frozen model."""
-    counts, compute = [], FrozenEncoder._compute
+    counts, encode = [], SentenceModel.encode
     monkeypatch.setattr(
-        FrozenEncoder, "_compute", lambda self, ids: counts.append(len(ids)) or compute(self, ids)
+        SentenceModel, "encode", lambda self, texts, ids: counts.append(len(ids)) or encode(self, texts, ids)
     )
     return counts
 
@@ -67,6 +71,11 @@ def test_minilm_gives_the_vectors_that_its_model_card_computes():
     mask = tokens["attention_mask"][..., None]
     expected = torch.nn.functional.normalize((model(**tokens).last_hidden_state * mask).sum(1) / mask.sum(1))
     np.testing.assert_allclose(vectors_of(MINILM, 24)[1], expected, atol=1e-5)
+    expected = SentenceTransformer(str(folder), local_files_only=True).encode([long := "word " * 300])
+    model = load_model(find_model(MINILM), 512)
+    np.testing.assert_allclose(
+        frozen.new_vectors(model, [long], model.token_ids([long])[0]), expected, atol=1e-5
+    )
 
 
 @pytest.mark.parametrize(
@@ -83,12 +92,115 @@ def test_minilm_gives_the_vectors_that_its_model_card_computes():
         ),
     ],
 )
+@pytest.mark.parametrize("whole", [True, False], ids=["now", "0.1.0"])
 @torch.no_grad()
-def test_pooling_is_as_configured_and_ignores_padding(pooling, pooled, tmp_path):
-    ids, found = vectors_of(save_tiny_model(tmp_path, pooling=pooling), 20)
+def test_pooling_is_as_configured_and_ignores_padding(pooling, pooled, whole, tmp_path):
+    ids, found = vectors_of(save_tiny_model(tmp_path, pooling=pooling), 20, whole)
     model = transformers.AutoModel.from_pretrained(tmp_path)
     expected = [pooled(model(torch.tensor(row[row > 0] - 1)[None].long())[0][0].numpy()) for row in ids]
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def declared_model(folder, prompt="the film ", **pooling):
+    return save_tiny_model(folder, pooling={"pooling_mode": "mean"} | pooling, dense=True, prompt=prompt)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("config.json", {}),
+        ("1_Pooling/config.json", {"include_prompt": False}),
+        ("sentence_bert_config.json", {"max_seq_length": 12, "do_lower_case": True}),
+        ("config_sentence_transformers.json", {"truncate_dim": 3}),
+        ("config_sentence_transformers.json", {"default_prompt_name": None}),
+    ],
+)
+def test_frozen_vectors_are_those_of_sentence_transformers(name, changes, hub, tmp_path):
+    edit_config(folder := declared_model(tmp_path / "model"), name, **changes)
+    texts = [*TEXTS, "http://localhost/day.jpg", "http://[day.png"]
+    frame = reviews()
+    frame.loc[: len(texts) - 1, "review"] = texts
+    loaded = read(frame, encoder=folder)
+    feature, train = loaded.preprocessor.text, loaded.dataset.train
+    expected = SentenceTransformer(str(folder), local_files_only=True).encode(list(frame["review"]))
+    for found, rows in ((train.features, train.rows), (loaded.preprocessor.transform(frame), frame.index)):
+        np.testing.assert_allclose(found / feature.scales + feature.means, expected[rows], atol=1e-5)
+    assert not any("without its" in line for line in loaded.summary["warnings"])
+
+
+def test_a_text_is_cut_only_if_it_and_its_prompt_do_not_fit(tmp_path):
+    model = load_model(find_model(str(declared_model(tmp_path))), 7)
+    ids, cut = model.token_ids(["so " * count for count in (2, 3, 4)])
+    assert (ids > 0).sum(1).tolist() == [6, 7, 7] and cut.tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "t5"])
+@torch.no_grad()
+def test_a_decoder_without_padding_and_an_encoder_of_t5_work(kind, tiny, tmp_path):
+    sizes = {"vocab_size": 40, "hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+    transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, **sizes)).save_pretrained(
+        tmp_path
+    )
+    shutil.copy(tiny / "tokenizer.json", tmp_path)
+    edit_config(tmp_path, "tokenizer.json", post_processor=None, padding=None)
+    edit_config(tmp_path, "tokenizer_config.json", tokenizer_class="TokenizersBackend", padding_side="left")
+    ids, found = vectors_of(tmp_path, 20)
+    np.testing.assert_allclose(found, vectors_of(tmp_path, 20, whole=False)[1], atol=1e-5)
+    assert not ids[1].any() and found.any(1).tolist() == [True, False, True, True, True]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda f: edit_config(f, "config_sentence_transformers.json", prompts={"task": "a meal "}),
+        lambda f: edit_config(f, "1_Pooling/config.json", include_prompt=False),
+        lambda f: edit_config(f, "2_Dense/config.json", activation_function="torch.nn.Identity"),
+        lambda f: shutil.copy(
+            save_tiny_model(f.parent / "other", pooling={"pooling_mode": "mean"}, dense=True, seed=1)
+            / "2_Dense/model.safetensors",
+            f / "2_Dense",
+        ),
+    ],
+)
+def test_a_changed_prompt_or_step_is_another_encoder_for_the_cache_and_the_study(change, computed, tmp_path):
+    before = read(reviews(), encoder=(folder := declared_model(tmp_path / "model")))
+    change(folder)
+    after = read(reviews(), encoder=folder)
+    assert sum(computed) == 400 and after.fingerprint["encoder"] != before.fingerprint["encoder"]
+    assert not np.allclose(after.preprocessor.text.means, before.preprocessor.text.means, atol=1e-4)
+
+
+def test_no_setting_or_other_file_of_a_model_brings_in_code_or_other_weights(hub, tmp_path):
+    expected = vectors_of(folder := declared_model(tmp_path / "model"), 20)[1]
+    (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    kernel = {"attn_implementation": "lab/kernel"}
+    edit_config(folder, auto_map={"AutoModel": "own.Model"}, transformers_weights="other.bin", **kernel)
+    edit_config(folder, "sentence_bert_config.json", model_args=kernel, tokenizer_name_or_path="lab/other")
+    edit_config(folder, "adapter_config.json", base_model_name_or_path="lab/other")
+    np.testing.assert_array_equal(vectors_of(folder, 20)[1], expected)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [("own.Dense", "not part of Sentence Transformers"), ("own.Step", "has a Step step"), (None, "pickles")],
+)
+def test_a_step_that_needs_code_or_a_pickle_is_refused(step, message, tmp_path):
+    steps = declared_model(tmp_path) / "modules.json"
+    if step:
+        steps.write_text(steps.read_text().replace("sentence_transformers.models.Dense", step))
+    else:
+        (tmp_path / "2_Dense/model.safetensors").rename(tmp_path / "2_Dense/pytorch_model.bin")
+    with pytest.raises(InputError, match=message):
+        read(reviews(), encoder=tmp_path)
+
+
+def test_fine_tuning_takes_the_declared_pooling_and_length_and_says_what_it_leaves_out(tmp_path):
+    edit_config(declared_model(tmp_path, pooling_mode="cls"), "sentence_bert_config.json", max_seq_length=9)
+    loaded = read(reviews(), encoder=tmp_path, fine_tune=True)
+    tokens = loaded.dataset.text
+    assert (tokens.columns, tokens.pretrained.pooling, tokens.pretrained.width) == (9, ["cls"], 16)
+    assert warning(loaded, "without its Dense step and prompt") and warning(loaded, "takes no more")
 
 
 def test_each_text_is_encoded_once_for_all_studies(tiny, computed, tmp_path, capsys):
@@ -142,11 +254,12 @@ def test_runs_at_the_same_time_agree(tiny, monkeypatch):
     assert second.vectors.tolist() == [[2], [3]]
 
     monkeypatch.setattr(frozen, "_TOKENS_PER_STEP", 100)
-    files = find_model(str(tiny))
-    ids, encoder = PieceTokenizer(files, 20)(list(reviews()["review"]))[0], FrozenEncoder(files)
-    expected = encoder.vectors(ids)
+    texts = list(reviews()["review"])
+    models = {start: load_model(find_model(str(tiny)), 20) for start in (0, 20, 50)}
+    ids, _ = models[0].token_ids(texts)
+    expected = frozen.new_vectors(models[0], texts, ids)
     with ThreadPoolExecutor(3) as pool:
-        found = list(pool.map(lambda start: encoder.cached_vectors(ids[start:])[0], (0, 20, 50)))
+        found = list(pool.map(lambda at: frozen.cached_vectors(models[at], texts[at:], ids[at:])[0], models))
     for vectors in found:
         np.testing.assert_allclose(vectors, expected[-len(vectors) :], atol=1e-5)
 
@@ -175,12 +288,6 @@ def test_a_model_in_the_hubs_cache_needs_no_network(hub, tiny):
 def test_an_unknown_encoder_is_refused(name, hub):
     with pytest.raises(InputError, match=r"Cannot find the encoder.*`encoder` is `lstm`|is no folder"):
         read(reviews(), encoder=name)
-
-
-def edit_config(folder, **changes):
-    (folder / "config.json").write_text(
-        json.dumps(json.loads((folder / "config.json").read_text()) | changes)
-    )
 
 
 @pytest.mark.parametrize(
@@ -260,7 +367,7 @@ def test_buckets_and_recomputing_give_the_gradients_of_one_padded_batch(
     kept_bytes, tuning, tiny, monkeypatch
 ):
     monkeypatch.setitem(transformer._KEPT_ACTIVATIONS, "cpu", kept_bytes)
-    monkeypatch.setitem(transformer._BUCKET_TOKENS, "cpu", 64)
+    monkeypatch.setitem(transformer.BUCKET_TOKENS, "cpu", 64)
     ids = torch.tensor(tuning.train.features[:30, 2:]).long()
     ids = ids[ids.any(1)]
     ours = start(tuning, SMALL).network().encoder.transformer.double()

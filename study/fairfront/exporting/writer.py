@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from importlib.metadata import version
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -185,7 +186,8 @@ def _encoder_of(preprocessor: Mapping[str, Any]) -> dict[str, Any]:
 def _encoder_files(encoder: Mapping[str, Any]) -> dict[str, Path]:
     from fairfront_train.datasets.text.model_files import find_model
 
-    files = find_model(encoder["encoder"], encoder["revision"])
+    whole = bool(encoder.get("sentence_transformers"))
+    files = find_model(encoder["encoder"], encoder["revision"], whole=whole)
     files.check(encoder["digests"], "Put back the encoder that the study began with.")
     return {f"{ENCODER}/{name}": files.folder / name for name in encoder["digests"]}
 
@@ -194,5 +196,7 @@ def _requirements(versions: Mapping[str, str], encoder: Mapping[str, Any], trees
     # Named as a requirement, it would have pip fetch whatever bears that name on an index.
     note = f"# Also install fairfront {versions['fairfront']} or later, from its source.\n"
     needed = {name: versions[name] for name in (*_NEEDED_TO_PREDICT, *["lightgbm"] * trees)}
-    needed |= {"transformers": encoder["transformers"]} if encoder else {}
-    return note + "".join(f"{name}=={version.partition('+')[0]}\n" for name, version in needed.items())
+    if encoder:
+        library = encoder.get("sentence_transformers") or version("sentence-transformers")
+        needed |= {"transformers": encoder["transformers"], "sentence-transformers": library}
+    return note + "".join(f"{name}=={pinned.partition('+')[0]}\n" for name, pinned in needed.items())

@@ -110,7 +110,7 @@ class Preprocessor:
         if not isinstance(text := self.text, Pieces):
             return self
         require_transformers()
-        copy = ModelFiles(text.encoder, folder.absolute(), text.revision)
+        copy = ModelFiles(text.encoder, folder.absolute(), text.revision, bool(text.sentence_transformers))
         copy.check(text.digests, "Export the model again.")
         return replace(self, features=[text.reading(copy) if one is text else one for one in self.features])
 

@@ -35,7 +35,12 @@ class Rules:
         """Whether a Hugging Face `ClassLabel` is read as its names."""
         return self.version >= 2
 
+    @property
+    def reads_whole_encoders(self) -> bool:
+        """Whether sentence-transformers defines an encoder, with its prompt, its length and every step."""
+        return self.version >= 3
+
 
 FIRST = Rules(1)
 """The rules of whatever was stored without a version."""
-LATEST = Rules(2)
+LATEST = Rules(3)

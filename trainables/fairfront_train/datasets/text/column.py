@@ -3,7 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,13 +24,16 @@ from fairfront_train.datasets.text.features import (
     check_size,
     cut_warning,
 )
-from fairfront_train.datasets.text.frozen import FrozenEncoder
 from fairfront_train.datasets.text.model_files import find_model
+from fairfront_train.datasets.text.tokens import Ids, PieceTokenizer
 from fairfront_train.errors import InputError
+
+if TYPE_CHECKING:
+    from fairfront_train.datasets.text.pretrained import TextModel
 
 MAX_TOKENS = 8192
 _MANY_UNKNOWN = 0.3
-_KNOWN_MODULES = {"Transformer", "Pooling", "Normalize"}
+_FINE_TUNED_STEPS = {"Transformer", "Pooling", "Normalize"}
 
 
 @dataclass(frozen=True)
@@ -95,10 +98,13 @@ def read_text_column(
                 f"No token of {name!r} (`text`) is in two train rows, so an LSTM can learn nothing from it. "
                 "Is it the right column? A Hugging Face model as `encoder` needs fewer rows."
             )
+        (ids, cut), at_limit = feature.token_ids(texts.texts), False
     else:
-        feature = _pieces(table, name, spec)
+        model = _model(table, spec)
+        feature = Pieces.of(name, model.files, model.max_tokens, spec.derive)
         size, unknown = feature.tokenizer.size, feature.tokenizer.unknown or -1
-    ids, cut = feature.token_ids(texts.texts)
+        ids, cut = (feature if spec.fine_tune else model).token_ids(texts.texts)
+        at_limit = model.max_tokens == model.token_limit
     summary = {
         "column": name,
         "encoder": LSTM if spec.uses_lstm else spec.encoder,
@@ -108,51 +114,58 @@ def read_text_column(
         "vocabulary": size,
         **_counts(texts, ids, cut, unknown, kept),
     }
-    table.warnings += _warnings(feature, summary, len(kept))
+    table.warnings += _warnings(feature, summary, len(kept), at_limit)
 
     values = EncodedTexts(texts.codes, ids)
     if isinstance(feature, Words):
         return TextColumn(feature, values, texts, summary, Tokens(feature.max_tokens, size))
     if spec.fine_tune:
-        pretrained = _pretrained(feature) if encode else None
+        pretrained = _pretrained(model) if encode else None
         return TextColumn(feature, values, texts, summary, Tokens(feature.max_tokens, size, pretrained))
-    values = EncodedTexts(texts.codes, _frozen_vectors(table, feature, ids, encode, quiet))
+    values = EncodedTexts(texts.codes, _frozen_vectors(table, model, texts, ids, encode, quiet))
     return TextColumn(Embedded.fit(feature, values, train), values, texts, summary, None)
 
 
-def _pieces(table: Table, name: str, spec: DataSpec) -> Pieces:
-    files = find_model(str(spec.encoder))
-    if skipped := sorted(set(files.modules) - _KNOWN_MODULES):
-        table.warnings.append(
-            f"The encoder's vectors are taken after its pooling, without its {' and '.join(skipped)} step."
-        )
-    pieces = Pieces.of(name, files, spec)
-    if pieces.tokenizer.size > files.config.get("vocab_size", pieces.tokenizer.size):
+def _model(table: Table, spec: DataSpec) -> "TextModel":
+    files = find_model(str(spec.encoder), whole=table.rules.reads_whole_encoders)
+    size = PieceTokenizer(files, spec.max_tokens).size
+    if size > files.config.get("vocab_size", size):
         raise InputError(
-            f"The tokenizer of {files.name!r} has {pieces.tokenizer.size:,} tokens, and its model only "
+            f"The tokenizer of {files.name!r} has {size:,} tokens, and its model only "
             f"{files.config['vocab_size']:,}. Save a model with its own tokenizer."
         )
-    return pieces
+    from fairfront_train.datasets.text.pretrained import load_model
+
+    model = load_model(files, spec.max_tokens)
+    skipped = [f"{step} step" for step in files.steps if step not in _FINE_TUNED_STEPS]
+    skipped += ["prompt"] if model.prompt else []
+    if skipped and (spec.fine_tune or not files.whole):
+        table.warnings.append(f"The encoder is used without its {' and '.join(skipped)}.")
+    return model
 
 
-def _frozen_vectors(table: Table, pieces: Pieces, ids: NDArray[np.int32], encode: bool, quiet: bool) -> Any:
-    shape = len(ids), pieces.files.width
+def _frozen_vectors(
+    table: Table, model: "TextModel", texts: Texts, ids: Ids, encode: bool, quiet: bool
+) -> Any:
+    from fairfront_train.datasets.text.frozen import cached_vectors
+
+    shape = len(ids), model.width
     limits.check_memory(f"A table of {shape[0]:,} texts × {shape[1]:,} inputs", 16 * shape[0] * shape[1])
     if not encode:
         return np.broadcast_to(np.float32(0), shape)
-    encoder = FrozenEncoder(pieces.files)
-    vectors, cache_warning = encoder.cached_vectors(ids, quiet=quiet)
-    encoder.release()
+    vectors, cache_warning = cached_vectors(model, texts.texts, ids, quiet=quiet)
     table.warnings += [cache_warning] if cache_warning else []
     return vectors
 
 
-def _pretrained(pieces: Pieces) -> Pretrained:
+def _pretrained(model: "TextModel") -> Pretrained:
     from fairfront_train.datasets.text.transformer import load_transformer
 
-    files = pieces.files
-    weights = {name: tensor.numpy().copy() for name, tensor in load_transformer(files).state_dict().items()}
-    return Pretrained(files.config, files.pooling, files.width, weights)
+    # Trials build the transformer without sentence-transformers, and its weights must have their names.
+    transformer = load_transformer(model.files)
+    weights = {name: tensor.numpy().copy() for name, tensor in transformer.state_dict().items()}
+    width = transformer.config.hidden_size * len(model.pooling)
+    return Pretrained(model.files.config, model.pooling, width, weights)
 
 
 def _counts(
@@ -166,14 +179,13 @@ def _counts(
     }
 
 
-def _warnings(feature: TextFeature, summary: dict[str, Any], rows: int) -> list[str]:
+def _warnings(feature: TextFeature, summary: dict[str, Any], rows: int, at_limit: bool) -> list[str]:
     warnings = []
     if empty := summary["empty"]:
         warnings.append(
             f"{empty:,} of the {rows:,} texts in {feature.name!r} are empty. Their rows are kept."
         )
     if summary["cut"]:
-        at_limit = isinstance(feature, Pieces) and feature.max_tokens == feature.files.token_limit
         advice = "The encoder takes no more." if at_limit else "To read more of them, raise `max_tokens`."
         warnings.append(f"{cut_warning(feature, summary['cut'], rows)} {advice}")
     if (share := summary["unknown_tokens"]) > _MANY_UNKNOWN:

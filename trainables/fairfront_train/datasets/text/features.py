@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import metadata
 from typing import Any, ClassVar, Self
@@ -19,7 +19,6 @@ from fairfront_train.datasets.cells.values import distinct, value_key
 from fairfront_train.datasets.corpora.tweets import without_label
 from fairfront_train.datasets.spec import DataSpec, ReadOptions
 from fairfront_train.datasets.tabular.features import RowIndices, Vectors
-from fairfront_train.datasets.text.frozen import FrozenEncoder
 from fairfront_train.datasets.text.model_files import ModelFiles, find_model, is_weights
 from fairfront_train.datasets.text.tokens import SPLITTERS, Ids, PieceTokenizer
 
@@ -91,11 +90,14 @@ class TextFeature(ABC):
     def read(self, table: Table, column: str, options: ReadOptions, notation: Notation) -> EncodedTexts:
         texts = Texts.read(table.columns[column], options.missing)
         check_size(len(texts.texts), self.max_tokens)
-        derive = self.derive
-        ids, cut = self.token_ids([without_label(t, derive) for t in texts.texts] if derive else texts.texts)
+        read = [without_label(text, self.derive) for text in texts.texts] if self.derive else texts.texts
+        ids, cut = self.token_ids(read)
         if count := int(cut[texts.codes].sum()):
             table.notes.append(cut_warning(self, count, len(texts.codes)))
-        return EncodedTexts(texts.codes, ids)
+        return EncodedTexts(texts.codes, self._matrix(read, ids))
+
+    def _matrix(self, texts: Sequence[str], ids: Ids) -> NDArray[Any]:
+        return ids
 
     def encode(self, values: EncodedTexts, rows: RowIndices, out: NDArray[np.float32]) -> None:
         out[:] = values.matrix[values.codes[rows]]
@@ -154,14 +156,17 @@ class Pieces(TextFeature):
     """The SHA-256 of each of the model's files that is needed to predict."""
     transformers: str
     """The version of transformers that the study began with."""
+    sentence_transformers: str | None = field(default=None, kw_only=True)
+    """Likewise. It is None for a study of fairfront 0.1.0, which did not read the whole model."""
 
     @classmethod
-    def of(cls, name: str, files: ModelFiles, spec: DataSpec) -> Self:
-        max_tokens = min(spec.max_tokens, files.token_limit or spec.max_tokens)
+    def of(cls, name: str, files: ModelFiles, max_tokens: int, derive: str | None) -> Self:
         digests = {file: digest for file, digest in files.digests.items() if not is_weights(file)}
         source = files.name if files.revision else str(files.folder)
-        version = metadata.version("transformers")
-        return cls(name, max_tokens, spec.derive, source, files.revision, digests, version).reading(files)
+        return cls(
+            *(name, max_tokens, derive, source, files.revision, digests, metadata.version("transformers")),
+            sentence_transformers=metadata.version("sentence-transformers") if files.whole else None,
+        ).reading(files)
 
     def reading(self, files: ModelFiles) -> Self:
         """Return a copy of this feature that uses the given model files."""
@@ -171,7 +176,7 @@ class Pieces(TextFeature):
 
     @cached_property
     def files(self) -> ModelFiles:
-        files = find_model(self.encoder, self.revision)
+        files = find_model(self.encoder, self.revision, whole=bool(self.sentence_transformers))
         files.check(self.digests, "Put back the encoder that the study began with.")
         return files
 
@@ -196,6 +201,7 @@ class Embedded(Pieces):
         return cls(
             *(pieces.name, pieces.max_tokens, pieces.derive, pieces.encoder, pieces.revision),
             *(pieces.files.digests, pieces.transformers, fitted.means, fitted.scales),
+            sentence_transformers=pieces.sentence_transformers,
         ).reading(pieces.files)
 
     @property
@@ -203,12 +209,18 @@ class Embedded(Pieces):
         return len(self.means)
 
     @cached_property
-    def _encoder(self) -> FrozenEncoder:
-        return FrozenEncoder(self.files)
+    def _model(self) -> Any:
+        from fairfront_train.datasets.text.pretrained import load_model
 
-    def read(self, table: Table, column: str, options: ReadOptions, notation: Notation) -> EncodedTexts:
-        ids = super().read(table, column, options, notation)
-        return EncodedTexts(ids.codes, self._encoder.vectors(ids.matrix))
+        return load_model(self.files, self.max_tokens)
+
+    def token_ids(self, texts: Sequence[str]) -> tuple[Ids, NDArray[np.bool_]]:
+        return self._model.token_ids(texts)
+
+    def _matrix(self, texts: Sequence[str], ids: Ids) -> NDArray[Any]:
+        from fairfront_train.datasets.text.frozen import new_vectors
+
+        return new_vectors(self._model, texts, ids)
 
     def encode(self, values: EncodedTexts, rows: RowIndices, out: NDArray[np.float32]) -> None:
         Vectors(self.name, self.means, self.scales).encode(values.matrix, values.codes[rows], out)

@@ -1,8 +1,9 @@
-"""Finds a Hugging Face model's files and reads what they say of it, without torch or transformers."""
+"""Finds a Hugging Face model's files and checks them, without torch or transformers."""
 
 import hashlib
 import json
 import os
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
@@ -13,16 +14,6 @@ from typing import Any
 
 from fairfront_train.errors import InputError
 from fairfront_train.files import cache_folder
-
-POOLINGS = {
-    "pooling_mode_cls_token": "cls",
-    "pooling_mode_max_tokens": "max",
-    "pooling_mode_mean_tokens": "mean",
-    "pooling_mode_mean_sqrt_len_tokens": "mean_sqrt_len_tokens",
-    "pooling_mode_weightedmean_tokens": "weightedmean",
-    "pooling_mode_lasttoken": "lasttoken",
-}
-"""The pooling modes of sentence-transformers, in the order in which it concatenates them."""
 
 _DESCRIPTIONS = (
     "config.json",
@@ -35,7 +26,15 @@ _DESCRIPTIONS = (
 )
 _OLDER_TOKENIZERS = ("added_tokens.json", "vocab.txt", "vocab.json", "merges.txt", "*.model")
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors")
-_WIDTH_KEYS = ("hidden_size", "dim", "d_model", "n_embd", "emb_dim")
+_STEP_WEIGHTS = "[0-9]*/model.safetensors"
+_PROMPTS = "config_sentence_transformers.json"
+_OF_WHOLE_MODELS = (
+    _PROMPTS,
+    "sentence_*_config.json",
+    "chat_template.jinja",
+    "[0-9]*/config.json",
+    _STEP_WEIGHTS,
+)
 
 
 @dataclass(frozen=True)
@@ -45,16 +44,16 @@ class ModelFiles:
     folder: Path
     revision: str | None
     """The hub's commit; None for a folder."""
+    whole: bool = True
+    """Whether the model's prompts and all its steps count. They did not in fairfront 0.1.0."""
 
     @cached_property
     def digests(self) -> dict[str, str]:
         """The SHA-256 of each file that decides what the model computes."""
         older = () if (self.folder / "tokenizer.json").is_file() else _OLDER_TOKENIZERS
-        paths = [
-            path for pattern in (*_DESCRIPTIONS, *older, *_WEIGHTS) for path in self.folder.glob(pattern)
-        ]
-        # An export that was killed leaves links to nothing, for the files of the model that is not there.
-        paths = [path for path in paths if path.exists()]
+        patterns = *_patterns(self.whole), *older
+        # A killed export of fairfront 0.1.0 left links to nothing.
+        paths = {path for pattern in patterns for path in self.folder.glob(pattern) if path.exists()}
         return {path.relative_to(self.folder).as_posix(): _sha256(path) for path in sorted(paths)}
 
     @property
@@ -66,39 +65,19 @@ class ModelFiles:
         return self.read("config.json")
 
     @cached_property
-    def modules(self) -> dict[str, str]:
+    def steps(self) -> dict[str, str]:
         """The folder of each step of a sentence-transformers model, by its class."""
         steps = self.read("modules.json", list)
         return {str(step.get("type")).rpartition(".")[2]: str(step.get("path")) for step in steps}
 
-    @cached_property
-    def pooling(self) -> list[str]:
-        if "Pooling" not in self.modules:
-            return ["mean"]
-        name = f"{self.modules['Pooling']}/config.json"
-        if name not in self.digests:
-            raise InputError(f"The encoder {self.name!r} lacks {name}, which its modules.json names.")
-        stated = self.read(name)
-        modes = stated.get("pooling_mode") or [mode for key, mode in POOLINGS.items() if stated.get(key)]
-        modes = [modes] if isinstance(modes, str) else modes
-        if not modes or not set(modes) <= set(POOLINGS.values()):
-            raise InputError(f"The encoder {self.name!r} pools in a way that is not known: {modes}.")
-        return modes
-
     @property
-    def width(self) -> int:
-        """The number of dimensions of a text's vector."""
-        for key in _WIDTH_KEYS:
-            if isinstance(self.config.get(key), int):
-                return self.config[key] * len(self.pooling)
-        raise InputError(f"{self.name!r} is no text encoder: its config.json gives no hidden size.")
-
-    @property
-    def token_limit(self) -> int | None:
-        """The longest input that the model can take, if it has a limit."""
+    def token_limit(self) -> int:
+        """The longest input that the model has positions for."""
         positions = self.config.get("max_position_embeddings") or self.config.get("n_positions")
+        if not isinstance(positions, int) or positions <= 2:
+            return sys.maxsize
         # RoBERTa and its relatives keep two positions for padding, and so have 514.
-        return positions - 2 * (positions % 64 == 2) if isinstance(positions, int) and positions > 2 else None
+        return positions - 2 * (positions % 64 == 2)
 
     def read(self, name: str, kind: type = dict) -> Any:
         """A JSON file's content; empty if there is no such file."""
@@ -127,28 +106,32 @@ class ModelFiles:
 
 
 def is_weights(name: str) -> bool:
-    return any(fnmatch(name, pattern) for pattern in _WEIGHTS)
+    return any(fnmatch(name, pattern) for pattern in (*_WEIGHTS, _STEP_WEIGHTS))
+
+
+def _patterns(whole: bool) -> tuple[str, ...]:
+    return *_DESCRIPTIONS, *_WEIGHTS, *(_OF_WHOLE_MODELS if whole else ())
 
 
 def require_transformers() -> None:
-    if not all(find_spec(package) for package in ("transformers", "tokenizers", "huggingface_hub")):
+    if not all(find_spec(package) for package in ("transformers", "sentence_transformers")):
         raise InputError(
-            "A Hugging Face encoder needs the transformers package: `pip install 'transformers>=5'`. "
-            "`encoder: lstm` needs nothing more."
+            "A Hugging Face encoder needs two more packages: `pip install 'transformers>=5' "
+            "'sentence-transformers>=6.3'`. `encoder: lstm` needs nothing more."
         )
 
 
-def find_model(name: str, revision: str | None = None) -> ModelFiles:
+def find_model(name: str, revision: str | None = None, *, whole: bool = True) -> ModelFiles:
     """Find a model in a folder or on the Hugging Face hub. It is downloaded only if it is not cached."""
     require_transformers()
     path = os.path.expanduser(name)
     if revision is None and os.path.isdir(path):
-        files = ModelFiles(name, Path(path).absolute(), None)
+        files = ModelFiles(name, Path(path).absolute(), None, whole)
     elif name.startswith(("/", ".", "~")) or os.path.isfile(path):
         raise InputError(f"The encoder {name!r} is no folder. Name one that `save_pretrained` wrote.")
     else:
-        folder = _snapshot(name, revision)
-        files = ModelFiles(name, folder, folder.name)
+        folder = _snapshot(name, revision, whole)
+        files = ModelFiles(name, folder, folder.name, whole)
     if fault := _fault(files):
         raise InputError(f"The encoder {name!r} {fault}")
     return files
@@ -159,31 +142,37 @@ def _fault(files: ModelFiles) -> str | None:
     if not (folder / "config.json").is_file():
         return "has no config.json, so it is no transformers model."
     shards = set(files.read("model.safetensors.index.json").get("weight_map", {}).values())
-    if not all(is_weights(name) and (folder / name).is_file() for name in shards or ["model.safetensors"]):
+    dense = [f"{files.steps['Dense']}/model.safetensors"] if files.whole and "Dense" in files.steps else []
+    needed = *(shards or ["model.safetensors"]), *dense
+    if not all(is_weights(name) and (folder / name).is_file() for name in needed):
         return (
             "has no complete weights as safetensors, and pickles are never loaded. If you trust it, load it "
-            "with transformers, save it with `save_pretrained`, and name that folder."
+            "with its library, save it with `save_pretrained`, and name that folder."
         )
     if not any(any(folder.glob(pattern)) for pattern in ("tokenizer.json", *_OLDER_TOKENIZERS[1:])):
         return "has no tokenizer. Save the tokenizer into the same folder, with `save_pretrained`."
     return None
 
 
-def _snapshot(name: str, revision: str | None) -> Path:
-    from huggingface_hub import constants, errors, snapshot_download
+def _snapshot(name: str, revision: str | None, whole: bool) -> Path:
+    from huggingface_hub import constants, errors, snapshot_download, try_to_load_from_cache
 
     def fetch(local: bool) -> Path:
-        patterns = [*_DESCRIPTIONS, *_OLDER_TOKENIZERS, *_WEIGHTS]
+        patterns = [*_patterns(whole), *_OLDER_TOKENIZERS]
         return Path(
             snapshot_download(name, revision=revision, allow_patterns=patterns, local_files_only=local)
         )
 
     cached = None
     with suppress(OSError, ValueError):
+        # What a cached model lacks comes from the same commit, which other studies may rest on.
+        if isinstance(held := try_to_load_from_cache(name, "model.safetensors", revision=revision), str):
+            revision = Path(held).parent.name
         folder = fetch(local=True)
-        cached = None if _fault(ModelFiles(name, folder, folder.name)) else folder
-    # transformers leaves out the files that say how a model pools, so its copy may be only a part.
-    if cached and ((cached / "modules.json").is_file() or _complete_marker(cached).exists()):
+        cached = None if _fault(ModelFiles(name, folder, folder.name, whole)) else folder
+    # transformers leaves out the files of sentence-transformers, so its copy may be only a part.
+    declared = _PROMPTS if whole else "modules.json"
+    if cached and ((cached / declared).is_file() or _complete_marker(cached, whole).exists()):
         return cached
 
     reporting, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
@@ -205,13 +194,13 @@ def _snapshot(name: str, revision: str | None) -> Path:
     finally:
         constants.HF_HUB_DISABLE_TELEMETRY = reporting
     with suppress(OSError):
-        _complete_marker(folder).parent.mkdir(parents=True, exist_ok=True)
-        _complete_marker(folder).touch()
+        (marker := _complete_marker(folder, whole)).parent.mkdir(parents=True, exist_ok=True)
+        marker.touch()
     return folder
 
 
-def _complete_marker(snapshot: Path) -> Path:
-    return cache_folder() / "downloaded" / snapshot.name
+def _complete_marker(snapshot: Path, whole: bool) -> Path:
+    return cache_folder() / ("downloaded-whole" if whole else "downloaded") / snapshot.name
 
 
 def _sha256(path: Path) -> str:

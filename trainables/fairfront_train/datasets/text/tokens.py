@@ -16,7 +16,7 @@ from fairfront_train.errors import InputError
 
 Ids = NDArray[np.int32]
 
-_TEXTS_PER_CALL = 1024
+TEXTS_PER_CALL = 1024
 _ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|#\d{1,6});")
 _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese, Khmer
@@ -71,7 +71,7 @@ SPLITTERS: dict[str, Callable[[str, int], list[str]]] = {"tweets": split_tweet, 
 
 
 class PieceTokenizer:
-    """A Hugging Face model's own tokenizer."""
+    """A Hugging Face model's own tokenizer. It needs no weights, so a fine-tuned export can use it."""
 
     def __init__(self, files: ModelFiles, max_tokens: int) -> None:
         self._tokenizer, self._max_tokens = _load_tokenizer(files), max_tokens
@@ -93,8 +93,8 @@ class PieceTokenizer:
     def __call__(self, texts: Sequence[str]) -> tuple[Ids, NDArray[np.bool_]]:
         """The ids, and whether each text was cut."""
         ids, cut = np.zeros((len(texts), self._max_tokens), np.int32), np.zeros(len(texts), bool)
-        for first in range(0, len(texts), _TEXTS_PER_CALL):
-            some = [text.lower() if self._lowers else text for text in texts[first : first + _TEXTS_PER_CALL]]
+        for first in range(0, len(texts), TEXTS_PER_CALL):
+            some = [text.lower() if self._lowers else text for text in texts[first : first + TEXTS_PER_CALL]]
             for row, encoding in enumerate(self._tokenizer.encode_batch_fast(some), first):
                 ids[row, : len(encoding)] = np.add(encoding.ids, 1)
                 cut[row] = bool(encoding.overflowing)
@@ -105,7 +105,6 @@ def _load_tokenizer(files: ModelFiles) -> Any:
     from tokenizers import Tokenizer
 
     try:
-        # transformers takes seconds to import, which a study whose vectors are cached is spared.
         if "tokenizer.json" in files.digests:
             return Tokenizer.from_file(str(files.folder / "tokenizer.json"))
         from transformers import AutoTokenizer

@@ -12,31 +12,46 @@ from fairfront_train.datasets.text.buckets import length_buckets
 from fairfront_train.datasets.text.model_files import ModelFiles, require_transformers
 from fairfront_train.errors import InputError
 
-_BUCKET_TOKENS = {"cpu": 2048, "cuda": 16_384}
+BUCKET_TOKENS = {"cpu": 2048, "cuda": 16_384}
 _KEPT_ACTIVATIONS = {"cpu": 2 * 2**30, "cuda": 8 * 2**30}
 """A batch whose activations need more bytes than this uses gradient checkpointing."""
 _BYTES_PER_UNIT = 80
 """Roughly the bytes that the backward pass needs for each token, hidden unit and layer."""
-_NAMES_CODE = ("auto_map", "attn_implementation", "experts_implementation", "quantization", "_weights")
-"""Settings with these in their names can make transformers fetch code, or open another file."""
+_NAMES_CODE = (
+    *("auto_map", "attn_implementation", "experts_implementation", "quantization", "_weights"),
+    *("model_args", "model_kwargs", "config_args", "config_kwargs", "tokenizer_args", "processor_kwargs"),
+    "tokenizer_name_or_path",
+)
+"""Settings with these in their names can make a loader fetch code, or open another file."""
 
 
-def load_transformer(files: ModelFiles) -> nn.Module:
-    with _quietly(), torch.random.fork_rng(devices=[]):
+def without_code(settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if not any(part in key for part in _NAMES_CODE)}
+
+
+@contextmanager
+def loading(files: ModelFiles) -> Iterator[None]:
+    """Loads quietly, leaves torch's random state alone, and words a failure for the user."""
+    try:
+        with _quietly(), torch.random.fork_rng(devices=[]):
+            yield
+    except Exception as error:  # Each model and file format has its own.
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"Cannot load the encoder {files.name!r}: {cause}") from error
+
+
+def load_transformer(files: ModelFiles) -> Any:
+    with loading(files):
         config, loader = _configured(files.config)
-        try:
-            model, report = loader.from_pretrained(
-                files.folder,
-                config=config,
-                dtype=torch.float32,
-                local_files_only=True,
-                use_safetensors=True,
-                trust_remote_code=False,
-                output_loading_info=True,
-            )
-        except Exception as error:  # Each model and file format has its own.
-            cause = str(error).partition("\n")[0]
-            raise InputError(f"Cannot load the encoder {files.name!r}: {cause}") from error
+        model, report = loader.from_pretrained(
+            files.folder,
+            config=config,
+            dtype=torch.float32,
+            local_files_only=True,
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
     model = _without_pooler(model)
     # transformers would fill these with random numbers.
     if missing := sorted(set(report["missing_keys"]) & set(model.state_dict())):
@@ -60,6 +75,8 @@ def blank_transformer(config: dict[str, Any]) -> nn.Module:
 
 def text_vectors(model: Any, ids: Tensor, pooling: Sequence[str]) -> Tensor:
     """A vector for each row of ids. One with no token at all gets zeros."""
+    from sentence_transformers.sentence_transformer.modules import Pooling
+
     if not len(ids):
         return text_vectors(model, ids.new_zeros(1, 1), pooling)[:0]
     lengths = (ids > 0).sum(1).cpu().numpy()
@@ -67,6 +84,7 @@ def text_vectors(model: Any, ids: Tensor, pooling: Sequence[str]) -> Tensor:
     units = model.config.hidden_size * model.config.num_hidden_layers
     too_large = int(lengths.sum()) * units * _BYTES_PER_UNIT > _KEPT_ACTIVATIONS[device]
     recompute = too_large and torch.is_grad_enabled()
+    pool = Pooling(model.config.hidden_size, list(pooling))
 
     def vectors(bucket: Tensor) -> Tensor:
         present = bucket > 0
@@ -74,32 +92,21 @@ def text_vectors(model: Any, ids: Tensor, pooling: Sequence[str]) -> Tensor:
         attended[:, 0] = True
         padding = model.config.pad_token_id or 0
         states = model(input_ids=torch.where(present, bucket - 1, padding), attention_mask=attended.long())[0]
-        return torch.cat([_pool(states, attended, mode) for mode in pooling], 1) * present[:, :1]
+        pooled = pool({"token_embeddings": states, "attention_mask": attended.long()})
+        return pooled["sentence_embedding"] * present[:, :1]
 
     parts, order = [], []
-    for rows in length_buckets(lengths, _BUCKET_TOKENS[device]):
+    for rows in length_buckets(lengths, BUCKET_TOKENS[device]):
         order.append(torch.from_numpy(rows).to(ids.device))
         bucket = ids[order[-1], : max(lengths[rows[0]], 1)].long()
         parts.append(checkpoint(vectors, bucket, use_reentrant=False) if recompute else vectors(bucket))
     return torch.cat(parts).index_select(0, torch.cat(order).argsort())
 
 
-def _pool(states: Tensor, present: Tensor, mode: str) -> Tensor:
-    if mode == "cls":
-        return states[:, 0]
-    if mode == "lasttoken":
-        return states[torch.arange(len(states), device=states.device), present.sum(1) - 1]
-    if mode == "max":
-        return states.masked_fill(~present[..., None], -torch.inf).amax(1)
-    weights = (present * present.cumsum(1) if mode == "weightedmean" else present)[..., None]
-    total = weights.sum(1)
-    return (states * weights).sum(1) / (total.sqrt() if mode == "mean_sqrt_len_tokens" else total)
-
-
 def _configured(stated: dict[str, Any]) -> tuple[Any, Any]:
     import transformers
 
-    settings = {key: value for key, value in stated.items() if not any(part in key for part in _NAMES_CODE)}
+    settings = without_code(stated)
     if (kind := settings.pop("model_type", None)) not in transformers.CONFIG_MAPPING:
         raise InputError(
             f"The encoder's model type is {kind!r}, which transformers {transformers.__version__} does not "
