@@ -119,6 +119,9 @@ def new_rows():
         {"table_encoder": "trees", "levels": 5, "rounding": 0.25, "normalization": "batch"},
         {"table_encoder": "bins", "activation": "tanh", "head_hidden": 3},
         {"normalization": "whiten", "eraser": "leace", "activation": "leaky_relu", "reweight": "balance"},
+        # A network that rounds computes in float64, which onnxruntime must have for every activation.
+        {"rounding": 0.1, "normalization": "whiten", "activation": "leaky_relu", "table_encoder": "bins"},
+        {"rounding": 0.1, "activation": "tanh"},
     ],
     ids=str,
 )

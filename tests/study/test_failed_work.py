@@ -6,21 +6,21 @@ import pytest
 
 import fairfront
 from fairfront import StudyError
-from fairfront.execution.work import Work
+from fairfront.execution.task_runner import TaskRunner
 from fairfront.system.commands import JOB_CONFIG, resume_command
 from tests.support import small
 from tests.support.attackers import brief_attackers
 
 
 def failing(fails):
-    do = Work.do
+    do = TaskRunner.do
 
     def failed_or_done(work, tasks):
         if any(map(fails, tasks)):
             raise MemoryError("Unable to allocate 9 GiB")
         return do(work, tasks)
 
-    return patch.object(Work, "do", failed_or_done)
+    return patch.object(TaskRunner, "do", failed_or_done)
 
 
 def test_a_failed_audit_or_trial_is_not_called_finished(tmp_path, in_process, capsys):

@@ -11,7 +11,7 @@ from sqlalchemy import make_url
 
 import fairfront
 from fairfront import InputError, StudyError
-from fairfront.execution.work import Work
+from fairfront.execution.task_runner import TaskRunner
 from fairfront.spec.schema import build_spec
 from fairfront.store.record import load
 from fairfront.system.credentials import redact, with_encoded_login, without_password
@@ -149,7 +149,7 @@ def test_a_ray_address_with_a_login_is_refused_unused(host):
 def test_a_failure_that_quotes_a_secret_is_recorded_without_it(host, tmp_path):
     url = f"http://ann:Zq1/Zq2@{host}"
     folder = small.create(tmp_path, tracking_uri=url, address=f"ghp_Zq1@{host}").folder
-    with patch.object(Work, "do", side_effect=OSError(f"No answer from {url}")):
+    with patch.object(TaskRunner, "do", side_effect=OSError(f"No answer from {url}")):
         small.work_through(folder, most=1)
     assert load(folder).trials[0].failure == f"OSError: No answer from http://ann@{host}"
     assert not any(secret in saved_in(folder) for secret in (b"Zq1/Zq2", b"ghp_Zq1"))

@@ -11,7 +11,7 @@ import fairfront
 from fairfront import InputError, StudyError
 from fairfront.core.methods import method_name
 from fairfront.core.results import CONTROL, FAIR_TREES, PLAIN_TREES
-from fairfront.execution import work
+from fairfront.execution import task_runner
 from fairfront.search.schedule import Schedule
 from fairfront.spec.data import load_study_data
 from fairfront.spec.default_space import space_for
@@ -104,7 +104,7 @@ def test_trees_that_cannot_be_fitted_stop_the_study_until_they_are_retried(tmp_p
         monkeypatch.context() as patch,
         pytest.raises(StudyError, match=r"could not be fitted: ZeroDivision"),
     ):
-        patch.setattr(work, "fit_fold", lambda *_: 1 / 0)
+        patch.setattr(task_runner, "fit_fold", lambda *_: 1 / 0)
         small.work_through(record.folder)
     Schedule(record).retry_failed()
     small.work_through(record.folder, most=4)

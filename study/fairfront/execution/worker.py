@@ -15,7 +15,7 @@ from fairfront.core.tasks import Job, Outcome, Task
 from fairfront.errors import StudyError
 from fairfront.execution.executor import Done, Epoch
 from fairfront.execution.footprint import share_of_pack
-from fairfront.execution.work import Work
+from fairfront.execution.task_runner import TaskRunner
 from fairfront.store.artifacts import ArtifactStore
 from fairfront.system.credentials import redact
 from fairfront_train.datasets.dataset import Dataset
@@ -44,7 +44,7 @@ class Worker:
     ) -> None:
         """`memory` is the bytes that a pack may take."""
         self.dataset, self._device, self._memory = dataset, device, memory
-        self._work = Work(dataset, storage, device, time_limit, on_step)
+        self._runner = TaskRunner(dataset, storage, device, time_limit, on_step)
         self._seconds: dict[str, float] = defaultdict(float)
 
     def run(self, job: Job) -> Iterator[Epoch | Done]:
@@ -87,14 +87,14 @@ class Worker:
         """Returns the tasks that an error cut short in company."""
         left, clock = list(pack), time.monotonic()
         # An error may have cut the last attempt short within a step.
-        self._work.on_step(False)
+        self._runner.on_step(False)
 
         def charge() -> None:
             for task in left:
                 self._seconds[task.key] += (time.monotonic() - clock) / len(left)
 
         try:
-            for event in self._work.do(pack):
+            for event in self._runner.do(pack):
                 charge()
                 if isinstance(event, Epoch):
                     yield event
@@ -128,5 +128,5 @@ class Worker:
             _log.error("%s failed:\n%s", task, redact("".join(traceback.format_exception(error))))
             fields = {"failure": redact(f"{type(error).__name__}: {error}")[:_LONGEST_REASON]}
         assert isinstance(fields, dict)
-        warnings = self._work.warnings.pop(task.key, [])
+        warnings = self._runner.warnings.pop(task.key, [])
         return Done(task.key, Outcome(**fields, seconds=self._seconds.pop(task.key), warnings=warnings))

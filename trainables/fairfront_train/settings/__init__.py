@@ -75,7 +75,7 @@ class TrainSettings:
     rounding: float = number(0.0, 0, 100)
     """Round h to multiples of this, in training and in prediction. 0 turns rounding off."""
     levels: int = number(0, 0, 256)
-    """After training, cut h into this many cells and give out only the cell. 0 leaves h continuous."""
+    """After training, cut h into this many levels and give out only the level. 0 leaves h continuous."""
     calibrate: bool = True
     """Whether to fit the probabilities to the dev rows after training. The decisions stay as they are."""
 

@@ -47,9 +47,9 @@ class _TuneTrial:
 class Relay:
     """Tune calls these methods from its one thread, with its own id for each trial."""
 
-    def __init__(self, driver: Channel, cluster: Cluster, stall_limit: float, *, stacks: bool) -> None:
+    def __init__(self, driver: Channel, cluster: Cluster, stall_limit: float, *, packs: bool) -> None:
         self._stall_limit = stall_limit
-        self._pack_size = cluster.pack_size if stacks else 1
+        self._pack_size = cluster.pack_size if packs else 1
         self._driver = driver
         self._cluster = cluster
         self._waiting: deque[Job] = deque()

@@ -92,7 +92,7 @@ def serve(driver: Channel, scratch: Path) -> None:
     trainable = tune.with_parameters(
         JobRunner, shared=setup, requirements=requirements, resources=cluster.resources_per_trial
     )
-    relay = Relay(driver, cluster, setup.stall_limit, stacks=setup.packs)
+    relay = Relay(driver, cluster, setup.stall_limit, packs=setup.packs)
     # The object store now holds the data, once for every worker on a node.
     del setup
     tune.Tuner(

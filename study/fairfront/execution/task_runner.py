@@ -28,7 +28,7 @@ Ending = tuple[Task, dict[str, Any] | Exception]
 
 
 @dataclass(frozen=True)
-class Work:
+class TaskRunner:
     dataset: Dataset
     storage: ArtifactStore
     device: str
