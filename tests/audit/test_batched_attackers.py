@@ -55,7 +55,8 @@ def test_a_pack_gives_each_model_its_own_scores_and_a_failure_harms_no_other(
     if limit:
         monkeypatch.setattr(*limit)
     broken = copy.deepcopy(networks[0])
-    broken.head.bias.data.fill_(torch.nan)
+    for values in broken.head.parameters():
+        values.data.fill_(torch.nan)
     failure, *found = packed([broken, *networks], [9, *SEEDS])
     assert isinstance(failure, Diverged)
     assert found == alone

@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 
 from fairfront_train.audit.attackers.linear import logistic
-from fairfront_train.audit.attackers.lookup import rows_repeat
 from fairfront_train.audit.attackers.mlp import NetworkPredictor
+from fairfront_train.audit.levels import has_few_levels, rows_repeat
 from fairfront_train.audit.problem import AttackProblem, Fitter, Predictor
 from fairfront_train.audit.sampling import (
     AttackRows,
@@ -19,7 +19,7 @@ from fairfront_train.audit.sampling import (
     stratified_group_folds,
     stream,
 )
-from fairfront_train.audit.suites import Attacker
+from fairfront_train.audit.suites import COUNTING, LINEAR_SVC, Attacker
 from fairfront_train.audit.views import View, Views
 from fairfront_train.errors import InputError
 from fairfront_train.metrics import Codes, Floats
@@ -69,14 +69,31 @@ class Attempt:
 class _Seen:
     """Rows to fit on, with each view of them and of the scored splits computed once."""
 
-    def __init__(self, rows: AttackRows, scored: dict[str, AttackRows]) -> None:
+    def __init__(self, rows: AttackRows, scored: dict[str, AttackRows], group_count: int) -> None:
         self.rows = rows
-        self._scored = scored
+        self._scored, self._group_count = scored, group_count
         self._cache: dict[tuple[View, int], Floats] = {}
 
     @cached_property
     def _views(self) -> Views:
         return Views(self.rows.x)
+
+    @cached_property
+    def mixes(self) -> list[tuple[Floats, list[str]]]:
+        """The cell counts to weight by, each with the scored splits that one fit then serves.
+
+        A scored split's own counts are used only where labels and groups go together in no earlier way.
+        """
+        found: list[tuple[Floats, list[str]]] = []
+        for split, rows in self._scored.items():
+            shape = self._group_count, int(max(self.rows.labels.max(), rows.labels.max())) + 1
+            wanted = cell_counts(rows.groups, rows.labels, shape)
+            if found and found[-1][0].shape == shape and not mixes_differ(found[-1][0], wanted):
+                found[-1][1].append(split)
+            else:
+                fitted = cell_counts(self.rows.groups, self.rows.labels, shape)
+                found.append((wanted if mixes_differ(fitted, wanted) else fitted, [split]))
+        return found
 
     def view(self, view: View | None, split: str | None = None) -> Floats:
         x = self.rows.x if split is None else self._scored[split].x
@@ -110,15 +127,15 @@ class Attack:
                     f"Leakage and gaps cannot be measured: the {name} rows hold fewer than two protected "
                     "groups, or only one person. Give that split rows of at least two groups and persons."
                 )
-        self._splits, self.group_count = scored, group_count
+        self.group_count = group_count
         self.scored = {name: rows for name, rows in scored.items() if name not in unscored}
         self._seed, self._device, self._has_train = seed, device, train is not None
-        self._train = None if train is None else _Seen(train, scored)
+        self._train = None if train is None else _Seen(train, scored, group_count)
         self._thinned = self._train
         first = next(iter(scored.values())) if train is None else train
         most = max(_LEAST_THINNED_ROWS, _THINNED_VALUES // first.x.shape[1])
         if train is not None and len(train) > most:
-            self._thinned = _Seen(train.thinned(most, seed), scored)
+            self._thinned = _Seen(train.thinned(most, seed), scored, group_count)
         self._repeats = rows_repeat(first.x)
         self._fold_count = _FOLDS_WITHOUT_TRAIN if train is None else _FOLDS
         self._folds: dict[str, Codes] = {}
@@ -129,7 +146,8 @@ class Attack:
                 strata, rows.persons, self._fold_count, stream(seed, split)
             )
             earlier = [scored[name] for name in self._unseen]
-            self._unseen[split] = _Seen(_joined([*earlier, rows]), {split: rows})
+            self._unseen[split] = _Seen(_joined([*earlier, rows]), {split: rows}, group_count)
+        self._counted: dict[LabelUse, list[str]] = {}
 
     def run(
         self,
@@ -151,17 +169,31 @@ class Attack:
         progress: Progress | None = None,
     ) -> Iterator[Attempt]:
         """The first half of `run`. Networks are left untrained, so that they can be batched with others."""
-        chosen = [attacker for attacker in attackers if attacker.quick or suite == "full"]
-        chosen = [attacker for attacker in chosen if self._repeats or not attacker.needs_repeats]
-        if not self._has_train:
-            # Cross-fitting is then the only way, and each kind runs once, at its larger size.
-            distinct = {(a.kind, a.view): a for a in sorted(chosen, key=lambda a: a.source == "train")}
-            chosen = [replace(attacker, source="unseen") for attacker in distinct.values()]
-        for number, attacker in enumerate(chosen, 1):
+        train = None if self._train is None else self._train.rows
+        counted = self._counted[label] = [
+            split
+            for split in self.scored
+            if has_few_levels(train, self._unseen[split].rows, by_label=label != "hidden")
+        ]
+        trained = [
+            a for a in attackers if (a.quick or suite == "full") and (self._repeats or not a.needs_repeats)
+        ]
+        # `leakage_linear` is the SVM's score, whatever the levels.
+        counting = [*(a for a in attackers if a.kind == LINEAR_SVC.kind), *COUNTING]
+        plan = [
+            (attacker, splits)
+            for chosen, splits in (
+                (counting, counted),
+                (trained, [s for s in self.scored if s not in counted]),
+            )
+            for attacker in (chosen if self._has_train else _cross_fitted(chosen))
+            if splits
+        ]
+        for number, (attacker, splits) in enumerate(plan, 1):
             if progress:
-                progress(f"attacker {number} of {len(chosen)}, {attacker.name}")
+                progress(f"attacker {number} of {len(plan)}, {attacker.name}")
             start = self._from_train if attacker.source == "train" else self._from_unseen
-            yield from start(attacker, label)
+            yield from start(attacker, splits, label)
 
     def forget_fitted_rows(self) -> None:
         """Frees all that only `start` needs."""
@@ -177,33 +209,32 @@ class Attack:
         for attempt in attempts:
             found[attempt.split].append(attempt.guesses())
         for split, guesses in found.items():
-            guesses += self._stacks(split, guesses + (advice[split] if advice else []), label)
+            if split not in self._counted[label]:
+                guesses += self._stacks(split, guesses + (advice[split] if advice else []), label)
         return found
 
-    def _from_train(self, attacker: Attacker, label: LabelUse) -> Iterator[Attempt]:
+    def _from_train(self, attacker: Attacker, splits: list[str], label: LabelUse) -> Iterator[Attempt]:
         seen = self._thinned if attacker.thinned else self._train
         assert seen is not None
         train = seen.rows
-        mix: Floats | None = None
-        for split, rows in self._splits.items():
-            classes = max(train.labels.max(), rows.labels.max()) + 1
-            # One fit serves the next split too, unless labels and groups go together differently there.
-            wanted = self._mix(train, rows, mix)
-            if wanted is not mix:
-                mix, label_count = wanted, classes
-                x = self._input(seen.view(attacker.view), train.labels, label_count, label)
-                weights = balance(train.groups, train.labels, mix, label == "within", train.weights)[None]
-                predict = self._fit(attacker.fit, attacker.name, x, train, weights)
-            if split in self.scored:
-                new = self._input(seen.view(attacker.view, split), rows.labels, label_count, label)
+        for mix, sharing in seen.mixes:
+            if not (own := [split for split in sharing if split in splits]):
+                continue
+            x = self._input(seen.view(attacker.view), train.labels, mix.shape[1], label)
+            weights = balance(train.groups, train.labels, mix, label == "within", train.weights)[None]
+            predict = self._fit(attacker.fit, attacker.name, x, train, weights)
+            for split in own:
+                new = self._input(
+                    seen.view(attacker.view, split), self.scored[split].labels, mix.shape[1], label
+                )
                 yield Attempt(attacker, split, predict, partial(predict, 0, new))
 
-    def _from_unseen(self, attacker: Attacker, label: LabelUse) -> Iterator[Attempt]:
-        for split in self.scored:
+    def _from_unseen(self, attacker: Attacker, splits: list[str], label: LabelUse) -> Iterator[Attempt]:
+        for split in splits:
             seen = self._unseen[split]
             x = seen.view(attacker.view)
             yield Attempt(
-                attacker, split, *self._cross_fit(attacker.fit, attacker.name, split, x, seen.rows, label)
+                attacker, split, *self._cross_fit(attacker.fit, attacker.name, split, x, seen, label)
             )
 
     def _stacks(self, split: str, guesses: list[Guesses], label: LabelUse) -> list[Guesses]:
@@ -213,7 +244,7 @@ class Attack:
             smooth = [g for g in guesses if not ("/ranks/" in g.attacker or g.attacker.startswith("lookup/"))]
             votes = [np.sum([g.scores[-1] for g in voters], axis=0) for voters in (smooth, guesses) if voters]
             return [Guesses("vote/scores/unseen", np.stack(votes), True, False)]
-        stacks = []
+        stacks, alone = [], _Seen(self.scored[split], {split: self.scored[split]}, self.group_count)
         for name, quick in (("stack", True), ("large_stack", False)):
             voters = [g for g in guesses if not g.cross_fitted and (g.quick or not quick)]
             if any(voter.quick == quick for voter in voters):
@@ -222,16 +253,16 @@ class Attack:
                 centred = (by_group - by_group.mean(0))[: 1 if self.group_count == 2 else None]
                 opinions = np.ascontiguousarray(centred.T).reshape(centred.shape[2], -1)
                 x = Views(opinions)("raw", opinions)
-                _, scores = self._cross_fit(_combine, name, split, x, self.scored[split], label)
+                _, scores = self._cross_fit(_combine, name, split, x, alone, label)
                 stacks.append(Guesses(f"{name}/scores/unseen", scores(), True, quick))
         return stacks
 
     def _cross_fit(
-        self, fitter: Fitter, name: str, split: str, x: Floats, pool: AttackRows, label: LabelUse
+        self, fitter: Fitter, name: str, split: str, x: Floats, among: _Seen, label: LabelUse
     ) -> tuple[Predictor, Callable[[], Floats]]:
-        """The split's rows stand last in the pool. Those before them join every fit."""
-        rows, folds = self.scored[split], self._folds[split]
-        mix = self._mix(pool, rows, None)
+        """The split's rows stand last `among` those seen. Those before them join every fit."""
+        rows, folds, pool = self.scored[split], self._folds[split], among.rows
+        ((mix, _),) = among.mixes
         x = self._input(x, pool.labels, mix.shape[1], label)
         weights = np.zeros((folds.max() + 1, len(pool)))
         for fold, fold_weights in enumerate(weights):
@@ -256,21 +287,18 @@ class Attack:
             AttackProblem(x, rows.groups, weights, rows.persons, self.group_count, rng, self._device)
         )
 
-    def _mix(self, fitted: AttackRows, scored: AttackRows, current: Floats | None) -> Floats:
-        """The cell counts to weight by. The scored rows' own are used only where nothing else fits them."""
-        shape = (self.group_count, int(max(fitted.labels.max(), scored.labels.max())) + 1)
-        wanted = cell_counts(scored.groups, scored.labels, shape)
-        for mix in (current, cell_counts(fitted.groups, fitted.labels, shape)):
-            if mix is not None and mix.shape == shape and not mixes_differ(mix, wanted):
-                return mix
-        return wanted
-
     @staticmethod
     def _input(x: Floats, labels: Codes, label_count: int, label: LabelUse) -> Floats:
         if label == "hidden":
             return x
         # Scaled so that the label is heard among many columns.
         return np.hstack([x, (labels[:, None] == np.arange(label_count)) * np.float32(3)])
+
+
+def _cross_fitted(attackers: list[Attacker]) -> list[Attacker]:
+    """Without train rows that is the only way, and each kind runs once, at its larger size."""
+    distinct = {(a.kind, a.view): a for a in sorted(attackers, key=lambda a: a.source == "train")}
+    return [replace(attacker, source="unseen") for attacker in distinct.values()]
 
 
 def _joined(parts: list[AttackRows]) -> AttackRows:

@@ -73,13 +73,14 @@ class Scoring:
 def pooled_guesses(folds: Sequence[Sequence[Guesses]]) -> list[Guesses]:
     """Each attacker's guesses for the rows of all folds.
 
-    A lookup runs only where rows repeat. In another fold the quick suite's stack stands in for it.
+    Which attackers run depends on how a fold's rows repeat. Where one did not, the fold's last quick
+    attacker stands in for it. That is the stack, or on few levels the lookup.
     """
     by_name = [{found.attacker: found for found in fold} for fold in folds]
-    stacks = [([found for found in fold if found.quick] or fold)[-1] for fold in folds]
+    stand_ins = [([found for found in fold if found.quick] or fold)[-1] for fold in folds]
     pooled = []
     for name, first in {name: found for fold in by_name for name, found in fold.items()}.items():
-        parts = [fold.get(name, stack).scores for fold, stack in zip(by_name, stacks, strict=True)]
+        parts = [fold.get(name, stand_in).scores for fold, stand_in in zip(by_name, stand_ins, strict=True)]
         # Fewer rows can leave an attacker fewer settings.
         settings = np.arange(max(map(len, parts)))
         scores = np.concatenate([part[settings.clip(max=len(part) - 1)] for part in parts], axis=1)

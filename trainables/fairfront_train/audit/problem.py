@@ -29,14 +29,14 @@ def extremes(x: Floats) -> tuple[Floats, Floats]:
 
 def distinct_rows(x: NDArray[Any]) -> tuple[Codes, Codes]:
     """Where each distinct row first stands, and each row's number among them. Rows are compared by bits."""
-    bits, number = np.ascontiguousarray(x).view(np.uint8), np.zeros(len(x), np.int64)
-    if missing := -bits.shape[1] % 4:
-        bits = np.hstack([bits, np.zeros((len(x), missing), np.uint8)])
     # pandas hashes where `np.unique` would sort, and numbers the values in order of appearance.
-    for column in bits.view(np.uint32).T:
-        number, distinct = pd.factorize(number << 32 | column)
-        if len(distinct) == len(x):
-            break
+    x, size = np.ascontiguousarray(x), x.shape[1] * x.itemsize
+    if size % 4 or x.shape[1] > _NARROW:
+        number = pd.factorize(x.view(f"V{size}").ravel().astype(object))[0]
+    else:
+        number = np.zeros(len(x), np.int64)
+        for column in x.view(np.uint32).T:
+            number = pd.factorize(number << 32 | column)[0]
     return np.flatnonzero(np.diff(np.maximum.accumulate(number), prepend=-1)), number
 
 

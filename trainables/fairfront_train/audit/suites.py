@@ -5,7 +5,7 @@ from functools import partial
 from typing import Literal
 
 from fairfront_train.audit.attackers.linear import linear_svc, logistic
-from fairfront_train.audit.attackers.lookup import lookup
+from fairfront_train.audit.attackers.lookup import lookup, smoothed_lookup
 from fairfront_train.audit.attackers.mlp import mlp
 from fairfront_train.audit.attackers.nearby import neighbours, rbf
 from fairfront_train.audit.attackers.shallow import shallow_tree
@@ -49,6 +49,12 @@ _LOOKUPS = (
     Attacker("lookup", None, "unseen", lookup, quick=True, needs_repeats=True),
 )
 
+COUNTING = (
+    Attacker("smoothed_lookup", None, "train", smoothed_lookup, quick=True),
+    Attacker("smoothed_lookup", None, "unseen", smoothed_lookup, quick=True),
+    *reversed(_LOOKUPS),
+)
+"""On few levels these replace each list below, in both suites. Only `LINEAR_SVC` stays beside them."""
 REPRESENTATION = (
     LINEAR_SVC,
     Attacker("linear", "whitened", "train", logistic, quick=True),
