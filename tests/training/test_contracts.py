@@ -14,7 +14,7 @@ EVERY = [{setting: name} for setting, registry in CHOICES.items() for name in re
 
 @pytest.mark.parametrize("chosen", EVERY, ids=str)
 def test_a_stored_model_gives_each_row_the_same_h_in_any_batch(chosen):
-    network, rows = finish(start(DATA, SMALL | chosen)).network(), DATA.dev.features
+    network, rows = finish(start(DATA, SMALL | {"inlp_iterations": 1} | chosen)).network(), DATA.dev.features
     h, loaded = network.outputs(rows).h, load_network(network_bytes(network))
     assert h.shape == (len(rows), SMALL["width"]) and h.dtype == np.float32 and h.std() > 0
     np.testing.assert_array_equal(loaded.outputs(rows).h, h)

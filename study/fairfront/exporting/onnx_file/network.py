@@ -1,9 +1,11 @@
 """From a model's inputs to its probabilities and decisions: the network itself, as torch traces it."""
 
 import logging
+from typing import Any
 
 import numpy as np
 import torch
+from onnxscript import opset20
 from torch import Tensor, nn
 
 from fairfront.exporting.onnx_file.graph import OPSET, Graph, unsupported
@@ -23,6 +25,12 @@ class _Served(nn.Module):
         return logits.double().softmax(1), decisions
 
 
+def _leaky_relu(x: Any, negative_slope: float = 0.01) -> Any:
+    """onnxruntime has no LeakyRelu for the float64 of a network that rounds."""
+    zero, slope = (opset20.CastLike(value, x) for value in (0.0, negative_slope))
+    return opset20.Where(opset20.Less(x, zero), opset20.Mul(x, slope), x)
+
+
 def outputs(op: Graph, x: str, inputs: int, network: Network) -> list[str]:
     """The probabilities, and the position of each row's decided class."""
     if isinstance(network.encoder, RandomEncoder):
@@ -33,7 +41,12 @@ def outputs(op: Graph, x: str, inputs: int, network: Network) -> list[str]:
     served, example = _Served(network).eval(), torch.zeros(5, inputs)
     try:
         program = torch.onnx.export(
-            served, (example,), dynamic_shapes=[{0: "rows"}], opset_version=OPSET, verbose=False
+            served,
+            (example,),
+            dynamic_shapes=[{0: "rows"}],
+            opset_version=OPSET,
+            verbose=False,
+            custom_translation_table={torch.ops.aten.leaky_relu.default: _leaky_relu},
         )
     except torch.onnx.OnnxExporterError as error:
         cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".:")
