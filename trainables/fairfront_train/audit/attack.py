@@ -1,12 +1,13 @@
 """Runs attackers so that no row is guessed by one that was fitted on it, or on its person."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
 
+from fairfront_train.audit import suites
 from fairfront_train.audit.attackers.linear import logistic
 from fairfront_train.audit.attackers.mlp import NetworkPredictor
 from fairfront_train.audit.levels import has_few_levels, rows_repeat
@@ -19,7 +20,7 @@ from fairfront_train.audit.sampling import (
     stratified_group_folds,
     stream,
 )
-from fairfront_train.audit.suites import COUNTING, LINEAR_SVC, Attacker
+from fairfront_train.audit.suites import Attacker
 from fairfront_train.audit.views import View, Views
 from fairfront_train.errors import InputError
 from fairfront_train.metrics import Codes, Floats
@@ -175,18 +176,14 @@ class Attack:
             for split in self.scored
             if has_few_levels(train, self._unseen[split].rows, by_label=label != "hidden")
         ]
-        trained = [
-            a for a in attackers if (a.quick or suite == "full") and (self._repeats or not a.needs_repeats)
-        ]
-        # `leakage_linear` is the SVM's score, whatever the levels.
-        counting = [*(a for a in attackers if a.kind == LINEAR_SVC.kind), *COUNTING]
+        rest = [split for split in self.scored if split not in counted]
         plan = [
             (attacker, splits)
             for chosen, splits in (
-                (counting, counted),
-                (trained, [s for s in self.scored if s not in counted]),
+                (suites.for_few_levels(attackers), counted),
+                (suites.of_suite(attackers, suite, repeats=self._repeats), rest),
             )
-            for attacker in (chosen if self._has_train else _cross_fitted(chosen))
+            for attacker in (chosen if self._has_train else suites.cross_fitted(chosen))
             if splits
         ]
         for number, (attacker, splits) in enumerate(plan, 1):
@@ -293,12 +290,6 @@ class Attack:
             return x
         # Scaled so that the label is heard among many columns.
         return np.hstack([x, (labels[:, None] == np.arange(label_count)) * np.float32(3)])
-
-
-def _cross_fitted(attackers: list[Attacker]) -> list[Attacker]:
-    """Without train rows that is the only way, and each kind runs once, at its larger size."""
-    distinct = {(a.kind, a.view): a for a in sorted(attackers, key=lambda a: a.source == "train")}
-    return [replace(attacker, source="unseen") for attacker in distinct.values()]
 
 
 def _joined(parts: list[AttackRows]) -> AttackRows:

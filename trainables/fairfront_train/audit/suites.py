@@ -1,6 +1,7 @@
 """Which attackers each suite runs."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
@@ -12,6 +13,7 @@ from fairfront_train.audit.attackers.shallow import shallow_tree
 from fairfront_train.audit.attackers.trees import trees
 from fairfront_train.audit.problem import Fitter
 from fairfront_train.audit.views import View
+from fairfront_train.scores import Suite
 
 Source = Literal["train", "unseen"]
 
@@ -54,7 +56,7 @@ COUNTING = (
     Attacker("smoothed_lookup", None, "unseen", smoothed_lookup, quick=True),
     *reversed(_LOOKUPS),
 )
-"""On few levels these replace each list below, in both suites. Only `LINEAR_SVC` stays beside them."""
+"""On few levels these replace each list below, in both suites."""
 REPRESENTATION = (
     LINEAR_SVC,
     Attacker("linear", "whitened", "train", logistic, quick=True),
@@ -98,3 +100,18 @@ LABEL = (
     Attacker("linear", "raw", "train", logistic, quick=True),
     Attacker("linear", "raw", "unseen", logistic, quick=True),
 )
+
+
+def of_suite(attackers: Sequence[Attacker], suite: Suite, *, repeats: bool) -> list[Attacker]:
+    return [a for a in attackers if (a.quick or suite == "full") and (repeats or not a.needs_repeats)]
+
+
+def for_few_levels(attackers: Sequence[Attacker]) -> list[Attacker]:
+    """The SVM stays, since `leakage_linear` is its score."""
+    return [*(a for a in attackers if a.kind == LINEAR_SVC.kind), *COUNTING]
+
+
+def cross_fitted(attackers: Sequence[Attacker]) -> list[Attacker]:
+    """Without train rows that is the only way, and each kind runs once, at its larger size."""
+    distinct = {(a.kind, a.view): a for a in sorted(attackers, key=lambda a: a.source == "train")}
+    return [replace(attacker, source="unseen") for attacker in distinct.values()]
