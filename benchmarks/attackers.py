@@ -15,7 +15,8 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 
-from fairfront_train.audit import Encoded, score_model
+from fairfront_train.audit.audit import Encoded
+from fairfront_train.audit.scoring import score_model
 from fairfront_train.datasets.dataset import UNKNOWN, Dataset
 from fairfront_train.datasets.load import load_data
 from fairfront_train.datasets.spec import DataSpec

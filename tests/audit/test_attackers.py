@@ -1,5 +1,7 @@
 """The parts that stand in for a library's, against that library or the plain formula."""
 
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -244,3 +246,22 @@ def test_thinning_spares_the_small_groups(monkeypatch):
     rows = sampling.AttackRows.known(np.arange(970.0)[:, None], groups, groups * 0, None, seed=0)
     assert np.bincount(rows.groups).tolist() == [80, 20]
     assert rows.x[:, 0].tolist() == rows.positions.tolist()
+
+
+@pytest.mark.parametrize(
+    ("second", "differ"),
+    [
+        ([[52, 48, 0], [19, 81, 0]], False),
+        ([[80, 20, 0], [20, 80, 0]], True),
+        ([[500, 500, 0], [0, 0, 0]], False),
+        ([[40, 40, 20], [20, 80, 0]], True),
+        ([[0, 0, 0], [0, 0, 0]], False),
+    ],
+)
+def test_mixes_differ_only_in_the_labels_of_a_group_that_both_hold(second, differ):
+    assert sampling.mixes_differ(np.array([[50.0, 50, 0], [20, 80, 0]]), np.array(second, float)) == differ
+
+
+def test_comparing_mixes_loads_no_torch():
+    program = "import sys, fairfront_train.audit.sampling; print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"

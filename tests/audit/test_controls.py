@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from scipy.stats import norm, ortho_group
 
-from fairfront_train.audit import reference_lines, suites
+from fairfront_train.audit import suites
 from fairfront_train.audit.attack import Attack
 from fairfront_train.audit.leakage import leakage
+from fairfront_train.audit.references import reference_lines
 from fairfront_train.audit.sampling import AttackRows
 from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.evidence.bootstrap import resampling

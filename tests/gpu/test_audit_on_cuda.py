@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from fairfront_train.audit import score_model
 from fairfront_train.audit.attackers.mlp import mlp
 from fairfront_train.audit.problem import AttackProblem
+from fairfront_train.audit.scoring import score_model
 from tests.support.representations import planted, schema_of
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

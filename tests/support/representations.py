@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fairfront_train.audit import Encoded, score_model
+from fairfront_train.audit.audit import Encoded
+from fairfront_train.audit.scoring import score_model
 from fairfront_train.datasets.dataset import Schema, Split
 
 
