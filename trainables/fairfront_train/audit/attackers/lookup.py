@@ -7,7 +7,7 @@ from fairfront_train.audit.problem import AttackProblem, Predictor, distinct_row
 from fairfront_train.audit.views import Views
 from fairfront_train.metrics import Codes, Floats
 
-_REACHES = np.array([0.25, 0.5, 1.0])
+_REACHES = np.array([0.15, 0.35, 0.8, 2.0])
 """The widths of the bells that smooth the counts, in units of the rows' own spread."""
 
 
