@@ -92,7 +92,7 @@ def quickly():
 
 
 @pytest.fixture(scope="module")
-def study(quickly, metrics_of_this_module, tmp_path_factory):
+def study(quickly, tmp_path_factory):
     spec = written(tmp_path_factory.mktemp("own"))
     fairfront.run(spec, quiet=True)
     return spec.parent / "out"

@@ -3,9 +3,11 @@ from dataclasses import replace
 
 import pytest
 
+from fairfront.findings.measurements import retrained
 from fairfront.reporting.comparison import Comparison
-from fairfront.reporting.display import percent, retrained_spread
+from fairfront.reporting.formats import cell, percent
 from fairfront.reporting.report.page import write_report
+from fairfront.reporting.wording.cautions import doubt_sentences
 from fairfront_train.metrics import LOSS
 from fairfront_train.targets.classes.metrics import METRICS
 from tests.support.browser import chromium, new_page, plotted, point_on_screen, watching
@@ -53,7 +55,7 @@ def cut_cells(page, tables):
 def test_a_reader_finds_the_front_and_chooses_a_model(show):
     results = synthetic_results()
     front = sorted(trial.number for trial in results.front)
-    doubted = next(trial for trial in results.front if trial.doubts)
+    doubted = next(trial for trial in results.front if doubt_sentences(results, trial))
     with show(results) as page:
         assert plotted(page, "#dev-chart", "solid") == plotted(page, "#test-chart", "solid") == front
         assert plotted(page, "#dev-chart", "faint") == [
@@ -63,7 +65,7 @@ def test_a_reader_finds_the_front_and_chooses_a_model(show):
         assert {"chance", "label alone", "raw input", "recommended", "no adversary"} <= set(labels)
         assert page.locator("#test-chart .textpoint").all_text_contents() == ["†"]
         assert heading(page).startswith(f"Trial {results.recommended.number}:")
-        assert str(retrained_spread(results.recommended, "leakage")) in page.inner_text("#details")
+        assert cell(retrained(results.recommended, results.goals)["leakage"]) in page.inner_text("#details")
 
         page.mouse.click(*point_on_screen(page, "#dev-chart", doubted.number))
         page.wait_for_selector(f"#details h3:has-text('Trial {doubted.number}:')")
@@ -71,7 +73,7 @@ def test_a_reader_finds_the_front_and_chooses_a_model(show):
         export = f"fairfront export /studies/census --study-id {results.id} --trial"
         assert f"{export} {doubted.number} --out MODEL" in details
         assert f"{export} {results.recommended.number} --out MODEL" in page.inner_text("#summary")
-        assert doubted.doubts[0] in details
+        assert doubt_sentences(results, doubted)[0] in details
         assert "\t12.0 10.0–14.0\t24.0 22.0–26.0" in details and "rate_" not in details
         assert f"lambda_adv\n{doubted.params['lambda_adv']:.4g}" in details
         assert (
@@ -164,7 +166,7 @@ def test_hostile_names_stay_text_and_a_phone_can_tap_a_point(show, browser):
     [
         (synthetic_results(1, state="interrupted"), None, "No trial is complete"),
         (synthetic_results(1, objectives=["leakage"]), [0], "the only model to choose from"),
-        (synthetic_results(4, constraints=["leakage<=0.1"]), [], "No trial meets leakage<=0.1"),
+        (synthetic_results(4, constraints=["leakage<=0.1"]), [], "No model meets leakage<=0.1"),
     ],
     ids=["no finished trial", "one trial and objective", "empty front"],
 )
@@ -194,7 +196,7 @@ def test_a_comparison_overlays_the_fronts(laptop, tmp_path):
 def test_a_running_report_refreshes_where_the_reader_left_it(show, laptop, tmp_path):
     laptop.clock.install()
     with show(synthetic_results(6, state="running")) as page:
-        assert "Only dev figures exist yet" in page.inner_text("#summary")
+        assert "not been scored on test rows" in page.inner_text("#summary")
         assert page.locator("#test-chart").count() == 0
         assert "epoch 12" in page.inner_text("#running")
         assert page.locator("#running polyline").first.evaluate("line => line.points.length") == 12

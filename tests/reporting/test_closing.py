@@ -9,79 +9,33 @@ from bs4 import BeautifulSoup
 from rich.console import Console
 
 from fairfront.api.queries import Study
-from fairfront.core.pareto import parse_constraints
-from fairfront.core.results import FAIR_TREES, INCUMBENT, ReferenceModel
 from fairfront.reporting.terminal.closing import closing_lines
-from fairfront.reporting.terminal.front import front_table
-from fairfront.reporting.wording.summary import summary_sentences
-from tests.support.results import HOSTILE, LONG_METHOD, compared_results, paired_scores, synthetic_results
-
-
-def with_model(**changes):
-    results = compared_results()
-    return replace(results, trials=[results.trials[0], replace(results.trials[1], **changes)])
+from fairfront.reporting.terminal.front import FrontTable
+from tests.support.results import (
+    HOSTILE,
+    LONG_METHOD,
+    compared_results,
+    synthetic_results,
+    with_failed_seed,
+)
 
 
 def printed(results, width):
     console = Console(file=io.StringIO(), width=width)
-    console.print(front_table(results))
+    console.print(FrontTable(results))
     return [line.split() for line in console.file.getvalue().splitlines()]
 
 
 def test_a_run_ends_with_a_few_short_lines():
     assert closing_lines(compared_results()) == [
         f"Trial 1 ({LONG_METHOD}) is recommended.",
-        "Test accuracy 86.0% (84.0 to 88.0), gap 3.0% (1.0 to 5.0), leakage 57.0% (55.0 to 59.0).",
-        "Against no adversary: better accuracy, gap and leakage.",
-        "Against boosted trees + fair rule: worse accuracy; better leakage. That is their score's leakage.",
-        "Against itself with no removal: better gap and leakage.",
-        "! It still leaks. Measured leakage is a lower bound.",
+        "It has test accuracy 86.0% (84.0 to 88.0), gap 3.0% (1.0 to 5.0) and leakage 57.0% (55.0 to 59.0).",
+        "Against no adversary, it is better on accuracy, gap and leakage.",
+        "Against boosted trees with a fair rule, it is worse on accuracy, but better on leakage. "
+        "The trees may leak much less if they give out decisions and no scores.",
+        "Against its own settings with no removal, it is better on gap and leakage.",
+        "! It still leaks. Measured leakage is a lower bound, since a stronger attacker could find more.",
     ]
-
-
-def beside_incumbent(selects):
-    ours = replace(paired_scores(0.86, 0.03, 0.57, auc=0.7), selection_rate=0.3)
-    theirs = replace(paired_scores(0.86, 0.1, 0.57, 0.01, auc=0.8), selection_rate=selects)
-    results = with_model(test_scores=ours)
-    incumbent = ReferenceModel(INCUMBENT, None, None, theirs, theirs)
-    return replace(results, spec=results.spec | {"incumbent": "score"}, reference_models=[incumbent])
-
-
-def test_the_incumbent_is_compared_on_auc_too():
-    results = beside_incumbent(0.31)
-    assert "Against the incumbent: worse AUC; better gap." in closing_lines(results)
-    summary = " ".join(summary_sentences(results))
-    assert "The incumbent, score, has test accuracy 86.0%, gap 10.0%, leakage 57.0% and AUC 80.0%." in summary
-    assert "It beats trial 1 on AUC by 10.0 points" in summary and "loses on gap by 7.0 points" in summary
-
-
-ONE_CLASS = replace(paired_scores(0.5, 0, 0.5), one_class=True)
-FLATTERING = {
-    "It was lucky.": with_model(doubts=["It was lucky."]),
-    "expect test figures to be worse": with_model(test_scores=None),
-    "Only the quick attackers": synthetic_results(6, state="running"),
-    "was interrupted": synthetic_results(6, state="interrupted"),
-    "Accuracy says little": with_model(test_scores=paired_scores(0.77, 0.03, 0.57)),
-    "with high precision": with_model(test_scores=paired_scores(0.86, 0.03, 0.57, exposed=0.03)),
-    "one training run": with_model(retrained=[]),
-    "cannot be credited to removal": replace(compared_results(), reference_models=[]),
-    "predicts one class only": replace(
-        compared_results(), reference_models=[ReferenceModel(FAIR_TREES, 1, None, ONE_CLASS, ONE_CLASS)]
-    ),
-    "sex alone breaks": replace(
-        compared_results(columns=True), constraints=parse_constraints("leakage<=0.6")
-    ),
-    "none is recommended": replace(compared_results(), constraints=parse_constraints("accuracy>=0.99")),
-    "It selects 20.0% of test rows and trial 1 selects 30.0%": beside_incumbent(0.2),
-    "1 of 9 trials failed": synthetic_results(9),
-}
-
-
-@pytest.mark.parametrize("words", FLATTERING)
-def test_what_guards_against_a_flattering_reading_is_said_at_the_end_and_in_the_report(words):
-    for tell in (closing_lines, summary_sentences):
-        assert words in " ".join(tell(FLATTERING[words]))
-        assert words not in " ".join(tell(compared_results()))
 
 
 @pytest.mark.parametrize(("width", "tables"), [(80, 2), (200, 1)])
@@ -103,8 +57,9 @@ def test_the_table_shows_chance_and_only_the_settings_that_differ(width, tables)
 
 def test_a_notebook_shows_the_table_and_a_chart_and_users_text_as_text():
     results = synthetic_results(9, hostile=True)
-    named = [replace(t, method=HOSTILE["protected"], doubts=[HOSTILE["label"]]) for t in results.trials]
-    page = BeautifulSoup(Study(replace(results, trials=named))._repr_html_(), "html.parser")
+    named = [replace(t, method=HOSTILE["protected"]) for t in results.trials]
+    doubted = with_failed_seed(replace(results, trials=named), results.recommended, HOSTILE["label"])
+    page = BeautifulSoup(Study(doubted)._repr_html_(), "html.parser")
     assert not page.select("script, svg, a, b, [onerror], [onload]")
     assert page.h4.text == HOSTILE["name"].replace("\x1b", "\\x1b")
     assert HOSTILE["label"] in page.p.text

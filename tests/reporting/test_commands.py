@@ -27,7 +27,13 @@ def store(results, folder):
         "space": {},
         "schema": {"attributes": {"sex": ["f", "m"]}},
         "preprocessor": {},
-        "defaults": {"lambda_diff": 0.0, "lambda_mmd": 0.0, "eraser": "none", "layers": 2},
+        "defaults": {
+            "lambda_diff": 0.0,
+            "lambda_mmd": 0.0,
+            "eraser": "none",
+            "reweight": "none",
+            "layers": 2,
+        },
     }
     known = {name: getattr(results, name) for name in ("id", "data", "fingerprint", "versions")}
     record = StudyRecord.create(

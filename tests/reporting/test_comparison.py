@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from optuna._hypervolume import compute_hypervolume
 
-from fairfront.core.pareto import costs, parse_constraints
+from fairfront.core.pareto import costs
+from fairfront.findings.ranking import Obstacle, Unranked, paired_lead, rank, resampled_volume
 from fairfront.reporting.comparison import Comparison
-from fairfront.reporting.ranking import paired_lead, resampled_volume
 from fairfront_train.errors import InputError
 from fairfront_train.scores import Scores
+from tests.support.metrics import constraints_of, metrics
 from tests.support.results import compared_results, paired_scores, synthetic_results
 
 FIRST = synthetic_results(12)
@@ -44,12 +45,17 @@ def test_a_clearly_better_front_is_named_with_its_lead_and_where_it_does_not_win
     assert (found["best"], lead["study"], lead["over"]) == ("good", "good", "poor")
     assert 0 < lead["interval"][0] < lead["value"] == pytest.approx(good - poor)
     assert "good has a better front than poor" in found["verdict"][0]
-    assert "does not beat 1 of the other's 2 models" in found["verdict"][1]
+    assert rank({"poor": POOR, "good": GOOD}).unbeaten == {"poor": (1, 2)} and "1 of" in found["verdict"][1]
 
 
 def test_a_lead_within_the_noise_names_no_best_front():
     comparison = Comparison([GOOD, study("close", (0.85, 0.05, 0.551, 0.01)), POOR])
-    assert comparison.best is None and "good and close do not clearly differ" in comparison.verdict[0]
+    leads = rank({each.name: each for each in comparison.studies}).leads
+    assert [(lead.study, lead.over, lead.clear) for lead in leads] == [
+        ("good", "close", False),
+        ("good", "poor", True),
+    ]
+    assert comparison.best is None and "not clearly" in comparison.verdict[0]
 
 
 def test_a_model_that_learnt_nothing_wins_nothing():
@@ -58,25 +64,27 @@ def test_a_model_that_learnt_nothing_wins_nothing():
     )
     idle, other = (comparison.hypervolume(each, "test") for each in comparison.studies)
     assert idle > other and comparison.best == "b"
-    assert "This leaves out 1 model that hardly learnt the task." in comparison.verdict
+    assert rank({each.name: each for each in comparison.studies}).idle == 1
+    assert "leaves out 1 model" in " ".join(comparison.verdict)
 
 
 @pytest.mark.parametrize(
-    ("changes", "reason"),
+    ("changes", "obstacle"),
     [
-        ({"fingerprint": {"split": "0"}}, "data differs"),
-        ({"objectives": ["accuracy", "gap"]}, "different objectives"),
-        ({"constraints": parse_constraints("gap<=0.5")}, "different constraints"),
-        ({"versions": {"fairfront": "0"}}, "different versions"),
-        ({"state": "interrupted"}, "poor has not finished"),
-        ({"trials": [POOR.trials[0], replace(POOR.trials[1], test_scores=None)]}, "has no test scores"),
-        ({"trials": []}, "no model on its front"),
-        ({"trials": FIRST.trials}, "no resamples"),
+        ({"fingerprint": {"split": "0"}}, Obstacle.DATA),
+        ({"objectives": ["accuracy", "gap"]}, Obstacle.OBJECTIVES),
+        ({"constraints": constraints_of("gap<=0.5")}, Obstacle.CONSTRAINTS),
+        ({"versions": {"fairfront": "0"}}, Obstacle.VERSIONS),
+        ({"state": "interrupted"}, Obstacle.UNFINISHED),
+        ({"trials": [POOR.trials[0], replace(POOR.trials[1], test_scores=None)]}, Obstacle.NO_TEST_SCORES),
+        ({"trials": []}, Obstacle.NO_SKILL),
+        ({"trials": FIRST.trials}, Obstacle.NO_RESAMPLES),
     ],
 )
-def test_fronts_that_cannot_be_compared_are_not_ranked(changes, reason):
+def test_fronts_that_cannot_be_compared_are_not_ranked(changes, obstacle):
     found = Comparison([GOOD, replace(POOR, **changes)]).to_json()
-    assert (found["best"], found["leads"]) == (None, []) and reason in found["verdict"][0]
+    assert (found["best"], found["leads"]) == (None, []) and "not ranked" in found["verdict"][0]
+    assert rank({"good": GOOD, "poor": replace(POOR, **changes)}) == Unranked(obstacle, "poor")
 
 
 def test_a_large_front_of_equal_models_seldom_wins_by_luck_and_a_better_one_wins():
@@ -88,7 +96,7 @@ def test_a_large_front_of_equal_models_seldom_wins_by_luck_and_a_better_one_wins
             Scores("full", {"accuracy": value}, draws={"accuracy": list(value + rng.normal(0, 0.01, 40))})
             for value in measured
         ]
-        return resampled_volume(front, ["accuracy"])
+        return resampled_volume(front, metrics("accuracy"))
 
     assert sum(paired_lead(volumes(30), volumes(1))[1][0] > 0 for _ in range(60)) <= 3
     assert sum(paired_lead(volumes(3, 0.86), volumes(3))[1][0] > 0 for _ in range(20)) >= 18
@@ -125,7 +133,7 @@ def test_other_data_has_no_shared_reference_lines():
 def test_hypervolume_is_of_the_dev_front_on_the_shared_objectives(split):
     running = synthetic_results(12, state="running", objectives=["accuracy", "leakage"])
     first, second = Comparison([FIRST, running]).to_json()["studies"]
-    points = costs([getattr(trial, split) for trial in FIRST.front], ["accuracy", "leakage"])
+    points = costs([getattr(trial, split) for trial in FIRST.front], metrics("accuracy", "leakage"))
     assert first["hypervolume"][split] == pytest.approx(compute_hypervolume(points, points[0] * 0 + 1))
     assert second["hypervolume"]["test"] is None
 

@@ -8,6 +8,7 @@ from matplotlib.text import Text
 
 from fairfront.reporting.comparison import Comparison
 from fairfront.reporting.figures.plots import comparison_figure, front_figure, save_figure, study_figures
+from tests.support.metrics import metrics
 from tests.support.results import HOSTILE, synthetic_results
 
 
@@ -21,7 +22,7 @@ def expected_points(trials, split):
 
 def test_the_front_figure_shows_dev_beside_test():
     results = synthetic_results()
-    figure = front_figure(results)
+    figure = front_figure(results, metrics("leakage", "accuracy"))
     figure.draw_without_rendering()
     dev, test = figure.axes
     assert drawn_points(dev) == expected_points(results.usable, "dev")
@@ -40,7 +41,7 @@ def test_a_very_poor_trial_is_counted_but_does_not_squeeze_the_front():
     results = synthetic_results(state="running")
     poor = next(trial for trial in results.usable if trial not in results.front and not trial.baseline)
     poor.dev["accuracy"] = 0.5
-    (dev,) = front_figure(results).axes
+    (dev,) = front_figure(results, metrics("leakage", "accuracy")).axes
     assert dev.get_ylim()[0] > 80
     assert dev.get_title(loc="right") == "1 off the axes"
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 
+from fairfront.findings.search import Trend, attackers_lead, late_gain
 from fairfront.reporting.report.page import render_report, write_report
 from fairfront.reporting.report.payload import report_payload
 from tests.support.results import synthetic_results
@@ -66,19 +67,28 @@ def test_the_page_tells_failures_counts_and_warnings():
 
 
 @pytest.mark.parametrize(
-    ("accuracies", "words"),
+    ("accuracies", "trend", "words"),
     [
-        ([0.5 + i / 100 for i in range(7)], "too few trials"),
-        ([0.5 + i / 100 for i in range(40)], "still rising"),
-        ([0.5] + [0.9 + i / 1e5 for i in range(39)], "levelling off"),
-        ([0.9 - i / 100 for i in range(40)], "added no hypervolume"),
+        ([0.5 + i / 100 for i in range(7)], Trend.TOO_FEW, "too few"),
+        ([0.5 + i / 100 for i in range(40)], Trend.RISING, "rising"),
+        ([0.5] + [0.9 + i / 1e5 for i in range(39)], Trend.LEVELLING, "levelling"),
+        ([0.9 - i / 100 for i in range(40)], Trend.FLAT, "added no"),
     ],
 )
-def test_the_page_says_whether_more_trials_would_help(accuracies, words):
+def test_the_page_says_whether_more_trials_would_help(accuracies, trend, words):
     results = synthetic_results(len(accuracies), state="running", objectives=["accuracy"])
     for trial, accuracy in zip(results.trials, accuracies, strict=True):
         trial.dev["accuracy"] = accuracy
+    assert late_gain(results).trend is trend
     assert words in render_report(results)
+
+
+def test_the_page_counts_the_adversaries_that_an_attacker_beat():
+    results = synthetic_results(3, state="running")
+    results.trials[1].dev.update(leakage=0.7, adversary_accuracy=0.6)
+    lead = attackers_lead(results)
+    assert (lead.points, lead.fooled, lead.median) == (1, 1, pytest.approx(0.1))
+    assert "In 1 of 1 trial" in render_report(results)
 
 
 def test_rendering_imports_nothing_heavy():

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from fairfront.reporting.tables import front as tables
+from fairfront.reporting.tables import frames, paper
 from fairfront.reporting.tables.writer import Cell, Column, Row, Table, latex_text, markdown_text, to_csv
+from fairfront.reporting.wording.cautions import doubt_sentences
 from fairfront.system.terminal import printable
 from tests.support.results import HOSTILE, synthetic_results
 
@@ -23,10 +24,12 @@ MARKDOWN = MarkdownIt().enable(["table", "strikethrough"])
 
 def test_the_front_frame_holds_the_records_figures():
     results = synthetic_results()
-    frame, best = tables.front_frame(results).set_index("number"), results.recommended
+    frame, best = frames.front_frame(results).set_index("number"), results.recommended
     assert list(frame.index) == [trial.number for trial in results.front]
     assert list(frame.index[frame.recommended]) == [best.number]
-    assert list(frame.index[frame.doubts.notna()]) == [t.number for t in results.front if t.doubts]
+    assert list(frame.index[frame.doubts.notna()]) == [
+        t.number for t in results.front if doubt_sentences(results, t)
+    ]
     row, leakages = frame.loc[best.number], [run["leakage"] for run in best.retrained]
     assert (row.dev_leakage, row.test_leakage) == (best.dev["leakage"], best.test["leakage"])
     assert [row.test_gap_low, row.test_gap_high] == best.test_scores.intervals["gap"]
@@ -36,7 +39,7 @@ def test_the_front_frame_holds_the_records_figures():
 
 def test_trials_survive_csv_with_their_conditional_settings():
     results = synthetic_results(hostile=True)
-    text = to_csv(tables.trials_frame(results))
+    text = to_csv(frames.trials_frame(results))
     rows = list(csv.DictReader(io.StringIO(text)))
     for row, trial in zip(rows, results.trials, strict=True):
         assert row["state"] == trial.state
@@ -45,7 +48,7 @@ def test_trials_survive_csv_with_their_conditional_settings():
     assert rows[7]["failure"] == "'" + HOSTILE["failure"]
 
 
-@pytest.mark.parametrize("frame", [tables.front_frame, tables.trials_frame])
+@pytest.mark.parametrize("frame", [frames.front_frame, frames.trials_frame])
 def test_an_empty_study_gives_a_header(frame):
     read = pd.read_csv(io.StringIO(to_csv(frame(synthetic_results(0)))))
     assert read.empty and {"number", "dev_accuracy"} <= set(read.columns)
@@ -87,10 +90,10 @@ def test_markdown_shows_text_as_written(text):
 
 def test_the_markdown_front_links_each_trial_and_keeps_the_caveats():
     results = synthetic_results()
-    page = MARKDOWN.render(tables.front_markdown(results, lambda trial: f"#/runs/(a b|{trial.number})"))
+    page = MARKDOWN.render(paper.front_markdown(results, lambda trial: f"#/runs/(a b|{trial.number})"))
     links = re.findall(r'<a href="#/runs/%28a%20b%7C(\d+)%29">\1</a>', page)
     assert links == [str(trial.number) for trial in results.front]
-    assert "lower bound" in page and results.front[-1].doubts[0] in page
+    assert "lower bound" in page and doubt_sentences(results, results.front[-1])[0] in page
 
 
 @quick
@@ -103,7 +106,7 @@ def test_latex_text_holds_only_our_own_commands(text):
 @pytest.mark.parametrize(("state", "split"), [("finished", "test"), ("running", "dev")])
 def test_the_latex_front_has_a_row_for_each_point(state, split):
     results = synthetic_results(state=state, hostile=True)
-    source = tables.front_latex(results)
+    source = paper.front_latex(results)
     header, *rows = [line.split(" & ") for line in source.splitlines() if line.endswith(r"\\")]
     assert header[2] == f"{split.capitalize()} accuracy"
     for row, trial in zip(rows, results.front, strict=True):

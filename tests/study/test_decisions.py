@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import fairfront
-from fairfront.core import confirmation
-from fairfront.core.pareto import Constraint, parse_constraints
-from fairfront.reporting.tables.front import front_frame
+from fairfront.core.pareto import Constraint
+from fairfront.findings import doubts
+from fairfront.reporting.tables.frames import front_frame
 from fairfront.reporting.wording.summary import summary_sentences
 from fairfront.search.searcher import Searcher
 from fairfront.spec.schema import validate
@@ -17,6 +17,7 @@ from fairfront.spec.space import build_space
 from fairfront.store.record import StudyRecord
 from tests.support import small
 from tests.support.attackers import brief_attackers
+from tests.support.metrics import constraints_of
 
 ROWS = small.table(900).rename(columns={"sex": "Sex"})
 
@@ -38,12 +39,12 @@ def gaps(results):
 
 def test_a_constraint_names_a_protected_column_however_it_is_spelt():
     columns = ["Race and ethnicity", "age.band"]
-    assert parse_constraints("race_and_ethnicity.gap<2% and age.band.leakage<=.6, auc>0.7", columns) == [
+    assert constraints_of("race_and_ethnicity.gap<2% and age.band.leakage<=.6, auc>0.7", columns) == [
         Constraint("gap", "<", 0.02, "Race and ethnicity"),
         Constraint("leakage", "<=", 0.6, "age.band"),
         Constraint("auc", ">", 0.7),
     ]
-    assert parse_constraints("sex.gap<2%", ["SEX"]) == parse_constraints("gap<2%")
+    assert constraints_of("sex.gap<2%", ["SEX"]) == constraints_of("gap<2%")
     with pytest.raises(fairfront.InputError, match="names no protected column"):
         validate(small.keys(data="rows.csv", constraints=["town.gap<0.1"]))
 
@@ -55,7 +56,7 @@ def test_a_bound_on_one_column_decides_the_front_and_steers_the_search(record):
     kept = [trial.number for trial in replace(results, constraints=[bound]).eligible]
     assert kept == [number for number, gap in enumerate(gaps(results)) if gap < bound.bound] != []
 
-    searcher = Searcher(build_space(record.metadata.space), results.objectives, [bound], seed=0, classes=2)
+    searcher = Searcher(build_space(record.metadata.space), results.goals, [bound], 0, results.skill)
     history = [replace(each, plan=replace(each.plan, baseline=None)) for each in record.trial_records()]
     seen = [each.violations[str(bound)] for each in searcher._observations(history)]
     assert seen == pytest.approx([gap - bound.bound for gap in gaps(results)], abs=1e-9)
@@ -94,4 +95,5 @@ def test_a_model_whose_ties_miss_the_rate_does_not_take_the_front(record):
         one.trials[best.number]
     )
     every = replace(results, trials=list(map(tied, results.trials)))
-    assert "equal scores" in " ".join(confirmation.doubts(every.recommended, every))
+    missed = doubts.MissedRate(0.3, every.recommended.test_scores.selection_rate)
+    assert missed in doubts.doubts(every, every.recommended)

@@ -8,10 +8,11 @@ from fairlearn import metrics as fair
 from sklearn import metrics as outside
 
 import fairfront
-from fairfront.exporting.card_figures import movements
+from fairfront.findings.drift import by_key, movements
 from tests.support import small
 from tests.support.attackers import brief_attackers
 from tests.support.in_process_cli import exit_status
+from tests.support.metrics import TABLE
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
 
@@ -145,7 +146,8 @@ def test_a_move_must_pass_the_noise_of_both_samples(name, value, verdict):
             "by_attribute": {},
         }
 
-    assert movements(figures(0.8, 0.3, 0.03), figures(value, 0.04, 0.1)).get(name) == verdict
+    before, after = by_key(figures(0.8, 0.3, 0.03), TABLE), by_key(figures(value, 0.04, 0.1), TABLE)
+    assert movements(before, after).get(name) == verdict
 
 
 def test_new_groups_count_and_what_is_missing_is_told(lender):

@@ -13,6 +13,7 @@ from fairfront.store.record import StudyRecord, load
 from fairfront_train.errors import InputError
 from tests.support import small
 from tests.support.attackers import brief_attackers
+from tests.support.metrics import metrics
 
 TABLE = small.table(300)
 TABLE["score"] = (1 / (1 + np.exp(-TABLE.skill - TABLE.height))).round(4)
@@ -98,7 +99,7 @@ def test_the_incumbent_is_on_the_chart_and_in_the_last_lines_without_other_refer
     (incumbent,) = results.reference_models
     assert incumbent.dev["auc"] == pytest.approx(roc_auc_score(POOL.hired == "yes", POOL.score), abs=1e-5)
     assert any(line.startswith("Against the incumbent") for line in closing_lines(results))
-    for axes in front_figure(results).axes:
+    for axes in front_figure(results, metrics("leakage", "accuracy")).axes:
         assert INCUMBENT in [text.get_text() for text in axes.texts]
 
 

@@ -16,15 +16,17 @@ from fairfront.exporting.selection import most_accurate
 from fairfront.reporting.figures.plots import front_figure
 from fairfront.reporting.json_output import front_json
 from fairfront.reporting.report.page import render_report
-from fairfront.reporting.tables import front as tables
+from fairfront.reporting.tables import frames, paper
 from fairfront.reporting.tables.writer import to_csv
-from fairfront.reporting.terminal.front import front_table
+from fairfront.reporting.terminal.front import FrontTable
 from fairfront.store.record import StudyRecord
 from fairfront.system.terminal import stdout
+from fairfront.tracking.notes import Context
 from fairfront.tracking.plans import trial_plan
 from fairfront_train.audit import pooling, suites
 from fairfront_train.errors import InputError
 from fairfront_train.metrics import LOSS, RATIO, Metric, Unit
+from fairfront_train.targets import metric_table
 from fairfront_train.targets.classes.metrics import METRICS
 from tests.support import small
 
@@ -73,7 +75,7 @@ def printed(trial):
 
 def test_the_front_holds_scikit_learns_value_and_its_interval(study):
     results, expected = study
-    rows = list(csv.DictReader(io.StringIO(to_csv(tables.front_frame(results)))))
+    rows = list(csv.DictReader(io.StringIO(to_csv(frames.front_frame(results)))))
     assert results.state == "finished" and rows
     for point, row in zip(front_json(results), rows, strict=True):
         value, (low, high) = point["test"]["surprise"], point["intervals"]["surprise"]
@@ -89,14 +91,15 @@ def test_it_is_shown_in_its_own_unit(study, capsys):
     results, best = study[0], study[0].recommended
     value, low, high = printed(best)
     assert f"Test mean surprise is {value} ({low} to {high})" in render_report(results)
-    assert f"{value} ({low}–{high})" in tables.front_markdown(results)
+    assert f"{value} ({low}–{high})" in paper.front_markdown(results)
     card = model_card(results, best)
     assert f"| `surprise` | {best.dev['surprise']:.3f} | {value} | {low} to {high} |" in card
     assert re.search(r"% \(except [^)]*mean surprise\)", card)
-    stdout().print(front_table(results))
+    stdout().print(FrontTable(results))
     assert f"{best.dev['surprise']:.3f} / {value}" in capsys.readouterr().out
-    assert ("test/surprise", 0, best.test["surprise"]) in trial_plan(best, "front", True, False, "1").scores
-    axes = front_figure(results, ("gap", "surprise")).axes[0]
+    plan = trial_plan(best, "front", True, False, Context.of(results, best, "1"))
+    assert ("test/surprise", 0, best.test["surprise"]) in plan.scores
+    axes = front_figure(results, (METRICS["gap"], SURPRISE)).axes[0]
     assert axes.get_ylabel() == "Mean surprise (lower is better)"
     assert axes.get_ylim()[0] < best.dev["surprise"] < axes.get_ylim()[1] < 10
 
@@ -107,15 +110,15 @@ def test_it_is_shown_in_its_own_unit(study, capsys):
 )
 def test_a_bound_must_suit_the_unit(text, message):
     with pytest.raises(InputError, match=message):
-        pareto.Constraint.parse(text)
+        pareto.Constraint.parse(text, metric_table("classes"))
 
 
 @pytest.mark.parametrize("unit", [LOSS, RATIO, Unit(), Unit(-1, 1), Unit(high=1)])
 @pytest.mark.parametrize("direction", ["minimize", "maximize"])
-def test_a_better_value_has_more_hypervolume_in_any_unit(monkeypatch, unit, direction):
-    monkeypatch.setitem(METRICS, "other", Metric("other", "other", direction, unit, surprise))
+def test_a_better_value_has_more_hypervolume_in_any_unit(unit, direction):
+    goals = [Metric("other", "other", direction, unit, surprise), METRICS["gap"]]
     values = [value for value in (-30, -0.5, 0.2, 0.9, 2, 30) if unit.low <= value <= unit.high]
-    volumes = [pareto.hypervolume([{"other": value, "gap": 0.5}], ["other", "gap"]) for value in values]
+    volumes = [pareto.hypervolume([{"other": value, "gap": 0.5}], goals) for value in values]
     assert volumes == sorted(set(volumes), reverse=direction == "minimize")
     assert all(0 < volume < 0.5 for volume in volumes)
 
@@ -133,7 +136,7 @@ def test_a_study_from_before_the_metric_resumes_and_reports(tmp_path):
     small.work_through(tmp_path / "out")
     after = StudyRecord.open(tmp_path / "out").results()
     assert after.state == "finished"
-    assert "`surprise`" in model_card(after, most_accurate(after, pareto.parse_constraints("surprise<9")))
+    assert "`surprise`" in model_card(after, most_accurate(after, after.parse_constraints("surprise<9")))
     assert "is recommended" in render_report(after)
-    column = tables.trials_frame(after)["dev_surprise"]
+    column = frames.trials_frame(after)["dev_surprise"]
     assert [math.isnan(value) for value in column] == ["surprise" not in t.dev for t in after.trials]

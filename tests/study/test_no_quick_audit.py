@@ -7,8 +7,8 @@ import pytest
 from mlflow import MlflowClient
 
 import fairfront
+from fairfront.findings.leakage import leakage
 from fairfront.reporting.report.page import write_report
-from fairfront.reporting.wording.summary import summary_sentences
 from fairfront.store.record import load
 from fairfront_train.audit.attack import Attack
 from fairfront_train.targets.classes.metrics import METRICS
@@ -62,7 +62,8 @@ def test_every_command_shows_it(stages, stage, tmp_path, capsys):
     for command in ("status", "front", "trials"):
         assert exit_status(command, folder) == exit_status(command, folder, "--json") == 0
     assert not re.search(r"\bnan\b", capsys.readouterr().out, re.IGNORECASE)
-    assert ("its leakage is unknown" in " ".join(summary_sentences(load(folder)))) == (stage == 0)
+    results = load(folder)
+    assert (leakage(results, results.recommended).suite == "none") == (stage == 0)
     assert exit_status("report", folder, "--paper", tmp_path / "figures") == 0
     assert exit_status("compare", *stages, "--out", tmp_path / "comparison.html") == 0
     assert list((tmp_path / "figures").glob("front-*"))

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from fairfront.core import pareto
 from fairfront.core.pareto import Constraint
+from tests.support.metrics import constraints_of, metrics
 
 NAMES = ["accuracy", "gap", "leakage"]
 GRID = 5
@@ -28,7 +29,9 @@ def test_the_front_is_the_points_that_no_other_beats(points, names):
             at_least_as_good(o, point, names) and not at_least_as_good(point, o, names) for o in points
         )
 
-    assert pareto.non_dominated(points, names) == [i for i, point in enumerate(points) if not beaten(point)]
+    assert pareto.non_dominated(points, metrics(*names)) == [
+        i for i, point in enumerate(points) if not beaten(point)
+    ]
 
 
 @settings(derandomize=True, max_examples=100)
@@ -37,29 +40,29 @@ def test_hypervolume_is_the_share_of_cells_dominated(points, names):
     centres = itertools.product([(i + 0.5) / GRID for i in range(GRID)], repeat=len(names))
     cells = [dict(zip(names, centre, strict=True)) for centre in centres]
     covered = sum(any(at_least_as_good(point, cell, names) for point in points) for cell in cells)
-    assert pareto.hypervolume(points, names) == pytest.approx(covered / len(cells))
+    assert pareto.hypervolume(points, metrics(*names)) == pytest.approx(covered / len(cells))
 
 
 def test_the_recommended_point_is_the_knee():
     front = [{"accuracy": a, "leakage": b} for a, b in [(0.86, 0.83), (0.84, 0.55), (0.77, 0.51)]]
-    assert pareto.nearest_to_ideal(front, ["accuracy", "leakage"]) == 1
+    assert pareto.nearest_to_ideal(front, metrics("accuracy", "leakage")) == 1
 
 
 def test_a_sliver_of_accuracy_does_not_outweigh_six_points_of_leakage():
     front = [
         {"accuracy": a, "leakage": b} for a, b in [(0.855, 0.85), (0.849, 0.64), (0.846, 0.58), (0.839, 0.57)]
     ]
-    assert pareto.nearest_to_ideal(front, ["accuracy", "leakage"]) == 2
+    assert pareto.nearest_to_ideal(front, metrics("accuracy", "leakage")) == 2
 
 
 def test_constraints():
-    assert pareto.parse_constraints("leakage ≤ 55% and accuracy>.8, gap<1e-1") == [
+    assert constraints_of("leakage ≤ 55% and accuracy>.8, gap<1e-1") == [
         Constraint("leakage", "<=", 0.55),
         Constraint("accuracy", ">", 0.8),
         Constraint("gap", "<", 0.1),
     ]
     constraint = Constraint("gap", "<", 0.1)
-    assert [constraint.holds(metrics) for metrics in ({"gap": 0.05}, {"gap": 0.1}, {})] == [
+    assert [constraint.holds(scores) for scores in ({"gap": 0.05}, {"gap": 0.1}, {})] == [
         True,
         False,
         False,

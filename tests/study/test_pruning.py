@@ -8,8 +8,7 @@ import pytest
 import torch
 from sklearn.linear_model import Ridge
 
-from fairfront.core.pareto import parse_constraints
-from fairfront.core.tasks import Outcome, PruningReference, Task
+from fairfront.core.tasks import Outcome, Task
 from fairfront.search import pruning
 from fairfront.search.schedule import Schedule
 from fairfront.spec.schema import validate
@@ -20,8 +19,9 @@ from fairfront_train.errors import InputError
 from fairfront_train.training import intermediate
 from tests.support import small
 from tests.support.attackers import brief_attackers
+from tests.support.metrics import constraints_of, metrics
 
-OBJECTIVES = ["accuracy", "leakage"]
+OBJECTIVES = metrics("accuracy", "leakage")
 RUNGS = len(pruning.RUNGS)
 
 
@@ -30,12 +30,13 @@ def seen(accuracy, leakage):
 
 
 def reference_trials(*points):
-    return PruningReference(objectives=OBJECTIVES, intermediate_metrics=[[point] * RUNGS for point in points])
+    return pruning.reference_for(OBJECTIVES, [[point] * RUNGS for point in points])
 
 
 def finished(point, one_class=False):
     return Outcome(
-        scores={"dev": {"metrics": point, "one_class": one_class}}, intermediate_metrics=[point] * RUNGS
+        scores={"dev": {"suite": "quick", "metrics": point, "one_class": one_class}},
+        intermediate_metrics=[point] * RUNGS,
     )
 
 
@@ -53,7 +54,7 @@ def test_a_trial_beaten_in_every_objective_is_pruned_and_one_that_may_win_on_lea
 
 def test_a_trial_is_compared_with_its_references_at_the_same_rung():
     late = [[seen(0.5, 0.9), *[point] * (RUNGS - 1)] for point in STRONG]
-    slow = PruningReference(objectives=OBJECTIVES, intermediate_metrics=late)
+    slow = pruning.reference_for(OBJECTIVES, late)
     assert not pruning.should_prune([seen(0.7, 0.8)], slow)
     assert pruning.should_prune([seen(0.7, 0.8)] * 2, slow)
 
@@ -67,10 +68,10 @@ def test_a_trial_that_could_not_stand_on_the_front_is_no_reference():
         4: finished(seen(0.85, 0.7)),
     }
     assert pruning.choose_reference_trials(outcomes, OBJECTIVES, []) == [1, 4]
-    assert pruning.choose_reference_trials(outcomes, OBJECTIVES, parse_constraints("accuracy>=0.8")) == [4]
+    assert pruning.choose_reference_trials(outcomes, OBJECTIVES, constraints_of("accuracy>=0.8")) == [4]
 
 
-@pytest.mark.parametrize("objectives", [OBJECTIVES, ["leakage"]])
+@pytest.mark.parametrize("objectives", [OBJECTIVES, metrics("leakage")])
 def test_the_chosen_references_decide_as_all_earlier_trials_would(objectives):
     rng = np.random.default_rng(0)
 
@@ -82,9 +83,7 @@ def test_the_chosen_references_decide_as_all_earlier_trials_would(objectives):
     }
     chosen = pruning.choose_reference_trials(outcomes, objectives, [])
     few, every = (
-        PruningReference(
-            objectives=objectives, intermediate_metrics=[outcomes[n].intermediate_metrics for n in numbers]
-        )
+        pruning.reference_for(objectives, [outcomes[n].intermediate_metrics for n in numbers])
         for numbers in (chosen, outcomes)
     )
     trials = [curve()[: 1 + index % RUNGS] for index in range(200)]
@@ -188,7 +187,9 @@ def test_a_task_killed_between_rungs_ends_as_if_it_had_not_been(pruned, number, 
 
 
 def test_a_task_taken_up_again_keeps_its_references_though_better_trials_have_finished_since(tmp_path):
-    record = small.create(tmp_path, space=small.SPACE | {"baselines": {}}, objectives=OBJECTIVES, prune=True)
+    record = small.create(
+        tmp_path, space=small.SPACE | {"baselines": {}}, objectives=["accuracy", "leakage"], prune=True
+    )
     schedule = Schedule(record)
     schedule.finish(schedule.start_next().key, finished(seen(0.7, 0.7) | {"balanced_accuracy": 0.7}))
     slow, quick = schedule.start_next(), schedule.start_next()

@@ -14,6 +14,7 @@ from fairfront.core.tasks import Outcome, Task
 from fairfront.reporting import json_output
 from fairfront.reporting.terminal import front as terminal_tables
 from fairfront.reporting.terminal.progress import Progress
+from fairfront.reporting.terminal.status import status_text
 from fairfront.store.record import StudyRecord
 from fairfront.store.schema import TrialPlan, to_stored
 from fairfront_train.scores import Scores
@@ -115,7 +116,7 @@ def test_a_pruned_trial_is_shown_as_that_and_not_as_a_failure(tmp_path, capsys):
     assert (
         json_output.trials_json(results)[0].items() >= {"state": "pruned", "dev": {}, "failure": None}.items()
     )
-    assert "0 complete, 1 pruned, 0 failed" in terminal_tables.status_text(results, remote=False)
+    assert "0 complete, 1 pruned, 0 failed" in status_text(results, remote=False)
     Console(width=200).print(terminal_tables.trials_table(results))
     Progress().update(results, Task("search", 0), [])
     table, progress = capsys.readouterr()

@@ -10,10 +10,11 @@ from scipy import stats
 
 import fairfront
 from fairfront.core.means import deviations, mean_scores
-from fairfront.core.pareto import parse_constraints
 from fairfront.core.results import CONTROL
 from fairfront.core.tasks import Outcome
 from fairfront.exporting import selection
+from fairfront.findings import doubts
+from fairfront.findings.differences import Verdict, differences
 from fairfront.remote.protocol import results_from_json
 from fairfront.search.schedule import Schedule
 from fairfront.search.searcher import Searcher
@@ -23,6 +24,7 @@ from fairfront_train.errors import InputError
 from fairfront_train.scores import Scores
 from tests.support import small
 from tests.support.made_up import change, outcome, play
+from tests.support.metrics import TWO_CLASSES, constraints_of, metrics
 
 GRID = {"sampler": "grid", "repeats": 3, "space": {"k": [1, 2], "baselines": {}}, "objectives": ["accuracy"]}
 
@@ -95,8 +97,8 @@ def test_a_setting_has_no_figures_on_a_split_until_every_seed_has(tmp_path):
     assert record.results().front == []
     play(record, lambda task: Outcome(failure="Full") if task.key == "audit-1-0" else outcome())
     point = record.results().front[0]
-    assert (point.test, point.doubts) == ({}, ["Its full audit failed: Full"])
-    assert record.results().checks_failed(point)
+    assert (point.test, doubts.doubts(record.results(), point)) == ({}, [doubts.FailedCheck("Full")])
+    assert record.results().failed_checks_of(point)
 
 
 def test_a_constraint_binds_the_mean_and_the_model_that_is_exported(tmp_path):
@@ -104,9 +106,9 @@ def test_a_constraint_binds_the_mean_and_the_model_that_is_exported(tmp_path):
     results = record.results()
     assert [point.number for point in results.eligible] == [4]
     assert selection.recommended(results).dev["accuracy"] == 0.8
-    assert selection.most_accurate(results, parse_constraints("accuracy>=0.805")) is results.trials[5]
+    assert selection.most_accurate(results, constraints_of("accuracy>=0.805")) is results.trials[5]
     with pytest.raises(InputError, match=r"nearest is the setting of trials 3–5, with accuracy 0\.8100"):
-        selection.most_accurate(results, parse_constraints("accuracy>=0.84"))
+        selection.most_accurate(results, constraints_of("accuracy>=0.84"))
 
 
 def test_the_sampler_follows_the_means_and_not_the_lucky_seeds():
@@ -117,7 +119,10 @@ def test_the_sampler_follows_the_means_and_not_the_lucky_seeds():
             plan = TrialPlan(len(history), {"lambda_adv": x})
             history.append(TrialRecord(plan, outcome(leakage=0.5 + x / 10 + luck)))
     space = build_space({"lambda_adv": {"low": 0.0, "high": 1.0}, "baselines": {}})
-    plans = [Searcher(space, ["leakage"], [], seed, 2, "tpe", 2).plan(history) for seed in range(7)]
+    plans = [
+        Searcher(space, metrics("leakage"), [], seed, TWO_CLASSES, "tpe", 2).plan(history)
+        for seed in range(7)
+    ]
     assert median(plan.params["lambda_adv"] for plan in plans) < 0.2 and plans[0].number == 60
 
 
@@ -141,14 +146,12 @@ def test_what_cannot_go_with_repeats_is_refused(tmp_path, keys, message):
 
 
 def test_a_difference_within_the_seeds_spread_is_not_called_clear(tmp_path):
-    from fairfront.reporting.wording.differences import difference
-
     ours, theirs = [0.8, 0.86, 0.83], [0.79, 0.8, 0.81]
     space = {"k": [1], "baselines": {"no adversary": {"k": 0}}}
     results = study(tmp_path, theirs + ours, space=space)[0].results()
     # These made-up models err alike on every resample of the rows, so only the seeds are left.
-    found = difference(results.recommended, results.baseline, "accuracy")
+    (found,) = differences(results.recommended, results.baseline, metrics("accuracy"))
     assert found.interval == pytest.approx(
         stats.ttest_ind(ours, theirs, equal_var=False).confidence_interval()
     )
-    assert not found.clear
+    assert found.verdict is Verdict.UNCLEAR

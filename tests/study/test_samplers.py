@@ -7,7 +7,6 @@ import numpy as np
 import optuna
 import pytest
 
-from fairfront.core.pareto import parse_constraints
 from fairfront.core.tasks import Outcome
 from fairfront.search import searcher as searcher_module
 from fairfront.search.observations import FEASIBLE, USELESS, Observation, truncate_history
@@ -15,6 +14,7 @@ from fairfront.search.samplers import SAMPLERS
 from fairfront.search.searcher import Searcher
 from fairfront.spec.space import build_space
 from fairfront.store.schema import TrialPlan, TrialRecord
+from tests.support.metrics import TWO_CLASSES, constraints_of, metrics
 
 LEARNERS = ["tpe", "gp", "nsga2"]
 SPACE = {
@@ -27,7 +27,7 @@ SPACE = {
 
 
 def searcher(sampler, seed=0, objectives=("leakage",), constraints=(), space=SPACE):
-    return Searcher(build_space(space), list(objectives), list(constraints), seed, 2, sampler)
+    return Searcher(build_space(space), metrics(*objectives), list(constraints), seed, TWO_CLASSES, sampler)
 
 
 def scored(**metrics):
@@ -89,7 +89,7 @@ def test_a_sampler_follows_a_slope_only_as_far_as_a_barred_region(sampler, bar):
         balanced = 0.5 if bar == "no skill" and x > 0.5 else 0.8
         return scored(leakage=1 - x / 2, accuracy=accuracy, balanced_accuracy=balanced)
 
-    constraints = parse_constraints("accuracy>=0.7")
+    constraints = constraints_of("accuracy>=0.7")
     chosen = [
         params["lambda_adv"] for params in suggestions(sampler, played(answer), constraints=constraints)
     ]
@@ -99,7 +99,7 @@ def test_a_sampler_follows_a_slope_only_as_far_as_a_barred_region(sampler, bar):
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_a_resumed_searcher_suggests_the_same_whatever_the_first_one_saw_before(sampler):
-    keys = {"objectives": ["gap", "leakage"], "constraints": parse_constraints("leakage<=0.7")}
+    keys = {"objectives": ["gap", "leakage"], "constraints": constraints_of("leakage<=0.7")}
     history = played(two_bowls, 16)
     running = [replace(entry, outcome=None) if entry.plan.number in (3, 15) else entry for entry in history]
     running[5] = replace(history[5], outcome=Outcome(failure="full"))
@@ -137,7 +137,7 @@ def test_showing_optuna_the_trials_equals_adding_them_to_a_plain_study(sampler, 
         study.add_trials(optuna.create_trial(**{name: getattr(t, name) for name in fields}) for t in trials)
         return study
 
-    keys = {"objectives": ["gap", "leakage"], "constraints": parse_constraints("leakage<=0.7")}
+    keys = {"objectives": ["gap", "leakage"], "constraints": constraints_of("leakage<=0.7")}
     history = played(two_bowls, 20)
     history[-2] = replace(history[-2], outcome=None)
     fast = searcher(sampler, **keys).plan(history)

@@ -7,10 +7,12 @@ import pytest
 
 from fairfront.core.tasks import Outcome
 from fairfront.errors import StudyError
-from fairfront.reporting.wording.summary import summary_sentences
+from fairfront.findings.cautions import EasyAccuracy, cautions
+from fairfront.findings.doubts import Breach, Decline, FailedCheck, NearChance, doubts
 from fairfront.search.schedule import Schedule
 from fairfront.store.record import StudyRecord
 from tests.support import small
+from tests.support.metrics import TABLE, constraints_of
 
 LINE = {"lambda_adv": {"low": 0.0, "high": 1.0}, "baselines": {}}
 
@@ -76,9 +78,9 @@ def test_a_model_near_chance_is_avoided_marked_and_not_recommended_however_good_
     )
     results = record.results()
     assert fmean(late) < 0.5
-    assert (results.recommended.dev["balanced_accuracy"], results.recommended.doubts) == (0.8, [])
-    assert results.front[-1].doubts == ["It has hardly learnt the task: its balanced accuracy is 51.0%."]
-    assert "Accuracy says little here" in " ".join(summary_sentences(results))
+    assert (results.recommended.dev["balanced_accuracy"], doubts(results, results.recommended)) == (0.8, [])
+    assert doubts(results, results.front[-1]) == [NearChance(TABLE["balanced_accuracy"], 0.51)]
+    assert EasyAccuracy in map(type, cautions(results, results.recommended))
 
 
 def test_a_small_discrete_space_is_covered_before_anything_repeats(tmp_path):
@@ -97,7 +99,8 @@ def test_a_point_that_the_full_audit_exposes_gives_way_to_the_next(tmp_path):
     assert [task.number for task in tasks if task.kind == "audit"] == [0, 1, 2]
     assert [task.number for task in tasks if task.kind == "retrain"] == [0, 0, 2, 2]
     assert len({task.seed for task in tasks if task.kind in ("search", "retrain")}) == 8
-    assert [(trial.number, trial.doubts) for trial in record.results().front] == [(2, [])]
+    results = record.results()
+    assert [(trial.number, doubts(results, trial)) for trial in results.front] == [(2, [])]
 
 
 @pytest.mark.parametrize(
@@ -105,16 +108,21 @@ def test_a_point_that_the_full_audit_exposes_gives_way_to_the_next(tmp_path):
     [
         ({"leakage": 0.61}, outcome(leakage=0.615), None),
         ({"leakage": 0.5}, outcome(leakage=0.5), None),
-        ({"leakage": 0.65}, outcome(leakage=0.65), "Its leakage is 65.0% on test, against 60.0% on dev."),
-        ({}, outcome(gap=0.2), "With fresh seeds its gap averages 20.0% on test, not 10.0%."),
-        ({"accuracy": 0.794}, outcome(), "It breaks accuracy>=0.795 on test, at 79.4%."),
-        ({}, Outcome(failure="Diverged"), "Training with a fresh seed failed: Diverged"),
+        ({"leakage": 0.65}, outcome(leakage=0.65), Decline(TABLE["leakage"], 0.6, 0.65)),
+        ({}, outcome(gap=0.2), Decline(TABLE["gap"], 0.1, 0.2, fresh_seeds=True)),
+        (
+            {"accuracy": 0.794},
+            outcome(),
+            Breach(*constraints_of("accuracy>=0.795"), TABLE["accuracy"], 0.794),
+        ),
+        ({}, Outcome(failure="Diverged"), FailedCheck("Diverged", fresh_seed=True)),
     ],
 )
 def test_a_point_that_does_not_hold_up_is_marked(tmp_path, test, retrained, doubt):
     record = small.create(tmp_path, trials=1, confirm_seeds=2, constraints=["accuracy>=0.795"])
     play(record, lambda task: retrained if task.kind == "retrain" else outcome(test))
-    assert record.results().recommended.doubts == ([doubt] if doubt else [])
+    results = record.results()
+    assert doubts(results, results.recommended) == ([doubt] if doubt else [])
 
 
 def test_a_study_whose_first_trials_all_fail_stops_and_says_why(tmp_path):

@@ -179,5 +179,4 @@ def test_a_method_is_named_for_all_that_it_uses_unless_its_study_is_of_format_1(
         "reweight": "balance",
     }
     assert method_name(settings) == "diverse ensemble + MMD + LEACE + reweighting"
-    assert method_name(settings, full=False) == "adversary + MMD"
     assert method_name(metadata.defaults | {"k": 0, "table_encoder": "bins"}) == "bins + no adversary"

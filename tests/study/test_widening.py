@@ -9,7 +9,7 @@ import pytest
 
 import fairfront
 from fairfront.core.tasks import Outcome
-from fairfront.reporting.terminal.front import status_text
+from fairfront.reporting.terminal.status import status_text
 from fairfront.reporting.wording.summary import summary_sentences
 from fairfront.search.schedule import Schedule
 from fairfront.search.searcher import Searcher
@@ -19,6 +19,7 @@ from fairfront.store.schema import TrialPlan, TrialRecord
 from fairfront_train.errors import InputError
 from tests.support import small
 from tests.support.made_up import change, outcome, play
+from tests.support.metrics import TWO_CLASSES, metrics
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures/format-1"
 SPACE = {
@@ -143,7 +144,7 @@ def test_a_study_that_prunes_goes_on_with_objectives_that_its_rungs_lack(tmp_pat
     )
     assert Schedule(record).start_next().reference_trials["intermediate_metrics"] == [rungs, rungs]
     change(record, objectives=["accuracy"], trials=5)
-    nothing = {"objectives": ["accuracy"], "intermediate_metrics": []}
+    nothing = {"margins": {"accuracy": 0.01}, "intermediate_metrics": []}
     assert [task.reference_trials for task in play(record, most=2)] == [nothing, nothing]
 
 
@@ -166,7 +167,8 @@ def test_earlier_trials_inform_the_sampler_though_none_lies_in_the_new_space(sam
         for n in range(40)
     ]
     searchers = [
-        Searcher(build_space(space | entries), ["leakage"], [], seed, 2, sampler) for seed in range(9)
+        Searcher(build_space(space | entries), metrics("leakage"), [], seed, TWO_CLASSES, sampler)
+        for seed in range(9)
     ]
     # Random draws would give 0.35 or more.
     assert median(abs(each.plan(history).params["lambda_adv"] - 0.15) for each in searchers) < 0.15

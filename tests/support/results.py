@@ -4,17 +4,19 @@ import math
 import random
 from dataclasses import replace
 
-from fairfront.core.pareto import Constraint
 from fairfront.core.results import (
     CONTROL,
     FAIR_TREES,
+    INCUMBENT,
     NO_ADVERSARY,
     PLAIN_TREES,
     ReferenceModel,
     Results,
     Trial,
 )
+from fairfront.core.tasks import Task
 from fairfront_train.scores import Scores
+from tests.support.metrics import constraints_of
 
 HOSTILE = {
     "name": '</script></title><img src=x onerror="hacked=1"> {{7*7}} $x^$ \\input{/x} [a](b) | \x1b[31m',
@@ -69,9 +71,15 @@ def synthetic_results(
         name=names["name"],
         folder=names["folder"],
         state=state,
-        spec={"name": names["name"], "seed": seed, "trials": trials, "objectives": list(objectives)},
+        spec={
+            "name": names["name"],
+            "seed": seed,
+            "trials": trials,
+            "objectives": list(objectives),
+            "confirm_seeds": 3,
+        },
         objectives=list(objectives),
-        constraints=[Constraint.parse(text) for text in constraints],
+        constraints=constraints_of(constraints),
         trials_wanted=trials if state == "finished" else trials + 8,
         data={
             "rows": 20000,
@@ -172,8 +180,9 @@ def _scores(measured, suite, names):
 def _confirmed(results, rng, names):
     """Test scores for the front and the baseline, three retrainings of two finalists, and one doubt."""
 
-    def again(trial):
-        return {name: max(0.0, value + rng.gauss(0, 0.004)) for name, value in trial.dev.items()}
+    def again(trial, more_leakage=0.0):
+        scores = {name: max(0.0, value + rng.gauss(0, 0.004)) for name, value in trial.dev.items()}
+        return scores | {"leakage": scores["leakage"] + more_leakage}
 
     trials = list(results.trials)
     for trial in [*results.front, *filter(None, [results.baseline])]:
@@ -182,9 +191,8 @@ def _confirmed(results, rng, names):
         trials[trial.number] = replace(
             trial,
             dev_scores=_scores(trial.dev, "full", names),
-            test_scores=_scores(again(trial), "full", names),
+            test_scores=_scores(again(trial, 0.03 * doubted), "full", names),
             retrained=[again(trial) for _ in range(3 * finalist)],
-            doubts=["Its leakage on test rows is above its dev interval."] * doubted,
         )
     return replace(results, trials=trials, references={"dev": REFERENCES, "test": REFERENCES})
 
@@ -223,3 +231,22 @@ def compared_results(*, columns=False):
         references={"dev": lines, "test": lines},
         reference_models=[ReferenceModel(name, match, None, s, s) for name, match, s in others],
     )
+
+
+def with_model(results=None, **changes):
+    """`compared_results`, or these, with the recommended trial changed."""
+    results = results or compared_results()
+    return replace(results, trials=[results.trials[0], replace(results.trials[1], **changes)])
+
+
+def beside_incumbent(selects):
+    ours = replace(paired_scores(0.86, 0.03, 0.57, auc=0.7), selection_rate=0.3)
+    theirs = replace(paired_scores(0.86, 0.1, 0.57, 0.01, auc=0.8), selection_rate=selects)
+    results = with_model(test_scores=ours)
+    incumbent = ReferenceModel(INCUMBENT, None, None, theirs, theirs)
+    return replace(results, spec=results.spec | {"incumbent": "score"}, reference_models=[incumbent])
+
+
+def with_failed_seed(results, trial, reason):
+    """The reason then stands among the trial's doubts."""
+    return replace(results, failed_checks={str(Task("retrain", trial.number)): reason})

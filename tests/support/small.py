@@ -13,6 +13,7 @@ from fairfront.execution.driver import Driver
 from fairfront.execution.executor import WorkerSetup
 from fairfront.execution.in_process import InProcessExecutor
 from fairfront.execution.worker import Worker
+from fairfront.findings.doubts import doubts
 from fairfront.reporting.terminal.progress import Progress
 from fairfront.search.schedule import Schedule
 from fairfront.spec.data import load_study_data
@@ -114,7 +115,7 @@ def substance(folder):
     record = StudyRecord.open(folder)
     results = record.results()
     trials = [
-        (t.number, t.state, t.params, t.dev_scores, t.test_scores, t.curves, t.retrained, t.doubts)
+        (t.number, t.state, t.params, t.dev_scores, t.test_scores, t.curves, t.retrained, doubts(results, t))
         for t in results.trials
     ]
     models = [record.storage.load_model(t.number) for t in results.trials if t.state == "complete"]

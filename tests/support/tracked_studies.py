@@ -25,7 +25,7 @@ def new_study(folder, trials=3, *, hostile=False, tracking_uri=None):
         spec=spec,
         folder=str(folder),
         space={},
-        defaults={"lambda_diff": 0.0, "lambda_mmd": 0.0, "eraser": "none", "layers": 2},
+        defaults={"lambda_diff": 0.0, "lambda_mmd": 0.0, "eraser": "none", "reweight": "none", "layers": 2},
         data=made_up.data,
         fingerprint=made_up.fingerprint,
         schema={"classes": ["no", "yes"], "attributes": {"sex": ["f", "m"]}, "groups": ["f", "m"]},

@@ -82,7 +82,7 @@ def before_audits(results):
         scores = trial.dev_scores and replace(
             trial.dev_scores, suite="quick", metrics=trial.dev | {"leakage": trial.dev["leakage"] - 0.02}
         )
-        return replace(trial, dev_scores=scores, test_scores=None, retrained=[], doubts=[])
+        return replace(trial, dev_scores=scores, test_scores=None, retrained=[])
 
     return replace(results, state="running", trials=[quick(trial) for trial in results.trials])
 

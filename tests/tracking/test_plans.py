@@ -13,7 +13,7 @@ from fairfront.tracking import notes, views
 from fairfront.tracking.plans import safe_name
 from fairfront.tracking.target import Target, sqlite_uri
 from fairfront_train.errors import InputError
-from tests.support.results import synthetic_results
+from tests.support.results import synthetic_results, with_failed_seed
 
 pytestmark = pytest.mark.mlflow
 
@@ -50,10 +50,13 @@ def test_the_charts_say_when_they_cannot_show_the_whole_front():
 
 
 def test_a_trials_note_gives_test_figures_first_and_its_doubts():
-    trial = replace(synthetic_results(1).trials[0], doubts=["It *fails*."])
-    note = notes.trial_note(trial, "1")
+    results = synthetic_results(1)
+    trial = results.trials[0]
+    note = notes.run_note(
+        trial, notes.Context.of(with_failed_seed(results, trial, "It *fails*."), trial, "1")
+    )
     assert note.startswith(f"Test rows: accuracy {100 * trial.test['accuracy']:.1f}% (")
-    assert r"**Doubt:** It \*fails\*." in note
+    assert "**Doubt:** " in note and r"It \*fails\*." in note
 
 
 @pytest.mark.parametrize(
@@ -65,7 +68,7 @@ def test_a_trials_note_gives_test_figures_first_and_its_doubts():
     ],
 )
 def test_the_charts_follow_the_objectives(objectives, expected):
-    assert views.axes(objectives) == expected
+    assert views.axes(replace(synthetic_results(1), objectives=objectives)) == expected
 
 
 def test_the_spec_wins_over_the_environment_which_wins_over_the_folder(tmp_path, monkeypatch):

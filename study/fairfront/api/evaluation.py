@@ -10,8 +10,9 @@ import pandas as pd
 
 from fairfront.api.aliases import FilePath
 from fairfront.api.data_keys import checked_keys
-from fairfront.core.pareto import Constraint, parse_constraints, with_attributes
-from fairfront.exporting.card_figures import card_of, estimates, movements, stored_figures
+from fairfront.core.pareto import Constraint, parse_constraints
+from fairfront.exporting.card_figures import card_of, stored_figures
+from fairfront.findings.drift import by_key, movements
 from fairfront.system.files import Folder
 from fairfront_train.datasets.dataset import Schema
 from fairfront_train.datasets.decision import decision_of
@@ -21,7 +22,7 @@ from fairfront_train.scores import Scores
 from fairfront_train.serving import evaluation
 from fairfront_train.serving.files import DESCRIPTION, model_folder
 from fairfront_train.serving.model import read_parts
-from fairfront_train.targets.classes.metrics import METRICS
+from fairfront_train.targets import metric_table
 
 _ROW_KEYS = ("cut", "merge", "select", "categorical", "numeric", "weight", "group_by")
 
@@ -187,11 +188,12 @@ def _of_model(
 
 
 def _requirements(texts: list[str], schema: Schema) -> list[Constraint]:
-    requirements = [each for text in texts for each in parse_constraints(text, list(schema.attributes))]
+    table = metric_table(schema.target)
+    requirements = parse_constraints(texts, table, list(schema.attributes))
     for name in (requirement.metric for requirement in requirements):
-        if METRICS[name].needs in ("adversaries", "levels", "code"):
+        if table[name].needs in ("adversaries", "levels"):
             raise InputError(f"{name} is measured only in a study, so it cannot be required.")
-        if METRICS[name].binary and schema.positive is None:
+        if table[name].binary and schema.positive is None:
             raise InputError(f"{name} needs two classes, and {schema.label!r} has {len(schema.classes)}.")
     return requirements
 
@@ -204,22 +206,23 @@ def _result(
     doubts: list[str],
 ) -> Evaluation:
     figures = {"metrics": scores.metrics, **stored_figures(scores)}
-    found, values, verdicts = estimates(figures), with_attributes(scores.metrics, scores.by_attribute), []
+    schema, table = rows.schema, metric_table(rows.schema.target)
+    found, verdicts = by_key(figures, table), []
+    moved = movements(by_key(card, table), found) if card else {}
     for requirement in requirements:
-        if (estimate := found.get((requirement.attribute, requirement.metric))) is None:
+        if (estimate := found.get(requirement.key)) is None:
             raise InputError(f"These scores are no probabilities, so they have no {requirement.metric}.")
         verdict = {"requirement": str(requirement), "value": estimate.value, "interval": estimate.interval}
-        verdicts.append(verdict | {"met": requirement.holds(values)})
+        verdicts.append(verdict | {"met": requirement.holds({requirement.key: estimate.value})})
     if scores.one_class:
         doubts = [*doubts, "Every row gets the same prediction, so small gaps say nothing."]
-    schema = rows.schema
     return Evaluation(
         **figures,
         rows=len(rows.split),
         positive=None if schema.positive is None else schema.classes[schema.positive],
         leakage_chance=1 / len(schema.groups),
         card=card,
-        moved=movements(card, figures) if card else {},
+        moved={key: verdict.value for key, verdict in moved.items()},
         requirements=verdicts,
         passed=all(verdict["met"] for verdict in verdicts),
         warnings=[*rows.warnings, *doubts],

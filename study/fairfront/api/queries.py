@@ -4,10 +4,11 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fairfront.core import leakage_constraints
 from fairfront.core.results import Results
+from fairfront.findings.doubts import column_breaches
 from fairfront.reporting import json_output
-from fairfront.reporting.tables import front as tables
+from fairfront.reporting.tables import frames
+from fairfront.reporting.wording.cautions import caution_text
 from fairfront.store import record
 from fairfront.system.files import Folder
 from fairfront.system.terminal import printable
@@ -57,7 +58,7 @@ class Study:
         self.recommended = next((point for point in self.front if point["recommended"]), None)
         self.reference_models = self.status["reference_models"]
         if trial := results.recommended:
-            for breach in leakage_constraints.column_breaches(trial, results.constraints):
+            for breach in map(caution_text, column_breaches(trial, results.constraints)):
                 warnings.warn(printable(f"Trial {trial.number}: {breach}"), ColumnWarning, stacklevel=3)
 
     def front_frame(self) -> "pd.DataFrame":
@@ -73,7 +74,7 @@ class Study:
         >>> study = fairfront.load("hiring")
         >>> study.front_frame().to_csv("front.csv")
         """
-        return tables.front_frame(self._results)
+        return frames.front_frame(self._results)
 
     def trials_frame(self) -> "pd.DataFrame":
         """Tabulate the search.
@@ -88,7 +89,7 @@ class Study:
         >>> study = fairfront.load("hiring")
         >>> study.trials_frame()["state"].value_counts()
         """
-        return tables.trials_frame(self._results)
+        return frames.trials_frame(self._results)
 
     def __fspath__(self) -> str:
         return str(self.folder)

@@ -1,24 +1,22 @@
 """The `report` and `compare` commands as Python functions."""
 
-from os import PathLike
 from pathlib import Path
 
 from fairfront.core.results import Results
 from fairfront.reporting.comparison import Comparison
 from fairfront.reporting.report.page import write_report
-from fairfront.reporting.report.templates import write_text
-from fairfront.reporting.tables import front as tables
+from fairfront.reporting.tables.frames import front_frame, trials_frame
+from fairfront.reporting.tables.paper import front_latex, front_markdown
 from fairfront.reporting.tables.writer import to_csv
 from fairfront.store import record
-from fairfront.system.files import is_stream
+from fairfront.system.files import Folder, is_stream, write_atomically
 from fairfront.system.outputs import check_output
 from fairfront_train.errors import InputError
 
-_Location = str | PathLike[str]
 _FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
 
 
-def report(folder: _Location, *, out: _Location | None = None, paper: _Location | None = None) -> Path:
+def report(folder: Folder, *, out: Folder | None = None, paper: Folder | None = None) -> Path:
     """Write a study's report, as one HTML file that works offline.
 
     Parameters
@@ -49,7 +47,7 @@ def report(folder: _Location, *, out: _Location | None = None, paper: _Location 
     return path
 
 
-def compare(*folders: _Location, out: _Location | None = None) -> Comparison:
+def compare(*folders: Folder, out: Folder | None = None) -> Comparison:
     """Compare the fronts of several studies.
 
     Parameters
@@ -73,7 +71,7 @@ def compare(*folders: _Location, out: _Location | None = None) -> Comparison:
     check_output(path, reads=[source for results in studies for source in _inputs(results)])
     comparison = Comparison(studies)
     if path and path.suffix.lower() not in _FIGURE_SUFFIXES:
-        write_text(path, comparison.to_html())
+        write_atomically(path, comparison.to_html())
     elif path:
         from fairfront.reporting.figures.plots import comparison_figure, save_figure
 
@@ -85,7 +83,7 @@ def _inputs(results: Results) -> list[object]:
     return [results.folder, results.spec.get("data"), results.spec.get("table")]
 
 
-def _checked(out: _Location, suffixes: tuple[str, ...]) -> Path:
+def _checked(out: Folder, suffixes: tuple[str, ...]) -> Path:
     """The suffix also keeps a slip of the keyboard from overwriting data. A device gets the page."""
     if Path(out).suffix.lower() not in suffixes and not is_stream(out):
         raise InputError(f"Cannot write {out}: give a file name that ends in {' or '.join(suffixes)}.")
@@ -96,10 +94,10 @@ def _write_paper(results: Results, folder: Path) -> None:
     from fairfront.reporting.figures.plots import save_figure, study_figures
 
     texts = {
-        "front.csv": to_csv(tables.front_frame(results)),
-        "trials.csv": to_csv(tables.trials_frame(results)),
-        "front.md": tables.front_markdown(results),
-        "front.tex": tables.front_latex(results),
+        "front.csv": to_csv(front_frame(results)),
+        "trials.csv": to_csv(trials_frame(results)),
+        "front.md": front_markdown(results),
+        "front.tex": front_latex(results),
     }
     figures = {
         f"{name}{suffix}": figure
@@ -109,6 +107,6 @@ def _write_paper(results: Results, folder: Path) -> None:
     for name in (*texts, *figures):
         check_output(folder / name, reads=_inputs(results))
     for name, text in texts.items():
-        write_text(folder / name, text)
+        write_atomically(folder / name, text)
     for name, figure in figures.items():
         save_figure(figure, folder / name)

@@ -1,15 +1,15 @@
 """Mirrors a study to MLflow, and serves the mirror."""
 
-import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from fairfront.system.files import Folder
 from fairfront.tracking.commands import charts, shown_target, study_target, sync_target
 
 
 def sync(
-    folder: str | os.PathLike[str],
+    folder: Folder,
     tracking_uri: str | None = None,
     *,
     on_change: Callable[[], None] = lambda: None,
@@ -41,7 +41,7 @@ def sync(
 
 @contextmanager
 def ui(
-    folder: str | os.PathLike[str], *, port: int | None = None, on_change: Callable[[], None] = lambda: None
+    folder: Folder, *, port: int | None = None, on_change: Callable[[], None] = lambda: None
 ) -> Iterator[str]:
     """Serve a study's MLflow mirror on 127.0.0.1 for the length of a `with` block.
 

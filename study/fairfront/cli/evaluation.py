@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Context, Exit, Option
 
 from fairfront.cli import options
 from fairfront.system.terminal import printable, stderr, stdout
@@ -14,12 +14,12 @@ from fairfront_train.errors import InputError
 if TYPE_CHECKING:
     from fairfront.api.evaluation import Evaluation
     from fairfront.reporting.tables.writer import Table
-    from fairfront_train.metrics import Estimate
 
 _NOT_MET = 3
 
 
 def evaluate(
+    context: Context,
     data: Annotated[str, Argument(metavar="DATA", help="Rows with their labels.", show_default=False)],
     model: Annotated[Path | None, Option("--model", metavar="MODEL", help="An exported model.")] = None,
     scores: Annotated[
@@ -50,13 +50,10 @@ def evaluate(
 ) -> None:
     """Measure every metric of a model, or of a column of scores, on labelled rows."""
     from fairfront.api import evaluation
-    from fairfront.spec.yaml_file import parse_assignments
 
-    settings = parse_assignments(assignments)
+    settings = options.spec_keys(context, apart_from=["seed"])
     if taken := settings.keys() & {"data", "model", "scores", "require", "seed", "trust_code"}:
         raise InputError(f"{min(taken)!r} has an option of its own, and cannot be given with --set.")
-    settings |= options.given(label=label, protected=protected or None, weight=weight, group_by=group_by)
-    settings |= options.given(threshold=threshold, select_rate=select_rate)
     found = evaluation.evaluate(
         data, model=model, scores=scores, require=require, seed=seed or 0, trust_code=trust_code, **settings
     )
@@ -101,29 +98,19 @@ def _describe(found: "Evaluation") -> list[str]:
 
 
 def _figures(found: "Evaluation") -> "Table":
-    from fairfront.core.pareto import attribute_key
-    from fairfront.exporting.card_figures import estimates
+    from fairfront.findings.drift import by_key
+    from fairfront.reporting.formats import phrase
     from fairfront.reporting.tables.writer import Column, Row, Table
+    from fairfront_train.targets import metric_table
 
-    columns, rows = [Column("Metric"), Column("These rows", figures=True)], []
-    card = estimates(found.card) if found.card else {}
+    columns, rows, table = [Column("Metric"), Column("These rows", figures=True)], [], metric_table(None)
+    card = by_key(found.card, table) if found.card else {}
     if found.card:
         columns += [Column(f"Card, {found.card['split']}", figures=True), Column("Moved")]
-    for (column, name), estimate in estimates(vars(found)).items():
-        key = attribute_key(column, name)
-        cells = [key, _cell(name, estimate), _cell(name, card.get((column, name))), found.moved.get(key, "")]
-        rows.append(Row(cells[: len(columns)]))
+    for key, now in by_key(vars(found), table).items():
+        figures = [phrase(each, interval=True) if each else "–" for each in (now, card.get(key))]
+        rows.append(Row([key, *figures, found.moved.get(key, "")][: len(columns)]))
     return Table(columns, rows)
-
-
-def _cell(metric: str, estimate: "Estimate | None") -> str:
-    from fairfront.reporting.display import interval_text
-    from fairfront_train.targets.classes.metrics import METRICS
-
-    if estimate is None:
-        return "–"
-    ends = interval_text(metric, estimate.interval)
-    return METRICS[metric].unit.text(estimate.value) + f" ({ends})" * bool(ends)
 
 
 COMMANDS = [evaluate]

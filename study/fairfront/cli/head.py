@@ -15,7 +15,7 @@ from fairfront.remote.handover import give, say, working_on
 from fairfront.remote.protocol import unpack
 from fairfront.remote.transfer import Transfer
 from fairfront.reporting.terminal.closing import closing_lines
-from fairfront.reporting.terminal.front import front_table
+from fairfront.reporting.terminal.front import FrontTable
 from fairfront.reporting.wording.failures import failure_lines
 from fairfront.store.backends import DATABASE_VARIABLE, backend_for
 from fairfront.store.record import StudyRecord
@@ -40,7 +40,7 @@ def _run(
     place = {"out": str(folder), "address": os.environ["RAY_ADDRESS"]}
     with working_on(upload, folder.with_suffix(".data")):
         results = run_spec(None, keys | place, retry_failed=retry_failed)
-    stdout().print(front_table(results), soft_wrap=False)
+    stdout().print(FrontTable(results), soft_wrap=False)
     for line in [*closing_lines(results), *failure_lines(results, remote=True)]:
         stdout().print(printable(line))
 

@@ -1,9 +1,11 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Collection
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 Data = Annotated[
     str, Argument(metavar="DATA", help="A data file, a paper's folder or a study.yaml.", show_default=False)
@@ -57,6 +59,12 @@ Remote = Annotated[
 ]
 
 
-def given(**flags: Any) -> dict[str, Any]:
-    """The flags that were on the command line, as spec keys."""
-    return {key: value for key, value in flags.items() if value is not None}
+def spec_keys(context: Context, *, apart_from: Collection[str] = ()) -> dict[str, Any]:
+    """What `--set` gives, and over it each flag that was given and is named after a key of study.yaml."""
+    from fairfront.spec.schema import StudySpec
+    from fairfront.spec.yaml_file import parse_assignments
+
+    names = {entry.name for entry in fields(StudySpec)} - {"data", *apart_from}
+    flags = {key: value for key, value in context.params.items() if key in names and value not in (None, ())}
+    flags |= {key: list(value) for key, value in flags.items() if isinstance(value, tuple)}
+    return parse_assignments(context.params["assignments"]) | flags

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from fairfront.cli import options
 from fairfront.system.terminal import printable
@@ -17,6 +17,7 @@ Name = Annotated[
 
 
 def submit(
+    context: Context,
     spec: Annotated[Path, Argument(metavar="study.yaml", show_default=False)],
     address: Url,
     trials: options.Trials = None,
@@ -25,10 +26,9 @@ def submit(
 ) -> None:
     """Start a study on a cluster, or resume it there, and return at once."""
     from fairfront.api import remote
-    from fairfront.spec.yaml_file import parse_assignments
     from fairfront.system.credentials import without_password
 
-    keys = parse_assignments(assignments) | ({} if trials is None else {"trials": trials})
+    keys = options.spec_keys(context)
     keys.pop("address", None)
     job = remote.submit(spec, address=address, retry_failed=retry_failed, **keys)
     follow = shlex.join(

@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from fairfront.cli import options
 from fairfront.cli.studies import Address, Concurrency, Gpus
 
 
 def reproduce(
+    context: Context,
     paper: Annotated[str, Argument(metavar="PAPER", help="han2021 or elazar2018.", show_default=False)],
     data: options.Data,
     label: options.Label = None,
@@ -40,25 +41,9 @@ def reproduce(
 ) -> None:
     """Run a paper's experiments and write its tables and figures. Repeating the command resumes it."""
     from fairfront.reproduction import runner
-    from fairfront.spec.yaml_file import parse_assignments
     from fairfront.system.terminal import printable, stdout
 
-    flags = options.given(
-        label=label,
-        protected=protected or None,
-        out=out,
-        text=text,
-        encoder=encoder,
-        derive=derive,
-        skew=skew,
-        split=split,
-        group_by=group_by,
-        seed=seed,
-        concurrency=concurrency,
-        gpus_per_trial=gpus_per_trial,
-        address=address,
-    )
-    findings = runner.start(paper, data, parse_assignments(assignments) | flags, seeds=seeds, budget=budget)
+    findings = runner.start(paper, data, options.spec_keys(context), seeds=seeds, budget=budget)
     console, told = stdout(), set()
     for table in (table for table in findings.tables.values() if table.in_summary):
         console.print(printable(table.title), style="bold")

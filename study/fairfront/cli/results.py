@@ -18,54 +18,36 @@ Csv = Annotated[bool, Option("--csv", help="Print CSV that is safe in a spreadsh
 
 def status(folder: options.Folder, as_json: options.Json = False, address: options.Remote = None) -> None:
     """Show whether a study is running, interrupted or finished."""
-    from fairfront.api import queries
-    from fairfront.reporting import json_output
-    from fairfront.reporting.terminal import front as terminal_tables
+    from fairfront.api.queries import results_of
+    from fairfront.reporting.json_output import status_json
+    from fairfront.reporting.terminal.status import status_text
 
-    results = queries.results_of(folder, address)
-    print(
-        _json(json_output.status_json(results))
-        if as_json
-        else terminal_tables.status_text(results, remote=bool(address))
-    )
+    results, remote = results_of(folder, address), bool(address)
+    print(json.dumps(status_json(results), indent=2) if as_json else status_text(results, remote=remote))
 
 
 def trials(
     folder: options.Folder, as_json: options.Json = False, as_csv: Csv = False, address: options.Remote = None
 ) -> None:
     """List every search trial."""
-    from fairfront.api import queries
-    from fairfront.reporting import json_output
-    from fairfront.reporting.tables.front import trials_frame
-    from fairfront.reporting.terminal import front as terminal_tables
+    from fairfront.api.queries import results_of
+    from fairfront.reporting.json_output import trials_json
+    from fairfront.reporting.tables.frames import trials_frame
+    from fairfront.reporting.terminal.front import trials_table
 
-    _show(
-        queries.results_of(folder, address),
-        as_json,
-        as_csv,
-        json_output.trials_json,
-        trials_frame,
-        terminal_tables.trials_table,
-    )
+    _show(results_of(folder, address), as_json, as_csv, trials_json, trials_frame, trials_table)
 
 
 def front(
     folder: options.Folder, as_json: options.Json = False, as_csv: Csv = False, address: options.Remote = None
 ) -> None:
     """Show the Pareto front beside the no-adversary baseline and the reference models."""
-    from fairfront.api import queries
-    from fairfront.reporting import json_output
-    from fairfront.reporting.tables.front import front_frame
-    from fairfront.reporting.terminal import front as terminal_tables
+    from fairfront.api.queries import results_of
+    from fairfront.reporting.json_output import front_json
+    from fairfront.reporting.tables.frames import front_frame
+    from fairfront.reporting.terminal.front import FrontTable
 
-    _show(
-        queries.results_of(folder, address),
-        as_json,
-        as_csv,
-        json_output.front_json,
-        front_frame,
-        terminal_tables.front_table,
-    )
+    _show(results_of(folder, address), as_json, as_csv, front_json, front_frame, FrontTable)
 
 
 def _show(
@@ -74,15 +56,11 @@ def _show(
     from fairfront.reporting.tables.writer import to_csv
 
     if as_json:
-        print(_json(to_json(results)))
+        print(json.dumps(to_json(results), indent=2))
     elif as_csv:
         print(to_csv(to_frame(results)), end="")
     else:
         stdout().print(to_table(results), soft_wrap=False)
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, indent=2)
 
 
 COMMANDS = [status, trials, front]

@@ -3,15 +3,13 @@
 import os
 from collections.abc import Callable
 from itertools import count
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from fairfront.cli.options import Folder
 from fairfront.errors import StudyError
 from fairfront.system.terminal import printable, stderr, stdout
-
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The study's folder.")]
 
 _REPORT_EVERY = 100
 

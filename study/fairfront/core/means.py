@@ -5,9 +5,8 @@ from dataclasses import fields, replace
 from math import fsum, sqrt
 from typing import Any, get_args
 
+from fairfront.core.results import BOUND
 from fairfront_train.scores import Scores, Suite
-
-_BOUND = "leakage_bound"
 
 
 def mean_scores(seeds: Sequence[Scores]) -> Scores:
@@ -17,9 +16,9 @@ def mean_scores(seeds: Sequence[Scores]) -> Scores:
     of their intervals is, if anything, too wide for it.
     """
     mean = Scores(**{f.name: _mean([getattr(scores, f.name) for scores in seeds]) for f in fields(Scores)})
-    if _BOUND in mean.metrics:
+    if BOUND in mean.metrics:
         # A mean of bounds would not hold for every seed, and so perhaps not for the one that is exported.
-        mean.metrics[_BOUND] = max(scores.metrics[_BOUND] for scores in seeds)
+        mean.metrics[BOUND] = max(scores.metrics[BOUND] for scores in seeds)
     return replace(mean, suite=min((scores.suite for scores in seeds), key=get_args(Suite).index))
 
 
@@ -32,7 +31,7 @@ def deviations(seeds: Sequence[Mapping[str, float]]) -> dict[str, float]:
     return {
         name: sqrt(fsum((metrics[name] - mean) ** 2 for metrics in seeds) / (len(seeds) - 1))
         for name, mean in mean_metrics(seeds).items()
-        if name != _BOUND
+        if name != BOUND
     }
 
 

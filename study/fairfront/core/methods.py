@@ -7,26 +7,21 @@ from fairfront_train.datasets.spec import names_lstm
 from fairfront_train.methods.base import ERASERS, NO_ERASER, active_penalties
 
 
-def method_name(
-    settings: Mapping[str, Any], spec: Mapping[str, Any] | None = None, *, full: bool = True
-) -> str:
+def method_name(settings: Mapping[str, Any], spec: Mapping[str, Any] | None = None) -> str:
     """Names all that a trial uses, such as `diverse ensemble` or `trees + adversary + MMD + levels`.
 
-    Unless `full`, the name is that of format 1, which tells less. An older study lacks the settings and spec
-    keys that were added after it began, so these are optional.
+    An older study lacks the settings and spec keys that were added after it began, so these are optional.
     """
     if settings.get("model") == "random":
         return "random"
     inputs = [name for name in ("trees", "bins") if settings.get("table_encoder") == name]
     inputs += ["teacher"] * bool(settings.get("teacher"))
-    penalties, erasers = [penalty.title for penalty in active_penalties(settings)], _eraser_titles(settings)
-    removal = penalties + erasers if full else penalties or erasers
-    removal += ["resampling" if settings.get("resample") else "reweighting"] * (
-        full and settings["reweight"] != "none"
-    )
+    removal = [penalty.title for penalty in active_penalties(settings)] + _eraser_titles(settings)
+    if settings["reweight"] != "none":
+        removal.append("resampling" if settings.get("resample") else "reweighting")
     if removal:
         # Named apart, so that what they achieve is not credited to the papers' adversaries.
-        adversaries = _adversaries(settings) if full and settings["k"] > 1 else "adversary"
+        adversaries = _adversaries(settings) if settings["k"] > 1 else "adversary"
         removal = [adversaries, *removal] if settings["k"] else removal
     elif settings["layers"] == 0 and not _learns_from_tokens(spec or {}):
         removal = ["fixed encoder"]

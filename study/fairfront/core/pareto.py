@@ -5,15 +5,14 @@ import operator
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Self
 
 import moocore
 import numpy as np
 from numpy.typing import NDArray
 
 from fairfront_train.errors import InputError, suggest
-from fairfront_train.metrics import FRACTION
-from fairfront_train.targets.classes.metrics import METRICS
+from fairfront_train.metrics import FRACTION, Metric, MetricTable
 
 Metrics = Mapping[str, float]
 
@@ -24,10 +23,10 @@ _CONSTRAINT = re.compile(r"(?:(.+)\.)?(\w+)\s*(<=|>=|<|>)\s*(-?(?:\d+\.?\d*|\.\d
 _SEPARATOR = re.compile(r"(?<=[\d.%])\s*(?:,|&+|\band\b)")
 
 
-def check_metric(name: str) -> str:
-    if name not in METRICS:
-        raise InputError(f"There is no metric {name!r}. {suggest(name, METRICS)}")
-    return name
+def find_metric(name: str, table: MetricTable) -> Metric:
+    if name not in table:
+        raise InputError(f"There is no metric {name!r}. {suggest(name, table)}")
+    return table[name]
 
 
 def attribute_key(attribute: str | None, metric: str) -> str:
@@ -55,14 +54,14 @@ class Constraint:
     """One of several protected columns. With None, the bound is on their intersection."""
 
     @classmethod
-    def parse(cls, text: str, protected: Sequence[str] = ()) -> Self:
+    def parse(cls, text: str, table: MetricTable, protected: Sequence[str] = ()) -> Self:
         match = _CONSTRAINT.fullmatch(text.strip().replace("≤", "<=").replace("≥", ">="))
         if not match:
             raise InputError(
                 f"Cannot read the constraint {text!r}. Write it like accuracy>=0.83 or leakage<=55%."
             )
         attribute, metric, comparison, number, percent = match.groups()
-        unit = METRICS[check_metric(metric)].unit
+        unit = find_metric(metric, table).unit
         if percent and unit != FRACTION:
             raise InputError(f"{metric} is not a percentage. Write {text.strip()!r} without the % sign.")
         bound = float(number) / (100 if percent else 1)
@@ -74,7 +73,7 @@ class Constraint:
             raise InputError(
                 f"{metric} is {kind} between {unit.low:g} and {unit.high:g}, unlike {text!r}.{hint}"
             )
-        return cls(metric, comparison, bound, attribute and _column(attribute, metric, protected))
+        return cls(metric, comparison, bound, attribute and _column(attribute, metric, table, protected))
 
     @property
     def key(self) -> str:
@@ -96,15 +95,18 @@ class Constraint:
         return f"{self.key}{self.comparison}{self.bound:g}"
 
 
-def parse_constraints(text: str, protected: Sequence[str] = ()) -> list[Constraint]:
-    """Reads constraints that are joined by commas or `and`. They may name the `protected` columns."""
-    return [Constraint.parse(part, protected) for part in _SEPARATOR.split(text)]
+def parse_constraints(
+    texts: str | Sequence[str], table: MetricTable, protected: Sequence[str] = ()
+) -> list[Constraint]:
+    """Each text may join several by commas or `and`. They may name the `protected` columns."""
+    texts = [texts] if isinstance(texts, str) else texts
+    return [Constraint.parse(part, table, protected) for text in texts for part in _SEPARATOR.split(text)]
 
 
-def _column(name: str, metric: str, protected: Sequence[str]) -> str | None:
+def _column(name: str, metric: str, table: MetricTable, protected: Sequence[str]) -> str | None:
     """The protected column in its own spelling. An only column's figures are the plain metrics."""
-    if not METRICS[metric].per_attribute:
-        own = ", ".join(row.name for row in METRICS.values() if row.per_attribute)
+    if not table[metric].per_attribute:
+        own = ", ".join(row.name for row in table.values() if row.per_attribute)
         raise InputError(f"{metric} is not measured for one protected column. These are: {own}.")
 
     def folded(text: str) -> str:
@@ -116,24 +118,19 @@ def _column(name: str, metric: str, protected: Sequence[str]) -> str | None:
     return alike[0] if len(protected) > 1 else None
 
 
-def cost(metric: str, value: float) -> float:
+def cost(metric: Metric, value: float) -> float:
     """The distance of a value from the metric's best possible one, or from 0 if there is no best."""
     best = _best(metric)
     origin = best if math.isfinite(best) else 0
-    return origin - value if METRICS[metric].higher_is_better else value - origin
+    return origin - value if metric.higher_is_better else value - origin
 
 
-def task_objective(objectives: Sequence[str]) -> str:
-    """The metric that ranks models which meet the constraints: the first objective that measures the task."""
-    return next((name for name in objectives if METRICS[name].task), "accuracy")
-
-
-def costs(points: Sequence[Metrics], objectives: Sequence[str]) -> NDArray[np.float64]:
-    rows = [[cost(name, point[name]) for name in objectives] for point in points]
+def costs(points: Sequence[Metrics], objectives: Sequence[Metric]) -> NDArray[np.float64]:
+    rows = [[cost(metric, point[metric.name]) for metric in objectives] for point in points]
     return np.array(rows, dtype=np.float64).reshape(len(points), len(objectives))
 
 
-def non_dominated(points: Sequence[Metrics], objectives: Sequence[str]) -> list[int]:
+def non_dominated(points: Sequence[Metrics], objectives: Sequence[Metric]) -> list[int]:
     """The indexes of the points that no other beats. Equal points all stay."""
     if not points:
         return []
@@ -146,40 +143,33 @@ def non_dominated(points: Sequence[Metrics], objectives: Sequence[str]) -> list[
     return np.flatnonzero(kept).tolist()
 
 
-def nearest_to_ideal(points: Sequence[Metrics], objectives: Sequence[str]) -> int:
+def nearest_to_ideal(points: Sequence[Metrics], objectives: Sequence[Metric]) -> int:
     """The index of the point nearest to the best of each objective, each scaled by its range."""
     matrix = costs(points, objectives)
     # Stretching a narrow range would give a difference within the noise the weight of a large one.
-    span = np.maximum(
-        np.ptp(matrix, axis=0), [_LEAST_SPAN_POINTS * METRICS[name].unit.point for name in objectives]
-    )
+    span = np.maximum(np.ptp(matrix, axis=0), [_LEAST_SPAN_POINTS * each.unit.point for each in objectives])
     scaled = (matrix - matrix.min(axis=0)) / span
     return int(np.linalg.norm(scaled, axis=1).argmin())
 
 
-def hypervolume(points: Sequence[Metrics], objectives: Sequence[str]) -> float:
+def hypervolume(points: Sequence[Metrics], objectives: Sequence[Metric]) -> float:
     """The share of the unit cube that the points dominate. The fixed corner makes studies comparable."""
     if not points:
         return 0.0
     columns = zip(objectives, costs(points, objectives).T, strict=True)
-    matrix = np.column_stack([_on_unit_interval(name, column) for name, column in columns])
+    matrix = np.column_stack([_on_unit_interval(metric, column) for metric, column in columns])
     if len(objectives) == 1:
         return float(1 - matrix.min())
     return float(moocore.hypervolume(matrix, ref=np.ones(len(objectives))))
 
 
-def directions(objectives: list[str]) -> list[Literal["minimize", "maximize"]]:
-    return [METRICS[name].direction for name in objectives]
+def _best(metric: Metric) -> float:
+    return metric.unit.high if metric.higher_is_better else metric.unit.low
 
 
-def _best(metric: str) -> float:
-    row = METRICS[metric]
-    return row.unit.high if row.higher_is_better else row.unit.low
-
-
-def _on_unit_interval(metric: str, distances: NDArray[np.float64]) -> NDArray[np.float64]:
+def _on_unit_interval(metric: Metric, distances: NDArray[np.float64]) -> NDArray[np.float64]:
     """Maps costs to 0..1 in the same order. An unbounded cost is squeezed, so that every value counts."""
-    unit = METRICS[metric].unit
+    unit = metric.unit
     if math.isfinite(unit.high - unit.low):
         return distances / (unit.high - unit.low)
     squeezed = distances / (1 + np.abs(distances))

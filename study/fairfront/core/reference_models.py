@@ -24,7 +24,7 @@ def wanted(results: Results) -> list[Task]:
     tasks += [Task("plain_trees")] if results.suits_trees else []
     if (trial := results.recommended) is not None:
         tasks += [Task("fair_trees", trial.number)] if results.suits_trees else []
-        if _removes(results.defaults | trial.params):
+        if uses_removal(results.settings(trial)):
             tasks += [Task("control", seed.number) for seed in results.seeds_of(trial)]
     return tasks
 
@@ -70,5 +70,5 @@ def without_removal(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {**settings, **weights, "k": 0, "eraser": NO_ERASER, "reweight": "none"}
 
 
-def _removes(settings: Mapping[str, Any]) -> bool:
+def uses_removal(settings: Mapping[str, Any]) -> bool:
     return any(settings.get(name, value) != value for name, value in without_removal({}).items())

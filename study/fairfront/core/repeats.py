@@ -6,7 +6,7 @@ from typing import Any
 
 from fairfront.core.means import deviations, mean_scores
 from fairfront.core.pareto import Constraint
-from fairfront.core.results import Model, Results, Trial
+from fairfront.core.results import SPLITS, Model, Results, Trial
 
 
 def mean_trials(results: Results) -> list[Trial]:
@@ -24,17 +24,18 @@ def first_meeting(seeds: Sequence[Trial], constraints: Sequence[Constraint]) -> 
 def averaged(seeds: Sequence[Model]) -> dict[str, Any]:
     """The fields of a model that stands for them all. A split has figures only once every seed has."""
     fields: dict[str, Any] = {"spread": {}}
-    for split in ("dev", "test"):
-        scores = [getattr(seed, f"{split}_scores") for seed in seeds]
-        fields[f"{split}_scores"] = mean_scores(scores) if all(scores) else None
-        if all(scores):
+    for split in SPLITS:
+        scores = [own for seed in seeds if (own := seed.scores(split))]
+        fields[f"{split}_scores"] = None
+        if len(scores) == len(seeds):
+            fields[f"{split}_scores"] = mean_scores(scores)
             fields["spread"][split] = deviations([each.metrics for each in scores])
-    return fields
+    return fields | {"seed_tests": [seed.test for seed in seeds] if fields["test_scores"] else []}
 
 
 def _mean_trial(seeds: Sequence[Trial], results: Results) -> Trial:
     numbers = list(range(seeds[0].number, seeds[0].number + results.repeats))
-    unscored: dict[str, Any] = {"repeats": numbers, "dev_scores": None, "test_scores": None, "doubts": []}
+    unscored: dict[str, Any] = {"repeats": numbers, "dev_scores": None, "test_scores": None}
     # The mean of the seeds that survived would be a lucky one.
     if failed := next((seed for seed in seeds if seed.state == "failed"), None):
         return replace(failed, **unscored)

@@ -9,24 +9,38 @@ from fairfront.core import pareto
 from fairfront.core.changes import Change
 from fairfront.core.pareto import Constraint
 from fairfront.core.tasks import Task
+from fairfront_train.datasets.dataset import Schema
 from fairfront_train.datasets.decision import misses_rate
+from fairfront_train.metrics import Metric, MetricTable
 from fairfront_train.scores import Scores
+from fairfront_train.targets import TARGETS, metric_table
 
 TrialState = Literal["complete", "pruned", "failed", "running"]
 StudyState = Literal["running", "interrupted", "finished"]
+Split = Literal["dev", "test"]
+SPLITS: tuple[Split, ...] = ("dev", "test")
 
 NO_ADVERSARY = "no adversary"
 """The name of the baseline that every result is compared with."""
 PLAIN_TREES, FAIR_TREES, CONTROL = "boosted trees", "boosted trees + fair rule", "control"
 INCUMBENT = "incumbent"
+BOUND = "leakage_bound"
 
-# The share of the way from chance to a perfect balanced accuracy.
+# The share of the way from chance to a perfect score.
 _LEAST_SKILL = 0.05
 
 
-def near_chance(metrics: pareto.Metrics, classes: int) -> bool:
-    """Whether a model has hardly learnt the task. It then looks fair, and may even look accurate."""
-    return metrics["balanced_accuracy"] - 1 / classes < _LEAST_SKILL * (1 - 1 / classes)
+@dataclass(frozen=True)
+class Skill:
+    """The metric that tells whether a model has learnt the task, and what it reads with no model."""
+
+    metric: Metric
+    chance: float
+
+    def near_chance(self, metrics: pareto.Metrics) -> bool:
+        """Whether a model has hardly learnt the task. It then looks fair, and may even look accurate."""
+        whole_way = pareto.cost(self.metric, self.chance)
+        return whole_way - pareto.cost(self.metric, metrics[self.metric.name]) < _LEAST_SKILL * whole_way
 
 
 class _Scored:
@@ -41,10 +55,21 @@ class _Scored:
     def test(self) -> dict[str, float]:
         return self.test_scores.metrics if self.test_scores else {}
 
-    def figures(self, split: Literal["dev", "test"]) -> dict[str, float]:
+    @property
+    def split(self) -> Split:
+        """The rows whose figures are quoted for it."""
+        return "test" if self.test_scores else "dev"
+
+    def scores(self, split: Split) -> Scores | None:
+        return self.dev_scores if split == "dev" else self.test_scores
+
+    def columns(self, split: Split) -> dict[str, dict[str, float]]:
+        """The figures of each of several protected columns alone."""
+        return scores.by_attribute if (scores := self.scores(split)) else {}
+
+    def figures(self, split: Split) -> dict[str, float]:
         """What constraints are checked against: the metrics, and each protected column's own."""
-        scores = self.dev_scores if split == "dev" else self.test_scores
-        return pareto.with_attributes(scores.metrics, scores.by_attribute) if scores else {}
+        return pareto.with_attributes(self.dev if split == "dev" else self.test, self.columns(split))
 
     def meets(self, constraints: Sequence[Constraint]) -> bool:
         """Whether it meets them all on dev."""
@@ -76,8 +101,6 @@ class Trial(_Scored):
     """A value for each epoch. Those of a running trial grow as it trains."""
     retrained: list[dict[str, float]] = field(default_factory=list)
     """For a finalist: the test metrics of the same settings under each fresh seed."""
-    doubts: list[str] = field(default_factory=list)
-    """Why the point does not hold up on test rows or under fresh seeds, as sentences."""
     failure: str | None = None
     started: float = 0.0
     """Seconds since the Unix epoch."""
@@ -88,6 +111,8 @@ class Trial(_Scored):
     """If the scores are means: the trials that they are taken over. `number` is the one that is exported."""
     spread: dict[str, dict[str, float]] = field(default_factory=dict)
     """If the scores are means: each metric's standard deviation over the seeds, on `dev` and on `test`."""
+    seed_tests: list[dict[str, float]] = field(default_factory=list)
+    """If the test scores are means: each seed's own metrics."""
 
     @property
     def one_class(self) -> bool:
@@ -108,6 +133,7 @@ class ReferenceModel(_Scored):
     repeats: list[int] = field(default_factory=list)
     """If the scores are means: the trials whose seeds the control was trained under."""
     spread: dict[str, dict[str, float]] = field(default_factory=dict)
+    seed_tests: list[dict[str, float]] = field(default_factory=list)
 
 
 Model = Trial | ReferenceModel
@@ -147,6 +173,45 @@ class Results:
     """With `repeats`: one for each setting, with the mean scores of its trials."""
     changes: list[Change] = field(default_factory=list)
     """How the search was changed after it had begun, oldest first."""
+    target: str = Schema.target
+
+    @cached_property
+    def metrics(self) -> MetricTable:
+        return metric_table(self.target, self.spec.get("metrics"))
+
+    @cached_property
+    def goals(self) -> list[Metric]:
+        """The objectives' rows of the table."""
+        return [self.metrics[name] for name in self.objectives]
+
+    @cached_property
+    def headline(self) -> list[Metric]:
+        """The objectives, and then the metrics that the target shows in any case."""
+        names = dict.fromkeys([*self.objectives, *TARGETS[self.target].headline])
+        return [self.metrics[name] for name in names]
+
+    @property
+    def searched(self) -> list[Metric]:
+        """The headline metrics that every complete trial has."""
+        return [each for each in self.headline if self.attacks_every_trial or each.needs != "attackers"]
+
+    @property
+    def task_metric(self) -> Metric:
+        """What ranks the models that meet some constraints: the first that measures the task."""
+        return next(metric for metric in self.headline if metric.task)
+
+    @cached_property
+    def chance(self) -> dict[str, float]:
+        """What the task's metrics read with no model."""
+        return TARGETS[self.target].chance(self.data)
+
+    @property
+    def skill(self) -> Skill:
+        name = TARGETS[self.target].skill
+        return Skill(self.metrics[name], self.chance[name])
+
+    def parse_constraints(self, text: str | None) -> list[Constraint]:
+        return [] if text is None else pareto.parse_constraints(text, self.metrics, self.data["protected"])
 
     @property
     def repeats(self) -> int:
@@ -157,6 +222,11 @@ class Results:
     def points(self) -> list[Trial]:
         """What the front is chosen from: the trials, or with `repeats` their means."""
         return self.means if self.repeats > 1 else self.trials
+
+    @property
+    def ended(self) -> int:
+        """How many trials are no longer running."""
+        return sum(trial.state != "running" for trial in self.trials)
 
     def point_of(self, number: int) -> Trial:
         """The point that a trial is, or is a seed of."""
@@ -171,10 +241,6 @@ class Results:
         return self.trials[point.number] if point.repeats else point
 
     @property
-    def classes(self) -> int:
-        return len(self.data["counts"])
-
-    @property
     def folds(self) -> int | None:
         """With folds, every `dev` figure is measured on the train and dev rows, each out of its fold."""
         return self.spec.get("folds")
@@ -185,12 +251,14 @@ class Results:
         failed = next((t for t in self.trials if t.baseline == NO_ADVERSARY and t.state == "failed"), None)
         return ({"no-adversary baseline": failed.failure or ""} if failed else {}) | self.failed_checks
 
-    def checks_failed(self, trial: Trial) -> bool:
-        """Whether the trial's audit or one of its fresh seeds failed."""
+    def failed_checks_of(self, trial: Trial) -> list[tuple[Task, str]]:
+        """The trial's audits and fresh seeds that failed, each with its reason."""
+        if not self.failed_checks:
+            return []
         seeds = range(self.spec.get("confirm_seeds", 0))
         tasks = [Task("audit", each.number) for each in self.seeds_of(trial)]
         tasks += [Task("retrain", trial.number, seed) for seed in seeds]
-        return any(str(task) in self.failed_checks for task in tasks)
+        return [(task, self.failed_checks[str(task)]) for task in tasks if str(task) in self.failed_checks]
 
     def reference_model(self, name: str) -> ReferenceModel | None:
         """The reference model of that name, if it has scores."""
@@ -212,13 +280,6 @@ class Results:
         """Whether the trial's model estimates the protected attribute when it predicts."""
         settings = self.settings(trial)
         return settings.get("table_encoder") == "trees" and settings.get("model") != "random"
-
-    @cached_property
-    def commonest_share(self) -> float:
-        """The accuracy of always predicting the commonest class."""
-        counts = [sum(groups.values()) for groups in self.data["counts"].values()]
-        sizes = self.data.get("weighted_shares") or counts
-        return float(max(sizes) / sum(sizes))
 
     @cached_property
     def usable(self) -> list[Trial]:
@@ -243,23 +304,30 @@ class Results:
     @cached_property
     def front(self) -> list[Trial]:
         """The eligible points that no other beats on dev, best on the first objective first."""
-        kept = pareto.non_dominated([trial.dev for trial in self.eligible], self.objectives)
-        first = self.objectives[0]
+        kept = pareto.non_dominated([trial.dev for trial in self.eligible], self.goals)
+        first = self.goals[0]
         return sorted(
-            (self.eligible[i] for i in kept), key=lambda trial: pareto.cost(first, trial.dev[first])
+            (self.eligible[i] for i in kept), key=lambda trial: pareto.cost(first, trial.dev[first.name])
         )
 
     @cached_property
     def recommended(self) -> Trial | None:
-        points = [trial for trial in self.front if not near_chance(trial.dev, self.classes)] or self.front
+        points = [trial for trial in self.front if not self.skill.near_chance(trial.dev)] or self.front
         if not points:
             return None
-        return points[pareto.nearest_to_ideal([trial.dev for trial in points], self.objectives)]
+        return points[pareto.nearest_to_ideal([trial.dev for trial in points], self.goals)]
 
     @cached_property
     def baseline(self) -> Trial | None:
         """The no-adversary baseline, if it is complete."""
         return next((t for t in self.points if t.baseline == NO_ADVERSARY and t.state == "complete"), None)
+
+    @property
+    def front_and_baseline(self) -> list[Trial]:
+        """The front, and after it the no-adversary baseline if that is not on it."""
+        if self.baseline is None or any(trial is self.baseline for trial in self.front):
+            return self.front
+        return [*self.front, self.baseline]
 
     @property
     def attacks_every_trial(self) -> bool:
@@ -275,8 +343,8 @@ class Results:
         for trial in self.points:
             if trial.number in eligible:
                 best.append(trial.dev)
-                best = [best[i] for i in pareto.non_dominated(best, self.objectives)]
-                volume = pareto.hypervolume(best, self.objectives)
+                best = [best[i] for i in pareto.non_dominated(best, self.goals)]
+                volume = pareto.hypervolume(best, self.goals)
             if trial.state != "running":
                 volumes[max([trial.number, *trial.repeats])] = volume
         return volumes

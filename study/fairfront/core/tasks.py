@@ -31,7 +31,8 @@ def task_key(kind: TaskKind, number: int = 0, repeat: int = 0) -> str:
 class PruningReference(TypedDict):
     """What a trial needs to tell whether it should be pruned, so that a worker has nothing to ask."""
 
-    objectives: list[str]
+    margins: dict[str, float]
+    """For each objective, the change that counts as a clear gain. It is negative if lower is better."""
     intermediate_metrics: list[list[dict[str, float]]]
     """Those of each reference trial, at each rung. With no reference trial, a trial only records its own."""
 

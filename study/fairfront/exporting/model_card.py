@@ -1,43 +1,30 @@
 """The README of an exported model."""
 
+import re
 from typing import Any
 
-from fairfront.core.results import Results, Trial
-from fairfront.exporting.verdict import calibration_warnings
-from fairfront.reporting.display import (
-    Split,
-    fold_sentences,
-    interval_text,
-    number,
-    percent,
-    percent_exceptions,
-    retrained_spread,
-)
+from fairfront.core.results import SPLITS, Results, Trial
+from fairfront.findings.cautions import cautions
+from fairfront.findings.leakage import leakage_scale
+from fairfront.findings.measurements import in_column, measured, retrained
+from fairfront.reporting.formats import cell, interval_text, percent_exceptions
 from fairfront.reporting.tables.groups import every_group, group_table
 from fairfront.reporting.tables.writer import Cell, Column, Row, Table, markdown_text
-from fairfront.reporting.wording.changes import change_sentences
-from fairfront.reporting.wording.decisions import decision_sentences
-from fairfront.reporting.wording.leakage import (
-    BOUND_GAPS,
-    bound_sentences,
-    column_sentences,
-    exposure_sentences,
-)
-from fairfront.reporting.wording.repeats import setting_sentences
+from fairfront.reporting.wording import conditions
+from fairfront.reporting.wording.cautions import caution_text
+from fairfront.reporting.wording.failures import check_failed_text
+from fairfront.reporting.wording.leakage import scale_sentences
 from fairfront.spec.code import module_of
-from fairfront_train.scores import interval_in
-from fairfront_train.targets.classes.metrics import METRICS
 
 
 def model_card(results: Results, trial: Trial) -> str:
     data = results.data
-    protected = data["protected"] if isinstance(data["protected"], list) else [data["protected"]]
     positive = f" The positive class is {markdown_text(data['positive'])}." if data.get("positive") else ""
     lines = [
         f"# {markdown_text(results.name)}, trial {trial.number}",
         "",
         f"Predicts {markdown_text(data['label'])}, and was audited for "
-        f"{' × '.join(map(markdown_text, protected))}.{positive} Method: {trial.method}. "
+        f"{' × '.join(map(markdown_text, data['protected']))}.{positive} Method: {trial.method}. "
         f"Trained with fairfront {results.versions['fairfront']}.",
         "",
         "```python",
@@ -49,16 +36,16 @@ def model_card(results: Results, trial: Trial) -> str:
         "",
         "## How it predicts",
         "",
-        *(f"- {markdown_text(fact)}" for fact in _workings(results, trial)),
+        *(_bullet(fact, results) for fact in _workings(results, trial)),
         "",
         "## Scores",
         "",
-        _scores(trial).markdown(),
+        _scores(results, trial).markdown(),
         "",
         *_by_group(results, trial),
         "## Limits",
         "",
-        *(f"- {markdown_text(caveat)}" for caveat in _caveats(results, trial)),
+        *(_bullet(limit, results) for limit in _limits(results, trial)),
         "",
         "## Data and settings",
         "",
@@ -68,6 +55,12 @@ def model_card(results: Results, trial: Trial) -> str:
         _settings(trial).markdown(),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _bullet(sentence: str, results: Results) -> str:
+    """A key between backticks is shown as code. Other backticks may be in a user's name, and stay text."""
+    keys = "|".join(map(re.escape, [*results.spec, "trust_code"]))
+    return "- " + markdown_text(sentence, code=rf"(?:{keys})(?:: [^`<>]+)?")
 
 
 def _workings(results: Results, trial: Trial) -> list[str]:
@@ -90,7 +83,7 @@ def _workings(results: Results, trial: Trial) -> list[str]:
         attribute,
         f"Its probabilities are {calibration}.",
         "The prediction comes from the model's own decision rule, and need not be the most probable class.",
-        *decision_sentences(results, trial),
+        *conditions.decision_sentences(results, trial),
     ]
 
 
@@ -116,70 +109,45 @@ def _settings(trial: Trial) -> Table:
     return Table([Column("Setting"), Column("Value")], rows)
 
 
-def _scores(trial: Trial) -> Table:
-    intervals = trial.test_scores.intervals if trial.test_scores else {}
-    names, rows = [name for name in METRICS if name in trial.dev or name in trial.test], []
-    for name in names:
-        dev, test = (number(name, split[name]) if name in split else "" for split in (trial.dev, trial.test))
-        interval = interval_text(name, intervals.get(name, []), " to ")
-        spread = str(retrained_spread(trial, name) or "")
-        rows.append(Row([Cell(name, code=True), dev, test, interval, spread]))
-    figures = [Column(name, figures=True) for name in ("Dev", "Test", "95% interval", "Test, fresh seeds")]
-    return Table([Column(f"Metric, %{percent_exceptions(names)}"), *figures], rows)
+def _scores(results: Results, trial: Trial) -> Table:
+    table = results.metrics.values()
+    (dev, test), fresh = (measured(trial, split, table) for split in SPLITS), retrained(trial, table)
+    shown, rows = [metric for metric in table if metric.name in dev | test], []
+    for name in (metric.name for metric in shown):
+        interval = interval_text(test[name], " to ") if name in test else ""
+        figures = [cell(dev.get(name)), cell(test.get(name)), interval, cell(fresh.get(name))]
+        rows.append(Row([Cell(name, code=True), *figures]))
+    columns = [Column(name, figures=True) for name in ("Dev", "Test", "95% interval", "Test, fresh seeds")]
+    return Table([Column(f"Metric, %{percent_exceptions(shown)}"), *columns], rows)
 
 
 def _by_group(results: Results, trial: Trial) -> list[str]:
     """The tables of each group's figures, and of each of several protected columns' own."""
-    if (scores := trial.test_scores or trial.dev_scores) is None:
+    if (scores := trial.scores(trial.split)) is None:
         return []
-    split, groups = (
-        "Test" if trial.test_scores else "Dev",
-        every_group(scores.by_group, scores.by_attribute_group),
-    )
+    split, groups = trial.split.capitalize(), every_group(scores.by_group, scores.by_attribute_group)
     lines = [group_table(groups, results.data.get("positive"), f"{split} rows").markdown(), ""]
-    if columns := scores.by_attribute:
-        names = [name for name in METRICS if all(name in own for own in columns.values())]
+    if columns := [in_column(own, results.metrics) for own in scores.by_attribute.values()]:
+        shown = [metric for name, metric in results.metrics.items() if all(name in own for own in columns)]
         rows = [
-            Row([Cell(name, code=True), *(_with_interval(name, own) for own in columns.values())])
-            for name in names
+            Row([Cell(each.name, code=True), *(cell(own[each.name], interval=True) for own in columns)])
+            for each in shown
         ]
-        headings = [Column(f"{column} alone", figures=True) for column in columns]
-        lines += [Table([Column(f"{split}, %{percent_exceptions(names)}"), *headings], rows).markdown(), ""]
+        headings = [Column(f"{column} alone", figures=True) for column in scores.by_attribute]
+        lines += [Table([Column(f"{split}, %{percent_exceptions(shown)}"), *headings], rows).markdown(), ""]
     return lines
 
 
-def _with_interval(name: str, figures: dict[str, float]) -> str:
-    ends = interval_text(name, interval_in(figures, name))
-    return number(name, figures[name]) + f" ({ends})" * bool(ends)
-
-
-def _caveats(results: Results, trial: Trial) -> list[str]:
-    caveats = [*setting_sentences(results, trial), *trial.doubts]
-    if trial.one_class:
-        caveats.append("This model predicts one class for every dev row.")
-    if trial.test_scores is None:
-        caveats.append("It has not been scored on test rows, nor by the full suite of attackers.")
-    if results.checks_failed(trial):
-        caveats.append("To retry the failed check, run fairfront resume DIR --retry-failed and export again.")
-    split: Split = "test" if trial.test_scores else "dev"
-    leakage = "Leakage is the score of the strongest attacker tried, so it is a lower bound."
-    if "leakage" not in trial.dev:
-        leakage = "No attacker has run on it, so its leakage is unknown."
-    elif bound := bound_sentences(trial):
-        leakage = (
-            f"Leakage is the score of the strongest attacker tried, and it has an upper bound. {bound[0]} "
-        )
-        leakage += BOUND_GAPS
-    columns = " ".join(column_sentences(results, trial, split))
+def _limits(results: Results, trial: Trial) -> list[str]:
     return [
-        *caveats,
-        *calibration_warnings(results, trial),
-        *exposure_sentences(trial, split),
-        columns or f"A leakage of {percent(results.leakage_chance(split))}% is chance.",
-        leakage,
-        *fold_sentences(results),
+        *conditions.setting_sentences(results, trial),
+        *map(caution_text, cautions(results, trial)),
+        # A card is passed on to others, so it does not name the study's folder.
+        *[check_failed_text("DIR")] * bool(results.failed_checks_of(trial)),
+        " ".join(scale_sentences(leakage_scale(results, trial, trial.split))),
+        *conditions.fold_sentences(results),
         "The model was chosen on dev rows, so dev figures flatter it. Quote the test figures.",
-        *change_sentences(results),
+        *conditions.change_sentences(results),
         "The figures hold for rows like the study's, and only for the attribute that was audited.",
         *results.data.get("warnings", []),
     ]

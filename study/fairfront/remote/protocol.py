@@ -10,7 +10,6 @@ from typing import Any
 from fairfront.core.pareto import Constraint
 from fairfront.core.results import ReferenceModel, Results, Trial
 from fairfront_train.scores import Scores
-from fairfront_train.user_code.metrics import declare_metrics
 
 ANSWER = "fairfront-answer:"
 
@@ -34,7 +33,6 @@ def results_from_json(stored: dict[str, Any]) -> Results:
     def scored(fields: dict[str, Any]) -> dict[str, Any]:
         return fields | {key: fields[key] and Scores(**fields[key]) for key in ("dev_scores", "test_scores")}
 
-    declare_metrics(stored["spec"].get("metrics", {}))
     constraints = [Constraint(**constraint) for constraint in stored["constraints"]]
     return replace(
         Results(**stored),

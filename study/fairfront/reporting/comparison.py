@@ -1,21 +1,29 @@
 """Several studies' fronts, side by side."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
 from fairfront.core import pareto
-from fairfront.core.results import Results
-from fairfront.reporting.display import STYLES, Split, axis_pairs, headline_metrics, listed, search_metrics
-from fairfront.reporting.ranking import Ranking, rank
+from fairfront.core.results import SPLITS, Results, Split
+from fairfront.findings.doubts import doubts
+from fairfront.findings.measurements import measured
+from fairfront.findings.ranking import Ranking, Unranked, rank
+from fairfront.reporting.charts import STYLES, Pair, axis_pairs
+from fairfront.reporting.formats import (
+    listed,
+    named,
+)
 from fairfront.reporting.report.payload import chart_scores
 from fairfront.reporting.report.templates import render_page
 from fairfront.reporting.tables.writer import Column, Row, Table
+from fairfront.reporting.wording.cautions import doubt_sentences
+from fairfront.reporting.wording.ranking import ranking_sentences
 from fairfront_train.errors import InputError
-from fairfront_train.targets.classes.metrics import METRICS
+from fairfront_train.metrics import Metric
 from fairfront_train.user_code import of_data
 
 _MOST_PARTS = 5
@@ -60,21 +68,23 @@ class Comparison:
         if not 2 <= len(self.studies) <= len(STYLES):
             raise InputError(f"Give 2 to {len(STYLES)} studies to compare, not {len(self.studies)}.")
 
-    @cached_property
+    @property
     def objectives(self) -> list[str]:
         """The objectives that all the studies share. If they share none, accuracy, gap and leakage."""
-        shared = [
-            name for name in self.studies[0].objectives if all(name in s.objectives for s in self.studies)
-        ]
-        return shared or search_metrics([], self._attacked)
+        return [metric.name for metric in self._goals]
 
     @property
-    def pairs(self) -> list[tuple[str, str]]:
-        return axis_pairs(self.objectives, self._attacked)
+    def pairs(self) -> list[Pair]:
+        return axis_pairs(self._goals, self._shared("searched"))
 
-    @property
-    def _attacked(self) -> bool:
-        return all(study.attacks_every_trial for study in self.studies)
+    @cached_property
+    def _goals(self) -> list[Metric]:
+        return self._shared("goals") or self._shared("searched")
+
+    def _shared(self, which: str) -> list[Metric]:
+        """Two studies' own metrics of one name are not the same if their directions differ."""
+        first, *others = (getattr(study, which) for study in self.studies)
+        return [metric for metric in first if all(metric in own for own in others)]
 
     @cached_property
     def labels(self) -> list[str]:
@@ -89,14 +99,14 @@ class Comparison:
 
     @property
     def verdict(self) -> list[str]:
-        return self._ranking.sentences
+        return ranking_sentences(self._ranking)
 
     @property
     def best(self) -> str | None:
-        return self._ranking.best
+        return self._ranking.best if isinstance(self._ranking, Ranking) else None
 
     @cached_property
-    def _ranking(self) -> Ranking:
+    def _ranking(self) -> Ranking | Unranked:
         return rank(dict(zip(self.labels, self.studies, strict=True)))
 
     @cached_property
@@ -122,23 +132,14 @@ class Comparison:
                 )
             if study.state != "finished":
                 warnings.append(f"{label} has not finished, so its front may change.")
-        if len({frozenset(study.objectives) for study in self.studies}) > 1:
-            warnings.append(
-                f"The studies have different objectives; hypervolume is over {listed(self.objectives)}."
-            )
-        if len({frozenset(study.constraints) for study in self.studies}) > 1:
-            warnings.append(
-                "The studies have different constraints, which cut their fronts in different places."
-            )
-        if len({study.repeats for study in self.studies}) > 1:
-            warnings.append(
-                "The studies have different `repeats`, and a front over fewer seeds owes more to luck."
-            )
-        if len({len(study.trials) for study in self.studies}) > 1:
-            warnings.append(
-                "The studies ran different numbers of trials, and a longer search has the advantage."
-            )
-        return warnings
+        unlike: dict[str, Callable[[Results], object]] = {
+            f"objectives; hypervolume is over {listed(self.objectives)}": lambda study: set(study.goals),
+            "constraints, which cut their fronts in different places": lambda study: set(study.constraints),
+            "`repeats`, and a front over fewer seeds owes more to luck": lambda study: study.repeats,
+            "numbers of trials, and a longer search has the advantage": lambda study: len(study.trials),
+        }
+        differing = (what for what, of in unlike.items() if any(of(s) != of(first) for s in self.studies))
+        return [*warnings, *(f"The studies have different {what}." for what in differing)]
 
     @cached_property
     def splits(self) -> list[Split]:
@@ -164,7 +165,7 @@ class Comparison:
         >>> comparison.hypervolume(comparison.studies[0], "test")
         """
         points = [trial.test if split == "test" else trial.dev for trial in study.front]
-        return pareto.hypervolume(points, self.objectives) if points and all(points) else None
+        return pareto.hypervolume(points, self._goals) if points and all(points) else None
 
     def to_json(self) -> dict[str, Any]:
         """Give what `fairfront compare --json` prints.
@@ -191,7 +192,7 @@ class Comparison:
                 },
                 "front": [
                     {"number": trial.number, "params": trial.params, "dev": trial.dev, "test": trial.test}
-                    | {"recommended": trial is study.recommended, "doubts": trial.doubts}
+                    | {"recommended": trial is study.recommended, "doubts": doubt_sentences(study, trial)}
                     for trial in study.front
                 ],
             }
@@ -204,7 +205,7 @@ class Comparison:
             "studies": studies,
             "verdict": self.verdict,
             "best": self.best,
-            "leads": [asdict(lead) for lead in self._ranking.leads],
+            "leads": list(map(asdict, self._ranking.leads)) if isinstance(self._ranking, Ranking) else [],
         }
 
     def table(self) -> list[list[str]]:
@@ -233,18 +234,16 @@ class Comparison:
         --------
         >>> print(comparison.summary().markdown())
         """
-        metrics, rows = headline_metrics(self.objectives), []
+        metrics, rows = self._shared("headline"), []
         for label, study in zip(self.labels, self.studies, strict=True):
             volumes = [self.hypervolume(study, "dev"), self.hypervolume(study, "test")]
             choice = "–"
             if trial := study.recommended:
-                split, scores = ("test", trial.test) if trial.test else ("dev", trial.dev)
-                figures = ", ".join(
-                    f"{metric} {METRICS[metric].unit.text(scores[metric])}"
-                    for metric in metrics
-                    if metric in scores
+                mark, figures = (
+                    " (in doubt)" * bool(doubts(study, trial)),
+                    measured(trial, trial.split, metrics),
                 )
-                choice = f"trial {trial.number}{' (in doubt)' if trial.doubts else ''}: {split} {figures}"
+                choice = f"trial {trial.number}{mark}: {trial.split} {named(figures)}"
             cells = ["–" if volume is None else f"{volume:.4f}" for volume in volumes]
             rows.append(Row([label, str(len(study.trials)), str(len(study.front)), *cells, choice]))
         counts = [
@@ -264,24 +263,22 @@ class Comparison:
         --------
         >>> page = comparison.to_html()
         """
-        metrics = headline_metrics(self.objectives)
+        metrics = [metric.name for metric in self._shared("headline")]
         studies = [
             {
                 "label": label,
                 "style": style._asdict(),
                 "front": [
-                    {"number": trial.number, "method": trial.method, "doubts": trial.doubts}
-                    | {
-                        "dev": chart_scores(trial.dev_scores, metrics),
-                        "test": chart_scores(trial.test_scores, metrics),
-                    }
+                    {"number": trial.number, "method": trial.method, "doubts": doubt_sentences(study, trial)}
+                    | {split: chart_scores(trial.scores(split), metrics) for split in SPLITS}
                     for trial in study.front
                 ],
             }
             for label, style, study in zip(self.labels, STYLES, self.studies, strict=False)
         ]
-        payload = {"metrics": metrics, "pairs": self.pairs, "studies": studies}
-        return render_page("compare.jinja", payload | {"references": self.references}, comparison=self)
+        pairs = [[x.name, y.name] for x, y in self.pairs]
+        payload = {"metrics": metrics, "pairs": pairs, "studies": studies, "references": self.references}
+        return render_page("compare.jinja", self.studies[0].metrics, payload, comparison=self)
 
     @property
     def references(self) -> dict[str, dict[str, float]]:

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from fairfront.core.results import Model, Results, Trial
+from fairfront.core.results import SPLITS, Model, Results, Trial
 from fairfront.reporting.running import running_trials
+from fairfront.reporting.wording.cautions import doubt_sentences
 
 
 def status_json(results: Results) -> dict[str, Any]:
@@ -56,7 +57,7 @@ def trials_json(results: Results) -> list[dict[str, Any]]:
             "baseline": trial.baseline,
             "one_class": trial.one_class,
             "failure": trial.failure,
-            "by_attribute": {"dev": trial.dev_scores.by_attribute if trial.dev_scores else {}},
+            "by_attribute": {"dev": trial.columns("dev")},
             "leakage_chance": {"dev": chance},
             "repeats": repeats_json(results.point_of(trial.number), ["dev"]),
         }
@@ -81,14 +82,14 @@ def point_json(trial: Trial, results: Results) -> dict[str, Any]:
         "intervals": scores.intervals if scores else {},
         "attackers": scores.attackers if scores else {},
         "retrained": trial.retrained,
-        "doubts": trial.doubts,
+        "doubts": doubt_sentences(results, trial),
         **_breakdowns(trial),
-        "leakage_chance": {split: results.leakage_chance(split) for split in ("dev", "test")},
+        "leakage_chance": {split: results.leakage_chance(split) for split in SPLITS},
         "repeats": repeats_json(point),
     }
 
 
-def repeats_json(mean: Model, splits: Sequence[str] = ("dev", "test")) -> dict[str, Any] | None:
+def repeats_json(mean: Model, splits: Sequence[str] = SPLITS) -> dict[str, Any] | None:
     if not mean.repeats:
         return None
     return {
@@ -99,7 +100,7 @@ def repeats_json(mean: Model, splits: Sequence[str] = ("dev", "test")) -> dict[s
 
 
 def _breakdowns(model: Model) -> dict[str, Any]:
-    splits = {"dev": model.dev_scores, "test": model.test_scores}
+    splits = {split: model.scores(split) for split in SPLITS}
     tables: dict[str, dict[str, Any]] = {
         name: {split: getattr(scores, name) if scores else {} for split, scores in splits.items()}
         for name in ("by_attribute", "by_group", "by_attribute_group")

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairfront.core.results import Results
-from fairfront.reporting.display import counted, percent
+from fairfront.reporting.formats import percent
 
 SHOWN_CURVES = {"task_loss": "task loss", "dev_accuracy": "dev accuracy", "dev_gap": "dev gap"}
-_MOST_LINES = 8
 _MOST_POINTS = 60
 
 
@@ -51,15 +50,6 @@ def running_trials(results: Results) -> list[RunningTrial]:
         for trial in results.trials
         if trial.state == "running"
     ]
-
-
-def running_lines(results: Results) -> list[str]:
-    """For `status`. A pack can hold more trials than a screen has lines."""
-    trials = running_trials(results)
-    lines = [f"  {trial}" for trial in trials[:_MOST_LINES]]
-    if rest := len(trials[_MOST_LINES:]):
-        lines.append(f"  and {counted(rest, 'more trial')}, which --json lists")
-    return lines
 
 
 def sparkline(values: Sequence[float]) -> str:

@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 
 from scipy import stats
 
-from fairfront.reporting.display import percent
+from fairfront.findings.differences import welch_reach
+from fairfront.reporting.formats import percent
 from fairfront.reproduction.tables import ResultTable
 
 Verdict = Literal["held", "did not hold", "cannot tell"]
@@ -34,16 +35,20 @@ def difference(first: Sample, second: Sample) -> Interval | None:
     """Welch's interval of the first mean minus the second."""
     if min(len(first), len(second)) < 2:
         return None
-    parts = [(variance(sample) / len(sample), len(sample) - 1.0) for sample in (first, second)]
-    return _around(fmean(first) - fmean(second), parts)
+    estimate, reach = fmean(first) - fmean(second), welch_reach([first, second])
+    return Interval(estimate, estimate - reach, estimate + reach)
 
 
 def excess(sample: Sample, level: float, rows: int) -> Interval | None:
     """The mean of accuracies minus a level. The seeds share their rows, whose sampling is added."""
     if len(sample) < 2:
         return None
-    parts = [(variance(sample) / len(sample), len(sample) - 1.0), (0.25 / rows, math.inf)]
-    return _around(fmean(sample) - level, parts)
+    of_seeds, estimate = variance(sample) / len(sample), fmean(sample) - level
+    total = of_seeds + 0.25 / rows
+    # Satterthwaite's rule. SciPy's tests take no part whose variance is known, as that of the rows is.
+    freedom = (len(sample) - 1) * (total / of_seeds) ** 2 if of_seeds else math.inf
+    reach = float(stats.t.ppf(_QUANTILE, freedom)) * math.sqrt(total)
+    return Interval(estimate, estimate - reach, estimate + reach)
 
 
 def deviation_ratio(first: Sample, second: Sample) -> Interval | None:
@@ -80,16 +85,6 @@ def claims_table(claims: list[Claim]) -> ResultTable:
             "number of claims."
         ],
     )
-
-
-def _around(estimate: float, parts: list[tuple[float, float]]) -> Interval:
-    """Each part is a variance and its degrees of freedom, which Satterthwaite's rule joins."""
-    total = sum(part for part, _ in parts)
-    if not total:
-        return Interval(estimate, estimate, estimate)
-    inverse = sum((part / total) ** 2 / freedom for part, freedom in parts)
-    margin = float(stats.t.ppf(_QUANTILE, 1 / inverse if inverse else math.inf)) * math.sqrt(total)
-    return Interval(estimate, estimate - margin, estimate + margin)
 
 
 def _judged(claim: str, interval: Interval | None, bound: float, sign: int) -> Claim:

@@ -4,7 +4,7 @@ from statistics import fmean
 
 from scipy import stats
 
-from fairfront.core.results import NO_ADVERSARY, near_chance
+from fairfront.core.results import NO_ADVERSARY
 from fairfront.reproduction.budgets import budget_of
 from fairfront.reproduction.claims import (
     LITTLE,
@@ -39,8 +39,8 @@ def elazar_claims(manifest: Manifest, measured: Measurements) -> list[Claim]:
         return difference(column(first, "attacker"), column(second, "attacker"))
 
     # A model that learnt nothing has nothing to leak.
-    classes = len(measured.balanced.dataset.schema.classes)
-    skilled = [runs for runs in methods.values() if runs and not any(near_chance(r, classes) for r in runs)]
+    near_chance = measured.balanced.results.skill.near_chance
+    skilled = [runs for runs in methods.values() if runs and not any(map(near_chance, runs))]
     least_leaky = min(skilled, key=lambda runs: fmean(column(runs, "attacker")), default=[])
     stronger = [f"capacity {max(budget.capacities)}", f"λ {max(budget.lambdas):g}", measured.guarded]
     # Two accuracies on the same rows vary up to twice as much as one.

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from fairfront.core.results import NO_ADVERSARY
 from fairfront.reproduction.elazar_analyses import Consistency
 from fairfront.reproduction.experiments import Experiment
-from fairfront.reproduction.findings import (
-    Runs,
-)
+from fairfront.reproduction.findings import Runs
 
 SINGLE = "single adversary"
 UNOPPOSED = "λ 0 (control)"

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fairfront.core.results import NO_ADVERSARY
-from fairfront.reporting.display import percent
+from fairfront.reporting.formats import percent
 from fairfront.reproduction import published
 from fairfront.reproduction.claims import (
     claims_table,

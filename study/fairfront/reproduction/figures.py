@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fairfront.reporting.display import STYLES
+from fairfront.reporting.charts import STYLES
 from fairfront.reporting.figures.drawing import MUTED
 from fairfront.reporting.figures.plots import STYLE
 from fairfront.system.terminal import printable

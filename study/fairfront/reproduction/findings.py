@@ -6,15 +6,15 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from fairfront.reporting.display import counted, listed
 from fairfront.reporting.figures.plots import save_figure
-from fairfront.reporting.report.templates import write_text
+from fairfront.reporting.formats import counted, listed
 from fairfront.reporting.tables.writer import markdown_text
 from fairfront.reproduction.budgets import budget_note
 from fairfront.reproduction.experiments import Experiment
 from fairfront.reproduction.manifest import Manifest
 from fairfront.reproduction.tables import Cell, Measured, Published, ResultTable
 from fairfront.system.commands import resume_command
+from fairfront.system.files import write_atomically
 from fairfront.system.outputs import check_output
 
 MAIN = "table"
@@ -47,7 +47,7 @@ class Findings:
         parts = [f"# {markdown_text(self.title)}\n"]
         parts += [table.markdown() for table in self.tables.values() if table.in_summary]
         parts += [f"![{name}](figures/{name}.png)\n" for name in self.figures]
-        write_text(folder / SUMMARY, "\n".join(parts))
+        write_atomically(folder / SUMMARY, "\n".join(parts))
         # The main table comes last, so that whoever waits for it finds the rest too.
         for name, table in sorted(self.tables.items(), key=lambda item: item[0] == MAIN):
             table.write(folder / name if name == MAIN else folder / "tables" / name)

@@ -6,7 +6,7 @@ from typing import cast
 
 from fairfront.core.results import NO_ADVERSARY, Trial
 from fairfront.errors import StudyError
-from fairfront.reporting.display import counted
+from fairfront.reporting.formats import counted
 from fairfront.reproduction import claims, published
 from fairfront.reproduction.budgets import baselines_of, budget_of
 from fairfront.reproduction.claims import LITTLE, Claim, above, below, difference, excess

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 import rich.table
 
-from fairfront.reporting.display import Spread
-from fairfront.reporting.report.templates import write_text
+from fairfront.reporting.formats import percent
 from fairfront.reporting.tables.writer import Column, Row, Table, markdown_text, to_csv
+from fairfront.system.files import write_atomically
 
 _BLANK = "–"
 
@@ -34,13 +34,13 @@ class Measured:
     published: Published | None = None
 
     @property
-    def spread(self) -> Spread | None:
-        if not self.values:
-            return None
-        return Spread(fmean(self.values), stdev(self.values) if len(self.values) > 1 else None)
+    def spread(self) -> tuple[float | None, float | None]:
+        """The mean, and the standard deviation if there are several seeds."""
+        return fmean(self.values) if self.values else None, stdev(self.values) if self.values[1:] else None
 
     def joined(self, separator: str) -> str:
-        return f"{self.spread or _BLANK}" + (f"{separator}[{self.published}]" if self.published else "")
+        figure = " ± ".join(percent(each) for each in self.spread if each is not None) or _BLANK
+        return figure + (f"{separator}[{self.published}]" if self.published else "")
 
 
 Cell = Measured | str | int | float | None
@@ -81,9 +81,9 @@ class ResultTable:
         return self._table(separator="\n").terminal(wrap_figures=True)
 
     def write(self, stem: Path) -> None:
-        write_text(stem.with_suffix(".csv"), to_csv(self.frame()))
-        write_text(stem.with_suffix(".md"), self.markdown())
-        write_text(stem.with_suffix(".tex"), self.latex())
+        write_atomically(stem.with_suffix(".csv"), to_csv(self.frame()))
+        write_atomically(stem.with_suffix(".md"), self.markdown())
+        write_atomically(stem.with_suffix(".tex"), self.latex())
 
     def _table(self, separator: str = " ") -> Table:
         columns = [
@@ -108,7 +108,7 @@ def _shown(cell: Cell, separator: str) -> str:
 def _csv_cells(key: str, cell: Cell) -> dict[str, Any]:
     if not isinstance(cell, Measured):
         return {key: cell}
-    mean, deviation = cell.spread[:2] if cell.spread else (None, None)
+    mean, deviation = cell.spread
     cells = {f"{key}_mean": mean, f"{key}_sd": deviation}
     for suffix, figure in zip(("mean", "sd"), cell.published or (), strict=False):
         if figure is not None:

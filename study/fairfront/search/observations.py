@@ -10,6 +10,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from fairfront.core.pareto import Constraint, Metrics, cost
 from fairfront_spaces.space import Params
+from fairfront_train.metrics import Metric
 
 # How infeasible a trial is. Optuna reads anything above 0 as infeasible, and prefers the lesser.
 FEASIBLE, PRUNED, USELESS = -1.0, 0.5, 1.0
@@ -33,12 +34,12 @@ def finished_observation(
     params: Params,
     metrics: Metrics,
     infeasibility: float,
-    objectives: list[str],
+    objectives: list[Metric],
     constraints: list[Constraint],
 ) -> Observation:
     """A failed trial has no metrics, and a pruned one only rough objectives."""
     # A model that ignores its input has no gap and no leakage, which would lure a Gaussian process to it.
-    costs = None if infeasibility == USELESS else tuple(cost(name, metrics[name]) for name in objectives)
+    costs = None if infeasibility == USELESS else tuple(cost(m, metrics[m.name]) for m in objectives)
     margins = {str(constraint): _violation(constraint, metrics, infeasibility) for constraint in constraints}
     return Observation(params, costs, {"unfit": infeasibility} | margins)
 

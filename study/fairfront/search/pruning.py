@@ -3,9 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from fairfront.core.pareto import Constraint, Metrics, costs, non_dominated, with_attributes
+from fairfront.core.pareto import Constraint, Metrics, non_dominated, with_attributes
 from fairfront.core.tasks import Outcome, PruningReference
-from fairfront_train.targets.classes.metrics import METRICS
+from fairfront_train.metrics import Metric
 
 RUNGS = (0.5, 1.0)
 """The shares of its epochs after which a trial is judged. Stopping at the last saves the audit."""
@@ -16,7 +16,7 @@ def rung_epochs(epochs: int) -> list[int]:
 
 
 def choose_reference_trials(
-    outcomes: Mapping[int, Outcome], objectives: list[str], constraints: list[Constraint]
+    outcomes: Mapping[int, Outcome], objectives: list[Metric], constraints: list[Constraint]
 ) -> list[int]:
     """Of the trials that could stand on the front, those of the first Pareto rank at some rung."""
     numbers = [
@@ -31,21 +31,23 @@ def choose_reference_trials(
     return sorted(chosen)
 
 
-def is_comparable(outcome: Outcome, objectives: list[str]) -> bool:
+def is_comparable(outcome: Outcome, objectives: list[Metric]) -> bool:
     """A trial's rungs hold only the objectives of its day, which may since have changed."""
-    return bool(outcome.intermediate_metrics) and outcome.intermediate_metrics[0].keys() >= set(objectives)
+    rungs = outcome.intermediate_metrics
+    return bool(rungs) and all(metric.name in rungs[0] for metric in objectives)
+
+
+def reference_for(objectives: list[Metric], rungs: list[list[dict[str, float]]]) -> PruningReference:
+    # A rung's scores are rough, and the order of close trials still changes after it.
+    margins = {each.name: each.unit.point * (1 if each.higher_is_better else -1) for each in objectives}
+    return PruningReference(margins=margins, intermediate_metrics=rungs)
 
 
 def should_prune(intermediate_metrics: Sequence[Metrics], reference: PruningReference) -> bool:
     """Whether, at its latest rung, one reference trial is clearly better in every objective at once."""
-    others = costs(
-        [trial[len(intermediate_metrics) - 1] for trial in reference["intermediate_metrics"]],
-        reference["objectives"],
-    )
-    # A rung's scores are rough, and the order of close trials still changes after it.
-    margins = [METRICS[name].unit.point for name in reference["objectives"]]
-    hoped_for = costs([intermediate_metrics[-1]], reference["objectives"]) - margins
-    return bool((others < hoped_for).all(1).any())
+    ours, margins = intermediate_metrics[-1], reference["margins"].items()
+    others = (trial[len(intermediate_metrics) - 1] for trial in reference["intermediate_metrics"])
+    return any(all((other[name] - ours[name]) / margin > 1 for name, margin in margins) for other in others)
 
 
 def _is_eligible(outcome: Outcome, constraints: list[Constraint]) -> bool:

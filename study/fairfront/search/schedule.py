@@ -9,7 +9,7 @@ from typing import Any
 from fairfront.core import confirmation
 from fairfront.core.pareto import aims_at_balance
 from fairfront.core.reference_models import TREE_FOLDS, without_removal
-from fairfront.core.tasks import Outcome, PruningReference, Task, task_key
+from fairfront.core.tasks import Outcome, Task, task_key
 from fairfront.errors import StudyError
 from fairfront.search import pruning
 from fairfront.search.searcher import Searcher, derived_seed
@@ -23,19 +23,19 @@ FAILURES_BEFORE_GIVING_UP = 5
 
 class Schedule:
     def __init__(self, record: StudyRecord) -> None:
-        metadata = record.metadata
+        metadata, results = record.metadata, record.results()
         self._record = record
         self._spec = metadata.spec
-        self._constraints = metadata.parsed_constraints
-        self._repeats = metadata.spec.get("repeats", 1)
+        self._objectives, self._constraints = results.goals, results.constraints
+        self._repeats = results.repeats
         space = build_space(metadata.space, metadata.trial_defaults)
         self._defaults = space.defaults
         self._searcher = Searcher(
             space,
-            metadata.spec["objectives"],
+            self._objectives,
             self._constraints,
             metadata.spec["seed"],
-            len(metadata.schema["classes"]),
+            results.skill,
             metadata.spec.get("sampler", "tpe"),
             self._repeats,
         )
@@ -178,26 +178,14 @@ class Schedule:
         if plan.baseline or not self._spec.get("prune"):
             return plan
         outcomes = {recorded.plan.number: recorded.outcome for recorded in trial_records if recorded.outcome}
-        return replace(
-            plan,
-            reference_trials=pruning.choose_reference_trials(
-                outcomes, self._spec["objectives"], self._constraints
-            ),
-        )
+        chosen = pruning.choose_reference_trials(outcomes, self._objectives, self._constraints)
+        return replace(plan, reference_trials=chosen)
 
     def _search_task(self, plan: TrialPlan, trial_records: list[TrialRecord]) -> Task:
         seed = derived_seed(self._spec["seed"], "train", plan.number)
-        intermediate_metrics = [
-            outcome.intermediate_metrics
-            for number in plan.reference_trials
-            if (outcome := trial_records[number].outcome)
-            and pruning.is_comparable(outcome, self._spec["objectives"])
-        ]
-        reference_trials = (
-            PruningReference(objectives=self._spec["objectives"], intermediate_metrics=intermediate_metrics)
-            if self._spec.get("prune")
-            else None
-        )
+        outcomes = (trial_records[number].outcome for number in plan.reference_trials)
+        rungs = [o.intermediate_metrics for o in outcomes if o and pruning.is_comparable(o, self._objectives)]
+        reference_trials = pruning.reference_for(self._objectives, rungs) if self._spec.get("prune") else None
         settings, is_attacked = self._defaults | plan.params, self._spec.get("quick_audit", True)
         return Task("search", plan.number, plan.attempt, settings, seed, reference_trials, is_attacked)
 

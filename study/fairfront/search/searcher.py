@@ -10,7 +10,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.samplers import BaseSampler, RandomSampler
 
 from fairfront.core.pareto import Constraint, with_attributes
-from fairfront.core.results import near_chance
+from fairfront.core.results import Skill
 from fairfront.core.tasks import Outcome
 from fairfront.search.observations import (
     FEASIBLE,
@@ -28,6 +28,7 @@ from fairfront.store.record import quiet_optuna
 from fairfront.store.schema import TrialPlan, TrialRecord
 from fairfront_spaces.parameters import Choice, Fixed, Range, Value
 from fairfront_spaces.space import Params, Space
+from fairfront_train.metrics import Metric
 
 _TRIES_FOR_NEW_PARAMS = 20
 _SEED_PURPOSES = (
@@ -53,10 +54,10 @@ class Searcher:
     def __init__(
         self,
         space: Space,
-        objectives: list[str],
+        objectives: list[Metric],
         constraints: list[Constraint],
         seed: int,
-        classes: int,
+        skill: Skill,
         sampler: str = "tpe",
         repeats: int = 1,
     ) -> None:
@@ -64,7 +65,7 @@ class Searcher:
         self._objectives = objectives
         self._constraints = constraints
         self._seed = seed
-        self._classes = classes
+        self._skill = skill
         self._repeats = repeats
         self._grid = build_grid(space, repeats) if sampler == GRID else None
         # A grid asks no sampler.
@@ -143,7 +144,7 @@ class Searcher:
     def _has_skill(self, outcome: Outcome | None) -> bool:
         if outcome is None or not outcome.scores:
             return False
-        return not near_chance(outcome.scores["dev"]["metrics"], self._classes)
+        return not self._skill.near_chance(outcome.scores["dev"]["metrics"])
 
     def _observation(self, recorded: TrialRecord, needs_skill: bool) -> Observation | None:
         """A trial that failed, was pruned or has no skill counts as infeasible."""
@@ -167,7 +168,7 @@ class Searcher:
             return Observation(searched)
         if outcome.pruned:
             metrics, infeasibility = outcome.intermediate_metrics[-1], PRUNED
-            if not metrics.keys() >= set(self._objectives):
+            if any(objective.name not in metrics for objective in self._objectives):
                 # It was pruned for the sake of other objectives than today's.
                 return None
         elif outcome.failure is not None:

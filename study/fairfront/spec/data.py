@@ -3,24 +3,23 @@
 from dataclasses import replace
 
 from fairfront.spec.code import user_code
-from fairfront.spec.schema import StudySpec
+from fairfront.spec.schema import StudySpec, check_metrics
 from fairfront_train.datasets.cells.rules import LATEST, Rules
 from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.datasets.decision import are_probabilities
 from fairfront_train.datasets.load import LoadedData, load_data
 from fairfront_train.errors import InputError
-from fairfront_train.targets.classes.metrics import METRICS
+from fairfront_train.targets import metric_table
 
 
 def load_study_data(spec: StudySpec, *, quiet: bool = False, rules: Rules = LATEST) -> LoadedData:
     """The data as a new study reads it. For a stored one, use `definition.load_same_data`."""
     loaded = load_data(spec, seed=spec.seed, quiet=quiet, rules=rules)
-    classes = loaded.dataset.schema.classes
-    for metric in [*spec.objectives, *(constraint.metric for constraint in spec.parsed_constraints)]:
-        if METRICS[metric].binary and len(classes) > 2:
-            raise InputError(
-                f"{metric} needs two classes, and {spec.label!r} has {len(classes)}. Use eo_gap."
-            )
+    schema = loaded.dataset.schema
+    check_metrics(spec, schema.target)
+    for name in spec.metrics_named:
+        if metric_table(schema.target, spec.metrics)[name].binary and (classes := len(schema.classes)) > 2:
+            raise InputError(f"{name} needs two classes, and {spec.label!r} has {classes}. Use eo_gap.")
     if loaded.dataset.incumbent is not None and spec.select_rate is not None:
         _check_incumbent(spec, loaded.dataset)
     code = user_code(spec.to_json())
@@ -31,11 +30,10 @@ def load_study_data(spec: StudySpec, *, quiet: bool = False, rules: Rules = LATE
 
 def _check_incumbent(spec: StudySpec, dataset: Dataset) -> None:
     assert dataset.incumbent is not None
-    splits = [
-        split for split in (dataset.train, dataset.dev, dataset.test, dataset.attack) if split is not None
-    ]
+    splits = filter(None, (dataset.train, dataset.dev, dataset.test, dataset.attack))
     if not all(are_probabilities(dataset.incumbent[split.rows]) for split in splits):
-        for metric in (name for name in spec.objectives if METRICS[name].of_probabilities):
+        table = metric_table(dataset.schema.target, spec.metrics)
+        for metric in (name for name in spec.objectives if table[name].of_probabilities):
             raise InputError(
                 f"The `incumbent` {spec.incumbent!r} is no probability, so it has no {metric} to chart. "
                 "Make that objective a constraint, or give probabilities."

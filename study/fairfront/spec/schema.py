@@ -14,7 +14,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
-from fairfront.core.pareto import Constraint, check_metric, parse_constraints
+from fairfront.core.pareto import Constraint, find_metric, parse_constraints
 from fairfront.spec.code import with_code
 from fairfront.spec.space import build_space
 from fairfront.spec.yaml_file import read_spec_file
@@ -24,8 +24,8 @@ from fairfront_train.datasets.corpora.layouts import with_corpus_defaults
 from fairfront_train.datasets.spec import REMOTE_PREFIXES, DataSpec, names_lstm
 from fairfront_train.errors import InputError, suggest
 from fairfront_train.settings import all_settings
-from fairfront_train.targets.classes.metrics import METRICS
-from fairfront_train.user_code.metrics import Direction, declare_metrics
+from fairfront_train.targets import TARGETS, metric_table
+from fairfront_train.user_code.metrics import Direction
 
 MOST_TRIALS = 100_000
 ON_CLUSTER = "cluster:"
@@ -51,6 +51,8 @@ _INSTEAD_OF_URL = {
     "encoder": "Give a folder or a name on Hugging Face, with any token in HF_TOKEN.",
     "out": "Give a folder. `database` and `storage` put a study on servers.",
 }
+# A metric's name is also a part of columns' names, and of constraints.
+_METRIC_NAME = re.compile(r"(?!(and|rows|leakage.*|.*_low|.*_high)$)[a-z][a-z0-9_]{0,39}")
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -138,7 +140,11 @@ class StudySpec(DataSpec):
 
     @property
     def parsed_constraints(self) -> list[Constraint]:
-        return [each for text in self.constraints for each in parse_constraints(text, self.protected_columns)]
+        return parse_constraints(self.constraints, metric_table(None, self.metrics), self.protected_columns)
+
+    @property
+    def metrics_named(self) -> list[str]:
+        return [*self.objectives, *(constraint.metric for constraint in self.parsed_constraints)]
 
     def to_json(self) -> dict[str, Any]:
         """The spec as it is saved and shown: with no password."""
@@ -209,24 +215,7 @@ def validate(keys: Mapping[str, Any]) -> StudySpec:
         spec = _adapter().validate_python(keys)
     except ValidationError as error:
         raise InputError(_explain(error)) from None
-    declare_metrics(spec.metrics)
-    if not spec.objectives or len(set(spec.objectives)) < len(spec.objectives):
-        raise InputError("`objectives` must name at least one metric, and each only once.")
-    for metric in [*spec.objectives, *(constraint.metric for constraint in spec.parsed_constraints)]:
-        if METRICS[check_metric(metric)].needs == "adversaries" and metric in spec.objectives:
-            raise InputError(f"{metric} cannot be an objective: a model with no adversary has none.")
-        if METRICS[metric].needs in ("attackers", "adversaries") and not spec.quick_audit:
-            raise InputError(
-                f"With `quick_audit: false` the search never sees {metric}, so that can be neither an "
-                "objective nor a constraint. Keep the quick audit, or aim at others, such as [accuracy, gap]."
-            )
-        if METRICS[metric].test_only:
-            raise InputError(f"{metric} is measured on test rows alone, so no model may be chosen by it.")
-    if spec.prune and (unseen := [name for name in spec.objectives if not METRICS[name].known_in_training]):
-        raise InputError(
-            f"{unseen[0]} is not known until a trial's audit, so no trial could be pruned by it. "
-            "Set `prune: false`, or make it a constraint."
-        )
+    check_metrics(spec)
     if spec.prune and spec.folds:
         raise InputError("`prune` cannot go with `folds`: it would judge a trial by the few dev rows alone.")
     if spec.prune and spec.repeats > 1:
@@ -239,6 +228,38 @@ def validate(keys: Mapping[str, Any]) -> StudySpec:
         )
     check_storage(spec.storage)
     return spec
+
+
+def check_metrics(spec: StudySpec, target: str | None = None) -> None:
+    """Until the data has told the target, a spec may name any target's metrics."""
+    targets = TARGETS.values() if target is None else [TARGETS[target]]
+    for name in spec.metrics:
+        if all(name in each.metrics for each in targets):
+            raise InputError(f"{name!r} is one of fairfront's metrics. Give yours another name.")
+        if not _METRIC_NAME.fullmatch(name):
+            raise InputError(
+                f"A metric cannot be named {name!r}. Use up to 40 small letters, digits and underscores, "
+                "with no `leakage` at the start and no `_low` or `_high` at the end."
+            )
+    if not spec.objectives or len(set(spec.objectives)) < len(spec.objectives):
+        raise InputError("`objectives` must name at least one metric, and each only once.")
+    table = metric_table(target, spec.metrics)
+    for name in spec.metrics_named:
+        metric, is_objective = find_metric(name, table), name in spec.objectives
+        if metric.needs == "adversaries" and is_objective:
+            raise InputError(f"{name} cannot be an objective: a model with no adversary has none.")
+        if metric.needs in ("attackers", "adversaries") and not spec.quick_audit:
+            raise InputError(
+                f"With `quick_audit: false` the search never sees {name}, so that can be neither an "
+                "objective nor a constraint. Keep the quick audit, or aim at others, such as [accuracy, gap]."
+            )
+        if metric.test_only:
+            raise InputError(f"{name} is measured on test rows alone, so no model may be chosen by it.")
+        if spec.prune and is_objective and not metric.known_in_training:
+            raise InputError(
+                f"{name} is not known until a trial's audit, so no trial could be pruned by it. "
+                "Set `prune: false`, or make it a constraint."
+            )
 
 
 def check_storage(storage: str | None) -> str | None:

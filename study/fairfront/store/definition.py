@@ -70,7 +70,6 @@ def new_metadata(spec: StudySpec, loaded: LoadedData, backend: Backend) -> Study
         preprocessor=loaded.preprocessor.to_json(),
         versions=package_versions(),
         suits_trees=suits_trees(loaded.dataset),
-        full_method_names=True,
     )
 
 

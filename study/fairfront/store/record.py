@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 
 from fairfront.core import confirmation
 from fairfront.core.methods import method_name
-from fairfront.core.pareto import directions
+from fairfront.core.pareto import parse_constraints
 from fairfront.core.results import Results, StudyState, Trial
 from fairfront.core.tasks import Curves, Outcome, task_key
 from fairfront.errors import StudyError
@@ -62,9 +62,9 @@ class StudyRecord:
         """The caller holds the lock, and has found no record."""
         from fairfront.store.optuna_writer import create_study
 
-        goals = metadata.spec["objectives"]
+        directions = {name: metadata.metrics[name].direction for name in metadata.spec["objectives"]}
         with quiet_optuna():
-            create_study(backend, dict(zip(goals, directions(goals), strict=True)), header=asdict(metadata))
+            create_study(backend, directions, header=asdict(metadata))
         if (record := cls.find(backend)) is None:
             raise StudyError(f"The record in {backend} was removed as it was being made.")
         return record
@@ -77,7 +77,8 @@ class StudyRecord:
                 f"The study in {self.folder} has format {stored['format']}, and this fairfront reads up to "
                 f"format {FORMAT}. Upgrade fairfront. The study has not been changed."
             )
-        return StudyMetadata(**stored)
+        # Earlier releases also stored which of two wordings the methods' names had.
+        return StudyMetadata(**{key: value for key, value in stored.items() if key != "full_method_names"})
 
     @cached_property
     def storage(self) -> ArtifactStore:
@@ -183,7 +184,7 @@ class StudyRecord:
             state=self._unfinished_state(),
             spec=spec,
             objectives=spec["objectives"],
-            constraints=metadata.parsed_constraints,
+            constraints=parse_constraints(spec["constraints"], metadata.metrics, metadata.data["protected"]),
             trials_wanted=spec["trials"] * spec.get("repeats", 1),
             data=metadata.data,
             fingerprint=metadata.fingerprint,
@@ -191,15 +192,12 @@ class StudyRecord:
             defaults=metadata.defaults,
             suits_trees=metadata.suits_trees,
             changes=metadata.changes,
+            target=metadata.target,
             trials=[_with_live(self._trials[recorded.plan.number], live) for recorded in trial_records],
         )
         results = confirmation.applied(results, done)
-        searched = sum(trial.state != "running" for trial in results.trials) >= results.trials_wanted
-        return (
-            replace(results, state="finished")
-            if searched and not confirmation.pending(results, done)
-            else results
-        )
+        is_finished = results.ended >= results.trials_wanted and not confirmation.pending(results, done)
+        return replace(results, state="finished") if is_finished else results
 
 
 def load(folder: str | Path) -> Results:
@@ -233,7 +231,7 @@ def _trial(recorded: TrialRecord, metadata: StudyMetadata) -> Trial:
         number=plan.number,
         state="running",
         params=plan.params,
-        method=method_name(metadata.defaults | plan.params, metadata.spec, full=metadata.full_method_names),
+        method=method_name(metadata.defaults | plan.params, metadata.spec),
         baseline=plan.baseline,
         started=recorded.started,
         attempt=plan.attempt,

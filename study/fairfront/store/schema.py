@@ -4,9 +4,10 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, TypeVar
 
 from fairfront.core.changes import Change
-from fairfront.core.pareto import Constraint, parse_constraints
 from fairfront.core.tasks import Outcome
-from fairfront_train.user_code.metrics import declare_metrics
+from fairfront_train.datasets.dataset import Schema
+from fairfront_train.metrics import MetricTable
+from fairfront_train.targets import metric_table
 
 FORMAT = 3
 
@@ -33,8 +34,6 @@ class StudyMetadata:
     format: int = FORMAT
     suits_trees: bool = False
     """Whether the data is a table on which boosted trees are cheap enough to fit unasked."""
-    full_method_names: bool = False
-    """False for a study begun in format 1, whose trials keep the shorter names that they were given."""
     changes: list[Change] = field(default_factory=list)
     """How the search was changed after it had begun, oldest first."""
 
@@ -64,13 +63,13 @@ class StudyMetadata:
                 name = f"{setting} (change {number})"
         return name
 
-    def __post_init__(self) -> None:
-        declare_metrics(self.spec.get("metrics", {}))
+    @property
+    def target(self) -> str:
+        return self.schema.get("target", Schema.target)
 
     @property
-    def parsed_constraints(self) -> list[Constraint]:
-        protected = list(self.schema["attributes"])
-        return [each for text in self.spec["constraints"] for each in parse_constraints(text, protected)]
+    def metrics(self) -> MetricTable:
+        return metric_table(self.target, self.spec.get("metrics"))
 
 
 def _are_like_ranges(*entries: Any) -> bool:

@@ -1,7 +1,6 @@
 """Lets a study go on with another search, where that leaves the meaning of its earlier scores alone."""
 
 from dataclasses import replace
-from typing import Any
 
 from fairfront.core.changes import Change, Edit, edit_text
 from fairfront.core.pareto import aims_at_balance
@@ -12,10 +11,9 @@ from fairfront.spec.space import build_space
 from fairfront.spec.space_changes import on_stored_preset, space_edits, unsafe_entries
 from fairfront.store.definition import refusal
 from fairfront.store.record import StudyRecord
-from fairfront.store.schema import FORMAT, StudyMetadata
+from fairfront.store.schema import FORMAT
 from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.errors import InputError
-from fairfront_train.targets.classes.metrics import METRICS
 
 WIDENING = ("space", "sampler", "objectives", "constraints", "audit")
 """The keys that say what a study looks for. Each change to one is recorded."""
@@ -50,17 +48,9 @@ def widen(record: StudyRecord, spec: StudySpec, dataset: Dataset) -> StudySpec:
         keys = {key: given[key] for key in WIDENING} | {"trials": spec.trials}
         # A newly searched setting had its default in the earlier trials.
         defaults = metadata.defaults | {name: new.defaults[name] for name in entries if name in new.defaults}
-        record.set_metadata(
-            _changed(metadata, change, spec=metadata.spec | keys, space=written, defaults=defaults)
-        )
+        updated = replace(metadata, spec=metadata.spec | keys, space=written, defaults=defaults)
+        record.set_metadata(replace(updated, changes=[*metadata.changes, change], format=FORMAT))
     return spec
-
-
-def _changed(metadata: StudyMetadata, change: Change, **fields: Any) -> StudyMetadata:
-    # The short names of format 1 could credit an adversary with what a newly searched method does.
-    full = metadata.full_method_names or any(key.startswith("space.") for key in change["keys"])
-    changes = [*metadata.changes, change]
-    return replace(metadata, changes=changes, full_method_names=full, format=FORMAT, **fields)
 
 
 def _key_edits(stored: StudySpec, spec: StudySpec) -> dict[str, Edit]:
@@ -70,18 +60,11 @@ def _key_edits(stored: StudySpec, spec: StudySpec) -> dict[str, Edit]:
     return {key: Edit(was=getattr(stored, key), now=getattr(spec, key)) for key in keys}
 
 
-def _metrics_named(spec: StudySpec) -> list[str]:
-    return [*spec.objectives, *(constraint.metric for constraint in spec.parsed_constraints)]
-
-
 def _check_measured(record: StudyRecord, stored: StudySpec, spec: StudySpec) -> None:
     """An earlier release measured fewer metrics, and its trials could be neither ranked nor ruled out."""
     # A model with no adversary lacks the metrics of one in any study.
-    new = [
-        m
-        for m in _metrics_named(spec)
-        if m not in _metrics_named(stored) and METRICS[m].needs != "adversaries"
-    ]
+    added = (name for name in spec.metrics_named if name not in stored.metrics_named)
+    new = [name for name in added if record.metadata.metrics[name].needs != "adversaries"]
     alone = [c for c in spec.parsed_constraints if c.attribute and c not in stored.parsed_constraints]
     if not (new or alone):
         return

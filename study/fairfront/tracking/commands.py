@@ -10,6 +10,7 @@ from pathlib import Path
 
 from fairfront.errors import StudyError
 from fairfront.system.credentials import with_encoded_login
+from fairfront.system.files import Folder
 from fairfront.system.processes import ChildProcess
 from fairfront.tracking.child import MirrorClient
 from fairfront.tracking.target import ARTIFACTS, DATABASE, NO_POOL, QUIET_ENVIRONMENT, Target, sqlite_uri
@@ -43,17 +44,17 @@ def serve(target: Target, port: int) -> Iterator[str]:
         yield f"http://{_LOOPBACK}:{port}"
 
 
-def study_target(folder: str | os.PathLike[str], tracking_uri: str | None = None) -> Target:
+def study_target(folder: Folder, tracking_uri: str | None = None) -> Target:
     root, saved_uri = _saved(folder)
     return Target.resolve(root, tracking_uri or saved_uri)
 
 
-def shown_target(folder: str | os.PathLike[str], warn: Callable[[str], None]) -> Target:
+def shown_target(folder: Folder, warn: Callable[[str], None]) -> Target:
     """Where the study's driver would mirror it."""
     return Target.resolve_or_own(*_saved(folder), warn)
 
 
-def _saved(folder: str | os.PathLike[str]) -> tuple[Path, str | None]:
+def _saved(folder: Folder) -> tuple[Path, str | None]:
     from fairfront.store.record import StudyRecord
 
     record = StudyRecord.open(Path(folder))

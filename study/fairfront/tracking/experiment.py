@@ -15,10 +15,11 @@ from mlflow.entities import Experiment, ViewType
 
 from fairfront.core.results import Results, Trial
 from fairfront.errors import StudyError
+from fairfront.exporting.model_card import model_card
+from fairfront.reporting.formats import numbers_text
 from fairfront.reporting.report.page import render_report
-from fairfront.reporting.tables.front import front_frame, shown_trials
+from fairfront.reporting.tables.frames import front_frame
 from fairfront.reporting.tables.writer import to_csv
-from fairfront.reporting.wording.repeats import numbers_text
 from fairfront.system.credentials import redact
 from fairfront.system.terminal import printable
 from fairfront.tracking import links, notes, plans, views
@@ -69,11 +70,11 @@ class StudyExperiment:
         runs.keep_only({plans.SUMMARY, *(plan.key for plan in model_plans)})
         paths = {
             t.number: links.run_path(runs.experiment, runs.id(plans.run_key(t)))
-            for t in shown_trials(results)
+            for t in results.front_and_baseline
         }
         runs.put(plans.summary_plan(results, notes.summary_note(results, paths, runs.experiment)))
 
-        tags = views.view_tags(results.objectives, model_plans)
+        tags = views.view_tags(results, model_plans)
         tags[plans.NOTE_TAG] = notes.experiment_note(results, runs.experiment, runs.id(plans.SUMMARY))
         for name, value in tags.items():
             if experiment.tags.get(name) != value:
@@ -136,7 +137,7 @@ class StudyExperiment:
         known, self._plans = self._plans, {}
 
         def plan(make: Callable[..., RunPlan], trial: Trial, *rest: Any) -> None:
-            key, basis = plans.run_key(trial), (trial, *rest, experiment)
+            key, basis = plans.run_key(trial), (trial, *rest, notes.Context.of(results, trial, experiment))
             entry = known.get(key)
             self._plans[key] = entry if entry and entry[0] == basis else (basis, make(*basis))
 
@@ -149,7 +150,8 @@ class StudyExperiment:
         for point in (point for point in results.means if point.state == "complete"):
             audited = sum(bool(seed.test) for seed in results.seeds_of(point))
             plan(plans.mean_plan, point, roles[point.number], point.number in front, audited)
-        return [plan for _, plan in self._plans.values()] + plans.reference_plans(results, experiment)
+        references = [plans.reference_plan(results, model, experiment) for model in results.reference_models]
+        return [plan for _, plan in self._plans.values()] + references
 
     def _attach_files(self, runs: Runs, results: Results, model_plans: list[RunPlan]) -> None:
         version = plans.digest(
@@ -164,8 +166,9 @@ class StudyExperiment:
         )
         runs.attach(plans.SUMMARY, version, partial(_write_summary, results))
         for trial in results.front:
-            # A model's card quotes its scores, and the changes to its study.
-            version = plans.digest(asdict(replace(trial, started=0.0)), results.changes)
+            version = plans.digest(
+                asdict(replace(trial, started=0.0)), model_card(results, results.model_of(trial))
+            )
             try:
                 runs.attach(plans.run_key(trial), version, partial(self._write_front_model, results, trial))
             except StudyError as error:

@@ -1,82 +1,88 @@
 """The Markdown descriptions of the experiment and its runs."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from textwrap import shorten
+from typing import Self
 
-from fairfront.core.results import Model, ReferenceModel, Results, Trial
-from fairfront.reporting.display import BOUND, Split, headline_metrics, interval_text, scores_on
-from fairfront.reporting.tables.front import REFERENCE_MEANING, front_markdown, shown_trials
+from fairfront.core.results import BOUND, SPLITS, Model, ReferenceModel, Results, Trial
+from fairfront.findings.measurements import measured
+from fairfront.reporting.formats import named, numbers_text
+from fairfront.reporting.tables.paper import front_markdown
 from fairfront.reporting.tables.writer import markdown_text
+from fairfront.reporting.wording.cautions import doubt_sentences
+from fairfront.reporting.wording.comparisons import REFERENCE_MEANING
 from fairfront.reporting.wording.leakage import BOUND_MEANING
-from fairfront.reporting.wording.repeats import numbers_text, plus_minus
 from fairfront.reporting.wording.summary import summary_sentences
 from fairfront.system.credentials import redact
 from fairfront.tracking.links import VIEW_NAMES, run_path, view_path
-from fairfront_train.targets.classes.metrics import METRICS
+from fairfront_train.metrics import Metric
 
 # MLflow allows a tag 8,000 characters.
 _LONGEST_NOTE = 7800
 _LONGEST_TEXT = 600
 _RUNS_PLOTTED = 100
 _RETRY = "`fairfront resume DIR --retry-failed`"
+_UNSCORED = {
+    "running": "This trial is running. Its curves grow under Model metrics, and it is scored when it ends.",
+    "pruned": "This trial was stopped early, and has no model.",
+}
 _PAD = "\u2003\u200b|"
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a run's description needs besides its model. A run is written again only when either changes."""
+
+    experiment: str
+    metrics: list[Metric]
+    doubts: list[str]
+
+    @classmethod
+    def of(cls, results: Results, model: Model, experiment: str) -> Self:
+        doubts = doubt_sentences(results, model) if isinstance(model, Trial) else []
+        return cls(experiment, [*results.headline, results.metrics[BOUND]], doubts)
 
 
 def experiment_note(results: Results, experiment: str, summary: str) -> str:
     key = "Orange: recommended. Blue: the front. Green: no adversary. Grey: dominated."
     key += " Black: reference models." * bool(results.reference_models)
-    if len(shown_trials(results)) + len(results.reference_models) > _RUNS_PLOTTED:
+    if len(results.front_and_baseline) + len(results.reference_models) > _RUNS_PLOTTED:
         key = f"**At first only {_RUNS_PLOTTED} runs are plotted; the front has {len(results.front)}.** {key}"
     findings, report = run_path(experiment, summary), run_path(experiment, summary, "report.html")
     return f"{_chart_links(experiment)} · [Findings]({findings}) · [Report]({report}) · {key}"
 
 
-def trial_note(trial: Trial, experiment: str, *, interrupted: bool = False) -> str:
+def run_note(model: Model, context: Context, *, interrupted: bool = False) -> str:
     stopped = "The study stopped while this trial ran. `fairfront resume DIR` goes on with it."
-    return f"{stopped if interrupted else _trial_text(trial)}\n\nCharts: {_chart_links(experiment)}"
-
-
-def reference_note(model: ReferenceModel, experiment: str) -> str:
-    return f"{_reference_text(model)}\n\nCharts: {_chart_links(experiment)}"
+    parts = [stopped] if interrupted else _paragraphs(model, context)
+    return "\n\n".join([*filter(None, parts), f"Charts: {_chart_links(context.experiment)}"])
 
 
 def _chart_links(experiment: str) -> str:
     return " · ".join(f"[{name}]({view_path(experiment, view)})" for view, name in VIEW_NAMES.items())
 
 
-def _trial_text(trial: Trial) -> str:
-    if trial.state == "running":
-        return "This trial is running. Its curves grow under Model metrics, and its scores come when it ends."
-    if trial.state == "failed":
-        return f"This trial failed: {_literal(trial.failure or 'no reason was recorded')}\n\n{_RETRY}"
-    if trial.state == "pruned":
-        return "This trial was stopped early, and has no model."
-    if trial.one_class:
-        subject = "Under some seed, this setting" if trial.repeats else "This model"
-        return f"{subject} predicts one class for every row, so it stays off the front."
-    # A chart's tooltip shows the first hundred characters or so, as plain text.
-    parts = [
-        _scores(trial, "test"),
-        _scores(trial, "dev"),
-        f"These are means over trials {numbers_text(trial)}. The model is trial {trial.number}'s."
-        * bool(trial.repeats),
-        BOUND_MEANING * (BOUND in trial.test),
-        *(f"**Doubt:** {_literal(doubt)}" for doubt in trial.doubts),
-        f"`fairfront export DIR --trial {trial.number} --out MODEL`",
-    ]
-    return "\n\n".join(part for part in parts if part)
-
-
-def _reference_text(model: ReferenceModel) -> str:
+def _paragraphs(model: Model, context: Context) -> list[str]:
     if model.failure is not None:
-        return f"This reference model failed: {_literal(model.failure)}\n\n{_RETRY}"
+        noun = "trial" if isinstance(model, Trial) else "reference model"
+        return [f"This {noun} failed: {_literal(model.failure)}", _RETRY]
+    # A chart's tooltip shows the first hundred characters or so, as plain text.
+    found = {split: measured(model, split, context.metrics) for split in reversed(SPLITS)}
     parts = [
-        _scores(model, "test"),
-        _scores(model, "dev"),
-        BOUND_MEANING * (BOUND in model.test),
-        f"A reference model is no trial, and cannot be exported. {REFERENCE_MEANING}",
+        f"{split.capitalize()} rows: {named(own, interval=True)}." for split, own in found.items() if own
     ]
-    return "\n\n".join(part for part in parts if part)
+    parts.append(BOUND_MEANING * (BOUND in model.test))
+    if isinstance(model, ReferenceModel):
+        return [*parts, f"A reference model is no trial, and cannot be exported. {REFERENCE_MEANING}"]
+    if model.state in _UNSCORED:
+        return [_UNSCORED[model.state]]
+    if model.one_class:
+        subject = "Under some seed, this setting" if model.repeats else "This model"
+        return [f"{subject} predicts one class for every row, so it stays off the front."]
+    means = f"These are means over trials {numbers_text(model)}. The model is trial {model.number}'s."
+    parts += [means * bool(model.repeats), *(f"**Doubt:** {_literal(doubt)}" for doubt in context.doubts)]
+    return [*parts, f"`fairfront export DIR --trial {model.number} --out MODEL`"]
 
 
 def summary_note(results: Results, links: Mapping[int, str], experiment: str) -> str:
@@ -111,14 +117,3 @@ def _padded(table: str) -> str:
 
 def _literal(text: str) -> str:
     return markdown_text(shorten(redact(text), _LONGEST_TEXT, placeholder=" …"))
-
-
-def _scores(model: Model, split: Split) -> str:
-    if (scores := scores_on(model, split)) is None:
-        return ""
-    figures = []
-    for name in filter(scores.metrics.__contains__, [*headline_metrics([]), BOUND]):
-        interval = interval_text(name, scores.intervals.get(name, []))
-        value = METRICS[name].unit.text(scores.metrics[name]) + plus_minus(model, split, name)
-        figures.append(f"{name} {value}" + (f" ({interval})" if interval else ""))
-    return f"{split.capitalize()} rows: {', '.join(figures)}."

@@ -8,11 +8,11 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from statistics import fmean
 from typing import Literal, NamedTuple
 
+from fairfront.core.means import mean_metrics
 from fairfront.core.results import ReferenceModel, Results, Trial
-from fairfront.reporting.wording.repeats import numbers_text
+from fairfront.reporting.formats import numbers_text
 from fairfront.system.credentials import redact
 from fairfront.tracking import notes
 from fairfront_train.scores import Scores
@@ -125,7 +125,9 @@ def run_key(trial: Trial) -> str:
     return f"mean from {trial.repeats[0]}" if trial.repeats else str(trial.number)
 
 
-def trial_plan(trial: Trial, role: Role, on_front: bool, interrupted: bool, experiment: str) -> RunPlan:
+def trial_plan(
+    trial: Trial, role: Role, on_front: bool, interrupted: bool, context: notes.Context
+) -> RunPlan:
     """An `interrupted` trial is one that was running when its study stopped."""
     state, unfinished = "interrupted" if interrupted else trial.state, trial.state == "running"
     tags = {
@@ -142,7 +144,7 @@ def trial_plan(trial: Trial, role: Role, on_front: bool, interrupted: bool, expe
         CHART_TAG: _flag(on_front or role == "no adversary"),
         # Until then MLflow gives each run a colour of its own, which tells the growing curves apart.
         "mlflow.runColor": None if unfinished else COLOURS[role],
-        NOTE_TAG: notes.trial_note(trial, experiment, interrupted=interrupted),
+        NOTE_TAG: notes.run_note(trial, context, interrupted=interrupted),
     }
     method = "baseline: " + trial.baseline if trial.baseline else trial.method
     return RunPlan(
@@ -164,15 +166,15 @@ def trial_plan(trial: Trial, role: Role, on_front: bool, interrupted: bool, expe
     )
 
 
-def seed_plan(trial: Trial, setting: str, interrupted: bool, experiment: str) -> RunPlan:
+def seed_plan(trial: Trial, setting: str, interrupted: bool, context: notes.Context) -> RunPlan:
     """With `repeats`, one trial stays out of the front's charts, where its setting's mean stands."""
-    plan = trial_plan(trial, "a seed", False, interrupted, experiment)
+    plan = trial_plan(trial, "a seed", False, interrupted, context)
     return replace(plan, tags=plan.tags | {SETTING_TAG: setting})
 
 
-def mean_plan(point: Trial, role: Role, on_front: bool, audited: int, experiment: str) -> RunPlan:
+def mean_plan(point: Trial, role: Role, on_front: bool, audited: int, context: notes.Context) -> RunPlan:
     """The dev means move with the audit of each seed, so their step is the number `audited`."""
-    plan = trial_plan(point, role, on_front, False, experiment)
+    plan = trial_plan(point, role, on_front, False, context)
     tags = {name: value for name, value in plan.tags.items() if name not in ("fairfront.trial", ATTEMPT_TAG)}
     scores = _score_points("", audited, point.dev_scores) + _score_points("test/", 0, point.test_scores)
     return replace(
@@ -190,13 +192,9 @@ def _spread_points(model: Trial | ReferenceModel, dev_step: int) -> list[Point]:
     return _points("sd/", dev_step, dev) + _points("test_sd/", 0, test)
 
 
-def reference_plans(results: Results, experiment: str) -> list[RunPlan]:
-    return [_reference_plan(model, _study_start(results), experiment) for model in results.reference_models]
-
-
-def _reference_plan(model: ReferenceModel, started: int, experiment: str) -> RunPlan:
+def reference_plan(results: Results, model: ReferenceModel, experiment: str) -> RunPlan:
     """The key holds the matched trial, so that a new match replaces the run."""
-    scored = model.failure is None
+    scored, started = model.failure is None, _study_start(results)
     role: Role = "reference" if scored else "excluded"
     tags = {
         "fairfront.reference": model.name,
@@ -206,7 +204,7 @@ def _reference_plan(model: ReferenceModel, started: int, experiment: str) -> Run
         "failure": model.failure,
         CHART_TAG: _flag(scored),
         "mlflow.runColor": COLOURS[role],
-        NOTE_TAG: notes.reference_note(model, experiment),
+        NOTE_TAG: notes.run_note(model, notes.Context.of(results, model, experiment)),
     }
     return RunPlan(
         key=f"reference: {model.name}: {model.matched_to}",
@@ -268,10 +266,7 @@ def _score_points(prefix: str, step: int, scores: Scores | None) -> list[Point]:
 
 
 def _retrained_points(trial: Trial) -> list[Point]:
-    if not trial.retrained:
-        return []
-    shared = [name for name in trial.retrained[0] if all(name in seed for seed in trial.retrained)]
-    means = {name: fmean(seed[name] for seed in trial.retrained) for name in shared}
+    means = mean_metrics(trial.retrained) if trial.retrained else {}
     return _points("retrained_mean/", len(trial.retrained), means)
 
 

@@ -4,34 +4,34 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from fairfront.reporting.display import headline_metrics
+from fairfront.core.results import Results
 from fairfront.tracking.links import View
 from fairfront.tracking.plans import CHART_TAG, CURVES, LEADING, LEADING_CURVES, RunPlan
 
 _CHART = {"deleted": False, "isGenerated": False, "runsCountToCompare": 1000}
 
 
-def view_tags(objectives: Sequence[str], plans: Sequence[RunPlan]) -> dict[str, str]:
+def view_tags(results: Results, plans: Sequence[RunPlan]) -> dict[str, str]:
     """The experiment tags that hold the views."""
     charted = [plan for plan in plans if plan.tags[CHART_TAG] == "true"]
     prefixes = {point.key.rpartition("/")[0] for plan in charted for point in plan.scores}
     prefixes |= {CURVES, LEADING}
     states: dict[View, dict[str, Any]] = {
-        "pareto": _front_state(objectives, f"tags.`{CHART_TAG}` = 'true'", prefixes),
-        "trials": _front_state(objectives, "tags.role != 'excluded' and tags.role != 'a seed'", prefixes),
+        "pareto": _front_state(results, f"tags.`{CHART_TAG}` = 'true'", prefixes),
+        "trials": _front_state(results, "tags.role != 'excluded' and tags.role != 'a seed'", prefixes),
         "curves": _curves_state(prefixes),
     }
     # With a name, a view would be listed in MLflow's menu, which opens it as a table with no chart.
     return {f"mlflow.sharedViewState.{view}": json.dumps(state) for view, state in states.items()}
 
 
-def axes(objectives: Sequence[str]) -> list[tuple[str, str]]:
+def axes(results: Results) -> list[tuple[str, str]]:
     """The y and x of each chart: the first objective against each other, or against the usual ones."""
-    first, *others = objectives if len(objectives) > 1 else headline_metrics(objectives)
+    first, *others = (each.name for each in (results.goals if len(results.goals) > 1 else results.headline))
     return [(first, name) for name in sorted(others, key=lambda name: name != "leakage")]
 
 
-def _front_state(objectives: Sequence[str], search: str, prefixes: set[str]) -> dict[str, Any]:
+def _front_state(results: Results, search: str, prefixes: set[str]) -> dict[str, Any]:
     shown = {"": "Dev rows, on which the front was chosen"}
     if "test" in prefixes:
         shown["test/"] = "Test rows"
@@ -45,7 +45,7 @@ def _front_state(objectives: Sequence[str], search: str, prefixes: set[str]) -> 
             "yaxis": {"key": prefix + y, "type": "METRIC"},
         }
         for prefix, title in shown.items()
-        for y, x in axes(objectives)
+        for y, x in axes(results)
     ]
     return {
         "searchFilter": search,

@@ -9,21 +9,15 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from fairfront.core import pareto
-from fairfront.core.results import NO_ADVERSARY, Model, ReferenceModel, Results, Trial
-from fairfront.reporting.display import (
-    SHUFFLED,
-    Split,
-    Style,
-    method_styles,
-    scores_on,
+from fairfront.core.results import NO_ADVERSARY, Model, ReferenceModel, Results, Split, Trial
+from fairfront.findings.doubts import doubts
+from fairfront.reporting.charts import SHUFFLED, Pair, Style, method_styles
+from fairfront.reporting.figures.labels import place_labels
+from fairfront.reporting.formats import (
     title,
 )
-from fairfront.reporting.figures.labels import place_labels
 from fairfront.system.terminal import printable
-from fairfront_train.metrics import REFERENCES
-from fairfront_train.targets.classes.metrics import METRICS
-
-Pair = tuple[str, str]
+from fairfront_train.metrics import REFERENCES, Metric
 
 _INK, MUTED, FAINT, CAUTION = "#1b2230", "#586173", "#c3c9d3", "#b84a00"
 _LEGEND_ROW_INCHES = 0.19
@@ -42,25 +36,25 @@ def split_panels(
     return figure, dict(zip(splits, row, strict=True))
 
 
-def _axis_title(metric: str) -> str:
-    if metric == "leakage":
+def _axis_title(metric: Metric) -> str:
+    if metric.name == "leakage":
         return "Leakage, % (best attacker tried; lower is better)"
-    row = METRICS[metric]
-    name = ", ".join(filter(None, [title(metric), row.unit.symbol]))
-    return f"{name} ({'higher' if row.higher_is_better else 'lower'} is better)"
+    name = ", ".join(filter(None, [title(metric), metric.unit.symbol]))
+    return f"{name} ({'higher' if metric.higher_is_better else 'lower'} is better)"
 
 
 def reference_lines(axes: Axes, pair: Pair, references: Mapping[str, float]) -> None:
     line: dict[str, Any] = {"color": "#98a1b0", "linewidth": 0.8, "linestyle": ":", "zorder": 1}
     text: dict[str, Any] = {"textcoords": "offset points", "color": MUTED, "size": 7.5}
     lines = [("leakage", REFERENCES[key], references[key]) for key in REFERENCES if key in references]
-    gaps = [metric for metric in pair if SHUFFLED + metric in references]
+    names = {metric.name: metric for metric in pair}
+    gaps = [metric for metric in names if SHUFFLED + metric in references]
     lines += [(gap, REFERENCES["leakage_shuffled"], references[SHUFFLED + gap]) for gap in gaps]
-    for metric, name, unscaled in lines:
-        value, before = METRICS[metric].unit.scale * unscaled, name == REFERENCES["leakage_chance"]
+    for metric, name, unscaled in (each for each in lines if each[0] in names):
+        value, before = names[metric].unit.scale * unscaled, name == REFERENCES["leakage_chance"]
         shift = -2 if before else 2
         place: dict[str, Any]
-        if pair[0] == metric:
+        if pair[0].name == metric:
             axes.axvline(value, **line)
             place = {
                 "xycoords": axes.get_xaxis_transform(),
@@ -68,7 +62,7 @@ def reference_lines(axes: Axes, pair: Pair, references: Mapping[str, float]) -> 
                 "va": "bottom",
             }
             axes.annotate(name, (value, 0), (shift, 4), rotation=90, **place, **text)
-        elif pair[1] == metric:
+        else:
             axes.axhline(value, **line)
             place = {
                 "xycoords": axes.get_yaxis_transform(),
@@ -79,26 +73,24 @@ def reference_lines(axes: Axes, pair: Pair, references: Mapping[str, float]) -> 
 
 
 def coordinates(trials: Sequence[Model], split: Split, pair: Pair) -> np.ndarray:
-    rows = [[(trial.test if split == "test" else trial.dev)[metric] for metric in pair] for trial in trials]
-    return np.array(rows).reshape(-1, 2) * [METRICS[metric].unit.scale for metric in pair]
+    rows = [[(trial.test if split == "test" else trial.dev)[each.name] for each in pair] for trial in trials]
+    return np.array(rows).reshape(-1, 2) * [metric.unit.scale for metric in pair]
 
 
 def underlay(axes: Axes, trials: Sequence[Model], split: Split, pair: Pair, colour: str) -> None:
     """On dev, steps through the best trade-offs and any spreads over seeds. On test, the intervals."""
     if split == "dev":
         best = [trials[i] for i in pareto.non_dominated([trial.dev for trial in trials], pair)]
-        best.sort(key=lambda trial: pareto.cost(pair[0], trial.dev[pair[0]]))
+        best.sort(key=lambda trial: pareto.cost(pair[0], trial.dev[pair[0].name]))
         axes.step(*coordinates(best, split, pair).T, where="post", color=colour, linewidth=1.1, zorder=2)
         if means := [trial for trial in trials if trial.spread]:
-            across, up = ([METRICS[m].unit.scale * t.spread["dev"][m] for t in means] for m in pair)
+            across, up = ([m.unit.scale * t.spread["dev"][m.name] for t in means] for m in pair)
             x, y = coordinates(means, split, pair).T
             axes.errorbar(x, y, up, across, fmt="none", color=colour, linewidth=0.8, alpha=0.55, zorder=2)
         return
     for trial, (x, y) in zip(trials, coordinates(trials, split, pair), strict=True):
         intervals = trial.test_scores.intervals if trial.test_scores else {}
-        across, up = (
-            METRICS[metric].unit.scale * np.array(intervals.get(metric, [np.nan, np.nan])) for metric in pair
-        )
+        across, up = (m.unit.scale * np.array(intervals.get(m.name, [np.nan, np.nan])) for m in pair)
         axes.plot(
             [*across, np.nan, x, x], [y, y, np.nan, *up], color=colour, linewidth=0.8, alpha=0.55, zorder=2
         )
@@ -123,7 +115,7 @@ def reference_points(axes: Axes, results: Results, split: Split, pair: Pair) -> 
 
 
 def _scored_references(results: Results, split: Split) -> list[ReferenceModel]:
-    return [model for model in results.reference_models if scores_on(model, split)]
+    return [model for model in results.reference_models if model.scores(split)]
 
 
 def draw_points(axes: Axes, positions: np.ndarray, style: Style, solid: bool) -> None:
@@ -133,14 +125,14 @@ def draw_points(axes: Axes, positions: np.ndarray, style: Style, solid: bool) ->
     axes.scatter(*positions.T, color=style.colour, marker=style.matplotlib_marker, **look)
 
 
-def doubt_marks(axes: Axes, trials: Sequence[Trial], split: Split, pair: Pair) -> None:
-    for x, y in coordinates([trial for trial in trials if trial.doubts], split, pair):
+def doubt_marks(axes: Axes, results: Results, trials: Sequence[Trial], split: Split, pair: Pair) -> None:
+    for x, y in coordinates([trial for trial in trials if doubts(results, trial)], split, pair):
         axes.annotate("†", (x, y), (4, 3), textcoords="offset points", color=CAUTION, weight="bold", zorder=6)
 
 
 def name_points(axes: Axes, results: Results, split: Split, pair: Pair) -> None:
     styles = method_styles(results)
-    trials = [trial for trial in results.usable if scores_on(trial, split)]
+    trials = [trial for trial in results.usable if trial.scores(split)]
     named = sorted(trials, key=lambda trial: trial is not results.recommended)
     named = [trial for trial in named if trial.baseline or trial is results.recommended]
     # Named points go on top, and an off-front baseline gets an outline so that its label has a target.
@@ -166,10 +158,17 @@ def name_points(axes: Axes, results: Results, split: Split, pair: Pair) -> None:
 def _label(results: Results, trial: Trial) -> str:
     baseline = trial.baseline if trial.baseline in (None, NO_ADVERSARY) else f"baseline: {trial.baseline}"
     names = ["recommended" if trial is results.recommended else None, baseline]
-    return ", ".join(filter(None, names)) + " †" * bool(trial.doubts)
+    return ", ".join(filter(None, names)) + " †" * bool(doubts(results, trial))
 
 
-def legend(figure: Figure, styles: Mapping[str, Style], trials: Sequence[Trial], faint: bool) -> None:
+def legend(
+    figure: Figure,
+    styles: Mapping[str, Style],
+    *,
+    faint: bool,
+    baselines: bool = False,
+    doubted: bool = False,
+) -> None:
     def handle(marker: str, colour: str) -> Line2D:
         return Line2D([], [], linestyle="", marker=marker, color=colour, markersize=6)
 
@@ -178,11 +177,11 @@ def legend(figure: Figure, styles: Mapping[str, Style], trials: Sequence[Trial],
     ]
     if faint:
         entries.append((handle("o", FAINT), "off the front"))
-    if faint and any(trial.baseline for trial in trials):
+    if faint and baselines:
         entries.append(
             (Line2D([], [], linestyle="", marker="o", color=MUTED, fillstyle="none"), "hollow: baseline")
         )
-    if any(trial.doubts for trial in trials):
+    if doubted:
         entries.append((handle("none", CAUTION), "† in doubt"))
     width = max((len(name) for _, name in entries), default=0) / 16 + 0.2
     columns = max(1, int(figure.get_figwidth() / width))

@@ -8,23 +8,22 @@ import matplotlib.style
 import numpy as np
 from matplotlib.figure import Figure
 
-from fairfront.core.results import Results, Trial
-from fairfront.reporting.comparison import Comparison
-from fairfront.reporting.display import (
+from fairfront.core.results import Results, Split, Trial
+from fairfront.findings.doubts import doubts
+from fairfront.reporting.charts import (
     STYLES,
-    Split,
+    Pair,
     Style,
     axis_pairs,
     chart_references,
     legend_styles,
     method_styles,
-    scores_on,
 )
+from fairfront.reporting.comparison import Comparison
 from fairfront.reporting.figures.drawing import (
     CAUTION,
     FAINT,
     MUTED,
-    Pair,
     coordinates,
     doubt_marks,
     draw_points,
@@ -37,7 +36,6 @@ from fairfront.reporting.figures.drawing import (
     underlay,
 )
 from fairfront.system.files import write_atomically
-from fairfront_train.targets.classes.metrics import METRICS
 
 _LEAST_SLACK_POINTS = 2
 # Applied over matplotlib's defaults, since a user's own settings may send text through TeX.
@@ -73,8 +71,8 @@ def study_figures(results: Results) -> dict[str, Figure]:
     if not results.usable:
         return {}
     figures = {
-        f"front-{y}-{x}": front_figure(results, (x, y))
-        for x, y in axis_pairs(results.objectives, results.attacks_every_trial)
+        f"front-{y.name}-{x.name}": front_figure(results, (x, y))
+        for x, y in axis_pairs(results.goals, results.searched)
     }
     if any("adversary_accuracy" in trial.dev for trial in results.usable):
         figures["adversary-attacker"] = adversary_figure(results)
@@ -93,7 +91,7 @@ def save_figure(figure: Figure, path: Path) -> Path:
 
 
 @matplotlib.style.context(STYLE)
-def front_figure(results: Results, pair: Pair = ("leakage", "accuracy")) -> Figure:
+def front_figure(results: Results, pair: Pair) -> Figure:
     """Every trial on dev and, beside it, the front and the baseline on test."""
     splits: list[Split] = ["dev", "test"] if any(trial.test for trial in results.usable) else ["dev"]
     figure, panels = split_panels(splits, pair, chart_references(results))
@@ -107,13 +105,14 @@ def front_figure(results: Results, pair: Pair = ("leakage", "accuracy")) -> Figu
             color=MUTED,
         )
     for split, axes in panels.items():
-        trials = [trial for trial in near if scores_on(trial, split)]
+        trials = [trial for trial in near if trial.scores(split)]
         underlay(axes, results.front if split == "dev" else trials, split, pair, "#aab2bf")
         trial_points(axes, results, trials, split, pair)
-        doubt_marks(axes, trials, split, pair)
+        doubt_marks(axes, results, trials, split, pair)
         reference_points(axes, results, split, pair)
     faint = len(results.front) < len(results.usable)
-    legend(figure, _legend_of(results, results.usable), results.usable, faint=faint)
+    baselines, doubted = any(t.baseline for t in results.usable), any(doubts(results, t) for t in near)
+    legend(figure, _legend_of(results, results.usable), faint=faint, baselines=baselines, doubted=doubted)
     # Labels are placed in pixels, so the layout must be final.
     figure.draw_without_rendering()
     figure.set_layout_engine("none")
@@ -125,8 +124,8 @@ def front_figure(results: Results, pair: Pair = ("leakage", "accuracy")) -> Figu
 @matplotlib.style.context(STYLE)
 def adversary_figure(results: Results) -> Figure:
     """What the training adversary recovers, against what an attacker does."""
-    pair = ("adversary_accuracy", "leakage")
-    trials = [trial for trial in results.usable if pair[0] in trial.dev]
+    pair = results.metrics["adversary_accuracy"], results.metrics["leakage"]
+    trials = [trial for trial in results.usable if pair[0].name in trial.dev]
     figure = Figure(figsize=(5.2, 4.6))
     axes = figure.subplots()
     trial_points(axes, results, trials, "dev", pair)
@@ -135,7 +134,7 @@ def adversary_figure(results: Results) -> Figure:
     axes.plot(limits, limits, color=FAINT, linewidth=1, zorder=1)
     axes.set(xlim=limits, ylim=limits, title="Adversary against attacker, on dev rows")
     axes.set(xlabel="The training adversary's balanced accuracy, %", ylabel="The best attacker's, %")
-    legend(figure, _legend_of(results, trials), [], faint=True)
+    legend(figure, _legend_of(results, trials), faint=True)
     return figure
 
 
@@ -157,12 +156,12 @@ def comparison_figure(comparison: Comparison) -> Figure:
     figure, panels = split_panels(comparison.splits, pair, comparison.references)
     for split, axes in panels.items():
         for study, style in zip(comparison.studies, STYLES, strict=False):
-            trials = [trial for trial in study.front if scores_on(trial, split)]
+            trials = [trial for trial in study.front if trial.scores(split)]
             underlay(axes, trials, split, pair, style.colour)
             draw_points(axes, coordinates(trials, split, pair), style, solid=True)
-            doubt_marks(axes, trials, split, pair)
-    fronts = [trial for study in comparison.studies for trial in study.front]
-    legend(figure, dict(zip(comparison.labels, STYLES, strict=False)), fronts, faint=False)
+            doubt_marks(axes, study, trials, split, pair)
+    doubted = any(doubts(study, trial) for study in comparison.studies for trial in study.front)
+    legend(figure, dict(zip(comparison.labels, STYLES, strict=False)), faint=False, doubted=doubted)
     if not comparison.same_data:
         figure.suptitle("These studies used different data", color=CAUTION)
     return figure
@@ -178,7 +177,7 @@ def _near_the_front(results: Results, pair: Pair) -> list[Trial]:
     if len(results.front) < 2:
         return results.usable
     core = coordinates([*results.front, *(t for t in results.usable if t.baseline or t.test)], "dev", pair)
-    units = [METRICS[metric].unit for metric in pair]
+    units = [metric.unit for metric in pair]
     slack = np.maximum(np.ptp(core, axis=0), [_LEAST_SLACK_POINTS * u.point * u.scale for u in units])
     points = coordinates(results.usable, "dev", pair)
     near = ((points >= core.min(axis=0) - slack) & (points <= core.max(axis=0) + slack)).all(axis=1)

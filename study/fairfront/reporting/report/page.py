@@ -5,31 +5,36 @@ from collections import Counter, defaultdict
 from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
-from statistics import median
 
-from fairfront.core.results import Results
-from fairfront.reporting.display import counted, headline_metrics, search_metrics
-from fairfront.reporting.effects import FEWEST_TRIALS, importances
+from fairfront.core.results import CONTROL, FAIR_TREES, INCUMBENT, NO_ADVERSARY, Results
+from fairfront.findings.comparisons import comparisons, rivals
+from fairfront.findings.effects import FEWEST_TRIALS, importances
+from fairfront.findings.search import FOOLED_BY, Trend, attackers_lead, late_gain
+from fairfront.reporting.formats import counted
 from fairfront.reporting.report.payload import export_command, report_payload, short_failure
-from fairfront.reporting.report.templates import render_page, write_text
+from fairfront.reporting.report.templates import render_page
 from fairfront.reporting.running import SHOWN_CURVES, running_trials, sparkline
-from fairfront.reporting.tables.front import REFERENCE_MEANING, shown_trials
-from fairfront.reporting.wording import repeats
-from fairfront.reporting.wording.differences import differences_by_model
+from fairfront.reporting.wording.cautions import doubt_sentences
+from fairfront.reporting.wording.comparisons import REFERENCE_MEANING
+from fairfront.reporting.wording.conditions import means_sentences
 from fairfront.reporting.wording.leakage import BOUND_MEANING
-from fairfront.reporting.wording.summary import contrasts, summary_paragraphs
+from fairfront.reporting.wording.summary import summary_paragraphs
 from fairfront.system.commands import resume_command
+from fairfront.system.files import write_atomically
 
-_FEWEST_TRIALS_FOR_TREND = 16
-_STILL_RISING = 0.05
-"""The share of all the hypervolume gained that the last quarter of the trials must have brought."""
-_FOOLED_BY = 0.05
 _MOST_FAILURE_REASONS = 50
+_CHANGE = "The last {trials:,} trials took the hypervolume from {before:.4f} to {after:.4f}."
+_TRENDS = {
+    Trend.GRID: "A grid tries each of its cells once, so only a wider space can add trials.",
+    Trend.TOO_FEW: "There are too few trials to tell whether more would help.",
+    Trend.FLAT: "The last {trials:,} trials added no hypervolume, so a few more are unlikely to help.",
+    Trend.LEVELLING: f"{_CHANGE} It is levelling off, so a few more trials would probably add little.",
+    Trend.RISING: f"{_CHANGE} It is still rising, so more trials may help.",
+}
 
 
 def render_report(results: Results) -> str:
-    metrics = headline_metrics(results.objectives)
-    searched = search_metrics(results.objectives, results.attacks_every_trial)
+    others, gain = rivals(results), late_gain(results)
     failures = defaultdict(list)
     for trial in results.trials:
         if trial.state == "failed":
@@ -39,14 +44,17 @@ def render_report(results: Results) -> str:
         groups.update(row)
     return render_page(
         "report.jinja",
+        results.metrics,
         report_payload(results),
         results=results,
-        metrics=metrics,
-        searched=searched,
         paragraphs=summary_paragraphs(results),
-        contrasts=contrasts(results),
-        shown=shown_trials(results),
-        differences=differences_by_model(results),
+        rivals={
+            name: others[name] for name in (NO_ADVERSARY, INCUMBENT, CONTROL, FAIR_TREES) if name in others
+        },
+        baseline_name=NO_ADVERSARY,
+        comparisons=comparisons(results),
+        doubts=doubt_sentences,
+        means=means_sentences(results),
         bound_meaning=BOUND_MEANING,
         reference_meaning=REFERENCE_MEANING,
         retry_command=resume_command(results.folder, retry_failed=True),
@@ -54,10 +62,9 @@ def render_report(results: Results) -> str:
         running=running_trials(results),
         curve_titles=SHOWN_CURVES,
         sparkline=sparkline,
-        repeats=repeats,
         adversary_finding=_adversary_finding(results),
-        search_finding=_search_finding(results),
-        importances=importances(results.usable, searched),
+        search_finding=_TRENDS[gain.trend].format_map(vars(gain)),
+        importances=importances(results.usable, [each.name for each in results.searched]),
         fewest_trials=FEWEST_TRIALS,
         states=Counter("one-class" if trial.one_class else trial.state for trial in results.trials),
         failures=list(failures.items()),
@@ -69,38 +76,15 @@ def render_report(results: Results) -> str:
 
 
 def write_report(results: Results, path: Path) -> Path:
-    return write_text(path, render_report(results))
+    write_atomically(path, render_report(results))
+    return path
 
 
 def _adversary_finding(results: Results) -> str | None:
-    leads = [
-        trial.dev["leakage"] - trial.dev["adversary_accuracy"]
-        for trial in results.usable
-        if "adversary_accuracy" in trial.dev
-    ]
-    if not leads:
+    if (lead := attackers_lead(results)) is None:
         return None
-    noun = "setting" if results.repeats > 1 else "trial"
-    fooled = sum(lead > _FOOLED_BY for lead in leads)
+    points = counted(lead.points, "setting" if results.repeats > 1 else "trial")
     return (
-        f"In {fooled:,} of {counted(len(leads), noun)} with an adversary, "
-        f"an attacker beat it by more than {100 * _FOOLED_BY:g} points. "
-        f"The attacker's median lead is {100 * median(leads):z.1f} points."
+        f"In {lead.fooled:,} of {points} with an adversary, an attacker beat it by more than "
+        f"{100 * FOOLED_BY:g} points. The attacker's median lead is {100 * lead.median:z.1f} points."
     )
-
-
-def _search_finding(results: Results) -> str:
-    volumes = [volume for volume in results.hypervolume_by_trial.values() if volume > 0]
-    if results.spec.get("sampler") == "grid":
-        return "A grid tries each of its cells once, so only a wider space can add trials."
-    if len(volumes) < _FEWEST_TRIALS_FOR_TREND:
-        return "There are too few trials to tell whether more would help."
-    late = len(volumes) // 4
-    last = f"The last {late * results.repeats:,} trials"
-    before, now = volumes[-late - 1], volumes[-1]
-    if now == before:
-        return f"{last} added no hypervolume, so a few more of the same are unlikely to help."
-    change = f"{last} took the hypervolume from {before:.4f} to {now:.4f}"
-    if now - before > _STILL_RISING * (now - volumes[0]):
-        return f"{change}. It is still rising, so more trials may help."
-    return f"{change}. It is levelling off, so a few more trials would probably add little."

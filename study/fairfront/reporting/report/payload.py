@@ -3,46 +3,38 @@
 import math
 from typing import Any
 
-from fairfront.core.pareto import task_objective
-from fairfront.core.results import Results, Trial
-from fairfront.reporting.display import (
-    Split,
-    axis_pairs,
-    chart_references,
-    headline_metrics,
-    legend_styles,
-    method_styles,
-    number,
-    percent,
-    retrained_spread,
-    search_metrics,
-)
-from fairfront.reporting.effects import KNOBS, knob_medians, setting_of
+from fairfront.core.results import SPLITS, Results, Split, Trial
+from fairfront.findings.effects import knob_medians, setting_of
+from fairfront.findings.measurements import measured, retrained
+from fairfront.reporting.charts import axis_pairs, chart_references, legend_styles, method_styles
+from fairfront.reporting.formats import cell, numbers_text, percent, plus_minus
 from fairfront.reporting.report.templates import script_json
+from fairfront.reporting.wording.cautions import doubt_sentences
+from fairfront.reporting.wording.conditions import export_sentences
 from fairfront.reporting.wording.leakage import BOUND_MEANING
-from fairfront.reporting.wording.repeats import export_sentences, figure, numbers_text, plus_minus
 from fairfront.system.commands import command, resume_command
+from fairfront_train.metrics import MetricTable
 from fairfront_train.scores import Scores
-from fairfront_train.targets.classes.metrics import METRICS
 
 # plotly.js takes 4.8 MB of the report's 8.
 _PAYLOAD_BYTES = 2_600_000
 _MOST_CURVE_POINTS = 40
 _LONGEST_FAILURE = 500
+_KNOBS = {"capacity": "Adversary capacity", "lambda_adv": "λ", "k": "Adversaries, k", "lambda_diff": "λ_diff"}
 
 
 def report_payload(results: Results) -> dict[str, Any]:
-    metrics = headline_metrics(results.objectives)
-    styles, searched = method_styles(results), search_metrics(results.objectives, results.attacks_every_trial)
+    metrics, searched = ([each.name for each in some] for some in (results.headline, results.searched))
+    styles = method_styles(results)
     return {
         "metrics": metrics,
         "searchMetrics": searched,
-        "ranking": task_objective(results.objectives),
-        "pairs": axis_pairs(results.objectives, results.attacks_every_trial),
+        "ranking": results.task_metric.name,
+        "pairs": [[x.name, y.name] for x, y in axis_pairs(results.goals, results.searched)],
         "styles": {method: style._asdict() for method, style in styles.items()},
         "legend": [[name, style._asdict()] for name, style in legend_styles(styles).items()],
         "references": chart_references(results),
-        "chance": {split: results.leakage_chance(split) for split in ("dev", "test")},
+        "chance": {split: results.leakage_chance(split) for split in SPLITS},
         "boundMeaning": BOUND_MEANING,
         "referenceModels": [
             {
@@ -59,7 +51,7 @@ def report_payload(results: Results) -> dict[str, Any]:
         "baseline": results.baseline.number if results.baseline else None,
         "exportCommand": export_command(results),
         "hypervolume": [[n, round(volume, 6)] for n, volume in results.hypervolume_by_trial.items()],
-        "knobs": {knob: _knob(results, knob, searched) for knob in KNOBS},
+        "knobs": {knob: _knob(results, knob, searched) for knob in _KNOBS},
         "trials": _trials(results),
     }
 
@@ -93,7 +85,7 @@ def short_failure(trial: Trial) -> str:
 def _knob(results: Results, knob: str, metrics: list[str]) -> dict[str, Any]:
     values = ((trial.number, setting_of(trial, knob)) for trial in results.usable)
     return {
-        "title": KNOBS[knob],
+        "title": _KNOBS[knob],
         "values": [[trial, _setting(value)] for trial, value in values if value is not None],
         "medians": knob_medians(results.usable, knob, metrics),
     }
@@ -103,7 +95,7 @@ def _trials(results: Results) -> list[dict[str, Any]]:
     """Every trial's point, and as many trials' details as fit, the front's first."""
     front = {trial.number for trial in results.front}
     eligible = {trial.number for trial in results.eligible}
-    metrics = [*headline_metrics(results.objectives), "adversary_accuracy"]
+    metrics = [*(each.name for each in results.headline), "adversary_accuracy"]
     points = {
         trial.number: {
             "number": trial.number,
@@ -113,8 +105,8 @@ def _trials(results: Results) -> list[dict[str, Any]]:
             "front": trial.number in front,
             "eligible": trial.number in eligible,
             "oneClass": trial.one_class,
-            "doubts": trial.doubts,
-            "retry": trial.state == "failed" or results.checks_failed(trial),
+            "doubts": doubt_sentences(results, trial),
+            "retry": trial.state == "failed" or bool(results.failed_checks_of(trial)),
             "dev": chart_scores(trial.dev_scores, metrics),
             "test": chart_scores(trial.test_scores, metrics),
         }
@@ -125,7 +117,7 @@ def _trials(results: Results) -> list[dict[str, Any]]:
     for trial in sorted(
         results.points, key=lambda t: (t is not results.recommended, not t.baseline, t.number not in front)
     ):
-        details = _details(trial) | _seeds(results, trial)
+        details = _details(trial, results.metrics) | _seeds(results, trial)
         room -= len(script_json(details))
         if room < 0:
             break
@@ -133,13 +125,13 @@ def _trials(results: Results) -> list[dict[str, Any]]:
     return list(points.values())
 
 
-def _details(trial: Trial) -> dict[str, Any]:
+def _details(trial: Trial, table: MetricTable) -> dict[str, Any]:
     return {
         "settings": {name: _setting(value) for name, value in trial.params.items()},
-        "dev": _breakdown(trial.dev_scores),
-        "test": _breakdown(trial.test_scores),
+        "dev": _breakdown(trial.dev_scores, table),
+        "test": _breakdown(trial.test_scores, table),
         "seeds": len(trial.retrained),
-        "retrained": {name: str(spread) for name in METRICS if (spread := retrained_spread(trial, name))},
+        "retrained": {name: cell(mean) for name, mean in retrained(trial, table.values()).items()},
         "curves": {name: _thinned(values) for name, values in trial.curves.items() if values},
         "failure": short_failure(trial) if trial.state == "failed" else None,
     }
@@ -154,26 +146,24 @@ def _seeds(results: Results, point: Trial) -> dict[str, Any]:
     """With `repeats`: each seed's own headline figures, and every metric's spread."""
     if not (point.repeats and point.dev):
         return {}
-    metrics = headline_metrics(results.objectives)
-    splits: list[Split] = ["dev", "test"]
-    seeds = [
-        {"number": seed.number} | {split: [figure(seed, split, name) for name in metrics] for split in splits}
-        for seed in results.seeds_of(point)
-    ]
-    spread = {
-        split: {name: plus_minus(point, split, name) for name in point.spread.get(split, {})}
-        for split in splits
-    }
+
+    def figures(seed: Trial, split: Split) -> list[str]:
+        found = measured(seed, split, results.headline)
+        return [cell(found.get(metric.name)) for metric in results.headline]
+
+    seeds = [{"number": t.number} | {s: figures(t, s) for s in SPLITS} for t in results.seeds_of(point)]
+    means = {split: measured(point, split, results.metrics.values()) for split in SPLITS}
+    spread = {split: {name: plus_minus(each) for name, each in own.items()} for split, own in means.items()}
     return {"repeats": {"seeds": seeds, "spread": spread, "note": " ".join(export_sentences(results, point))}}
 
 
-def _breakdown(scores: Scores | None) -> dict[str, Any] | None:
+def _breakdown(scores: Scores | None, table: MetricTable) -> dict[str, Any] | None:
     if scores is None:
         return None
-    names = [name for name in METRICS if name in scores.metrics]
-    metrics = {name: float(number(name, scores.metrics[name])) for name in names}
+    names = [name for name in table if name in scores.metrics]
+    metrics = {name: float(table[name].unit.number(scores.metrics[name])) for name in names}
     intervals = {
-        name: [float(number(name, end)) for end in scores.intervals[name]]
+        name: [float(table[name].unit.number(end)) for end in scores.intervals[name]]
         for name in names
         if name in scores.intervals
     }

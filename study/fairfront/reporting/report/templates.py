@@ -1,29 +1,27 @@
-"""Self-contained HTML pages, and writing a file that a reader may have open."""
+"""Self-contained HTML pages."""
 
 import json
 import math
 from functools import cache
 from importlib import resources
-from pathlib import Path
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
-from fairfront.reporting import display
-from fairfront.system.files import write_atomically
+from fairfront.findings.measurements import measured, retrained
+from fairfront.reporting import formats
 from fairfront.system.terminal import printable
-from fairfront_train.metrics import REFERENCES, Unit
-from fairfront_train.targets.classes.metrics import METRICS
+from fairfront_train.metrics import REFERENCES, MetricTable, Unit
 
 
-def render_page(template: str, payload: dict[str, Any], **context: Any) -> str:
+def render_page(template: str, table: MetricTable, payload: dict[str, Any], **context: Any) -> str:
     """Fill a template of the assets folder. Its scripts find the payload in `DATA`."""
     shared = {
-        "titles": {name: display.title(name) for name in METRICS},
-        "names": {name: metric.title for name, metric in METRICS.items()},
-        "units": {name: _unit_json(metric.unit) for name, metric in METRICS.items()},
-        "higherIsBetter": [name for name, metric in METRICS.items() if metric.higher_is_better],
+        "titles": {name: formats.title(metric) for name, metric in table.items()},
+        "names": {name: metric.title for name, metric in table.items()},
+        "units": {name: _unit_json(metric.unit) for name, metric in table.items()},
+        "higherIsBetter": [name for name, metric in table.items() if metric.higher_is_better],
         "referenceNames": REFERENCES,
     }
     return _environment().get_template(template).render(payload=script_json(shared | payload), **context)
@@ -32,12 +30,6 @@ def render_page(template: str, payload: dict[str, Any], **context: Any) -> str:
 def script_json(value: object) -> Markup:
     """JSON that cannot end the script element that holds it."""
     return Markup(json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"))
-
-
-def write_text(path: Path, text: str) -> Path:
-    """A reader finds the old file or the new one, never a part."""
-    write_atomically(path, text.encode())
-    return path
 
 
 def _unit_json(unit: Unit) -> dict[str, Any]:
@@ -55,16 +47,16 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=lambda value: value if isinstance(value, Markup) else printable(value),
     )
-    environment.globals |= {"asset": _asset, "plotly": _plotly, "display": display, "METRICS": METRICS}
-    environment.filters |= {"percent": display.percent, "thousands": "{:,}".format}
+    environment.globals |= {
+        "asset": _asset,
+        "formats": formats,
+        "measured": measured,
+        "retrained": retrained,
+    }
+    environment.filters |= {"percent": formats.percent, "thousands": "{:,}".format}
     return environment
 
 
 @cache
-def _asset(name: str) -> Markup:
-    return Markup(resources.files("fairfront.reporting.report").joinpath("assets", name).read_text("utf-8"))
-
-
-@cache
-def _plotly() -> Markup:
-    return Markup(resources.files("plotly").joinpath("package_data", "plotly.min.js").read_text("utf-8"))
+def _asset(name: str, package: str = "fairfront.reporting.report", folder: str = "assets") -> Markup:
+    return Markup(resources.files(package).joinpath(folder, name).read_text("utf-8"))

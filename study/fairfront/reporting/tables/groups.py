@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from fairfront.reporting.display import percent
+from fairfront.reporting.formats import percent
 from fairfront.reporting.tables.writer import Column, Row, Table
 from fairfront_train.scores import interval_in
 

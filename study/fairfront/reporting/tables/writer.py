@@ -157,9 +157,17 @@ def to_csv(frame: "pd.DataFrame") -> str:
     return safe.rename(columns=_spreadsheet_cell).to_csv(index=False, lineterminator="\n")
 
 
-def markdown_text(text: object) -> str:
-    """The text on one line, such that Markdown shows it as written, in a table cell too."""
-    escaped = _MARKDOWN_SIGNS.sub(r"\\\g<0>", _one_line(text))
+def markdown_text(text: object, *, code: str | None = None) -> str:
+    """The text on one line, such that Markdown shows it as written, in a table cell too.
+
+    What stands between backticks and matches the pattern `code` is left to be shown as code.
+    """
+    parts = re.split(rf"(?<!\S)(`{code}`)(?!`)", _one_line(text)) if code else [_one_line(text)]
+    return "".join(part if place % 2 else _markdown_escaped(part) for place, part in enumerate(parts))
+
+
+def _markdown_escaped(text: str) -> str:
+    escaped = _MARKDOWN_SIGNS.sub(r"\\\g<0>", text)
     escaped = _MARKDOWN_LIST_NUMBER.sub(r"\1\\\2", escaped)
     return _MARKDOWN_ENTITIES.sub(lambda match: f"&#{ord(match.group())};", escaped)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fairfront.reporting.tables.writer import Column, Row, Table
-from fairfront.reporting.wording.decisions import decision_text
+from fairfront.reporting.wording.conditions import decision_text
 from fairfront.system.terminal import printable
 
 _WIDTH = 100

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fairfront.core.changes import Change, edit_text
 from fairfront.core.results import Results
-from fairfront.reporting.display import counted
+from fairfront.reporting.formats import counted
 
 
 def plan_lines(results: Results, changes: Sequence[Change]) -> list[str]:

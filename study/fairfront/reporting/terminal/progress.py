@@ -11,11 +11,12 @@ from rich.text import Text
 
 from fairfront.core.results import Results, Trial
 from fairfront.core.tasks import Task
-from fairfront.reporting.terminal.front import front_table, pruning_note
+from fairfront.findings.measurements import measured
+from fairfront.reporting.formats import named
+from fairfront.reporting.terminal.front import FrontTable, pruning_note
 from fairfront.reporting.terminal.time_left import Forecast, Tally, epochs
 from fairfront.system.credentials import redact
 from fairfront.system.terminal import printable, stderr
-from fairfront_train.targets.classes.metrics import METRICS
 
 _MOST_LIVE_ROWS = 12
 _MOST_NAMED = 3
@@ -77,7 +78,7 @@ class Progress:
         if self._live:
             status = Text(f"{counter}. Running {_running(results, in_flight)}")
             bar = ProgressBar(tally.total, tally.done, width=60)
-            front = [front_table(results, most_rows=_MOST_LIVE_ROWS)] if results.front else []
+            front = [FrontTable(results, most_rows=_MOST_LIVE_ROWS)] if results.front else []
             self._live.update(Group(*front, bar, Text(), Spinner("dots", status)))
         elif ended or self._last_line is None:
             self._last_line = now
@@ -125,7 +126,5 @@ def _describe(trial: Trial, results: Results) -> str:
         return f"{name} failed: {trial.failure}"
     if trial.state == "pruned":
         return f"{name} was pruned: {pruning_note(trial)}"
-    figures = ", ".join(
-        f"{metric} {METRICS[metric].unit.text(trial.dev[metric])}" for metric in results.objectives
-    )
+    figures = named(measured(trial, "dev", results.goals))
     return f"{name}: {figures}{'; it predicts one class' if trial.one_class else ''}"

@@ -24,7 +24,7 @@ class Tally:
 
     @classmethod
     def of(cls, results: Results) -> Self:
-        done = sum(trial.state != "running" for trial in results.trials)
+        done = results.ended
         ended = _ended_checks(results)
         # A time limit can end the search early, and the audits then begin.
         audited = done == len(results.trials) and any(trial.test for trial in results.front)
@@ -100,7 +100,7 @@ class Forecast:
         if not (durations := self._took["search"] or guesses):
             return None
         each = fmean(durations)
-        waiting = results.trials_wanted - sum(t.state != "running" for t in results.trials) - len(running)
+        waiting = results.trials_wanted - results.ended - len(running)
         return _span([each - age for age in ages] + [each] * waiting, self._most_trials)
 
     def check_seconds(self, results: Results, left: Sequence[Task], now: float) -> float | None:

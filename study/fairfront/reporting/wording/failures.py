@@ -3,25 +3,34 @@
 from textwrap import shorten
 
 from fairfront.core.results import Results
-from fairfront.reporting.display import counted, listed
+from fairfront.reporting.formats import counted, listed
 from fairfront.system.commands import resume_command
 
 _MOST_NAMED = 4
 _LONGEST_REASON = 200
 
 
-def failure_sentences(results: Results) -> list[str]:
+def failed_trials(results: Results) -> list[str]:
+    failed = sum(trial.state == "failed" for trial in results.trials)
+    return [f"{failed:,} of {counted(len(results.trials), 'trial')} failed."] if failed else []
+
+
+def retry_line(results: Results, *, remote: bool = False) -> str:
     """The command comes last, with no full stop, so that it can be pasted."""
-    sentences = []
-    if failed := sum(trial.state == "failed" for trial in results.trials):
-        sentences.append(f"{failed:,} of {counted(len(results.trials), 'trial')} failed.")
+    return f"Retry what failed: {resume_command(results.folder, retry_failed=True, submitted=remote)}"
+
+
+def check_failed_text(folder: str) -> str:
+    return f"A check of this model failed. Export it again after: {resume_command(folder, retry_failed=True)}"
+
+
+def failure_sentences(results: Results) -> list[str]:
+    sentences = failed_trials(results)
     if names := [f"the {task}" for task in results.failures]:
         if len(names) > _MOST_NAMED:
             names[_MOST_NAMED - 1 :] = [f"{len(names) - _MOST_NAMED + 1} other checks"]
         sentences.append(f"T{listed(names)[1:]} failed.")
-    return (
-        [*sentences, f"Retry with: {resume_command(results.folder, retry_failed=True)}"] if sentences else []
-    )
+    return [*sentences, retry_line(results)] if sentences else []
 
 
 def failure_lines(results: Results, *, remote: bool = False) -> list[str]:
@@ -30,7 +39,4 @@ def failure_lines(results: Results, *, remote: bool = False) -> list[str]:
         f"The {task} failed: {shorten(reason, _LONGEST_REASON, placeholder=' …')}"
         for task, reason in results.failures.items()
     ]
-    if lines or any(trial.state == "failed" for trial in results.trials):
-        how = resume_command(results.folder, retry_failed=True, submitted=remote)
-        lines.append(f"Retry what failed: {how}")
-    return lines
+    return [*lines, retry_line(results, remote=remote)] if lines or failed_trials(results) else []

@@ -1,49 +1,28 @@
-"""What must be said beside a leakage figure: its upper bound, each column's share, and who is exposed."""
+"""What a leakage figure is read against: chance, each column's own leakage, and the upper bound."""
 
-from fairfront.core.results import Results, Trial
-from fairfront.reporting.display import BOUND, Split, listed, percent, scores_on
+from fairfront.findings.leakage import LeakageScale
+from fairfront.reporting.formats import listed, percent
 
 BOUND_GAPS = (
-    "It does not cover side knowledge, pooling one person's rows, training rows, other populations, "
+    "The bound does not cover side knowledge, pooling one person's rows, training rows, other populations, "
     "or choosing among models by their test bound."
 )
 BOUND_MEANING = (
     "With 95% confidence, no attacker passes the leakage bound from a model's outputs. " + BOUND_GAPS
 )
+_REVEALERS = {"leakage_label": "the label alone", "leakage_input": "the raw input"}
 
 
-def bound_sentences(trial: Trial) -> list[str]:
-    if BOUND not in trial.test:
-        return []
-    return [f"With 95% confidence, no attacker passes {percent(trial.test[BOUND])}% from its outputs alone."]
-
-
-def column_sentences(results: Results, trial: Trial, split: Split) -> list[str]:
-    scores = scores_on(trial, split)
-    if scores is None or not scores.by_attribute or scores.suite == "none":
-        return []
-    alone = [
-        f"{column} leaks {percent(figures['leakage'])}% (chance {percent(figures['leakage_chance'])}%)"
-        for column, figures in scores.by_attribute.items()
-    ]
-    return [
-        f"Leakage is for the columns together, where chance is {percent(results.leakage_chance(split))}%.",
-        f"Alone on {split} rows, {listed(alone)}.",
-    ]
-
-
-def exposure_sentences(trial: Trial, split: Split) -> list[str]:
-    """The audit counts no exposure that luck could explain, so any share above 0 is told."""
-    if (scores := scores_on(trial, split)) is None:
-        return []
-    shares = []
-    if (share := scores.metrics.get("exposed", 0)) > 0:
-        interval = scores.intervals.get("exposed")
-        bounds = f" ({' to '.join(map(percent, interval))})" if interval else ""
-        shares.append(f"the group of {percent(share)}%{bounds}")
-    shares += [
-        f"the {column} of {percent(figures['exposed'])}%"
-        for column, figures in scores.by_attribute.items()
-        if figures.get("exposed", 0) > 0
-    ]
-    return [f"An attacker names {listed(shares)} of {split} rows with high precision."] if shares else []
+def scale_sentences(scale: LeakageScale) -> list[str]:
+    lines = {key: percent(value) for key, value in scale.lines.items()}
+    sentences = [f"A leakage of {lines['leakage_chance']}% is chance."]
+    if scale.by_column:
+        sentences = [f"Leakage is for the columns together, where chance is {lines['leakage_chance']}%."]
+    if others := [f"{name} reveals {lines[key]}%" for key, name in _REVEALERS.items() if key in lines]:
+        sentences.append(f"For scale, {listed(others)}.")
+    if alone := [f"{c} leaks {percent(a)}% (chance {percent(b)}%)" for c, (a, b) in scale.by_column.items()]:
+        sentences.append(f"Taken alone on {scale.split} rows, {listed(alone)}.")
+    if scale.bound is not None:
+        limit = f"no attacker passes {percent(scale.bound)}% from the model's outputs alone"
+        sentences.append(f"Leakage also has an upper bound: with 95% confidence, {limit}. {BOUND_GAPS}")
+    return sentences

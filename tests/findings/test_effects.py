@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import kruskal
 
 from fairfront.core.results import Trial
-from fairfront.reporting.effects import binned, importances, knob_medians, rank_effect
+from fairfront.findings.effects import binned, importances, knob_medians, rank_effect
 from fairfront_train.scores import Scores
 
 

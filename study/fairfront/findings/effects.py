@@ -1,4 +1,7 @@
-"""How each setting goes with each metric, across the trials of a study."""
+"""How each setting goes with each metric, across the trials of a study.
+
+scipy.stats takes half a second to import, so it waits until there are enough trials to test.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,13 +9,8 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-from scipy.special import chdtrc
-
 from fairfront.core.results import Trial
 
-KNOBS = {"capacity": "Adversary capacity", "lambda_adv": "λ", "k": "Adversaries, k", "lambda_diff": "λ_diff"}
 FEWEST_TRIALS = 8
 _FEWEST_ADVERSARIES = {"capacity": 1, "lambda_adv": 1, "lambda_diff": 2}
 _MOST_BINS = 5
@@ -44,8 +42,10 @@ def binned(trials: Sequence[Trial], name: str) -> list[list[Trial]]:
     if used and all(isinstance(value, int | float) for value, _ in used):
         keys = [value for value, _ in used]
         if len(set(keys)) > _MOST_BINS:
+            from scipy.stats import rankdata
+
             count = min(_MOST_BINS, max(2, len(used) // _TRIALS_PER_BIN))
-            keys = ((_ranks(keys) - 0.5) * count // len(used)).tolist()
+            keys = ((rankdata(keys) - 0.5) * count // len(used)).tolist()
     bins = defaultdict(list)
     for key, (_, trial) in zip(keys, used, strict=True):
         bins[key].append(trial)
@@ -83,19 +83,10 @@ def importances(trials: Sequence[Trial], metrics: Sequence[str]) -> dict[str, di
 
 def rank_effect(samples: Sequence[Sequence[float]]) -> tuple[float, float]:
     """The Kruskal-Wallis effect size (H - bins + 1) / (n - bins), floored at 0, and the test's p-value."""
-    ranks = _ranks([value for sample in samples for value in sample])
-    centred = ranks - ranks.mean()
-    total = centred @ centred
-    if total == 0:
+    from scipy.stats import kruskal
+
+    values = [value for sample in samples for value in sample]
+    if len(set(values)) == 1:
         return 0.0, 1.0
-    sizes = np.array([len(sample) for sample in samples])
-    between = (np.add.reduceat(centred, sizes.cumsum() - sizes) ** 2 / sizes).sum()
-    statistic = (len(ranks) - 1) * between / total
-    share = (statistic - len(samples) + 1) / (len(ranks) - len(samples))
-    return max(0.0, float(share)), float(chdtrc(len(samples) - 1, statistic))
-
-
-def _ranks(values: Sequence[float]) -> NDArray[np.float64]:
-    """Ranks from 1, with ties averaged. Importing scipy.stats would cost more than the whole report."""
-    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (counts.cumsum() - (counts - 1) / 2)[inverse]
+    statistic, p_value = kruskal(*samples)
+    return max(0.0, float(statistic - len(samples) + 1) / (len(values) - len(samples))), float(p_value)

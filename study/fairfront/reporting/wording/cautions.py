@@ -1,0 +1,81 @@
+"""The one wording of each caution and doubt. Its subject is the model, or "it"."""
+
+from typing import assert_never
+
+from fairfront.core.results import Results, Trial
+from fairfront.findings import doubts
+from fairfront.findings.cautions import Caution, EasyAccuracy, Flag, OfSetting
+from fairfront.findings.leakage import Exposure, Leakage
+from fairfront.reporting.formats import listed, percent, phrase
+
+_FLAGS = {
+    Flag.NOT_AUDITED: "It has not been scored on test rows, nor by the full suite of attackers. The search "
+    "chose on dev rows, so expect test figures to be worse.",
+    Flag.IS_BASELINE: "It is the no-adversary baseline itself.",
+    Flag.NO_BASELINE: "There are no figures of a no-adversary baseline to compare it with.",
+    Flag.BASELINE_PREDICTS_ONE_CLASS: "The no-adversary baseline predicts one class only, so beating it "
+    "means little.",
+    Flag.NO_CLEAR_GAIN: "It is not clearly better than the model with no adversary on any headline metric.",
+    Flag.A_SEED_PREDICTS_ONE_CLASS: "Under another seed, its setting predicts one class only.",
+    Flag.UNCALIBRATED: "This model was trained on reweighted rows and is not calibrated, so its "
+    "probabilities can be far from the true rates.",
+    Flag.ONE_SEED: "It is one training run, so the intervals leave out the luck of the seed.",
+    Flag.CHANGED_AFTER_TEST: "The search was changed once test figures were known. If they guided the "
+    "change, the test figures flatter the model.",
+}
+
+
+def doubt_sentences(results: Results, trial: Trial) -> list[str]:
+    """What JSON, CSV and model.json hold as `doubts`."""
+    return [caution_text(doubt) for doubt in doubts.doubts(results, trial)]
+
+
+def caution_text(caution: Caution) -> str:
+    match caution:
+        case Flag():
+            return _FLAGS[caution]
+        case Leakage(suite="none"):
+            return "No attacker has run on it, so its leakage is unknown."
+        case Leakage(suite, leaks):
+            quick = " Only the quick attackers have run so far." * (suite == "quick")
+            lower = "Measured leakage is a lower bound, since a stronger attacker could find more."
+            return "It still leaks. " * leaks + lower + quick
+        case Exposure(split, overall, by_column):
+            shares = [f"the group of {phrase(overall, interval=True)}"] if overall else []
+            shares += [f"the {column} of {percent(share)}%" for column, share in by_column.items()]
+            return f"An attacker names {listed(shares)} of {split} rows with high precision."
+        case EasyAccuracy(split, commonest, balanced, baseline):
+            against = "" if baseline is None else f", against {percent(baseline)}% with no adversary"
+            return (
+                f"Accuracy says little here: always predicting the commonest class scores "
+                f"{percent(commonest)}%. Its {split} balanced accuracy is {percent(balanced)}%{against}."
+            )
+        case OfSetting(doubt):
+            return f"There is a doubt about its setting's mean. {caution_text(doubt)}"
+        case doubts.OneClass(split):
+            return f"It predicts one class for every {split} row."
+        case doubts.NearChance(metric, value):
+            return f"It has hardly learnt the task: its {metric.title} is {metric.unit.text(value)}."
+        case doubts.SeedsNearChance(weak, seeds):
+            return f"It has hardly learnt the task under {weak} of its {seeds} seeds."
+        case doubts.MissedRate(wanted, selected):
+            return (
+                f"Too many rows have equal scores for it to select {wanted:.1%} of them. "
+                f"Its gaps are those of selecting {selected:.1%} on test."
+            )
+        case doubts.Breach(constraint, metric, value):
+            return f"It breaks {constraint} on test, at {metric.unit.text(value)}."
+        case doubts.ColumnBreach(constraint, column, split, leakage, chance):
+            figures = f"{percent(leakage)}% where chance is {percent(chance)}%"
+            return f"The column {column} alone breaks {constraint} on {split}, at {figures}."
+        case doubts.Miscalibrated(error):
+            return f"Its probabilities are off: its calibration error is {percent(error)}% on test."
+        case doubts.Decline(metric, before, after, fresh_seeds):
+            was, now = metric.unit.text(before), metric.unit.text(after)
+            if fresh_seeds:
+                return f"With fresh seeds its {metric.name} averages {now} on test, not {was}."
+            return f"Its {metric.name} is {now} on test, against {was} on dev."
+        case doubts.FailedCheck(reason, fresh_seed):
+            return f"{'Training with a fresh seed' if fresh_seed else 'Its full audit'} failed: {reason}"
+        case _:
+            assert_never(caution)

@@ -1,0 +1,56 @@
+"""How far a study has come, and which model it recommends or why there is none."""
+
+from fairfront.core.results import Results
+from fairfront.findings.no_model import Unmet, Unusable, why_no_model
+from fairfront.reporting.formats import counted, listed, subject
+from fairfront.reporting.wording.conditions import export_sentences
+from fairfront.reporting.wording.leakage import scale_sentences
+
+_UNUSABLE = {
+    Unusable.NONE_COMPLETE: "No trial is complete",
+    Unusable.ONE_CLASS: "Every complete trial predicts the same class for all rows",
+    Unusable.UNDER_SOME_SEED: "No setting has, under every seed, a model that predicts more than one class",
+}
+
+
+def opening(results: Results, *, reason: bool) -> list[str]:
+    if (trial := results.recommended) is None:
+        return [*_progress(results), no_model_text(why_no_model(results, results.constraints))]
+    choice = (
+        f"{subject(trial).capitalize()} ({trial.method}) is recommended{f', as {_reason(results)}' * reason}."
+    )
+    return [*_progress(results), " ".join([choice, *export_sentences(results, trial)])]
+
+
+def no_model_text(why: Unusable | Unmet) -> str:
+    if isinstance(why, Unusable):
+        return f"{_UNUSABLE[why]}, so there is no model to choose."
+    figures = ", ".join(f"{name} {value:.4f}" for name, value in why.figures.items())
+    sentences = [
+        f"No model meets {' and '.join(map(str, why.constraints))} on dev.",
+        f"The nearest is {subject(why.nearest)}, with {figures}.",
+        *(scale_sentences(why.scale) if why.scale else []),
+    ]
+    if why.few_attacked:
+        sentences.append("With `quick_audit: false`, only the models with the full audit were attacked.")
+    return " ".join(sentences)
+
+
+def _progress(results: Results) -> list[str]:
+    if results.state == "finished":
+        return []
+    state = "is still running" if results.state == "running" else "was interrupted"
+    checks = ", and the final checks are not done" if results.ended >= results.trials_wanted else ""
+    return [
+        f"The study {state}: {results.ended:,} of {counted(results.trials_wanted, 'trial')} ended{checks}."
+    ]
+
+
+def _reason(results: Results) -> str:
+    objectives = listed([metric.title for metric in results.goals])
+    noun = "setting" if results.repeats > 1 else "model"
+    if len(results.eligible) == 1:
+        return f"the only {noun} to choose from"
+    if len(results.objectives) == 1 or len(results.front) == 1:
+        return f"the one with the best {objectives} on dev rows"
+    return f"the best balance of {objectives} on dev rows among the front's {len(results.front)} {noun}s"
