@@ -25,6 +25,7 @@ from fairfront_train.datasets.spec import DataSpec
 from fairfront_train.models.network import Network
 from fairfront_train.models.storage import load_network, network_bytes
 from fairfront_train.settings import TrainSettings
+from fairfront_train.targets import metric_table
 
 OBJECTIVES = ("accuracy", "gap", "leakage")
 HEADER = "| Data | Training, s | Quick, s | Share | Worst share | Front | Full, s | Full − quick | Worst |"
@@ -88,7 +89,9 @@ def opening_models(dataset: Dataset, cache: Path | None) -> list[Model]:
 def measured(dataset: Dataset, cache: Path | None) -> list[str]:
     models = opening_models(dataset, cache)
     shortfalls, full_seconds = [], []
-    for index in non_dominated([model.metrics for model in models], OBJECTIVES):
+    for index in non_dominated(
+        [model.metrics for model in models], [metric_table("classes")[name] for name in OBJECTIVES]
+    ):
         model = models[index]
         scores, seconds = timed(trial.score, model.network, dataset, "full", seed=model.seed, device="cpu")
         quick, full = 100 * model.metrics["leakage"], 100 * scores["dev"].metrics["leakage"]

@@ -28,6 +28,7 @@ import yaml
 from epoch import CELLS, HERE, install_peer
 
 from fairfront.core.pareto import hypervolume, non_dominated
+from fairfront.core.results import Skill
 from fairfront.core.tasks import Outcome
 from fairfront.search.searcher import Searcher, derived_seed
 from fairfront.spec.schema import build_spec
@@ -39,11 +40,13 @@ from fairfront_train.datasets.dataset import Dataset, Schema, Split
 from fairfront_train.datasets.load import load_data
 from fairfront_train.evidence.bootstrap import no_resampling
 from fairfront_train.settings import TrainSettings
-from fairfront_train.targets import TARGETS
+from fairfront_train.targets import TARGETS, metric_table
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 ROLES = {"label": "label", "protected": "dialect", "split": "split"}
 OBJECTIVES = ["accuracy", "gap"]
+TABLE = metric_table("classes")
+GOALS = [TABLE[name] for name in OBJECTIVES]
 LAMBDAS, DIFFERENCE_LAMBDAS = (0.3, 0.6, 1.0, 2.0, 4.0), (0.0, 0.1, 1.0, 10.0)
 # On dev, smaller batches and steps did far better than fairlib's defaults, which overfit these few rows in
 # two epochs. The widths are those of our baselines; its own 300 would only cost it more time.
@@ -112,8 +115,8 @@ def scores(split: Split, logits: np.ndarray) -> dict[str, float]:
 
 
 def volume_on_test(models: list[dict]) -> float:
-    front = non_dominated([model["dev"] for model in models], OBJECTIVES)
-    return hypervolume([models[index]["test"] for index in front], OBJECTIVES)
+    front = non_dominated([model["dev"] for model in models], GOALS)
+    return hypervolume([models[index]["test"] for index in front], GOALS)
 
 
 def peer_grid(dataset: Dataset, out: Path) -> dict:
@@ -154,7 +157,7 @@ def trials_needed(keys: dict, target: float, cap: int) -> dict:
     """Follows a study's search without its audits, which tell the sampler nothing about these objectives."""
     spec = build_spec(None, keys)
     dataset, space = load_data(spec, seed=spec.seed).dataset, build_space(spec.space)
-    searcher = Searcher(space, OBJECTIVES, [], spec.seed, 2, spec.sampler)
+    searcher = Searcher(space, GOALS, [], spec.seed, Skill(TABLE["balanced_accuracy"], 0.5), spec.sampler)
     history, models, volumes = [], [], [0.0]
     while len(history) < cap and volumes[-1] < target:
         plan = searcher.plan(history)
@@ -183,7 +186,7 @@ def timed_study(keys: dict, folder: Path) -> dict:
     (folder / "study.yaml").write_text(yaml.safe_dump(keys | {"out": "study"}))
     seconds = cpu_seconds([sys.executable, "-m", "fairfront", "run", folder / "study.yaml"], folder / "log")
     front = load(folder / "study").front
-    return {"seconds": seconds, "volume": hypervolume([point.test for point in front], OBJECTIVES)}
+    return {"seconds": seconds, "volume": hypervolume([point.test for point in front], GOALS)}
 
 
 def main() -> None:

@@ -10,7 +10,6 @@ from importlib import resources
 from pathlib import Path
 
 import fairfront
-from fairfront.core.results import near_chance
 from fairfront.store.record import load
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -42,7 +41,7 @@ def row(name: str, space: str, trial, note: str) -> str:
 
 def rows(name: str, space: str, folder: Path) -> list[str]:
     results = load(folder)
-    front = [trial for trial in results.front if not near_chance(trial.dev, results.classes)]
+    front = [trial for trial in results.front if not results.skill.near_chance(trial.dev)]
     baseline, target = results.baseline, 0.56 if name == "emoji" else 0.55
     useful = [trial for trial in front if is_useful(name, trial.dev, baseline.dev)]
     accurate = [trial for trial in front if trial.dev["accuracy"] >= baseline.dev["accuracy"]]

@@ -50,7 +50,7 @@ def outcome() -> Outcome:
 
 def fill(record: StudyRecord, total: int) -> None:
     space = build_space("wide")
-    searcher = Searcher(space, record.metadata.spec["objectives"], [], seed=0, classes=2)
+    searcher = Searcher(space, record.results().goals, [], 0, record.results().skill)
     for number in range(len(record.trial_records()), total):
         params = space.sample(_choose)
         record.begin(TrialPlan(number, params), searcher.distributions(params))

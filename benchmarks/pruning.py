@@ -16,7 +16,6 @@ from statistics import fmean
 from recorded import BASELINES, DATA, OPENINGS, SEEDS, SHORT, Lab
 
 from fairfront.core.pareto import non_dominated
-from fairfront.core.tasks import PruningReference
 from fairfront.search import pruning
 
 COLUMNS = (
@@ -37,10 +36,8 @@ FRESH_SEEDS = SEEDS[2:]
 def replay(lab: Lab, trials: list) -> dict[str, float]:
     complete, spent, epochs = {}, 0.0, 0
     for number, (entry, run) in enumerate(trials):
-        chosen = [] if entry.plan.baseline else pruning.choose_reference_trials(complete, lab.objectives, [])
-        reference = PruningReference(
-            objectives=lab.objectives, intermediate_metrics=[complete[n].intermediate_metrics for n in chosen]
-        )
+        chosen = [] if entry.plan.baseline else pruning.choose_reference_trials(complete, lab.goals, [])
+        reference = pruning.reference_for(lab.goals, [complete[n].intermediate_metrics for n in chosen])
         recorded, rungs = {rung["epoch"]: rung for rung in run["rungs"]}, []
         trained, stopped = len(run["epoch_seconds"]), False
         for epoch in pruning.rung_epochs(SHORT["epochs"]):
@@ -59,7 +56,7 @@ def replay(lab: Lab, trials: list) -> dict[str, float]:
             complete[number] = replace(entry.outcome, intermediate_metrics=rungs)
     outcomes = [entry.outcome for entry, _ in trials]
     usable = [n for n, o in enumerate(outcomes) if o.scores and not o.scores["dev"]["one_class"]]
-    front = non_dominated([outcomes[n].scores["dev"]["metrics"] for n in usable], lab.objectives)
+    front = non_dominated([outcomes[n].scores["dev"]["metrics"] for n in usable], lab.goals)
     unpruned = list(accumulate(sum(run["epoch_seconds"]) + run["audit_seconds"] for _, run in trials))
     return {
         "seconds": spent / unpruned[-1],

@@ -11,6 +11,7 @@ import pandas as pd
 import torch
 
 from fairfront.core.pareto import hypervolume
+from fairfront.core.results import Skill
 from fairfront.core.tasks import Outcome
 from fairfront.search.pruning import rung_epochs
 from fairfront.search.searcher import Searcher, derived_seed
@@ -22,6 +23,7 @@ from fairfront_train import trial
 from fairfront_train.datasets.load import load_data
 from fairfront_train.errors import Diverged
 from fairfront_train.settings import TrainSettings
+from fairfront_train.targets import metric_table
 from fairfront_train.training.intermediate import intermediate_metrics
 from fairfront_train.training.member import Member
 from fairfront_train.training.pack import Pack
@@ -31,6 +33,7 @@ DATA = {"adult": ("income", "sex", "accuracy"), "law_school": ("pass_bar", "race
 ROWS = {"train": 1280, "dev": 2000, "test": 500}
 SHORT = {"epochs": 10, "min_epoch_steps": 10, "batch_size": 128}
 SEEDS = range(5)
+TABLE = metric_table("classes")
 BASELINES, OPENINGS = 4, 12
 """The `wide` space's first trials: its baselines, and these with its starts."""
 
@@ -41,13 +44,14 @@ class Lab:
     def __init__(self, name: str, folder: Path, out: Path) -> None:
         self.name, self._folder, self._out = name, folder, out / name
         self.objectives = [DATA[name][2], "gap", "leakage"]
+        self.goals = [TABLE[objective] for objective in self.objectives]
         self._out.mkdir(parents=True, exist_ok=True)
         torch.set_num_threads(1)
 
     def study(self, sampler: str, starts: bool, seed: int):
         """Yields without end each trial's entry and what was recorded of it."""
         space = build_space(expand("wide") | SHORT | ({} if starts else {"starts": []}))
-        searcher = Searcher(space, self.objectives, [], seed, classes=2, sampler=sampler)
+        searcher = Searcher(space, self.goals, [], seed, Skill(TABLE["balanced_accuracy"], 0.5), sampler)
         history = []
         while True:
             past = [(entry.plan.params, entry.outcome.scores) for entry in history]
@@ -64,7 +68,7 @@ class Lab:
     def hypervolume(self, outcomes) -> float:
         """As a study reports it: on dev, without the models that predict one class."""
         scores = [outcome.scores["dev"] for outcome in outcomes if "dev" in outcome.scores]
-        return hypervolume([dev["metrics"] for dev in scores if not dev["one_class"]], self.objectives)
+        return hypervolume([dev["metrics"] for dev in scores if not dev["one_class"]], self.goals)
 
     @cached_property
     def _dataset(self):

@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from fairfront.core import confirmation
-from fairfront.core.pareto import parse_constraints
 from fairfront.core.results import Results, Trial
 from fairfront.core.tasks import Task
 from fairfront.exporting import selection, writer
 from fairfront.exporting.onnx_file import writer as onnx_writer
-from fairfront.exporting.verdict import export_warnings
 from fairfront.remote.client import RemoteStudy
 from fairfront.reporting.json_output import point_json
+from fairfront.reporting.terminal.export import export_warnings
 from fairfront.reporting.terminal.progress import Progress
 from fairfront.search.schedule import Schedule
 from fairfront.spec.schema import validate
@@ -163,7 +162,7 @@ def export_from(
 def _choose_audited(record: StudyRecord, number: int | None, where: str | None) -> tuple[Results, Trial]:
     """A model off the front has met only the quick suite, and the full one may rule it out."""
     results, done, worker = record.results(), record.checks(), None
-    constraints = None if where is None else parse_constraints(where, results.data["protected"])
+    constraints = results.parse_constraints(where)
     while True:
         if number is not None:
             chosen = selection.by_number(results, number)

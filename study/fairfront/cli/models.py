@@ -52,7 +52,7 @@ def export(
 ) -> None:
     """Write one model, by default the recommended one, with its preprocessing and a model card."""
     from fairfront.api.export import export_trial
-    from fairfront.exporting.verdict import export_warnings, verdict_lines
+    from fairfront.reporting.terminal.export import export_warnings, verdict_lines
     from fairfront.reporting.terminal.front import points_table
     from fairfront.reporting.terminal.progress import Progress
     from fairfront.system.terminal import printable, stdout

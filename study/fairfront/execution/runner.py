@@ -136,7 +136,7 @@ def _continue(
         progress.say(describe(data.loaded.summary))
         for line in plan_lines(record.results(), record.metadata.changes[known:]):
             progress.say(line)
-        if "accuracy" in spec.objectives and (share := record.results().commonest_share) > _LOPSIDED:
+        if "accuracy" in spec.objectives and (share := record.results().chance["accuracy"]) > _LOPSIDED:
             progress.warn(
                 f"Always predicting the commonest class is {share:.0%} accurate, with no gap and no leakage. "
                 "Consider `objectives: [balanced_accuracy, gap, leakage]`."

@@ -170,7 +170,7 @@ def _curves(training: trial.Training) -> dict[str, list[float]]:
 
 def _seen(task: Task, training: trial.Training) -> dict[str, Any]:
     """What a search trial's training adds to its outcome."""
-    objectives = task.reference_trials["objectives"] if task.reference_trials else []
+    objectives = task.reference_trials["margins"] if task.reference_trials else []
     rungs = [{name: rung[name] for name in objectives} for rung in training.rungs.metrics]
     return {"curves": _curves(training), "intermediate_metrics": rungs}
 

@@ -19,6 +19,7 @@ from fairfront.exporting.card_figures import stored_figures
 from fairfront.exporting.mlflow_model import mlmodel
 from fairfront.exporting.model_card import model_card
 from fairfront.reporting.json_output import repeats_json
+from fairfront.reporting.wording.cautions import doubt_sentences
 from fairfront.spec.code import module_of
 from fairfront.store.artifacts import Damaged
 from fairfront.store.record import StudyRecord
@@ -155,7 +156,7 @@ def model_files(
         "dev": trial.dev,
         "test": trial.test,
         "card": stored_figures(trial.test_scores or trial.dev_scores),
-        "doubts": trial.doubts,
+        "doubts": doubt_sentences(results, trial),
         "repeats": repeats_json(results.point_of(trial.number)),
         "decision": results.data.get("decision"),
         "study_keys": {key: value for key in _STUDY_KEYS if (value := results.spec.get(key))},

@@ -15,9 +15,9 @@ Folder = str | os.PathLike[str]
 _STDOUT, _STDERR = 1, 2
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes | str) -> None:
     """A reader finds the old file or the new one, never a part. Links, modes and devices stay as they are."""
-    path = Path(os.path.expanduser(path))
+    path, data = Path(os.path.expanduser(path)), data.encode() if isinstance(data, str) else data
     try:
         if (descriptor := _descriptor(path)) is not None:
             # Opening it anew would empty a file that the shell appends to.
