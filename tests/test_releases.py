@@ -83,6 +83,13 @@ def test_a_study_of_an_earlier_release_is_not_ranked_beside_a_new_one(earlier, t
     assert found["best"] is None and "different versions of fairfront" in found["verdict"][0]
 
 
+def test_a_study_that_two_releases_scored_is_not_ranked_beside_either_ones_own(earlier, tmp_path):
+    untouched = shutil.copytree(earlier, tmp_path / "untouched")
+    with small.in_process():
+        fairfront.resume(earlier, quiet=True)
+    assert "different versions of fairfront" in fairfront.compare(earlier, untouched).to_json()["verdict"][0]
+
+
 def test_a_node_with_an_earlier_release_is_unfit(tmp_path):
     from fairfront.execution.tune.nodes import Requirements
 

@@ -10,6 +10,7 @@ from fairfront.findings.doubts import Decline, FailedCheck, Miscalibrated, OneCl
 from fairfront.findings.leakage import Leakage, exposure, leakage_scale
 from fairfront.findings.measurements import retrained
 from fairfront.findings.no_model import Unusable, why_no_model
+from fairfront_train.audit.suites import COUNTING
 from fairfront_train.scores import Scores
 from tests.support import small
 from tests.support.made_up import outcome, play
@@ -57,6 +58,8 @@ def scored(figures):
         ([BASELINE, replace(MODEL, retrained=[])], [LEAKS, Flag.ONE_SEED]),
         # Its interval is above chance, but not above what shuffled groups give.
         ([BASELINE, scored(scores(0.84, 0.05, 0.515))], [Leakage("full", leaks=False)]),
+        # A counted model met few attackers, and so had none of that luck.
+        ([BASELINE, scored(scores(0.84, 0.05, 0.515, attackers={COUNTING[1].name: 0.515}))], [LEAKS]),
         ([BASELINE, scored(scores(0.77, 0.05, 0.6))], [EasyAccuracy("test", 0.76, 0.77, 0.83), LEAKS]),
         (
             [BASELINE, replace(MODEL, dev_scores=scores(0.9, 0.05, 0.5, "quick"), test_scores=None)],

@@ -30,7 +30,7 @@ def test_the_gram_form_equals_the_loop_over_pairs(form, shape):
     hidden = torch.randn(shape, requires_grad=True)
     config = AdversaryConfig(k=shape[0], hidden=[shape[1]], activation="tanh", groups=2, label_inputs=0)
     fast, slow = (
-        Adversaries(1, config).difference_loss(hidden, form)[0],
+        Adversaries(1, config).difference_loss(hidden, form, torch.arange(len(hidden)))[0],
         plain.difference(list(hidden.mT), form),
     )
     assert_close(fast, slow)

@@ -48,6 +48,11 @@ class Scores:
     selection_rate: float | None = None
     """The share of rows predicted as the positive class, where there is one."""
 
+    @property
+    def is_counted(self) -> bool:
+        """Whether h has so few levels that the audit counted them, in place of training attackers."""
+        return "smoothed_lookup/raw/unseen" in self.attackers
+
 
 def end_names(name: str) -> list[str]:
     """The keys of a figure's interval in a `by_group` or `by_attribute` entry.

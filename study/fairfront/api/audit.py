@@ -168,7 +168,8 @@ def audit(
         )
     rows_scored = rows[scored]
     weights = resampling(rows_scored.persons, stream(seed, "bootstrap"))
-    attack = Attack(rows, group_count=group_count, seed=seed, device="cpu")
+    attack_on = partial(Attack, seed=seed, device="cpu", unscored=set(rows) - {scored})
+    attack = attack_on(rows, group_count=group_count)
     guesses = attack.run(suites.REPRESENTATION, "full", progress=stage("Attacking the vectors"))
     found = leakage(guesses[scored], rows_scored.groups, weights)
     within_label = None
@@ -184,9 +185,7 @@ def audit(
     by_attribute = {}
     for column, (name, values) in enumerate(notes.attribute_names.items()):
         if len(notes.attribute_names) > 1:
-            own = Attack(
-                rows_of(notes.attributes[:, column]), group_count=len(values), seed=seed, device="cpu"
-            )
+            own = attack_on(rows_of(notes.attributes[:, column]), group_count=len(values))
             by_attribute[name] = _column_alone(own, scored, seed, stage(f"Attacking {name} alone"))
 
     estimate, attackers = found.estimate(), found.by_attacker()

@@ -148,6 +148,8 @@ def _continue(
                 "Another version of fairfront began this study, and its attackers may differ. Old scores "
                 "are kept, so start a new study if every leakage must come from the same attackers."
             )
+            if retry_failed or record.results().state != "finished":
+                definition.note_this_version(record)
         space = build_space(record.metadata.space, record.metadata.defaults)
         needs = Needs.of(space, data.loaded.dataset, trials=spec.trials, begun=_settings_begun(record, spec))
         if warning := _check_memory(spec, needs):

@@ -35,8 +35,10 @@ class LeakageScale:
 
 def leakage(results: Results, trial: Trial) -> Leakage:
     scores, lines = trial.scores(trial.split), results.references.get(trial.split, {})
-    # The best of many attackers scores above chance even on shuffled groups.
-    floor = max(results.leakage_chance(trial.split), lines.get("leakage_shuffled", 0.0))
+    floor = results.leakage_chance(trial.split)
+    if scores is not None and not scores.is_counted:
+        # The best of many attackers scores above chance even on shuffled groups. Counting has no such luck.
+        floor = max(floor, lines.get("leakage_shuffled", 0.0))
     leaks = scores is not None and scores.intervals.get("leakage", [0])[0] > floor
     return Leakage(scores.suite if scores else "none", leaks)
 

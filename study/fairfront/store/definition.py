@@ -18,6 +18,7 @@ from fairfront.store.backends import Backend
 from fairfront.store.record import StudyRecord
 from fairfront.store.schema import FORMAT, StudyMetadata
 from fairfront.system.versions import package_versions
+from fairfront.version import __version__
 from fairfront_train.datasets.load import LoadedData
 from fairfront_train.datasets.preprocessor import stored_rules
 from fairfront_train.errors import InputError
@@ -114,6 +115,13 @@ def update_spec(record: StudyRecord, spec: StudySpec) -> None:
     keys = spec.to_json() | {"name": spec.name or metadata.spec["name"]}
     if (updated := replace(metadata, spec=keys, folder=str(record.folder), format=FORMAT)) != metadata:
         record.set_metadata(updated)
+
+
+def note_this_version(record: StudyRecord) -> None:
+    """A study that two releases have scored is like neither's own, and must not be ranked beside them."""
+    versions = record.metadata.versions
+    used = dict.fromkeys([*versions["fairfront"].split(" and "), __version__])
+    record.set_metadata(replace(record.metadata, versions=versions | {"fairfront": " and ".join(used)}))
 
 
 def _plain(value: Any) -> Any:

@@ -63,30 +63,32 @@ class Adversaries(Packed):
         """From a row for each member to one for each adversary."""
         return values if len(self.owners) == len(self.counts) else values.index_select(0, self.owners)
 
-    def summed(self, values: Tensor) -> Tensor:
-        """From a row for each adversary to each member's sum."""
-        return values.new_zeros(len(self.counts), *values.shape[1:]).index_add(0, self.owners, values)
-
-    def difference_loss(self, hidden: Tensor, form: str) -> Tensor:
+    def difference_loss(self, hidden: Tensor, form: str, among: Tensor) -> Tensor:
         """For each member, how alike its adversaries' hidden layers are, summed over ordered pairs.
 
         With Hᵢ as rows × units, `printed` is Σ‖HᵢᵀHⱼ‖², and `normalized` is Σ mean((NᵢNⱼᵀ)²), where Nᵢ is Hᵢ
-        with rows of unit length. That length counts as a constant, as in Han et al.'s code.
+        with rows of unit length. That length counts as a constant, as in Han et al.'s code. Only the
+        adversaries at the positions `among` are compared.
         """
+        owners = self.owners
+        if len(among) < len(owners):
+            hidden, owners = hidden.index_select(0, among), owners.index_select(0, among)
         k, units, rows = hidden.shape
         if form == "normalized":
-            lengths = hidden.detach().square().sum(1, keepdim=True).sqrt() + _NORM_FLOOR
-            return self._cross_gram(hidden / lengths) / rows**2
+            scales = (hidden.detach().square().sum(1, keepdim=True).sqrt() + _NORM_FLOOR).reciprocal()
+            return self._cross_gram(hidden * scales, owners) / rows**2
         # A Gram matrix of rows × rows for each adversary, or one of all the units: whichever is smaller.
         if rows <= k * units or len(self.counts) > 1:
-            return self._cross_gram(hidden.mT)
+            return self._cross_gram(hidden.mT, owners)
         blocks = (hidden.flatten(0, 1) @ hidden.flatten(0, 1).T).float().view(k, units, k, units)
         return 2 * blocks.square().sum((1, 3)).triu(1).sum()[None]
 
-    def _cross_gram(self, matrices: Tensor) -> Tensor:
+    def _cross_gram(self, matrices: Tensor, owners: Tensor) -> Tensor:
         """Σ over a member's i ≠ j of ⟨Gᵢ, Gⱼ⟩, where Gᵢ = AᵢAᵢᵀ."""
         grams = matrices.bmm(matrices.mT).float()
-        return self.summed((grams * (self.spread(self.summed(grams)) - grams)).sum((1, 2)))
+        totals = grams.new_zeros(len(self.counts), *grams.shape[1:]).index_add(0, owners, grams)
+        each = (grams * (totals.index_select(0, owners) - grams)).sum((1, 2))
+        return each.new_zeros(len(self.counts)).index_add(0, owners, each)
 
     def join(self, members: Sequence[Self]) -> list[Slot]:
         self.counts = [member.config.k for member in members]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -69,7 +70,9 @@ class Stepper:
         self._ones, self._adversary_weights, self._lambda_diff = map(
             self._tensor, ([1.0] * len(members), self._shares, [own.lambda_diff for own in settings])
         )
-        self._difference_form = next((s.difference_form for s in settings if s.k > 1 and s.lambda_diff), None)
+        differs = [own.k > 1 and own.lambda_diff > 0 for own in settings]
+        self._difference_form = next((own.difference_form for own in compress(settings, differs)), None)
+        self._differing = torch.tensor(np.flatnonzero(np.repeat(differs, self._counts)), device=self._device)
 
     def step(self, batch: Batch, rates: Rates) -> Losses:
         """Updates encoders, heads and, unless nested, adversaries. The losses stay on the device.
@@ -142,7 +145,9 @@ class Stepper:
             losses = {"adversary_loss": self.adversary_loss(logits, batch)}
             terms = [(losses["adversary_loss"], self._adversary_weights)]
             if self._difference_form:
-                losses["difference_loss"] = adversaries.difference_loss(hidden, self._difference_form)
+                losses["difference_loss"] = adversaries.difference_loss(
+                    hidden, self._difference_form, self._differing
+                )
                 terms.append((losses["difference_loss"], self._lambda_diff))
         return losses, self._gradients(terms, [ADVERSARIES], keep_graph=not detached)
 

@@ -27,7 +27,7 @@ class _Served(nn.Module):
 
 def _leaky_relu(x: Any, negative_slope: float = 0.01) -> Any:
     """onnxruntime has no LeakyRelu for the float64 of a network that rounds."""
-    zero, slope = (opset20.CastLike(value, x) for value in (0.0, negative_slope))
+    zero, slope = (opset20.CastLike(opset20.Constant(value_float=one), x) for one in (0.0, negative_slope))
     return opset20.Where(opset20.Less(x, zero), opset20.Mul(x, slope), x)
 
 
