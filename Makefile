@@ -8,7 +8,7 @@ INTERRUPTIONS := tests/study/test_interruptions.py
 
 # DATA names the folder of public data sets that docs/benchmarks.md lists.
 BENCHES := $(addprefix bench-,epoch lstm handwritten mathematics workers driver scale commands)
-DATA_BENCHES := $(addprefix bench-,audit samplers pruning fairlib_grid)
+DATA_BENCHES := $(addprefix bench-,audit counting samplers pruning fairlib_grid)
 
 .PHONY: install demo test test-quick lint test-cluster chaos bench $(BENCHES) $(DATA_BENCHES) bench-front bench-peers bench-gpu
 .NOTPARALLEL:

@@ -15,14 +15,14 @@ import pytest
 import fairfront
 from fairfront import InputError
 from fairfront.cli.models import export as export_command
-from fairfront.exporting.onnx_file.columns import read_columns
-from fairfront.exporting.onnx_file.graph import Graph
-from fairfront.exporting.onnx_file.model import to_onnx
 from fairfront_train.datasets.cells.values import read_categories, read_codes
 from fairfront_train.datasets.preprocessor import Preprocessor
 from fairfront_train.datasets.spec import ReadOptions
 from fairfront_train.datasets.tabular.features import Categorical
 from fairfront_train.serving.model import read_parts
+from fairfront_train.serving.onnx_file.columns import read_columns
+from fairfront_train.serving.onnx_file.graph import Graph
+from fairfront_train.serving.onnx_file.model import to_onnx
 from fairfront_train.user_code import UserCode
 from fairfront_train.user_code.source import Source
 from tests.support import small

@@ -9,8 +9,7 @@ from typing import Any, Literal, NamedTuple
 from fairfront.core import confirmation
 from fairfront.core.results import Results, Trial
 from fairfront.core.tasks import Task
-from fairfront.exporting import selection, writer
-from fairfront.exporting.onnx_file import writer as onnx_writer
+from fairfront.exporting import onnx_writer, selection, writer
 from fairfront.remote.client import RemoteStudy
 from fairfront.reporting.json_output import point_json
 from fairfront.reporting.terminal.export import export_warnings

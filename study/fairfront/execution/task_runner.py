@@ -20,8 +20,7 @@ from fairfront_train.models.network import Network
 from fairfront_train.models.storage import load_network, network_bytes
 from fairfront_train.scores import Scores, Suite
 from fairfront_train.settings import TrainSettings
-from fairfront_train.training.member import Member
-from fairfront_train.training.step import OnStep
+from fairfront_train.trial import OnStep
 
 Ending = tuple[Task, dict[str, Any] | Exception]
 """With the fields of the task's outcome, or with an error that is the task's own, whatever its companions."""
@@ -144,7 +143,7 @@ class TaskRunner:
             pruning.rung_epochs(settings.epochs) if reference else (),
             lambda seen: reference is not None and pruning.should_prune(seen, reference),
         )
-        member = Member(dataset.without_test(), settings, seed=seed, device=self.device)
+        member = trial.Member(dataset.without_test(), settings, seed=seed, device=self.device)
         return trial.Training(member, checkpoint, partial(self.storage.save_checkpoint, key), rungs)
 
     @property

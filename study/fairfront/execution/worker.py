@@ -21,7 +21,7 @@ from fairfront.system.credentials import redact
 from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.settings import TrainSettings
 from fairfront_train.settings.packing import pack_key
-from fairfront_train.training.step import OnStep
+from fairfront_train.trial import OnStep
 
 _LONGEST_REASON = 1000
 _log = logging.getLogger(__name__)

@@ -18,7 +18,7 @@ def check_code(spec: StudySpec, dataset: Dataset) -> None:
     if not (code := dataset.code).sources:
         return
     # Imported here, since it loads torch.
-    from fairfront_train.training.dry_run import dry_run
+    from fairfront_train.analyses.dry_run import dry_run
 
     for source in code.sources:
         with explained(f"{source.file} failed as it was imported"):

@@ -62,7 +62,6 @@ def _k_means(x: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
     for _ in range(_ITERATIONS):
         nearest = vq(x, centres, check_finite=False)[0]
         sizes = np.bincount(nearest, weights)
-        centres = np.column_stack(
-            [np.bincount(nearest, own)[sizes > 0] / sizes[sizes > 0] for own in weighted]
-        )
+        sums = np.column_stack([np.bincount(nearest, own) for own in weighted])
+        centres = sums[sizes > 0] / sizes[sizes > 0, None]
     return centres

@@ -11,6 +11,7 @@ from typing import Any
 from fairfront.exporting import writer
 from fairfront.system.files import is_stream, write_atomically
 from fairfront.system.outputs import check_output
+from fairfront.version import __version__
 from fairfront_train.errors import InputError, missing_extra
 from fairfront_train.serving.files import DESCRIPTION, MODULE
 
@@ -31,8 +32,8 @@ def check_destination(out: Path) -> None:
 
 def check_inputs(preprocessor: dict[str, Any]) -> None:
     """Refuses a text model before its audit, which is slow."""
-    from fairfront.exporting.onnx_file.columns import check_features
     from fairfront_train.datasets.preprocessor import Preprocessor
+    from fairfront_train.serving.onnx_file.columns import check_features
 
     check_features(Preprocessor.from_json(preprocessor))
 
@@ -51,8 +52,8 @@ def model_in(out: Path) -> str | None:
 
 def write_files(files: Mapping[str, str | bytes | Path], out: Path, *, trust_code: bool) -> None:
     """`files` are those of the model's folder, so the file holds what `load_model` would load."""
-    from fairfront.exporting.onnx_file.model import to_onnx
     from fairfront_train.serving.model import read_parts
+    from fairfront_train.serving.onnx_file.model import to_onnx
 
     if MODULE in files and not trust_code:
         raise InputError(
@@ -64,6 +65,6 @@ def write_files(files: Mapping[str, str | bytes | Path], out: Path, *, trust_cod
         description = json.loads((folder / DESCRIPTION).read_bytes())
         metadata = {key: description.get(key) for key in _KEPT}
         parts = read_parts(folder, trust_code=trust_code)
-        content = to_onnx(parts, (folder / "README.md").read_text("utf-8"), metadata)
+        content = to_onnx(parts, (folder / "README.md").read_text("utf-8"), metadata, __version__)
     check_destination(out)
     write_atomically(out, content)

@@ -6,15 +6,14 @@ from collections.abc import Mapping
 import numpy as np
 import onnx
 
-from fairfront.exporting.onnx_file.columns import read_columns
-from fairfront.exporting.onnx_file.graph import Graph
-from fairfront.exporting.onnx_file.network import outputs
-from fairfront.exporting.onnx_file.trees import estimates
-from fairfront.version import __version__
 from fairfront_train.serving.model import Parts
+from fairfront_train.serving.onnx_file.columns import read_columns
+from fairfront_train.serving.onnx_file.graph import Graph
+from fairfront_train.serving.onnx_file.network import outputs
+from fairfront_train.serving.onnx_file.trees import estimates
 
 
-def to_onnx(parts: Parts, card: str, metadata: Mapping[str, object]) -> bytes:
+def to_onnx(parts: Parts, card: str, metadata: Mapping[str, object], version: str = "") -> bytes:
     """Each value of `metadata` is stored as JSON, beside the classes."""
     preprocessor = parts.preprocessor
     op = Graph([feature.name for feature in preprocessor.features])
@@ -28,7 +27,7 @@ def to_onnx(parts: Parts, card: str, metadata: Mapping[str, object]) -> bytes:
     op.output("probabilities", op("Gather", probabilities, order, axis=1), np.float64, len(labels))
     op.output("prediction", op("Gather", labels, decisions), labels.dtype)
 
-    model = op.model(producer_name="fairfront", producer_version=__version__, doc_string=card)
+    model = op.model(producer_name="fairfront", producer_version=version, doc_string=card)
     described = {"classes": labels[order].tolist(), **metadata}
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in described.items()})
     return bytes(model.SerializeToString())

@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache, lru_cache
 
-from fairfront.exporting.onnx_file.graph import unsupported
 from fairfront_train.datasets.cells.values import INVISIBLE
+from fairfront_train.serving.onnx_file.graph import unsupported
 
 WITH_EXPONENT = r"\s*[+-]?(\d{1,99}(\.\d{0,99})?|\.\d{1,99})[eE][+-]?\d{1,2}\.?\s*"
 """These are cast to float64, which fails a whole batch if one overflows."""

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fairfront.exporting.onnx_file import spellings
-from fairfront.exporting.onnx_file.graph import Graph, unsupported
 from fairfront_train.datasets.cells.table import Table, numbered
 from fairfront_train.datasets.cells.values import ALWAYS_MISSING, TRUTHS, code_key, is_number, value_key
 from fairfront_train.datasets.preprocessor import Preprocessor
 from fairfront_train.datasets.spec import ReadOptions
 from fairfront_train.datasets.tabular.features import LARGEST_INPUT, Categorical, Numeric, Vectors
 from fairfront_train.datasets.tabular.new_categories import new_categories
+from fairfront_train.serving.onnx_file import spellings
+from fairfront_train.serving.onnx_file.graph import Graph, unsupported
 
 
 class Inputs(NamedTuple):

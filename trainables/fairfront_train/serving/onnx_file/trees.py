@@ -8,9 +8,9 @@ import lightgbm
 import numpy as np
 from onnx import numpy_helper
 
-from fairfront.exporting.onnx_file.columns import Inputs
-from fairfront.exporting.onnx_file.graph import ML, Graph
 from fairfront_train.baselines.boosting import Trees
+from fairfront_train.serving.onnx_file.columns import Inputs
+from fairfront_train.serving.onnx_file.graph import ML, Graph
 
 _MODES = {"<=": 0, "==": 6}
 """ONNX's BRANCH_LEQ and BRANCH_MEMBER, by LightGBM's names."""

@@ -8,9 +8,9 @@ import torch
 from onnxscript import opset20
 from torch import Tensor, nn
 
-from fairfront.exporting.onnx_file.graph import OPSET, Graph, unsupported
 from fairfront_train.models.encoders.random import RandomEncoder
 from fairfront_train.models.network import Network
+from fairfront_train.serving.onnx_file.graph import OPSET, Graph, unsupported
 
 
 class _Served(nn.Module):
@@ -27,8 +27,8 @@ class _Served(nn.Module):
 
 def _leaky_relu(x: Any, negative_slope: float = 0.01) -> Any:
     """onnxruntime has no LeakyRelu for the float64 of a network that rounds."""
-    zero, slope = (opset20.CastLike(opset20.Constant(value_float=one), x) for one in (0.0, negative_slope))
-    return opset20.Where(opset20.Less(x, zero), opset20.Mul(x, slope), x)
+    slope: Any = opset20.Constant(value_float=negative_slope)
+    return opset20.Where(opset20.Less(x, opset20.Neg(x)), opset20.Mul(x, opset20.CastLike(slope, x)), x)
 
 
 def outputs(op: Graph, x: str, inputs: int, network: Network) -> list[str]:
