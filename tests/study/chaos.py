@@ -10,6 +10,7 @@ import signal
 import time
 from collections import Counter
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -168,7 +169,9 @@ def chaos(base, faults, seed, say=print):
         run = Chaos(base, spec, server, rng)
         stack.callback(run.close)
         for number, (fault, mark) in enumerate(zip(kinds, marks, strict=True), 1):
-            struck[fault] += run.strike(fault, mark, rng.uniform(0, task_seconds / 2))
+            if not run.strike(fault, mark, rng.uniform(0, task_seconds / 2)):
+                break
+            struck[fault] += 1
             say(f"{number}: {fault}, with {tasks_ended(spec.parent / 'out')} of {tasks} tasks ended")
         run.finish()
         assert small.substance(spec.parent / "out") == small.substance(quiet)
@@ -190,9 +193,13 @@ def main():
     # The quiet run computes here, and must sum in the same order as a worker's one thread.
     torch.set_num_threads(1)
     threadpool_limits(1)
-    with TemporaryDirectory() as base:
-        struck = chaos(Path(base), arguments.faults, arguments.seed, lambda line: print(line, flush=True))
-    assert struck.total() == arguments.faults, f"the study ended after {struck.total()} faults"
+    struck, say = Counter(), partial(print, flush=True)
+    # A pack ends many tasks at once, so a study can end early. Another then meets the faults that are left.
+    while left := arguments.faults - struck.total():
+        with TemporaryDirectory() as base:
+            met = chaos(Path(base), left, arguments.seed + struck.total(), say)
+        assert met, "the study ended before its first fault"
+        struck += met
     print(f"Record, mirror and uninterrupted study agree after {struck.total()} faults: {dict(struck)}")
 
 

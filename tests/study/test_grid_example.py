@@ -26,7 +26,7 @@ def test_the_example_has_the_cells_that_it_says(name, settings):
 
 def test_the_example_runs_is_widened_and_exports_one_named_seed(tmp_path):
     folder = shutil.copytree(EXAMPLE, tmp_path / "grid")
-    rows = pd.read_csv(build_spec(EXAMPLE / "study.yaml", {}).data, nrows=400)
+    rows = pd.read_csv(build_spec(EXAMPLE / "study.yaml", {}).data, nrows=1000)
     rows[["age", "education-num", "relationship", "sex", "income"]].to_csv(folder / "few.csv", index=False)
     smaller = {"capacity": [16], "lambda_adv": [1.0], "k": [3], "lambda_diff": [0.1], "hidden": 8, "lr": 0.03}
 

@@ -18,7 +18,7 @@ from fairfront_train.settings.packing import pack_key
 _WAITING, _WAITING_IF_BOUNDED = 10, 64
 _ROUNDS_TO_LEARN_FROM = 6
 _LARGEST_ROUND = 256
-# Each is followed by a full audit, which takes longer than training, and other workers would stand idle.
+# Unless it has levels to count, each one's full audit outlasts training, and other workers would stand idle.
 _MOST_RETRAINED_ON_CPU = 4
 
 
@@ -95,7 +95,7 @@ class Packer:
             alone += shape is None and (self._learns or not packs_trials or task.kind != "search")
 
         def most(task: Task) -> int:
-            is_small = task.kind != "search" and not capacity.on_gpu
+            is_small = task.kind != "search" and not capacity.on_gpu and not task.settings.get("levels")
             return min(pack_size, _MOST_RETRAINED_ON_CPU) if is_small else pack_size
 
         parts = {shape: math.ceil(len(tasks) / most(tasks[0])) for shape, tasks in groups.items()}

@@ -49,11 +49,13 @@ def mmd_loss(h: Tensor, cell_weights: Tensor, frequencies: Tensor, strata: int) 
 
     `cell_weights` is members × cells × rows: a row's weight in its own cell, and 0 in the others.
     """
-    sums = _fourier_sums().apply(frequencies.bmm(h), cell_weights).unflatten(1, (strata, -1))
-    mass = cell_weights.sum(2, keepdim=True).unflatten(1, (strata, -1))
-    stratum_means = sums.sum(2, keepdim=True) / mass.sum(2, keepdim=True).clamp_min(_LEAST_MASS)
-    distances = (sums / mass.clamp_min(_LEAST_MASS) - stratum_means).square()
-    return (mass * distances).sum((1, 2, 3)) / (h.shape[2] * frequencies.shape[1])
+    weights = cell_weights.unflatten(1, (strata, -1))
+    mass = weights.sum(3, keepdim=True)
+    whole = weights.sum(2, keepdim=True) / mass.sum(2, keepdim=True).clamp_min(_LEAST_MASS)
+    # Each cell's mean less its stratum's, as weights of the rows. They need no gradient, which saves steps.
+    contrasts = (weights / mass.clamp_min(_LEAST_MASS) - whole) * mass.sqrt()
+    distances = _fourier_sums().apply(frequencies.bmm(h), contrasts.flatten(1, 2))
+    return distances.square().sum((1, 2)) / (h.shape[2] * frequencies.shape[1])
 
 
 @cache

@@ -85,7 +85,9 @@ class Adversaries(Packed):
 
     def _cross_gram(self, matrices: Tensor, owners: Tensor) -> Tensor:
         """Σ over a member's i ≠ j of ⟨Gᵢ, Gⱼ⟩, where Gᵢ = AᵢAᵢᵀ."""
-        grams = matrices.bmm(matrices.mT).float()
+        # By symmetry both factors give the same gradient, so one is followed and counted twice.
+        grams = matrices.bmm(matrices.detach().mT).float()
+        grams = 2 * grams - grams.detach()
         totals = grams.new_zeros(len(self.counts), *grams.shape[1:]).index_add(0, owners, grams)
         each = (grams * (totals.index_select(0, owners) - grams)).sum((1, 2))
         return each.new_zeros(len(self.counts)).index_add(0, owners, each)
