@@ -67,3 +67,19 @@ def test_a_value_of_any_type_is_read_or_refused_for_every_key(begun):
             except InputError:
                 refused.add((key, value))
     assert {(key, WRONG) for key in KEYS} <= refused
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("inspect t.csv --label a --label b", "--label can be given only once"),
+        ("run t.csv --trials=3 --trials 4", "--trials can be given only once"),
+        ("run t.csv --prune --no-prune", "--prune or --no-prune can"),
+        ("export study --out m --where a<1 --where b<1", "--where can be given only once"),
+        ("inspect t.csv --label a --set label=b", "`label` is given twice"),
+        ("evaluate t.csv --set cut={a:1} --set cut={b:1}", "gives `cut` twice"),
+    ],
+)
+def test_what_has_one_value_cannot_be_given_twice(words, message, capsys):
+    assert exit_status(*words.split()) == 2
+    assert message in capsys.readouterr().err

@@ -5,13 +5,16 @@ import gc
 import re
 import signal
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from importlib import import_module
 from itertools import pairwise
 from types import FrameType
+from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from fairfront.errors import StudyError
 from fairfront.system.credentials import is_url, redact
@@ -46,6 +49,15 @@ def _stop(number: int, _: FrameType | None) -> None:
     raise _Stopped(number)
 
 
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse a single flag that is given twice, since its last value would win in silence."""
+        for flag, count in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
+            if count > 1 and not flag.multiple:
+                raise InputError(f"{' or '.join([*flag.opts, *flag.secondary_opts])} can be given only once.")
+        return super().parse_args(ctx, args)
+
+
 def build_app() -> typer.Typer:
     app = typer.Typer(
         help="Find what fairness costs on your data: an audited Pareto front of accuracy, gap and leakage.",
@@ -56,7 +68,7 @@ def build_app() -> typer.Typer:
     )
     for module in _MODULES:
         for command in import_module(f"fairfront.cli.{module}").COMMANDS:
-            app.command()(command)
+            app.command(cls=_Command)(command)
     return app
 
 

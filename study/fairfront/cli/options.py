@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
+from fairfront_train.errors import InputError
+
 Data = Annotated[
     str, Argument(metavar="DATA", help="A data file, a paper's folder or a study.yaml.", show_default=False)
 ]
@@ -60,11 +62,14 @@ Remote = Annotated[
 
 
 def spec_keys(context: Context, *, apart_from: Collection[str] = ()) -> dict[str, Any]:
-    """What `--set` gives, and over it each flag that was given and is named after a key of study.yaml."""
+    """What `--set` gives, and each flag that was given and is named after a key of study.yaml."""
     from fairfront.spec.schema import StudySpec
     from fairfront.spec.yaml_file import parse_assignments
 
     names = {entry.name for entry in fields(StudySpec)} - {"data", *apart_from}
     flags = {key: value for key, value in context.params.items() if key in names and value not in (None, ())}
     flags |= {key: list(value) for key, value in flags.items() if isinstance(value, tuple)}
-    return parse_assignments(context.params["assignments"]) | flags
+    assigned = parse_assignments(context.params["assignments"])
+    for key in sorted(assigned.keys() & flags.keys()):
+        raise InputError(f"`{key}` is given twice, by its flag and by --set.")
+    return assigned | flags

@@ -91,7 +91,7 @@ def read_spec_file(path: Path) -> dict[str, Any]:
 
 def parse_assignments(assignments: list[str] | None) -> dict[str, Any]:
     """The spec keys given as `--set KEY=VALUE`, where a value is written as in study.yaml."""
-    keys = {}
+    keys: dict[str, Any] = {}
     for assignment in assignments or []:
         key, equals, value = assignment.partition("=")
         if not equals:
@@ -100,6 +100,8 @@ def parse_assignments(assignments: list[str] | None) -> dict[str, Any]:
             raise InputError("Write --set KEY=VALUE, where KEY is a key of study.yaml, such as `trials`.")
         if advice := _NOT_KEYS.get(key.replace("-", "_")):
             raise InputError(f"There is no spec key {key!r}. {advice}")
+        if key in keys:
+            raise InputError(f"--set gives `{key}` twice. Give it once, with all its values.")
         is_structured = value.lstrip()[:1] in "[{'\"" or re.fullmatch(r"[\w.+-]+", value.strip())
         keys[key] = parse_yaml(value, f"--set {key}") if is_structured and value != "-" else value
         if isinstance(keys[key], str) and "\0" in keys[key]:
