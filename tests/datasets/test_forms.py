@@ -11,7 +11,7 @@ import pytest
 
 from fairfront_train.datasets.cells.table import ReadRequest
 from fairfront_train.datasets.reading import read_table
-from fairfront_train.errors import InputError
+from fairfront_train.errors import InputError, InputWarning
 from tests.support.tables import assert_same_study, cycle, load, load_frame, people, warning, write
 
 AWKWARD = ["NA", "None", "São Tomé", "a, b", 'say "hi"', "x;y", "two\nlines", "it's", "€", "# 1", "a|b"]
@@ -250,3 +250,41 @@ def test_a_changed_cell_changes_its_part_of_the_fingerprint_alone():
         changed.loc[5, column] = value
         after = load_frame(changed).fingerprint
         assert [part for part in before if before[part] != after[part]] == [f"column {column}"]
+
+
+QUESTIONS = "Your age?,Your pay?,Your job?,Your sex?,Were you hired?"
+IMPORT_IDS = ",".join(f'"{{""ImportId"":""QID{number}""}}"' for number in range(5))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [[QUESTIONS, IMPORT_IDS], [",Open-Ended Response,clerk,Response,Response"], [QUESTIONS, "y,EUR,,,"]],
+)
+def test_the_further_header_rows_of_a_survey_are_skipped(rows, tmp_path):
+    path = write(tmp_path / "t.csv", "\n".join([HEADER, *rows, BODY]))
+    loaded = load(path)
+    assert_same_study(loaded, load_frame(people()))
+    assert loaded.summary["dropped"] == {"row of names or units": len(rows)}
+    with pytest.warns(InputWarning, match="skipped line"):
+        assert len(loaded.preprocessor.transform(path)) == 120
+
+
+def test_a_header_row_that_cannot_be_told_from_data_is_named(tmp_path):
+    frame = pd.read_csv(io.StringIO("\n".join([HEADER, QUESTIONS, BODY])))
+    for data in (frame, write(tmp_path / "t.csv", frame[["job", "sex", "hired"]])):
+        with pytest.raises(InputError, match=r"(row 1|line 2) seems to be an extra header row"):
+            load_frame(data)
+
+
+@pytest.mark.parametrize(
+    "cells", [["late; gone", *"abc" * 9], ["a, b", "c|d", "e\tf", "g"], ["a; b", "c; d"]]
+)
+def test_a_file_of_one_column_has_no_separator(cells, tmp_path):
+    path = write(tmp_path / "t.csv", "\n".join(["Text", *cells, '"x, ""y"""']))
+    assert read_table(path, ReadRequest(wanted=["text"])).columns["Text"].tolist() == [*cells, 'x, "y"']
+
+
+@pytest.mark.parametrize("body", ['"1","a"\n"2","b"\n"3","c"\n', "a,\nb,\nc,\n"])
+def test_row_names_and_trailing_separators_are_no_part_of_a_lone_column(body, tmp_path):
+    table = read_table(write(tmp_path / "t.csv", f"text\n{body}"), ReadRequest(wanted=["text"]))
+    assert table.columns["text"].tolist() == ["a", "b", "c"]

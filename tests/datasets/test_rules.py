@@ -5,11 +5,13 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 from fairfront_train.datasets.cells.rules import FIRST
 from fairfront_train.datasets.labels.annotations import read_annotations
 from fairfront_train.datasets.load import prepare
 from fairfront_train.datasets.memory import snapshot
+from fairfront_train.datasets.preprocessor import Preprocessor
 from fairfront_train.errors import InputError
 from tests.support.tables import assert_same_study, cycle, load, load_frame, people, spec_for, warning
 
@@ -66,8 +68,8 @@ def test_births_with_two_digit_years_are_in_the_past():
     [
         ({"area": cycle("00501", "02134", "90210")}, "`categorical: [area]`"),
         ({"postcode": cycle(2000, 3141, 6011)}, "`categorical: [postcode]`"),
-        ({"age": cycle(*range(20, 40), -1)}, "`missing: [-1]`"),
-        ({"age": cycle(*range(20, 40), 998, 999)}, "`missing: [998, 999]`"),
+        ({"age": cycle(*range(20, 40), -1)}, "`missing: {age: [-1]}`"),
+        ({"age": cycle(*range(20, 40), 998, 999)}, "`missing: {age: [998, 999]}`"),
     ],
 )
 def test_numbers_that_may_be_no_quantities_name_their_setting(column, setting):
@@ -126,3 +128,33 @@ def test_class_labels_are_their_names(monkeypatch):
     now, first = both("hf:owner/people")
     assert (now.dataset.schema.groups, sum(now.summary["no_group"].values())) == (["man", "woman"], 40)
     assert first.dataset.schema.groups == ["-1", "0", "1"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "setting"),
+    [
+        ({"label": "pay", "cut": {"pay": 40_000}}, "{pay: [9999999]}"),
+        ({"protected": "age", "cut": {"age": 30}}, "{age: [-9]}"),
+        ({"protected": "race"}, "{race: ['99']}"),
+        ({"split_by_time": "year"}, "{year: [9999]}"),
+    ],
+)
+def test_a_fill_value_in_any_role_draws_a_warning_until_it_is_declared(keys, setting):
+    frame = people(
+        age=cycle(*range(20, 42), -9), race=cycle(1, 2, 3, 1, 99), year=cycle(*range(2001, 2020), 9999)
+    )
+    frame.loc[:9, "pay"] = 9_999_999
+    assert warning(load_frame(frame, **keys), f"`missing: {setting}`")
+    assert not warning(load_frame(frame, **keys, missing=yaml.safe_load(setting)), setting)
+
+
+def test_missing_codes_can_be_for_one_column():
+    frame = people(age=cycle(*range(20, 40), -9), debt=cycle(*range(-10, 9)), job=cycle("a", "b", "x"))
+    loaded = load_frame(frame, missing={"AGE": -9, "*": ["x"]})
+    assert_same_study(loaded, load_frame(frame.replace({"age": {-9: np.nan}, "job": {"x": None}})))
+    stored = Preprocessor.from_json(loaded.preprocessor.to_json())
+    np.testing.assert_array_equal(
+        stored.transform(frame)[loaded.dataset.dev.rows], loaded.dataset.dev.features
+    )
+    with pytest.raises(InputError, match=r"no column 'aeg' \(`missing`\)"):
+        load_frame(frame, missing={"aeg": [-9]})

@@ -6,6 +6,7 @@ from fairfront_train.datasets.load import prepare
 from fairfront_train.datasets.spec import DataSpec
 from fairfront_train.errors import InputError
 from tests.support.small import table
+from tests.support.tables import warning
 
 RNG = np.random.default_rng(0)
 DAYS = pd.Timestamp("2023-01-01") + pd.to_timedelta(RNG.integers(400, size=600), "D")
@@ -77,3 +78,13 @@ def test_a_person_is_not_scored_on_rows_after_those_that_trained():
 def test_keys_that_cannot_work_are_refused(keys, message):
     with pytest.raises(InputError, match=message):
         load(FRAME.assign(year=DAYS.year), **keys)
+
+
+def test_a_class_or_group_that_goes_with_dropped_rows_is_named():
+    with pytest.raises(InputError, match=r"Every row whose 'hired' is 'no' is dropped \(weight 0\)"):
+        load(FRAME.assign(w=1 * (FRAME.hired != "no")), weight="w")
+    town = FRAME.town[0]
+    unlabelled = FRAME.assign(hired=FRAME.hired.mask(FRAME.town == town))
+    assert warning(load(unlabelled, protected="town"), f"whose 'town' is {town!r} is dropped (no label)")
+    others = {"town": list(set(FRAME.town) - {town})}
+    assert not warning(load(protected="town", select=others), "is dropped")

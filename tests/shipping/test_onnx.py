@@ -88,7 +88,8 @@ def every_kind(rows=600, seed=0):
 
 @pytest.fixture(scope="module")
 def table():
-    keys = {"categorical": ["grade", "code", "a näme, too"], "missing": [-999, "unknown"]}
+    missing = {"skill": -999, "grade": -999, "pay": [0, -5], "*": "unknown"}
+    keys = {"categorical": ["grade", "code", "a näme, too"], "missing": missing}
     return load_frame(every_kind(), **keys)
 
 

@@ -14,6 +14,7 @@ from fairfront_train.analyses.attackers import MlpAttacker, recovered
 from fairfront_train.analyses.consistency import Agreement, FrequencyTest, agreement, frequency_test
 from fairfront_train.analyses.rows import attacked_splits, unseen_and_seen, within_train
 from fairfront_train.analyses.swap import with_embeddings_of
+from fairfront_train.datasets.cells.values import missing_in
 from fairfront_train.datasets.dataset import Dataset, Split
 from fairfront_train.datasets.labels.annotations import read_with_roles
 from fairfront_train.datasets.text.features import Texts
@@ -91,7 +92,7 @@ def consistency(study: Experiment, method: str) -> Consistency | None:
 
     table, _ = read_with_roles(spec.data, spec)
     cells = table.columns[table.find_role(str(spec.text), "text")]
-    read = Texts.read(cells, spec.missing, np.concatenate([train.rows, test.rows]))
+    read = Texts.read(cells, missing_in(spec, str(spec.text)), np.concatenate([train.rows, test.rows]))
     train_texts, texts = ([read.texts[code] for code in read.codes[split.rows]] for split in (train, test))
 
     def tokens(text: str) -> list[str]:

@@ -59,6 +59,10 @@ def misses_rate(wanted: float | None, selected: float | None, rows: int, *, held
     return abs(selected - wanted) > max(_RATE_TOLERANCE * min(wanted, 1 - wanted), chance)
 
 
+def tied_scores(selected: float) -> str:
+    return f"Equal scores share a decision, so {selected:.1%} of rows are selected."
+
+
 def cut_for_share(
     scores: NDArray[Any], share: float, weights: NDArray[Any] | None = None, tie: float = 0.0
 ) -> float:

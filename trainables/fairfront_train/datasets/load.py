@@ -222,6 +222,8 @@ def _summary(
         "protocol": assignment.protocol,
         "split": roles.split,
         "split_by_time": roles.split_by_time,
+        "times": assignment.times
+        and {name: assignment.times.span(assignment.rows(code)) for code, name in enumerate(NAMES)},
         "weight": roles.weight,
         "weighted_shares": _weighted_shares(assignment),
         "incumbent": roles.incumbent,

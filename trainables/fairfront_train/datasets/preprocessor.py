@@ -25,7 +25,7 @@ from fairfront_train.datasets.cells.table import (
     numbered,
     with_index_columns,
 )
-from fairfront_train.datasets.cells.values import name_key, quoted
+from fairfront_train.datasets.cells.values import missing_in, name_key, quoted
 from fairfront_train.datasets.dataset import TableLayout
 from fairfront_train.datasets.readers import files
 from fairfront_train.datasets.readers.vectors import as_rows
@@ -119,7 +119,7 @@ class Preprocessor:
 
         Rows that are unlike train's draw an `InputWarning`, or with `strict` an `InputError`.
         """
-        table = self._table(data)
+        table = replace(self._table(data), rules=self.rules)
         inputs = self.inputs(table)
         warn_or_refuse(table.warnings, strict)
         return inputs
@@ -139,7 +139,7 @@ class Preprocessor:
         for feature, column in zip(self.features, columns, strict=True):
             values.append(feature.read(table, column, self.options, notation))
             if isinstance(feature, TextFeature):
-                empty = Texts.read(table.columns[column], self.options.missing).empty
+                empty = Texts.read(table.columns[column], missing_in(self.options, column)).empty
                 warn_of_missing(table, column, empty, self.empty_texts)
                 self._doubt_encoding(table, column)
         for note in table.notes:

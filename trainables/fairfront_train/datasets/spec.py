@@ -37,8 +37,10 @@ class ReadOptions:
     """The decimal mark, which decides whether 1,234 is above a thousand."""
     day_first: bool | None = None
     """Whether 01/02/2024 is in February."""
-    missing: list[Value] = field(default_factory=list)
-    """Values that mean "missing" in any column, besides `?` and empty cells."""
+    date_format: str | dict[str, str] | None = None
+    """How dates are written, in the codes of strftime: `"%m%Y"`, or by column `{opened: "%m%Y"}`."""
+    missing: list[Value] | dict[str, list[Value] | Value] = field(default_factory=list)
+    """Values that mean "missing" besides `?` and empty cells: `[-999]`, or by column `{age: [-9]}`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +109,12 @@ class DataSpec(ReadOptions):
     """For small tables: score each trial on all train and dev rows, by cross-validation in so many folds."""
 
     def __post_init__(self) -> None:
+        forms = self.date_format.values() if isinstance(self.date_format, dict) else [self.date_format]
+        for form in forms:
+            if form is not None and not re.search("%[yYG]", form):
+                raise InputError(
+                    f'`date_format` takes the codes of strftime, with a year, as in "%m%Y"; not {form!r}.'
+                )
         if self.encoder is not None and names_lstm(self.encoder):
             object.__setattr__(self, "encoder", LSTM)
         if self.skew is not None:

@@ -11,7 +11,8 @@ from fairfront_train.audit.scoring import score_model
 from fairfront_train.datasets.cells.table import ReadRequest, Table
 from fairfront_train.datasets.corpora.derivation import derive_task
 from fairfront_train.datasets.dataset import Schema, Split
-from fairfront_train.datasets.decision import Decision, misses_rate
+from fairfront_train.datasets.decision import Decision, misses_rate, tied_scores
+from fairfront_train.datasets.labels.annotations import check_named_columns
 from fairfront_train.datasets.labels.evaluated import as_the_study_read, evaluated_rows, read_scores
 from fairfront_train.datasets.preprocessor import Preprocessor
 from fairfront_train.datasets.reading import read_table
@@ -36,11 +37,14 @@ def rows_for_model(
     """
     preprocessor = parts.preprocessor
     # The layout of a file may have changed since the study, but not what its cells mean.
-    cells = {key: getattr(preprocessor.options, key) for key in ("missing", "decimal", "day_first")}
+    notation = ("decimal", "day_first", "date_format")
+    cells = {key: getattr(preprocessor.options, key) for key in ("missing", *notation)}
     spec = DataSpec(data="", label=trained.label, protected=list(trained.attributes), **{**cells, **given})
     layout = {"table", *(option.name for option in fields(ReadOptions))}
     table = _read(preprocessor, data, spec, as_given=not layout.isdisjoint(given))
-    features = preprocessor.inputs(table)
+    check_named_columns(table, given)
+    options = replace(preprocessor.options, **{key: given[key] for key in notation if key in given})
+    features = replace(preprocessor, options=options).inputs(table)
     if derive := study_keys.get("derive"):
         derive_task(table, replace(spec, text=study_keys["text"], derive=derive))
     schema, split = evaluated_rows(table, as_the_study_read(table, spec, study_keys), trained)
@@ -56,6 +60,7 @@ def score_exported(parts: Parts, rows: LabelledRows, seed: int) -> Scores:
 def rows_with_scores(data: Any, column: str, spec: DataSpec) -> LabelledRows:
     """The rows' one feature is their score, in float64."""
     table = read_table(data, ReadRequest(spec.read_options, [*_roles(spec), column]))
+    check_named_columns(table, vars(spec))
     schema, split = evaluated_rows(table, spec)
     scores: Any = read_scores(table, column, spec, split.rows)[:, None]
     return LabelledRows(schema, replace(split, features=scores), table.warnings)
@@ -73,7 +78,7 @@ def score_given(rows: LabelledRows, decision: Decision | None, seed: int) -> tup
             "fall. Reverse them, or name the other class in `positive`."
         )
     if decision and misses_rate(decision.select_rate, scores.selection_rate, len(split)):
-        doubts.append(f"Equal scores share a decision, so {scores.selection_rate:.1%} of rows are selected.")
+        doubts.append(tied_scores(scores.selection_rate))
     return scores, doubts
 
 

@@ -60,6 +60,8 @@ def facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     how = f"in order of {summary['split_by_time']}" if summary.get("split_by_time") else how
     persons = f", each {summary['group_by']} in one split" if summary["group_by"] else ""
     yield "Splits", f"{sizes} ({how}{persons})"
+    if times := summary.get("times"):
+        yield "Times", ", ".join(f"{name} {' to '.join(span)}" for name, span in times.items() if span)
     if summary.get("folds"):
         yield "Folds", f"{summary['folds']}, of the train and dev rows together"
     if protocol := summary.get("protocol"):

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,8 +10,27 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairfront_train.datasets.cells.date_forms import (
+    SHORT_YEAR,
+    YEAR_LAST,
+    day_orders,
+    days,
+    formatted_days,
+    may_start_with_year,
+    one_reading,
+)
+from fairfront_train.datasets.cells.rules import Rules
 from fairfront_train.datasets.cells.table import Table
-from fairfront_train.datasets.cells.values import distinct, is_missing, is_number, quoted, spell, value_key
+from fairfront_train.datasets.cells.values import (
+    distinct,
+    is_missing,
+    missing_in,
+    missing_numbers,
+    name_key,
+    quoted,
+    spell,
+    value_key,
+)
 from fairfront_train.datasets.spec import ReadOptions
 from fairfront_train.errors import InputError
 
@@ -29,15 +47,6 @@ _WITH_MARK = {
     )
     for mark, other in (".,", ",.")
 }
-_TIME = r"(?:[T ,]+\d{1,2}:\d\d.{0,30})?"
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
-_YEAR_LAST = re.compile(rf"(\d{{1,2}})([/.-])(\d{{1,2}})\2(?:\d{{4}}|\d\d){_TIME}")
-_PLAIN_DATE = re.compile(
-    rf"(?:\d{{4}}([/.-])\d{{1,2}}\1\d{{1,2}}|\d{{1,2}}[ -]{_MONTH}[ ,-]+(?:\d{{4}}|\d\d)"
-    rf"|{_MONTH} \d{{1,2}},? \d{{4}}|{_MONTH}[ -]\d{{4}}|(?:19|20)\d\d-(?:0[1-9]|1[0-2])){_TIME}",
-    re.IGNORECASE,
-)
-_SHORT_YEAR = re.compile(rf"(\d{{1,2}}/\d{{1,2}}/|\d{{1,2}}[ -]{_MONTH}[ ,-]+)(\d\d)({_TIME})", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -74,24 +83,49 @@ def table_notation(table: Table) -> Notation:
             readings = [_readings(text)[0] for text in texts]
             if all(readings):
                 marks |= {next(iter(reading)) for reading in readings if len(reading) == 1}
-            orders |= _day_orders(texts)
+            orders |= day_orders(texts)
     if not marks and all(form.get("separator", ",") == "," for form in table.form.values()):
         marks = {"."}
     return Notation(marks.pop() if len(marks) == 1 else None, orders.pop() if len(orders) == 1 else None)
 
 
-def looks_like(cells: pd.Series) -> str | None:
+def looks_like(cells: pd.Series, rules: Rules) -> str | None:
     """Return `number` or `date` if at least half of a sample of the cells are such, or else None."""
     if cells.dtype.kind in "fium":
         return "number"
     if cells.dtype.kind == "M":
         return "date"
+    texts = _sample(cells)
+    if 2 * sum(bool(_readings(text)[0]) for text in texts) >= len(texts) > 0:
+        return "number"
+    dates = [text for text in texts if YEAR_LAST.fullmatch(text) or one_reading(text, rules)]
+    return "date" if 2 * len(dates) >= len(texts) > 0 else None
+
+
+def _sample(cells: pd.Series) -> list[str]:
     texts: list[str] = []
     for sample in (cells.iloc[:: max(1, len(cells) // 40)], cells):
         texts = texts or [text for text in map(spell, sample.tolist()) if not is_missing(text)][:_SAMPLE]
-    if 2 * sum(bool(_readings(text)[0]) for text in texts) >= len(texts) > 0:
-        return "number"
-    return "date" if 2 * sum(map(_is_date, texts)) >= len(texts) > 0 else None
+    return texts
+
+
+def date_format(options: ReadOptions, column: str) -> str | None:
+    if not isinstance(options.date_format, dict):
+        return options.date_format
+    return {name_key(name): form for name, form in options.date_format.items()}.get(name_key(column))
+
+
+def kind_of(
+    table: Table, name: str, options: ReadOptions, rows: NDArray[np.int64], *, is_time: bool = False
+) -> str | None:
+    """As `looks_like`, under `date_format`. One that names no column makes dates of no numbers but a time."""
+    cells, form = table.columns[name].iloc[rows], date_format(options, name)
+    if form and isinstance(options.date_format, dict):
+        return "date"
+    kind = looks_like(cells, table.rules)
+    if form and (kind is None or is_time) and (texts := _sample(cells)):
+        return "date" if np.isnan(formatted_days(texts, form)).mean() <= 0.5 else kind
+    return kind
 
 
 def read_numbers(table: Table, name: str, options: ReadOptions, notation: Notation) -> ParsedColumn:
@@ -104,7 +138,7 @@ def read_numbers(table: Table, name: str, options: ReadOptions, notation: Notati
         )
     else:
         result = _written_numbers(table, name, options, notation)
-    if declared := [float(key) for key in map(value_key, options.missing) if is_number(key)]:
+    if declared := missing_numbers(options, name):
         result = replace(result, values=np.where(np.isin(result.values, declared), np.nan, result.values))
     return result
 
@@ -138,7 +172,7 @@ def _present(texts: list[str], missing: Iterable[object]) -> dict[int, str]:
 
 def _written_numbers(table: Table, name: str, options: ReadOptions, notation: Notation) -> ParsedColumn:
     codes, texts = distinct(table.columns[name])
-    parsed = {index: _readings(text) for index, text in _present(texts, options.missing).items()}
+    parsed = {index: _readings(text) for index, text in _present(texts, missing_in(options, name)).items()}
     shown = {next(iter(readings)) for readings, _ in parsed.values() if len(readings) == 1}
     mark: str | None = options.decimal
     if mark is None:
@@ -208,68 +242,65 @@ def _readings(text: str) -> tuple[dict[str, float], str]:
     return readings, (match["before"] + match["after"]).strip()
 
 
-def _is_date(text: str) -> bool:
-    return bool(_PLAIN_DATE.fullmatch(text) or _YEAR_LAST.fullmatch(text))
-
-
-def _day_orders(texts: Iterable[str]) -> set[bool]:
-    """The result holds True if some date must be day first, and False if some must be month first."""
-    orders = set()
-    for match in filter(None, map(_YEAR_LAST.fullmatch, texts)):
-        if (int(match[1]) > 12) != (int(match[3]) > 12):
-            orders.add(int(match[1]) > 12)
-    return orders
-
-
 def read_dates(table: Table, name: str, options: ReadOptions, notation: Notation) -> ParsedColumn:
     cells = table.columns[name]
     if cells.dtype.kind == "M":
-        return ParsedColumn(_days(cells), np.zeros(len(cells), dtype=bool), notation)
+        values = days(cells)
+        if table.rules.knows_more_dates:
+            declared = [one_reading(spell(value), table.rules) for value in missing_in(options, name)]
+            values[np.isin(values, days(declared))] = np.nan
+        return ParsedColumn(values, np.zeros(len(cells), dtype=bool), notation)
     codes, texts = distinct(cells)
-    present = _present(texts, options.missing)
-    shown = _day_orders(present.values())
-    day_first = options.day_first
-    if day_first is None:
-        day_first = next(iter(shown)) if len(shown) == 1 else None if shown else notation.day_first
-    written, ambiguity = [""] * len(texts), None
-    for index, text in present.items():
-        if match := _YEAR_LAST.fullmatch(text):
-            if day_first is None and ambiguity is None and int(match[1]) != int(match[3]):
+    present = _present(texts, missing_in(options, name))
+    written, ambiguity, short = [present.get(index, "") for index in range(len(texts))], None, list[int]()
+    if form := date_format(options, name):
+        values = formatted_days(written, form, notation.last_year)
+        short = np.flatnonzero(~np.isnan(values)).tolist() if "%y" in form else []
+        # A spreadsheet or pandas saves the same dates in ISO 8601.
+        plain = ["" if SHORT_YEAR.fullmatch(text) else one_reading(text, table.rules) for text in written]
+        values = np.where(np.isnan(values), days(plain), values)
+    else:
+        shown, day_first = day_orders(present.values()), options.day_first
+        if day_first is None:
+            day_first = next(iter(shown)) if len(shown) == 1 else None if shown else notation.day_first
+        for index, text in present.items():
+            match = YEAR_LAST.fullmatch(text)
+            if match and day_first is None and ambiguity is None and int(match[1]) != int(match[3]):
                 ambiguity = InputError(
                     f"{table.where(int(np.argmax(codes == index)))}: {quoted(text)} in {name!r} may have the "
                     "day or the month first. Set `day_first: true` or `day_first: false`."
                 )
-            day, month = (match[1], match[3]) if day_first else (match[3], match[1])
-            if int(month) <= 12:
-                written[index] = f"{month}/{day}/{text[match.end(3) + 1 :]}"
-        elif _is_date(text):
-            written[index] = text
-    short = {index: match for index, text in enumerate(written) if (match := _SHORT_YEAR.fullmatch(text))}
-    if (last := notation.last_year) is not None:
-        for index, match in short.items():
-            written[index] = f"{match[1]}{last - (last - int(match[2])) % 100}{match[3]}"
-    values = _parsed_days(pd.Series(written, dtype=object))
+            written[index] = _in_order(match, day_first) if match else one_reading(text, table.rules)
+            if match := SHORT_YEAR.fullmatch(written[index]):
+                short.append(index)
+                if (last := notation.last_year) is not None:
+                    written[index] = f"{match[1]}{last - (last - int(match[2])) % 100}{match[3]}"
+        values, notation = days(written), replace(notation, day_first=day_first)
     unreadable = np.isnan(values) & np.isin(np.arange(len(texts)), list(present))
-    return ParsedColumn(
-        *(values[codes], unreadable[codes], replace(notation, day_first=day_first), ambiguity),
-        marked=np.isin(codes, list(short)) if short else None,
+    marked = np.isin(codes, short) if short else None
+    return ParsedColumn(values[codes], unreadable[codes], notation, ambiguity, marked=marked)
+
+
+def _in_order(date: re.Match[str], day_first: bool | None) -> str:
+    """pandas reads ISO 8601 far quicker than other forms, but not with a two-digit year."""
+    day, month = (date[1], date[3]) if day_first else (date[3], date[1])
+    if int(month) > 12:
+        return ""
+    return (f"{date[4]}-{month}-{day}" if len(date[4]) == 4 else f"{month}/{day}/{date[4]}") + date[5]
+
+
+def read_study_dates(table: Table, name: str, options: ReadOptions, notation: Notation) -> ParsedColumn:
+    """As `read_dates`, where no model tells whether 23-07-21 starts or ends with its year."""
+    dates, cells = read_dates(table, name, options, notation), table.columns[name]
+    settled = options.day_first is not None or date_format(options, name) or cells.dtype.kind == "M"
+    if settled or not table.rules.knows_more_dates or not (form := may_start_with_year(distinct(cells)[1])):
+        return dates
+    row = next(row for row, cell in enumerate(cells) if YEAR_LAST.fullmatch(spell(cell)))
+    doubt = InputError(
+        f"{table.where(row)}: {quoted(spell(cells.iloc[row]))} in {name!r} may have the year first or last. "
+        f'If first, set `date_format: {{{name}: "{form}"}}`; if last, `day_first: true`.'
     )
-
-
-def _parsed_days(texts: pd.Series) -> NDArray[np.float64]:
-    values = np.full(len(texts), np.nan)
-    # Each format is far quicker than the last, which takes the cells one by one.
-    for form in ("ISO8601", "%m/%d/%Y", "%m/%d/%Y %H:%M", "%m/%d/%Y %H:%M:%S", "mixed"):
-        left = np.isnan(values) & (texts != "").to_numpy()
-        if left.any():
-            with warnings.catch_warnings(action="ignore"):
-                values[left] = _days(pd.to_datetime(texts[left], format=form, errors="coerce", utc=True))
-    return values
-
-
-def _days(moments: pd.Series) -> NDArray[np.float64]:
-    instants = pd.to_datetime(moments, utc=True).dt.tz_localize(None).to_numpy("datetime64[ms]")
-    return np.where(np.isnat(instants), np.nan, instants.astype(np.int64) / 86_400_000)
+    return replace(dates, ambiguity=doubt)
 
 
 def refuse_unreadable(

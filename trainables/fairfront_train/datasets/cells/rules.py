@@ -40,6 +40,16 @@ class Rules:
         """Whether sentence-transformers defines an encoder, with its prompt, its length and every step."""
         return self.version >= 3
 
+    @property
+    def knows_more_dates(self) -> bool:
+        """Whether 21Jul2023, 07/2023 and 2023Q3 are dates, and 072023 and 23-07-21 need a `date_format`."""
+        return self.version >= 3
+
+    @property
+    def knows_survey_headers(self) -> bool:
+        """Whether several rows below the header may belong to it, as in the exports of surveys."""
+        return self.version >= 3
+
 
 FIRST = Rules(1)
 """The rules of whatever was stored without a version."""

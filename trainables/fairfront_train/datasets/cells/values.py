@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairfront_train.datasets.dataset import UNKNOWN
+from fairfront_train.datasets.spec import ReadOptions, Value
 
 ALWAYS_MISSING = frozenset(
     ["", "?", "NaN", "nan", "<NA>", "NaT", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
@@ -72,6 +73,24 @@ def truth(key: str) -> bool | None:
 def name_key(name: str) -> str:
     """Return a key that all spellings of a column name share, such as `work_hours` and `Work hours`."""
     return re.sub(r"[ _-]+", "", fold(name))
+
+
+def name_words(name: str) -> str:
+    """`PatientNo.`, `patient_no` and `Patient #` all give `patient no`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).replace("#", " no")
+    return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
+
+
+def missing_in(options: ReadOptions, column: str) -> list[Value]:
+    """The values that the user declares missing in a column. The name `*` stands for every column."""
+    if not isinstance(options.missing, dict):
+        return options.missing
+    own = [values for name, values in options.missing.items() if name_key(name) in ("*", name_key(column))]
+    return [value for values in own for value in (values if isinstance(values, list) else [values])]
+
+
+def missing_numbers(options: ReadOptions, column: str) -> list[float]:
+    return [float(key) for key in map(value_key, missing_in(options, column)) if is_number(key)]
 
 
 def is_number(key: str) -> bool:

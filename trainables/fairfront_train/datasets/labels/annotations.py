@@ -1,5 +1,6 @@
 """The columns that say something about a row without being inputs: label, groups, split and the like."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from fairfront_train.datasets.cells.rules import LATEST, Rules
 from fairfront_train.datasets.cells.table import ReadRequest, Table
-from fairfront_train.datasets.cells.values import CodedColumn, name_key, recode
+from fairfront_train.datasets.cells.values import CodedColumn, is_number, name_key, quoted, recode
 from fairfront_train.datasets.corpora.derivation import derive_task
 from fairfront_train.datasets.dataset import UNKNOWN
 from fairfront_train.datasets.labels.targets import check_discrete, intersect, read_target
@@ -83,7 +84,35 @@ def read_with_roles(data: Any, spec: DataSpec, rules: Rules = LATEST) -> tuple[T
     )
     if spec.derive:
         derive_task(table, spec)
+    check_named_columns(table, vars(spec))
     return table, Roles.find(table, spec)
+
+
+def check_named_columns(table: Table, keys: Mapping[str, Any]) -> None:
+    """A setting for a misspelt column would do nothing, unseen."""
+    for setting in ("missing", "date_format"):
+        for name in keys[setting] if isinstance(keys.get(setting), dict) else ():
+            if (setting, name) != ("missing", "*"):
+                table.find(name, setting)
+
+
+def read_targets(table: Table, roles: Roles, spec: DataSpec) -> dict[str, CodedColumn]:
+    """The label, if there is one, and the protected columns."""
+    targets = {name: read_target(table, name, spec) for name in (roles.label, *roles.protected) if name}
+    rows = np.arange(len(table))
+
+    def is_heading(names: CodedColumn) -> bool:
+        if (code := names.codes[0]) == UNKNOWN or is_number(names.keys[code]):
+            return False
+        return bool(names.counts(rows)[code] == 1 and len(table) > 10 * len(names.keys))
+
+    if table.rules.knows_survey_headers and len(targets) > 1 and all(map(is_heading, targets.values())):
+        cells = ", ".join(quoted(names.spellings[names.spelled[0]]) for names in targets.values())
+        raise InputError(
+            f"{table.where(0)} seems to be an extra header row, since no other row has its {cells}. Remove "
+            "the extra header rows; or, if this is a row of data, move it further down."
+        )
+    return targets
 
 
 def restrict_to_rows(names: CodedColumn, rows: NDArray[np.int64]) -> tuple[NDArray[np.int64], list[str]]:
@@ -127,12 +156,11 @@ def read_annotations(
     if spec.select:
         raise InputError("`select` would drop rows, and these must match their vectors row for row.")
     table, roles = read_with_roles(data, spec)
-    rows = np.arange(len(table))
+    rows, targets = np.arange(len(table)), read_targets(table, roles, spec)
 
     def read(column: str) -> tuple[NDArray[np.int64], list[str]]:
-        names = read_target(table, column, spec)
-        check_discrete(table, column, names, rows, spec, is_label=column == roles.label)
-        return restrict_to_rows(names, rows)
+        check_discrete(table, column, targets[column], rows, spec, is_label=column == roles.label)
+        return restrict_to_rows(targets[column], rows)
 
     columns = {column: read(column) for column in roles.protected}
     attributes = np.stack([codes for codes, _ in columns.values()], axis=1)

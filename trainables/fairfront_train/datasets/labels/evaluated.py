@@ -12,9 +12,9 @@ from fairfront_train.datasets.cells.quantities import read_numbers, refuse_unrea
 from fairfront_train.datasets.cells.table import Table
 from fairfront_train.datasets.cells.values import CodedColumn, quoted, recode
 from fairfront_train.datasets.dataset import UNKNOWN, Schema, Split
-from fairfront_train.datasets.labels.annotations import Roles, restrict_to_rows
+from fairfront_train.datasets.labels.annotations import Roles, read_targets, restrict_to_rows
+from fairfront_train.datasets.labels.kept import KeptRows
 from fairfront_train.datasets.labels.targets import (
-    by_column,
     check_discrete,
     choose_positive,
     code_of,
@@ -67,10 +67,12 @@ def evaluated_rows(table: Table, spec: DataSpec, trained: Schema | None = None) 
     """
     roles = Roles.find(table, spec)
     assert roles.label is not None
-    targets = {column: read_target(table, column, spec) for column in (roles.label, *roles.protected)}
-    rows, weights = _kept_rows(table, roles, spec, targets)
+    targets = read_targets(table, roles, spec)
+    kept, weights = _kept_rows(table, roles, spec, targets)
+    rows = kept.rows
     for column, names in targets.items():
         check_discrete(table, column, names, rows, spec, is_label=column == roles.label)
+    kept.check_losses(targets, needs_two=False)
     if trained is None:
         labels, classes = restrict_to_rows(targets[roles.label], rows)
         if len(classes) < 2:
@@ -116,29 +118,19 @@ def read_scores(table: Table, name: str, spec: DataSpec, rows: NDArray[np.int64]
 
 def _kept_rows(
     table: Table, roles: Roles, spec: DataSpec, targets: Mapping[str, CodedColumn]
-) -> tuple[NDArray[np.int64], NDArray[np.float64] | None]:
-    kept, dropped, weights = np.ones(len(table), bool), [], None
-
-    def drop(rows: NDArray[np.bool_], reason: str) -> None:
-        if count := np.count_nonzero(rows & kept):
-            dropped.append(f"{count:,} ({reason})")
-        kept[rows] = False
-
-    for reason, unusable in table.unusable.items():
-        drop(unusable, reason)
-    for column, values in by_column(table, "select", spec.select).items():
-        names = targets.get(column) or read_target(table, column, spec)
-        chosen = [code_of(names, value, column, "select") for value in values]
-        drop(~np.isin(names.codes, chosen), f"{column} not selected")
-    drop(targets[str(roles.label)].codes == UNKNOWN, "no label")
+) -> tuple[KeptRows, NDArray[np.float64] | None]:
+    kept, weights = KeptRows(table), None
+    kept.select(spec, targets)
+    kept.drop(targets[str(roles.label)].codes == UNKNOWN, "no label")
     if roles.weight:
-        weights = read_weights(table, roles.weight, spec, np.flatnonzero(kept))
-        drop(weights == 0, "weight 0")
-    if not kept.any():
-        raise InputError(f"{table.source} has no rows to evaluate. Left out: {', '.join(dropped) or 'none'}.")
+        weights = read_weights(table, roles.weight, spec, kept.rows)
+        kept.drop(weights == 0, "weight 0")
+    dropped = ", ".join(f"{count:,} ({reason})" for reason, count in kept.dropped.items())
+    if not kept.mask.any():
+        raise InputError(f"{table.source} has no rows to evaluate. Left out: {dropped or 'none'}.")
     if dropped:
-        table.warnings.append(f"Some rows are left out: {', '.join(dropped)}.")
-    return np.flatnonzero(kept), weights
+        table.warnings.append(f"Some rows are left out: {dropped}.")
+    return kept, weights
 
 
 def _code(names: CodedColumn, value: Value) -> int | None:

@@ -1,21 +1,17 @@
 """Which rows a study keeps, and the class, group and split of each."""
 
-from collections import Counter
-
 import numpy as np
 from numpy.typing import NDArray
 
 from fairfront_train.datasets.cells.table import Table
 from fairfront_train.datasets.cells.values import CodedColumn, quoted, recode, spell
 from fairfront_train.datasets.dataset import UNKNOWN, Schema
-from fairfront_train.datasets.labels.annotations import Roles, restrict_to_rows
+from fairfront_train.datasets.labels.annotations import Roles, read_targets, restrict_to_rows
+from fairfront_train.datasets.labels.kept import KeptRows
 from fairfront_train.datasets.labels.targets import (
-    by_column,
     check_discrete,
     choose_positive,
-    code_of,
     intersect,
-    read_target,
 )
 from fairfront_train.datasets.labels.weights import read_weights
 from fairfront_train.datasets.spec import DataSpec
@@ -30,19 +26,28 @@ from fairfront_train.datasets.splitting.splits import (
     read_split_column,
     stratified_group_split,
 )
-from fairfront_train.datasets.splitting.times import read_times, split_by_time
+from fairfront_train.datasets.splitting.times import Times, read_times, split_by_time
 from fairfront_train.errors import InputError
 
 
 def assign_rows(table: Table, roles: Roles, spec: DataSpec, seed: int) -> Assignment:
     if roles.label is None:
         raise InputError("`label` must name the column to predict.")
-    targets = {column: read_target(table, column, spec) for column in (roles.label, *roles.protected)}
+    targets = read_targets(table, roles, spec)
     persons = read_persons(table, roles.group_by) if roles.group_by else None
-    splits, dropped, weights = _given_splits(table, roles, spec, targets, persons)
-    pool = np.flatnonzero(splits == TRAIN)
+    chosen = KeptRows(table)
+    chosen.drop(targets[roles.label].codes == UNKNOWN, "no label")
+    chosen.select(spec, targets)
+    splits, weights, times = _given_splits(table, roles, spec, chosen, persons)
+    dropped, pool = dict(table.skipped + chosen.dropped), np.flatnonzero(splits == TRAIN)
+    if not len(pool):
+        reasons = ", ".join(f"{reason}: {count:,}" for reason, count in dropped.items())
+        raise InputError(
+            f"{table.source} has no rows to train on{f' (dropped for {reasons})' * bool(reasons)}."
+        )
     for column, names in targets.items():
         check_discrete(table, column, names, pool, spec, is_label=column == roles.label)
+    chosen.check_losses(targets)
     if persons is not None:
         persons = _separate_persons(table, persons, splits, str(roles.group_by))
 
@@ -73,7 +78,16 @@ def assign_rows(table: Table, roles: Roles, spec: DataSpec, seed: int) -> Assign
     schema = Schema(roles.label, classes, positive, attribute_names, group_names)
     drawn_splits = [NAMES[split] for split in shares]
     assignment = Assignment(
-        schema, splits, labels, groups, attributes, persons, dropped, drawn_splits, weights=weights
+        schema,
+        splits,
+        labels,
+        groups,
+        attributes,
+        persons,
+        dropped,
+        drawn_splits,
+        weights=weights,
+        times=times,
     )
     return follow_protocol(assignment, table, spec, seed)
 
@@ -89,51 +103,27 @@ def _shares(spec: DataSpec) -> dict[int, float]:
 
 
 def _given_splits(
-    table: Table,
-    roles: Roles,
-    spec: DataSpec,
-    targets: dict[str, CodedColumn],
-    persons: NDArray[np.int64] | None,
-) -> tuple[NDArray[np.int64], dict[str, int], NDArray[np.float64] | None]:
-    """Each row's given split (train by default), the counts of dropped rows by reason, and the weights."""
-    splits = np.full(len(table), TRAIN) if table.parts is None else table.parts.copy()
-    dropped = Counter(table.skipped)
-
-    def drop(rows: NDArray[np.bool_], reason: str) -> None:
-        dropped[reason] += int((rows & (splits != UNKNOWN)).sum())
-        splits[rows] = UNKNOWN
-
-    for reason, rows in table.unusable.items():
-        drop(rows, reason)
-    drop(targets[str(roles.label)].codes == UNKNOWN, "no label")
-    for column, values in by_column(table, "select", spec.select).items():
-        names = targets.get(column) or read_target(table, column, spec)
-        chosen = [code_of(names, value, column, "select") for value in values]
-        drop(~np.isin(names.codes, chosen), f"{column} not selected")
+    table: Table, roles: Roles, spec: DataSpec, kept: KeptRows, persons: NDArray[np.int64] | None
+) -> tuple[NDArray[np.int64], NDArray[np.float64] | None, Times | None]:
+    """Each row's given split (train by default), the weights and the times. A row needs each."""
+    splits = np.full(len(table), TRAIN) if table.parts is None else table.parts
+    weights = times = None
     if roles.split:
-        given = read_split_column(table, roles.split)
-        drop(given == UNKNOWN, "no split")
-        splits = np.where(splits == UNKNOWN, UNKNOWN, given)
-    weights = None
+        splits = read_split_column(table, roles.split)
+        kept.drop(splits == UNKNOWN, "no split")
     if roles.weight:
-        weights = read_weights(table, roles.weight, spec, np.flatnonzero(splits != UNKNOWN))
-        drop(weights == 0, "weight 0")
-    if roles.split_by_time and (splits == TRAIN).any():
-        times = read_times(table, roles.split_by_time, spec, np.flatnonzero(splits != UNKNOWN))
-        drop(np.isnan(times), "no time")
-        kept = splits != UNKNOWN
-        splits[kept] = split_by_time(times[kept], _shares(spec), roles.split_by_time)
+        weights = read_weights(table, roles.weight, spec, kept.rows)
+        kept.drop(weights == 0, "weight 0")
+    if roles.split_by_time and kept.mask.any():
+        times = read_times(table, roles.split_by_time, spec, kept.rows)
+        kept.drop(np.isnan(times.values), "no time")
+        splits[kept.mask] = split_by_time(times.values[kept.mask], _shares(spec), roles.split_by_time)
         if persons is not None:
             # Moving a person's later rows to their first split would let a model learn from the future.
             earliest = np.full(persons.max() + 1, TEST)
-            np.minimum.at(earliest, persons[kept], splits[kept])
-            drop(splits != earliest[persons], f"{roles.group_by} is in an earlier split")
-    if not (splits == TRAIN).any():
-        reasons = ", ".join(f"{reason}: {count:,}" for reason, count in (+dropped).items())
-        raise InputError(
-            f"{table.source} has no rows to train on{f' (dropped for {reasons})' * bool(reasons)}."
-        )
-    return splits, dict(+dropped), weights
+            np.minimum.at(earliest, persons[kept.mask], splits[kept.mask])
+            kept.drop(splits != earliest[persons], f"{roles.group_by} is in an earlier split")
+    return np.where(kept.mask, splits, UNKNOWN), weights, times
 
 
 def _separate_persons(

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairfront_train.datasets import limits
+from fairfront_train.datasets.cells.doubts import fill_warning, is_usual_fill
 from fairfront_train.datasets.cells.quantities import (
     looks_like,
     read_numbers,
@@ -23,6 +24,7 @@ from fairfront_train.datasets.cells.values import (
     CodedColumn,
     code_key,
     is_number,
+    missing_in,
     positions,
     quoted,
     read_categories,
@@ -62,14 +64,15 @@ def read_target(table: Table, column: str, spec: DataSpec) -> CodedColumn:
     if (thresholds := by_column(table, "cut", spec.cut).get(column)) is not None:
         names = _cut(table, column, spec, thresholds)
     else:
-        names = read(table.columns[column], spec.missing)
+        declared = missing_in(spec, column)
+        names = read(table.columns[column], declared)
         if column not in map(table.lookup, spec.categorical) and (missing := _missing_words(column, names)):
             written = [name for name in names.spellings if value_key(name) in missing]
             table.warnings.append(
                 f"{', '.join(map(quoted, sorted(set(written))[:5]))} in {column!r} is taken as missing. "
                 f"If it is a name, set `categorical: [{column}]`."
             )
-            names = read(table.columns[column], [*spec.missing, *missing])
+            names = read(table.columns[column], [*declared, *missing])
     merges = by_column(table, "merge", spec.merge).get(column)
     return _merged(names, column, merges, key) if merges else names
 
@@ -95,6 +98,7 @@ def _cut(table: Table, column: str, spec: DataSpec, thresholds: float | list[flo
     if column not in [table.lookup(name) for name in spec.numeric]:
         fix = "`cut` needs numbers. Correct the cell, or declare it with `missing: [VALUE]`."
         refuse_unreadable(table, column, numbers, np.arange(len(table)), fix)
+    table.warnings += filter(None, [fill_warning(column, table.columns[column], numbers.values, dates=False)])
     texts = [value_key(edge) for edge in edges]
     ranges = [f"<{texts[0]}", *(f"{low} to <{high}" for low, high in pairwise(texts)), f">={texts[-1]}"]
     codes = np.where(np.isnan(numbers.values), UNKNOWN, np.searchsorted(edges, numbers.values, side="right"))
@@ -152,7 +156,7 @@ def check_discrete(
     if (
         not settled
         and len(keys) > _MAX_FRACTIONS
-        and looks_like(table.columns[column].iloc[rows]) == "number"
+        and looks_like(table.columns[column].iloc[rows], table.rules) == "number"
     ):
         values = read_numbers(table, column, spec, table_notation(table)).values[rows]
         values = values[np.isfinite(values)]
@@ -177,12 +181,22 @@ def check_discrete(
             "Join some with `merge`, or keep some with `select`."
         )
     settled = settled or sorted(keys) == ["+", "-"]
+    doubtful = {*MISSING_AMONG_NUMBERS, *_fill_codes(keys)}.intersection(keys)
     for code, spelling in enumerate(names.usual_spellings(rows)):
-        if not settled and names.keys[code] in MISSING_AMONG_NUMBERS and names.keys[code] in keys:
+        if not settled and names.keys[code] in doubtful:
             table.warnings.append(
                 f"{quoted(spelling)} is taken as one of the {what} of {column!r}. If it means that the value "
-                f"is missing, set `missing: [{quoted(spelling)}]`."
+                f"is missing, set `missing: {{{column}: [{quoted(spelling)}]}}`."
             )
+
+
+def _fill_codes(keys: list[str]) -> list[str]:
+    """Those such as -9 or 99 that stand apart from two other values or more. -1 beside 0 and 1 is a scale."""
+    numbers = {key: float(key.replace(",", ".")) for key in keys if is_number(key)}
+    fills = [key for key, number in numbers.items() if is_usual_fill(number)]
+    others = [number for key, number in numbers.items() if key not in fills]
+    apart = [key for key in fills if all(abs(numbers[key] - other) > 1 for other in others)]
+    return apart if len(keys) - len(fills) >= 2 else []
 
 
 def intersect(attributes: NDArray[np.int64], names: list[list[str]]) -> tuple[NDArray[np.int64], list[str]]:

@@ -18,6 +18,7 @@ from fairfront_train.errors import InputError
 
 _SEPARATORS = "\t;,| "
 """In order of preference: a comma may be a decimal mark, and a space part of a value."""
+_NO_SEPARATOR = "\x1f"
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _SAMPLE_BYTES = 2**20
 _EXCEL_HINT = re.compile(rb'"?sep=(.)"?(?=[\r\n])')
@@ -31,8 +32,9 @@ def read_delimited(content: bytes, source: str, request: ReadRequest, encoding: 
     separator = _NAMED.get(separator, separator) if separator else _find_separator(content, request)
     if len(separator) != 1 or separator in '"\r\n':
         raise InputError(f"`separator` is one character, `tab` or `space`, not {separator!r}.")
-    quoting = not (separator == "\t" and _has_bare_quotes(content))
-    records = _records(content, source, separator, strict=True, quoting=quoting)
+    splitter = _NO_SEPARATOR if _is_one_column(content, separator, request) else separator
+    quoting = not (splitter == "\t" and _has_bare_quotes(content))
+    records = _records(content, source, splitter, strict=True, quoting=quoting)
     return tabulate(records, source, request, "line", format="CSV", separator=separator, encoding=encoding)
 
 
@@ -70,16 +72,35 @@ def _records(content: bytes, source: str, separator: str, *, strict: bool, quoti
         raise InputError(f"{source}, line {line}: {fault}") from error
 
 
+def _sample(content: bytes, separator: str) -> list[Line]:
+    sample: list[Line] = []
+    with suppress(InputError):
+        for record in _records(content[:_SAMPLE_BYTES], "", separator, strict=False, quoting=True):
+            sample += [record] if record.cells else []
+            if len(sample) == SAMPLE_RECORDS:
+                break
+    return sample
+
+
+def _is_one_column(content: bytes, separator: str, request: ReadRequest) -> bool:
+    """Whether the header is the one wanted name alone. No program quotes a separator that it does not use."""
+    if len(request.wanted) != 1 or request.options.columns:
+        return False
+    sample = _sample(content, separator)
+    index, found = best_header(sample, request.wanted)
+    if not found or len(sample[index].cells) > 1:
+        return False
+    # A row name, as R writes it, or a separator at the end of each line, does give a second field.
+    rows = [cells for _, cells in sample[index + 1 :]]
+    numbered = all(len(cells) == 2 and cells[0].isdigit() for cells in rows) and len(rows) > 2
+    return not (numbered or all(len(cells) > 1 and not cells[-1] for cells in rows))
+
+
 def _find_separator(content: bytes, request: ReadRequest) -> str:
     start = content[:_SAMPLE_BYTES]
 
     def fit(separator: str) -> tuple[int, bool, float]:
-        sample: list[Line] = []
-        with suppress(InputError):
-            for record in _records(start, "", separator, strict=False, quoting=True):
-                sample += [record] if record.cells else []
-                if len(sample) == SAMPLE_RECORDS:
-                    break
+        sample = _sample(start, separator)
         width = usual_width(sample)
         found = best_header(sample, request.wanted)[1]
         if width < 2 and not found:

@@ -30,6 +30,9 @@ _CELLS_PER_BLOCK = 1_000_000
 _NUMERIC = re.compile(r"\s*[-+−($€£]*[.,]?\d[\d\s.,:/'%$€£)eE+-]*")
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 _EMPTY_ROW = "empty row"
+_MOST_FURTHER_HEADERS = 3
+_QUALTRICS_ID = re.compile(r"""\s*\{["']ImportId["']""")
+_SURVEYMONKEY_KINDS = ("Response", "Open-Ended Response")
 
 
 class Line(NamedTuple):
@@ -66,14 +69,9 @@ def tabulate(records: Iterable[Line], source: str, request: ReadRequest, unit: s
     above = [line for line, cells in sample[:first] if _filled(cells) and line != header]
     # With no header to mark where the table starts, these may be rows, and so count as dropped.
     skipped[TITLE if header else "line above the table"] += above
-    may_have_units = request.options.header != 0 and request.second_header
-    if (
-        may_have_units
-        and _is_second_header(sample[first:])
-        and not _is_known(names, sample[first].cells, request)
-    ):
-        skipped[SECOND_HEADER].append(sample[first].line)
-        first += 1
+    further = _further_headers(sample[first:], names, request)
+    skipped[SECOND_HEADER] += [line for line, _ in sample[first : first + further]]
+    first += further
     rows = _rows(chain(sample[first:], records), names, f"{source}, {unit}", skipped)
     lines, columns = _columns(rows, len(names), source)
     if lines.size > 1 and _ends_in_total(columns, names, request):
@@ -171,6 +169,29 @@ def _fitted(names: list[str], below: list[Line]) -> list[str]:
         if len(set(firsts)) == len(firsts) == sum(len(cells) > 1 for _, cells in below) > 2:
             return ["", *names]
     return [names[0].removeprefix("# "), *names[1:]]
+
+
+def _further_headers(records: Sequence[Line], names: Sequence[str], request: ReadRequest) -> int:
+    """How many of the records below the header hold units, questions or other names."""
+    most = _MOST_FURTHER_HEADERS if request.rules.knows_survey_headers else 1
+    for count in range(min(most, len(records)) if request.options.header != 0 else 0, 0, -1):
+        tops, below = records[:count], records[count:]
+        if request.rules.knows_survey_headers and _ends_survey_header(tops[-1].cells, below):
+            return count
+        if request.second_header and all(
+            _is_second_header([top, *below]) and not _is_known(names, top.cells, request) for top in tops
+        ):
+            return count
+    return 0
+
+
+def _ends_survey_header(cells: Sequence[str], below: Sequence[Line]) -> bool:
+    """Qualtrics ends its header with each question's id, and SurveyMonkey with the kind of its answers."""
+    if any(_QUALTRICS_ID.match(cell) for cell in cells):
+        return True
+    kinds = [place for place, cell in enumerate(cells) if cell.strip() in _SURVEYMONKEY_KINDS]
+    recurs = any(other[place : place + 1] == [cells[place]] for place in kinds for _, other in below)
+    return bool(kinds) and not recurs and (len(kinds) > 1 or not cells[0].strip())
 
 
 def _is_second_header(records: Sequence[Line]) -> bool:

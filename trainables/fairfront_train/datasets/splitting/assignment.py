@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairfront_train.datasets.dataset import UNKNOWN, Schema
+from fairfront_train.datasets.splitting.times import Times
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Assignment:
     """What a protocol made of train, as plain JSON."""
     weights: NDArray[np.float64] | None = None
     """The `weight` column. It is above 0 in every row of a split."""
+    times: Times | None = None
+    """The column of `split_by_time`."""
 
     def rows(self, split: int) -> NDArray[np.int64]:
         return np.flatnonzero(self.splits == split)

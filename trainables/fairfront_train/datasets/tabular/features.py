@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairfront_train.datasets import limits
-from fairfront_train.datasets.cells.quantities import Notation, ParsedColumn, refuse_unreadable
+from fairfront_train.datasets.cells.quantities import Notation, ParsedColumn, date_format, refuse_unreadable
 from fairfront_train.datasets.cells.table import Table
 from fairfront_train.datasets.cells.values import CodedColumn, positions
 from fairfront_train.datasets.dataset import UNKNOWN
@@ -110,7 +110,11 @@ class Numeric:
             quantities.unreadable.sum() < 10 or not np.isnan(quantities.values).all()
         )
         rows = np.arange(0 if tolerated else len(table))
-        refuse_unreadable(table, column, quantities, rows, "Correct the cell, or leave it empty.")
+        form = date_format(options, column)
+        dates = (
+            f" Write dates as in 2024-01-31{f', or in the `date_format` {form}' * bool(form)}." * self.dates
+        )
+        refuse_unreadable(table, column, quantities, rows, f"Correct the cell, or leave it empty.{dates}")
         warn_of_missing(
             table, column, np.isnan(quantities.values), self.missing_share if self.marks_missing else 0
         )

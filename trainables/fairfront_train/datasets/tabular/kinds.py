@@ -8,21 +8,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairfront_train.datasets import limits
+from fairfront_train.datasets.cells.date_forms import last_year
+from fairfront_train.datasets.cells.doubts import code_warning, date_warning, fill_warning
 from fairfront_train.datasets.cells.quantities import (
     ParsedColumn,
-    looks_like,
-    read_dates,
+    date_format,
+    kind_of,
     read_numbers,
+    read_study_dates,
     refuse_unreadable,
     table_notation,
 )
 from fairfront_train.datasets.cells.table import Table, is_unnamed
-from fairfront_train.datasets.cells.values import CodedColumn, name_key, read_categories, read_codes
+from fairfront_train.datasets.cells.values import (
+    CodedColumn,
+    missing_in,
+    name_key,
+    name_words,
+    read_categories,
+    read_codes,
+)
 from fairfront_train.datasets.labels.annotations import Roles
 from fairfront_train.datasets.labels.targets import holds_codes
 from fairfront_train.datasets.spec import DataSpec
 from fairfront_train.datasets.splitting.splits import split_code
-from fairfront_train.datasets.tabular.doubts import code_warning, fill_warning
 from fairfront_train.datasets.tabular.features import Categorical, Feature, Numeric, RowIndices, Vectors
 from fairfront_train.errors import InputError
 
@@ -39,9 +48,6 @@ _RECORD_NAME = re.compile(
 )
 _NUMBER_NAME = re.compile(r".* (nr|no|num|number|ref)")
 """These may also be counts, which start low."""
-_BIRTH_NAME = re.compile(r"birth|born|bday|(^| )dob( |$)|geb(urt|oren)|naissance|nacimiento")
-_LAST_BIRTH_YEAR, _LAST_YEAR = 2026, 2046
-"""Two-digit years end here. They belong to the reading rules, since a study must not change with the date."""
 _MIN_ROWS_FOR_IDENTIFIER = 30
 """With fewer rows than this, a column without repeats may be chance rather than an identifier."""
 _MAX_UNPARSED_SHARE = 0.05
@@ -150,24 +156,25 @@ class _InputChooser:
             shape = self.table.shapes.get(name)
             return Column(vectors.shaped(shape) if shape else vectors, matrix)
         nominal = name in self.categorical or (name in self.table.nominal and name not in self.numeric)
-        form = None if nominal else looks_like(self.table.columns[name].iloc[self.train])
+        form = None if nominal else kind_of(self.table, name, self.spec, self.train)
         if form or name in self.numeric:
-            read = read_dates if form == "date" else read_numbers
+            read = read_study_dates if form == "date" else read_numbers
             quantities = read(
-                self.table, name, self.spec, replace(self.notation, last_year=self._last_year(name))
+                self.table,
+                name,
+                self.spec,
+                replace(self.notation, last_year=last_year(name, self.table.rules)),
             )
+            if form == "date" and date_format(self.spec, name) and name not in self.numeric:
+                fix = "Correct the cell or `date_format`, or declare it with `missing: [VALUE]`."
+                refuse_unreadable(self.table, name, quantities, self.kept, fix)
             if name in self.numeric or self._mostly_readable(name, quantities):
                 return self._fit_numeric(name, quantities, dates=form == "date")
         return self._fit_categorical(name)
 
-    def _last_year(self, name: str) -> int | None:
-        if not self.table.rules.fixes_centuries:
-            return None
-        return _LAST_BIRTH_YEAR if _BIRTH_NAME.search(_words(name)) else _LAST_YEAR
-
     def _numbers_records(self, name: str, different: int, rows: int, may_count: bool) -> bool:
         """Whether this is a column such as `patient_nbr`, with too many values to be a category."""
-        words = _words(name)
+        words = name_words(name)
         named = _RECORD_NAME.fullmatch(words) or (not may_count and _NUMBER_NAME.fullmatch(words))
         return self.table.rules.knows_record_numbers and bool(named) and different > max(20, rows / 20)
 
@@ -223,7 +230,8 @@ class _InputChooser:
         doubts = [fill_warning(name, cells, values, dates)]
         if not dates and name not in self.numeric:
             # Among codes, one that lies far from the others means nothing.
-            doubts = [code_warning(name, cells, values[np.isfinite(values)]) or doubts[0]]
+            codes = code_warning(name, cells, values[np.isfinite(values)])
+            doubts = [date_warning(name, cells, values) or codes or doubts[0]]
         if dates and quantities.marked is not None and (last := quantities.notation.last_year):
             doubts.append(
                 f"{name!r} has two-digit years, which are read as {last - 99} to {last}. If that is wrong, "
@@ -234,7 +242,7 @@ class _InputChooser:
     def _fit_categorical(self, name: str) -> Column | str:
         cells = self.table.columns[name]
         codes = holds_codes(self.table, name, self.spec) and cells.dtype.kind not in "fiub"
-        names = (read_codes if codes else read_categories)(cells, self.spec.missing)
+        names = (read_codes if codes else read_categories)(cells, missing_in(self.spec, name))
         counts = names.counts(self.train)
         held = [names.keys[code] for code in np.flatnonzero(counts)]
         rows = int(counts.sum())
@@ -269,12 +277,6 @@ class _InputChooser:
                 f"{name!r} looks like an identifier, and is left out unless `features` names it.{advice}"
             )
         return IDENTIFIER
-
-
-def _words(name: str) -> str:
-    """`PatientNo.`, `patient_no` and `Patient #` all give `patient no`."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).replace("#", " no")
-    return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
 def _named_as_identifier(name: str, different: int, rows: int) -> bool:

@@ -10,6 +10,7 @@ from fairfront_train.datasets.cells.values import (
     MISSING_AMONG_NUMBERS,
     CodedColumn,
     is_number,
+    missing_in,
     positions,
     read_categories,
     read_codes,
@@ -29,12 +30,12 @@ def new_categories(
     table: Table, column: str, options: ReadOptions, categories: list[str], codes: bool
 ) -> CodedColumn:
     """Return the column with each key spelt as in `categories`, where one of them means the same."""
-    cells = table.columns[column]
+    cells, missing = table.columns[column], missing_in(options, column)
     if codes:
         fractions = any(is_number(key) and "." in key for key in categories)
-        names = read_codes(cells, options.missing, undo_floats=not fractions)
+        names = read_codes(cells, missing, undo_floats=not fractions)
     else:
-        names = read_categories(cells, options.missing)
+        names = read_categories(cells, missing)
     respelt = _truths(names.keys, categories)
     if codes and cells.dtype.kind in "fiu":
         # Numbers have lost their zeros, so they are matched by value.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from fairfront_train.datasets.cells.doubts import is_usual_fill
 from fairfront_train.datasets.cells.quantities import (
     Notation,
     ParsedColumn,
@@ -15,11 +16,11 @@ from fairfront_train.datasets.cells.quantities import (
 from fairfront_train.datasets.cells.table import Table
 from fairfront_train.datasets.cells.values import distinct, quoted, truth, value_key
 from fairfront_train.datasets.spec import ReadOptions
-from fairfront_train.datasets.tabular.doubts import is_usual_fill
 from fairfront_train.datasets.tabular.surprises import warn
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+_EPOCH_UNITS = {"seconds": 864e2, "milliseconds": 864e5, "microseconds": 864e8, "nanoseconds": 864e11}
 _CURRENCIES = {"usd": "$", "eur": "€", "gbp": "£", "jpy": "¥", "inr": "₹"}
 
 
@@ -78,6 +79,8 @@ def new_dates(
     last_year = trained.last_year or ((first + last) // 2 if last - first < 100 else middle) + 50
     day_first = trained.day_first if shown.day_first is None else shown.day_first
     dates = read_dates(table, column, options, Notation(None, day_first, last_year))
+    if dates.unreadable.any() and np.isnan(dates.values).all():
+        return _since_epoch(table, column, options, usual) or dates
     if dates.marked is not None and trained.last_year is None and last - first >= 100:
         warn(table, column, dates.marked, "has a two-digit year, and train's dates span more than a century")
     if shown.day_first is None and options.day_first is None and dates.notation.day_first is False:
@@ -88,6 +91,23 @@ def new_dates(
                 table, column, dotted, "is read month first, as in the study, though points suggest day first"
             )
     return dates
+
+
+def _since_epoch(table: Table, column: str, options: ReadOptions, usual: Range) -> ParsedColumn | None:
+    """JSON holds dates as counts since 1970. Train's range tells their unit."""
+    counts = read_numbers(table, column, options, Notation("."))
+    known = counts.values[~np.isnan(counts.values)]
+    # Smaller numbers are more likely a spreadsheet's days, or dates such as 20230721.
+    if not _most(np.abs(known) >= 1e8):
+        return None
+    fitting = [
+        unit for unit, per_day in _EPOCH_UNITS.items() if _most(~usual.far(known / per_day, dates=True))
+    ]
+    if not fitting:
+        return None
+    if len(fitting) > 1:
+        warn(table, column, ~np.isnan(counts.values), f"is a number, and is read as {fitting[0]} since 1970")
+    return replace(counts, values=counts.values / _EPOCH_UNITS[fitting[0]])
 
 
 def _year(days: float) -> int:

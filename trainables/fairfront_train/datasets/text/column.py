@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fairfront_train.datasets import limits
 from fairfront_train.datasets.cells.table import Table
+from fairfront_train.datasets.cells.values import missing_in
 from fairfront_train.datasets.dataset import Pretrained, Tokens
 from fairfront_train.datasets.spec import LSTM, DataSpec
 from fairfront_train.datasets.tabular.features import RowIndices
@@ -84,7 +85,7 @@ def read_text_column(
     quiet: bool,
 ) -> TextColumn:
     """`used` has the rows beyond `kept` that need inputs too. Without `encode`, frozen vectors are zeros."""
-    texts = Texts.read(table.columns[name], spec.missing, used)
+    texts = Texts.read(table.columns[name], missing_in(spec, name), used)
     if not any(texts.texts[code] for code in texts.codes[train]):
         raise InputError(f"{table.source}: {name!r} (`text`) is empty in every train row.")
     check_size(len(used), spec.max_tokens)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from fairfront_train.datasets import limits
 from fairfront_train.datasets.cells.quantities import Notation
 from fairfront_train.datasets.cells.table import Table
-from fairfront_train.datasets.cells.values import distinct, value_key
+from fairfront_train.datasets.cells.values import distinct, missing_in, value_key
 from fairfront_train.datasets.corpora.tweets import without_label
 from fairfront_train.datasets.spec import DataSpec, ReadOptions
 from fairfront_train.datasets.tabular.features import RowIndices, Vectors
@@ -88,7 +88,7 @@ class TextFeature(ABC):
         """Return the token ids, and whether each text was cut."""
 
     def read(self, table: Table, column: str, options: ReadOptions, notation: Notation) -> EncodedTexts:
-        texts = Texts.read(table.columns[column], options.missing)
+        texts = Texts.read(table.columns[column], missing_in(options, column))
         check_size(len(texts.texts), self.max_tokens)
         read = [without_label(text, self.derive) for text in texts.texts] if self.derive else texts.texts
         ids, cut = self.token_ids(read)

@@ -1,13 +1,22 @@
 """From the user's columns to the model's inputs, as `datasets/tabular/features.py` computes them."""
 
 from collections import defaultdict
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fairfront_train.datasets.cells.table import Table, numbered
-from fairfront_train.datasets.cells.values import ALWAYS_MISSING, TRUTHS, code_key, is_number, value_key
+from fairfront_train.datasets.cells.values import (
+    ALWAYS_MISSING,
+    TRUTHS,
+    code_key,
+    is_number,
+    missing_in,
+    missing_numbers,
+    value_key,
+)
 from fairfront_train.datasets.preprocessor import Preprocessor
 from fairfront_train.datasets.spec import ReadOptions
 from fairfront_train.datasets.tabular.features import LARGEST_INPUT, Categorical, Numeric, Vectors
@@ -52,10 +61,6 @@ def read_columns(op: Graph, preprocessor: Preprocessor) -> Inputs:
     return Inputs(op.single(op("Gather", op.join(blocks), order, axis=1)), slots)
 
 
-def _declared_missing(options: ReadOptions) -> list[float]:
-    return [float(key) for key in map(value_key, options.missing) if is_number(key)]
-
-
 def _numbers(op: Graph, features: list[Numeric], options: ReadOptions) -> str:
     def each(field: str) -> np.ndarray:
         return np.array([getattr(feature, field) for feature in features])
@@ -63,8 +68,9 @@ def _numbers(op: Graph, features: list[Numeric], options: ReadOptions) -> str:
     kinds = {True: "Days since 1970-01-01 UTC, or NaN if missing.", False: "A number, or NaN if missing."}
     x = op.join([op.input(one.name, np.float64, [1], kinds[one.dates]) for one in features])
     missing = op("IsNaN", x)
-    for value in _declared_missing(options):
-        missing = op("Or", missing, op("Equal", x, np.where(each("dates"), np.nan, value)))
+    declared = [[] if one.dates else missing_numbers(options, one.name) for one in features]
+    for values in zip_longest(*declared, fillvalue=np.nan):
+        missing = op("Or", missing, op("Equal", x, np.array(values)))
     x = op("Where", op("Equal", x, np.inf), each("highest"), x)
     x = op("Where", op("Equal", x, -np.inf), each("lowest"), x)
     x = op("Where", missing, each("median"), x)
@@ -105,7 +111,7 @@ def _first_match(op: Graph, feature: Categorical, matches: list[str], slots: lis
 
 def _number_slots(op: Graph, feature: Categorical, options: ReadOptions) -> str:
     x = op.input(feature.name, np.float64, [1], "The number of a category, or NaN if missing.")
-    known = [*(float(key) for key in feature.categories if key), *_declared_missing(options)]
+    known = [*(float(key) for key in feature.categories if key), *missing_numbers(options, feature.name)]
     slots = [_slot(feature, options, value) for value in (np.nan, *known)]
     return _first_match(op, feature, [op("IsNaN", x), op("Equal", x, known)], slots)
 
@@ -119,8 +125,9 @@ def _text_slots(op: Graph, feature: Categorical, options: ReadOptions) -> str:
 
     unseen = len(feature.categories)
     patterns, numbers = defaultdict[int, list[str]](list), dict[str, int]()
-    by_value = {value_key(value) for value in options.missing if not isinstance(value, str)}
-    declared = [key(value) for value in options.missing for key in (value_key, code_key)]
+    missing = missing_in(options, feature.name)
+    by_value = {value_key(value) for value in missing if not isinstance(value, str)}
+    declared = [key(value) for value in missing for key in (value_key, code_key)]
     for key in dict.fromkeys(["", *feature.categories, *declared, *TRUTHS]):
         if (own := slot(key)) == unseen and key not in feature.categories and not is_number(key):
             continue

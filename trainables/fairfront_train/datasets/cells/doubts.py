@@ -1,11 +1,13 @@
 """Warns of columns that are read as numbers, though they may be something else."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairfront_train.datasets.cells.date_forms import YEAR_LAST_NUMBERS, hidden_format
 from fairfront_train.datasets.cells.values import distinct, spell, value_key
 
 _POSTAL = re.compile(r"(^|[\W_])(zip|post(al)?[\W_]?code|postal|plz|fips|pin[\W_]?code)|zip[\W_]?code", re.I)
@@ -25,6 +27,29 @@ def code_warning(name: str, cells: pd.Series, values: NDArray[np.float64]) -> st
     else:
         return None
     return f"{name!r} is read as a quantity, but {sign}. If it holds codes, set `categorical: [{name}]`."
+
+
+def date_doubt(name: str, cells: pd.Series, values: NDArray[np.float64], forms: Iterable[str]) -> str | None:
+    """Dates such as 072023 are numbers too, but in another order."""
+    rows = np.flatnonzero(np.isfinite(values))
+    # Equal numbers may be spelt apart, as 2023.1 and 2023.10 are.
+    rows = rows[~cells.iloc[rows].duplicated().to_numpy()]
+    rows = rows[:: max(1, len(rows) // 2000)]
+    texts = distinct(cells.iloc[rows])[1]
+    if len(rows) < 2 or not (form := hidden_format(texts, values[rows], forms)):
+        return None
+    return (
+        f"{name!r} holds numbers such as {texts[0]} that may be dates, and as numbers are in another order. "
+        f'If they are dates, give their form, as in `date_format: {{{name}: "{form}"}}`; if not, set '
+        f"`numeric: [{name}]`."
+    )
+
+
+def date_warning(name: str, cells: pd.Series, values: NDArray[np.float64]) -> str | None:
+    """Among features, only a whole year at the end is sign enough of a date."""
+    first = map(spell, cells.iloc[np.flatnonzero(np.isfinite(values))[:3]].tolist())
+    ends_in_year = all(re.fullmatch(r"\d{1,4}\.?(19|20)\d\d?(\.0)?", text) for text in first)
+    return date_doubt(name, cells, values, YEAR_LAST_NUMBERS) if ends_in_year else None
 
 
 def is_usual_fill(value: float) -> bool:
@@ -55,6 +80,6 @@ def fill_warning(name: str, cells: pd.Series, values: NDArray[np.float64], dates
         for value in fills
     )
     return (
-        f"{name!r} holds {written} in {np.isin(values, fills).mean():.0%} of the train rows, apart from its "
-        f"other values. If that stands for a missing value, set `missing: [{written}]`."
+        f"{name!r} holds {written} in {np.isin(values, fills).mean():.0%} of the rows, apart from its other "
+        f"values. If that stands for a missing value, set `missing: {{{name}: [{written}]}}`."
     )
