@@ -172,3 +172,39 @@ def test_without_groups_it_says_that_it_removes_nothing():
 def test_the_classifier_refuses_what_it_cannot_do(settings, groups, message):
     with pytest.raises(ValueError, match=message):
         FairFrontClassifier(**settings).fit(X, Y, sensitive_features=groups)
+
+
+def test_a_protected_column_is_left_out_however_it_is_coded():
+    male = SEX == "Male"
+    frame = X.assign(Sex=X["height"], code=male * 2.5 - 1, word=male.map({True: "m", False: "w"}))
+    frame = frame.assign(holes=male.mask(X["grade"] == 1), tick=male.map({True: "x"}))
+    frame = frame.join(pd.get_dummies(X["town"], prefix="is"))
+    groups = pd.DataFrame({"sex": SEX, "place": X["town"]})
+    classifier = FairFrontClassifier(**BRIEF).fit(frame, Y, sensitive_features=groups)
+    assert set(frame) - set(classifier.left_out_) == set(X) - {"town"}
+    array = np.column_stack([X["skill"], male])
+    classifier = FairFrontClassifier(**BRIEF).fit(array, Y, sensitive_features=SEX.to_numpy())
+    np.testing.assert_array_equal(classifier.predict_proba(array), classifier.predict_proba(array * [1, -1]))
+
+
+def test_ties_that_miss_the_share_draw_a_warning():
+    with pytest.warns(InputWarning, match="Equal scores share a decision"):
+        FairFrontClassifier(**BRIEF, select_rate=0.1).fit(X[["skill"]] > 0, Y, sensitive_features=SEX)
+
+
+def test_a_pipeline_can_ask_for_dataframes(model):
+    rows = X.set_axis(X.index[::-1])
+    for step in (FairFrontClassifier(**BRIEF, k=0), pickle.loads(pickle.dumps(model))):
+        pipeline = make_pipeline(FunctionTransformer(), step).set_output(transform="pandas")
+        h = pipeline.fit(rows, Y).transform(rows)
+        assert h.index.equals(rows.index) and h.shape[1] == BRIEF["width"]
+
+
+def test_fairlearn_mends_the_classifier():
+    classifier = FairFrontClassifier(**BRIEF).fit(X, Y, sensitive_features=SEX)
+    assert classifier.predict_proba(X).dtype == classifier.transform(X).dtype == np.float64
+    for method in (classifier.predict_proba, classifier.transform):
+        np.testing.assert_allclose(np.vstack([method(X[n : n + 1]) for n in range(20)]), method(X)[:20], 1e-9)
+    optimizer = ThresholdOptimizer(estimator=classifier, prefit=True, predict_method="predict_proba")
+    mended = optimizer.fit(X, Y, sensitive_features=SEX).predict(X, sensitive_features=SEX, random_state=0)
+    assert demographic_parity_difference(Y, mended, sensitive_features=SEX) < 0.03

@@ -5,9 +5,9 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from fairfront_train.datasets import limits
-from fairfront_train.datasets.cells.table import from_frame, numbered
-from fairfront_train.datasets.cells.values import CodedColumn, read_categories
-from fairfront_train.datasets.dataset import Dataset, Schema, Split
+from fairfront_train.datasets.cells.table import Table, from_frame, numbered
+from fairfront_train.datasets.cells.values import CodedColumn, name_key, read_categories
+from fairfront_train.datasets.dataset import UNKNOWN, Dataset, Schema, Split
 from fairfront_train.datasets.labels.annotations import Roles
 from fairfront_train.datasets.labels.targets import intersect
 from fairfront_train.datasets.labels.weights import read_weights, scaled_weights
@@ -16,6 +16,8 @@ from fairfront_train.datasets.spec import DataSpec, ReadOptions
 from fairfront_train.datasets.splitting.splits import DEV, TRAIN, stratified_group_split
 from fairfront_train.datasets.tabular.kinds import FREE_TEXT, choose_inputs
 from fairfront_train.errors import InputError, warn_or_refuse
+
+_MOST_SPELLINGS = 10
 
 
 def from_arrays(
@@ -53,8 +55,9 @@ def from_arrays(
     train, dev = np.flatnonzero(splits == TRAIN), np.flatnonzero(splits == DEV)
     if not len(dev):
         raise InputError("Too few rows: no class has two in one group, so none can be held out.")
-    copies = [] if protected is None else _copies(frame, protected)
-    table = from_frame(frame.drop(columns=copies), numbered("X", len(frame)))
+    table = from_frame(frame, numbered("X", len(frame)))
+    copies = [] if protected is None else _copies(table, columns, groups)
+    table.columns = {name: cells for name, cells in table.columns.items() if name not in copies}
     # Naming every column keeps those that a study would take for identifiers.
     spec = DataSpec(data="", label="", protected=[], features=table.names)
     inputs = choose_inputs(table, Roles(None, [], None, None), spec, train, everyone)
@@ -105,10 +108,26 @@ def _groups(protected: pd.DataFrame) -> dict[str, CodedColumn]:
     return columns
 
 
-def _copies(frame: pd.DataFrame, protected: pd.DataFrame) -> list[str]:
-    """The inputs that are protected columns, which a study would never read either."""
+def _copies(table: Table, columns: dict[str, CodedColumn], groups: NDArray[np.int64]) -> list[str]:
+    """The inputs that are protected columns by name, or under other codes. A study would not read them."""
+    named = {name_key(name) for name in columns}
+    codings = [groups, *(column.codes for column in columns.values())]
     return [
         name
-        for name, cells in protected.items()
-        if name in frame and frame[name].reset_index(drop=True).equals(cells.reset_index(drop=True))
+        for name, cells in table.columns.items()
+        if name_key(table.repeats.get(name, name)) in named
+        or any(_recodes(cells, codes) for codes in codings)
     ]
+
+
+def _recodes(cells: pd.Series, groups: NDArray[np.int64]) -> bool:
+    """Whether the cells differ between groups and never within one, as numbers or a dummy for a group do."""
+    if cells.nunique() > _MOST_SPELLINGS * (groups.max() + 2):
+        return False
+    values = read_categories(cells).codes
+    known = (groups != UNKNOWN) & (values != UNKNOWN)
+    if len(np.unique(values[known])) < 2:
+        # A dummy may be empty where it is not 1.
+        known = groups != UNKNOWN
+    pairs = np.unique(np.stack([groups[known], values[known]]), axis=1)
+    return len(np.unique(pairs[0])) == pairs.shape[1] and len(np.unique(pairs[1])) > 1

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -18,9 +18,10 @@ from fairfront_train.baselines.boosting import Trees
 from fairfront_train.baselines.crossfit import CrossFitted, fit_fold
 from fairfront_train.datasets.arrays import from_arrays
 from fairfront_train.datasets.dataset import Dataset
-from fairfront_train.datasets.decision import Decision, check_share, decision_of
+from fairfront_train.datasets.decision import Decision, check_share, decision_of, misses_rate, tied_scores
 from fairfront_train.datasets.estimates import FOLDS
 from fairfront_train.errors import InputError, warn_or_refuse
+from fairfront_train.models.network import CHUNK_ROWS, Outputs
 from fairfront_train.serving.model import Model
 from fairfront_train.settings import TrainSettings, all_settings
 
@@ -32,7 +33,16 @@ def _defaults() -> dict[str, Any]:
     return {name: setting.default for name, setting in all_settings().items()} | {"calibrate": False}
 
 
-class FairFrontClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
+class _SteadyModel(Model):
+    """Products round otherwise for another number of rows, which scikit-learn does not allow in float64."""
+
+    def _of_features(self, features: NDArray[np.float32]) -> Outputs:
+        whole_chunks = np.pad(features, ((0, -len(features) % CHUNK_ROWS), (0, 0)))
+        h, logits, decisions = super()._of_features(whole_chunks)
+        return Outputs(h[: len(features)], logits[: len(features)], decisions[: len(features)])
+
+
+class FairFrontClassifier(ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """A classifier that trains one setting against adversaries, in this process, with no study.
 
     It runs no audit, so it does not know how much its representation leaks: `fairfront.audit` measures that.
@@ -126,8 +136,8 @@ class FairFrontClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         Parameters
         ----------
         X : DataFrame or array of shape (rows, columns)
-            Raw columns of numbers, dates or categories, which may have missing values. A column that is one
-            of `sensitive_features`, by name and by value, is left out.
+            Raw columns of numbers, dates or categories, which may have missing values. A column is left out
+            if it has the name of one of `sensitive_features`, or only codes the groups in another way.
         y : array of shape (rows,)
             The labels.
         sensitive_features : array, Series or DataFrame, optional
@@ -144,7 +154,8 @@ class FairFrontClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         Warns
         -----
         InputWarning
-            If there are no `sensitive_features` and `k` is not 0. No adversary is trained then.
+            If there are no `sensitive_features` and `k` is not 0, so that no adversary is trained; or if
+            equal scores keep the decision far from `select_rate`.
 
         Raises
         ------
@@ -177,7 +188,13 @@ class FairFrontClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         network, self.curves_ = trial.train(
             dataset, settings, seed=seed, device=self.device, checkpoint=None, save_checkpoint=lambda _: None
         )
-        self._model = Model(network.cpu(), preprocessor, names, trees)
+        self._model = _SteadyModel(network.cpu(), preprocessor, names, trees)
+        h, _, chosen = network.outputs(dataset.dev.features)
+        self._n_features_out = h.shape[1]
+        if decision and decision.select_rate:
+            selected = float(np.average(chosen, weights=dataset.dev.weights))
+            if misses_rate(decision.select_rate, selected, len(chosen)):
+                warn_or_refuse([tied_scores(selected)], strict=False)
         self.classes_, self.left_out_, self.settings_ = classes, left_out, values | {"k": settings.k}
         self.groups_ = [] if protected is None else dataset.schema.groups
         return self
@@ -202,7 +219,7 @@ class FairFrontClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         frame = self._frame(X, reset=False)
         return self.classes_[self._model.predict(frame)]
 
-    def predict_proba(self, X: ArrayLike) -> NDArray[np.float32]:
+    def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         """Estimate the probability of each class for each row.
 
         Parameters
@@ -213,16 +230,16 @@ class FairFrontClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         Returns
         -------
         ndarray of shape (rows, classes)
-            The probabilities in the order of `classes_`, as float32, which is the network's precision.
+            The probabilities in the order of `classes_`.
 
         Examples
         --------
         >>> fairfront.FairFrontClassifier().fit(X, y, sensitive_features=s).predict_proba(X_new)
         """
         frame = self._frame(X, reset=False)
-        return self._model.predict_proba(frame).astype(np.float32)
+        return self._model.predict_proba(frame)
 
-    def transform(self, X: ArrayLike) -> NDArray[np.float32]:
+    def transform(self, X: ArrayLike) -> NDArray[np.float64]:
         """Compute the representation h of each row.
 
         Parameters
@@ -240,7 +257,7 @@ class FairFrontClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         >>> fairfront.FairFrontClassifier().fit(X, y, sensitive_features=s).transform(X_new)
         """
         frame = self._frame(X, reset=False)
-        return self._model.transform(frame)
+        return self._model.transform(frame).astype(np.float64)
 
     def _frame(self, X: Any, *, reset: bool) -> pd.DataFrame:
         """A DataFrame keeps its own types, which one array could not hold."""
@@ -259,7 +276,6 @@ class FairFrontClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
-        tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
 

@@ -11,6 +11,8 @@ from fairfront_train.errors import InputError
 class FrozenClassifier(ABC):
     """As with scikit-learn's `FrozenEstimator`, `fit` changes nothing and a clone is the model itself."""
 
+    _output = "default"
+
     @property
     @abstractmethod
     def classes(self) -> NDArray[Any]: ...
@@ -42,6 +44,18 @@ class FrozenClassifier(ABC):
         from sklearn.metrics import accuracy_score
 
         return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Make `transform` return a DataFrame with `"pandas"`, or an array with `"default"`.
+
+        Examples
+        --------
+        >>> model.set_output(transform="pandas").transform(frame)
+        """
+        if transform not in (None, "default", "pandas"):
+            raise InputError(f"An exported model's output is 'default' or 'pandas', not {transform!r}.")
+        self._output = transform or self._output
+        return self
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return no parameter, since none can change."""

@@ -225,7 +225,10 @@ class Model(FrozenClassifier):
         >>> model = fairfront.load_model("model")
         >>> h = model.transform(frame)
         """
-        return self._outputs(data, strict).h
+        h = self._outputs(data, strict).h
+        return (
+            h if self._output == "default" else cast(Any, _indexed_as(data, pd.DataFrame(h).add_prefix("h")))
+        )
 
     def predict_frame(self, data: ModelInput, *, strict: bool = False) -> pd.DataFrame:
         """Predict each row's label and probabilities, as a table.
@@ -251,13 +254,20 @@ class Model(FrozenClassifier):
         _, logits, decisions = self._outputs(data, strict)
         frame = pd.DataFrame(_softmax(logits), columns=[f"probability_{name}" for name in self.class_names])
         frame.insert(0, "prediction", self.classes[decisions])
-        index = cast(pd.DataFrame, data).index if isinstance(data, pd.DataFrame | pd.Series) else None
-        return frame.set_axis(index) if index is not None and len(index) == len(frame) else frame
+        return _indexed_as(data, frame)
 
     def _outputs(self, data: ModelInput, strict: bool) -> Outputs:
         features = self._preprocessor.transform(data, strict=strict)
-        h, logits, decisions = _run(self._network, self._trees, features)
+        h, logits, decisions = self._of_features(features)
         return Outputs(h, logits[:, self._order], np.argsort(self._order)[decisions])
+
+    def _of_features(self, features: NDArray[np.float32]) -> Outputs:
+        return _run(self._network, self._trees, features)
+
+
+def _indexed_as(data: ModelInput, frame: pd.DataFrame) -> pd.DataFrame:
+    index = cast(pd.DataFrame, data).index if isinstance(data, pd.DataFrame | pd.Series) else None
+    return frame.set_axis(index) if index is not None and len(index) == len(frame) else frame
 
 
 def _run(network: Network, trees: Sequence[Trees], features: NDArray[np.float32]) -> Outputs:
