@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -63,6 +64,15 @@ def wait_for_log(cluster, name, pattern):
     return wait_for(seen, pattern, pause=3)
 
 
+def status_without_driver(cluster, spec, lost):
+    """A head that vanishes closes no connection, so PostgreSQL keeps its lock for 10 s more."""
+    while True:
+        asked = time.monotonic()
+        if (status := json.loads(remote(cluster, "status", spec, "--json").stdout))["state"] != "running":
+            return status
+        assert asked - lost < 15, "the lost head still holds the lock"
+
+
 def test_a_wrong_token_and_a_dead_address_are_named(cluster):
     assert "refused the token" in remote(cluster, "list", status=2, RAY_AUTH_TOKEN="wrong").stderr
     assert "needs a token" in remote(cluster, "list", status=2, RAY_AUTH_TOKEN="").stderr
@@ -115,14 +125,17 @@ def test_a_large_study_outlives_s3_errors_a_worker_and_then_the_head(lab, cluste
     wait_for_log(cluster, NAME, rf"\[{ended + 1}/\S+ trials")
     for worker in cluster.workers:
         assert not worker.shell("find . -name rows.parquet")
+    # A worker that dies between two trials takes none with it.
+    cluster.services.hold_in_a_trial(cluster.workers[0])
     cluster.workers[0].power_off()
     wait_for_log(cluster, NAME, r"The worker of trial \d+ died(.|\n)*\] Trial \d")
     cluster.head.power_off()
+    lost = time.monotonic()
     cluster.workers[1].power_off()
 
     # As under KubeRay's autoscaler: a head with no monitor of its own, and at first no worker.
     cluster.head = cluster.services.head("new-head", "--no-monitor")
-    before = json.loads(remote(cluster, "status", spec, "--json").stdout)
+    before = status_without_driver(cluster, spec, lost)
     assert (before["state"], before["failed"]) == ("interrupted", 0)
     trials = before["complete"] + 4
     # The same rows now fit the Jobs API, and go through a slow tunnel.

@@ -1,6 +1,7 @@
 """A TCP relay that is slow or fails: python bad_link.py HOST:PORT HOST:PORT [BYTES_A_SECOND]
 
 While the working folder has a file named `outage`, each request gets a 503, and adds a line to that file.
+A file named `outage-ADDRESS` does the same to the requests from that address.
 """
 
 import asyncio
@@ -10,7 +11,6 @@ import sys
 from contextlib import closing, suppress
 from pathlib import Path
 
-OUTAGE = Path("outage")
 _BLOCK = 2**16
 _BUSY = b"HTTP/1.1 503 Slow Down\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 
@@ -26,9 +26,10 @@ async def serve(listen, target, rate):
     async def relay(requests, client):
         replies, server = await asyncio.open_connection(*target)
         answering = asyncio.create_task(answers(replies, client))
+        own = Path(f"outage-{client.get_extra_info('peername')[0]}")
         with closing(server), suppress(OSError):
             while block := await requests.read(_BLOCK):
-                with suppress(FileNotFoundError), OUTAGE.open("r+") as count:
+                with suppress(FileNotFoundError), open(own if own.exists() else "outage", "r+") as count:
                     count.seek(0, os.SEEK_END)
                     count.write("503\n")
                     client.write(_BUSY)

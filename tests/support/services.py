@@ -74,10 +74,17 @@ class Services:
 
     def fail_s3(self, seconds):
         """Answers all requests with 503, for this long after the first. Returns how many there were."""
-        self.host.shell("touch outage")
-        wait_for(lambda: self.host.shell("cat outage"), "a request to S3", pause=0.5)
+        self._refuse("outage")
         time.sleep(seconds)
         return int(self.host.shell("wc -l < outage && rm outage"))
+
+    def hold_in_a_trial(self, worker):
+        """Returns once the worker is waiting for S3, which it does only within a task."""
+        self._refuse(f"outage-{worker.address}")
+
+    def _refuse(self, file):
+        self.host.shell(f"touch {file}")
+        wait_for(lambda: self.host.shell(f"cat {file}"), "a request to S3", pause=0.5)
 
     def head(self, name, *options):
         host = self._node(name, self.settings)
