@@ -2,6 +2,7 @@ PYTHON ?= python3
 FAULTS ?= 50
 BIN := .venv/bin
 SERVICES := .venv-services
+OLD_RUNTIMES := $(addprefix .venv-onnxruntime/,1.22.0 1.23.0)
 INSTALLED := .venv/installed
 PYTEST := $(BIN)/python -m pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 INTERRUPTIONS := tests/study/test_interruptions.py
@@ -10,7 +11,7 @@ INTERRUPTIONS := tests/study/test_interruptions.py
 BENCHES := $(addprefix bench-,epoch lstm handwritten mathematics workers driver scale commands)
 DATA_BENCHES := $(addprefix bench-,audit counting samplers pruning fairlib_grid)
 
-.PHONY: install demo test test-quick lint test-cluster chaos bench $(BENCHES) $(DATA_BENCHES) bench-front bench-peers bench-gpu
+.PHONY: install old-runtimes demo test test-quick lint test-cluster chaos bench $(BENCHES) $(DATA_BENCHES) bench-front bench-peers bench-gpu
 .NOTPARALLEL:
 # The tests start many Pythons, and each would otherwise compile the whole source again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -22,6 +23,12 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt torch
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
+
+# The tests of ONNX also run each file on these, if they are there. They have no build for the newest Pythons.
+old-runtimes: $(OLD_RUNTIMES)
+
+$(OLD_RUNTIMES): .venv-onnxruntime/%: | install
+	$(BIN)/python -m pip install --quiet --no-deps --no-compile --target $@ onnxruntime==$*
 
 demo: install
 	$(BIN)/fairfront demo --out runs/demo

@@ -21,11 +21,12 @@ from fairfront_train.datasets.spec import ReadOptions
 from fairfront_train.datasets.tabular.features import Categorical
 from fairfront_train.serving.model import read_parts
 from fairfront_train.serving.onnx_file.columns import read_columns
-from fairfront_train.serving.onnx_file.graph import Graph
+from fairfront_train.serving.onnx_file.graph import ML, Graph
 from fairfront_train.serving.onnx_file.model import to_onnx
+from fairfront_train.serving.onnx_file.trees import _ensemble
 from fairfront_train.user_code import UserCode
 from fairfront_train.user_code.source import Source
-from tests.support import small
+from tests.support import old_runtimes, small
 from tests.support.exports import applicants, write_model
 from tests.support.manual import PAGES, code_blocks
 from tests.support.tables import load, load_frame
@@ -57,8 +58,9 @@ def assert_agrees(folder, rows, inputs=None):
     session, model = session_of(content), fairfront.load_model(folder, trust_code=True)
     inputs = inputs or feed(session, rows)
     probabilities, predictions = session.run(["probabilities", "prediction"], inputs)
-    np.testing.assert_allclose(probabilities, model.predict_proba(rows), atol=2e-5)
-    assert predictions.tolist() == model.predict(rows).tolist()
+    for found, decided in [(probabilities, predictions), *old_runtimes.outputs(content, inputs)]:
+        np.testing.assert_allclose(found, model.predict_proba(rows), atol=2e-5)
+        assert decided.tolist() == model.predict(rows).tolist()
     assert len(set(predictions.tolist())) > 1
     for count in (0, 1):
         (alone,) = session.run(["probabilities"], {name: cells[:count] for name, cells in inputs.items()})
@@ -140,6 +142,42 @@ def test_several_classes_and_groups(tmp_path, chosen):
         return frame.assign(hired=10 * np.digitize(frame["skill"], [-0.5, 0.5]))
 
     assert_agrees(write_model(tmp_path, load_frame(rows(0), protected=["sex", "grade"]), **chosen), rows(1))
+
+
+def test_trees_of_every_shape_and_with_sets_of_every_size():
+    random, x = Random(0), np.random.default_rng(0).integers(0, 70, (300, 3)).astype(float)
+    x[:, 1] %= 9
+
+    def tree(depth):
+        if random.random() < 0.2 + 0.2 * depth:
+            return {"leaf_value": random.random()}
+        feature = random.randrange(3)
+        members = random.sample(range(pool := random.choice([8, 70])), random.randint(1, pool // 2))
+        split = ("==", "||".join(map(str, sorted(members)))) if feature else ("<=", 70 * random.random())
+        node = dict(zip(("decision_type", "threshold"), split, strict=True))
+        return node | {
+            "split_feature": feature,
+            "left_child": tree(depth + 1),
+            "right_child": tree(depth + 1),
+        }
+
+    def value(node, row):
+        if "leaf_value" in node:
+            return node["leaf_value"]
+        cell, cut = row[node["split_feature"]], node["threshold"]
+        is_left = cell <= cut if node["decision_type"] == "<=" else f"{cell:.0f}" in cut.split("||")
+        return value(node["left_child" if is_left else "right_child"], row)
+
+    # Many small forests, since a runtime may misread only a forest's first trees.
+    forests, op = [[tree(0) for _ in range(4)] for _ in range(40)], Graph(["x"])
+    op.input("x", np.float64, [3], "")
+    for number, forest in enumerate(forests):
+        nodes = _ensemble([{"tree_structure": root} for root in forest], 1)
+        op.output(f"sum {number}", op("TreeEnsemble", "x", domain=ML, n_targets=1, **nodes), np.float64, 1)
+    content = op.model().SerializeToString()
+    expected = [[[sum(value(root, row) for root in forest)] for row in x] for forest in forests]
+    for found in [session_of(content).run(None, {"x": x}), *old_runtimes.outputs(content, {"x": x})]:
+        np.testing.assert_allclose(found, expected)
 
 
 def test_vectors_alone_and_beside_columns(tmp_path):
@@ -226,7 +264,10 @@ def test_a_text_is_the_category_that_the_model_reads_it_as(seed):
     preprocessor = Preprocessor([feature], ReadOptions(missing=missing), [["c"]], False, [0, 1])
     op = Graph(["c"])
     op.output("inputs", read_columns(op, preprocessor).features, np.float64, feature.width)
-    (found,) = session_of(op.model().SerializeToString()).run(None, {"c": np.array(cells, object)[:, None]})
+    content, inputs = op.model().SerializeToString(), {"c": np.array(cells, object)[:, None]}
+    (found,) = session_of(content).run(None, inputs)
+    for (old,) in old_runtimes.outputs(content, inputs):
+        np.testing.assert_array_equal(old, found)
     for cell, row in zip(cells, found, strict=True):
         assert row.tolist() == preprocessor.transform(pd.DataFrame({"c": [cell]}))[0].tolist(), repr(cell)
 
@@ -243,15 +284,37 @@ def test_what_onnx_cannot_hold_is_refused(tmp_path):
             to_onnx(read_parts(write_model(tmp_path, loaded, **chosen)), "", {})
 
 
+def run_the_manuals_program(rows):
+    (page,) = [page for page in PAGES if page.name == "models.md"]
+    (program,) = [block for block in code_blocks(page.read_text("utf-8"), "python") if "onnx" in block]
+    exec(program, names := {"rows": rows})
+    return names
+
+
+def test_the_manuals_program_finds_columns_whatever_space_their_names_hold(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {
+        "skill": "skill\n(0 to 9)",
+        "town": " home\r\n  town ",
+        "years": "years\u00a0in\tpost",
+        "grade": 2020,
+    }
+    frame = applicants().rename(columns=names)
+    frame.to_csv("rows.csv", index=False)
+    folder = write_model(tmp_path / "model", load(tmp_path / "rows.csv"))
+    Path("model.onnx").write_bytes(to_onnx(read_parts(folder), "", {}))
+    expected = fairfront.load_model(folder).predict_proba("rows.csv")
+    for rows in (frame, pd.read_csv("rows.csv")):
+        np.testing.assert_allclose(run_the_manuals_program(rows)["probabilities"], expected, atol=2e-5)
+
+
 def test_the_manuals_program_runs_the_exported_file(finished, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     point = fairfront.export(finished, out="model.onnx", format="onnx")
     export_command(finished, Path("model.onnx"), format="onnx")
     assert f"Replaced the model that was in model.onnx: trial {point['number']} " in capsys.readouterr().out
-    (page,) = [page for page in PAGES if page.name == "models.md"]
-    (program,) = [block for block in code_blocks(page.read_text("utf-8"), "python") if "onnx" in block]
     rows = small.table().query("part == 'test'")
-    exec(program, names := {"rows": rows})
+    names = run_the_manuals_program(rows)
     assert np.mean(names["prediction"] == rows["hired"]) == point["test"]["accuracy"]
     fairfront.export(finished, out="model")
     expected = fairfront.load_model("model").predict_proba(rows)

@@ -14,7 +14,9 @@ ML = "ai.onnx.ml"
 # The first versions that have RegexFullMatch, and trees that split on sets in float64.
 OPSET = 20
 _OPSETS = {"": OPSET, ML: 5}
-_IR_VERSION = 10
+# onnxruntime 1.21 and 1.22 copy a branch for each category of its split, and then seem to hang as they
+# load trees. They refuse the later version at once.
+_IR_VERSION, _IR_VERSION_OF_TREES = 10, 11
 
 
 def unsupported(reason: str) -> InputError:
@@ -77,7 +79,8 @@ class Graph:
         inputs = [self._inputs[name] for name in self._columns]
         graph = helper.make_graph(self._nodes, "fairfront", inputs, self._outputs, self._constants)
         opsets = [helper.make_opsetid(*opset) for opset in _OPSETS.items()]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION, **fields)
+        version = _IR_VERSION_OF_TREES if any(node.domain == ML for node in self._nodes) else _IR_VERSION
+        return helper.make_model(graph, opset_imports=opsets, ir_version=version, **fields)
 
     def _constant(self, value: Any) -> str:
         self._constants.append(numpy_helper.from_array(np.asarray(value), name := next(self._names)))

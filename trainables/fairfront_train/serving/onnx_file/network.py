@@ -18,10 +18,10 @@ class _Served(nn.Module):
         super().__init__()
         # onnxruntime lacks float64 for much that a user's module may do, such as a convolution.
         is_own = network.architecture.encoder.source is not None
-        self.network, self._precision = (network, torch.float32) if is_own else network.for_prediction()
+        self.network, self.precision = (network, torch.float32) if is_own else network.for_prediction()
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        _, logits, decisions = self.network(features.to(self._precision))
+        _, logits, decisions = self.network(features.to(self.precision))
         return logits.double().softmax(1), decisions
 
 
@@ -29,6 +29,11 @@ def _leaky_relu(x: Any, negative_slope: float = 0.01) -> Any:
     """onnxruntime has no LeakyRelu for the float64 of a network that rounds."""
     slope: Any = opset20.Constant(value_float=negative_slope)
     return opset20.Where(opset20.Less(x, opset20.Neg(x)), opset20.Mul(x, opset20.CastLike(slope, x)), x)
+
+
+def _baddbmm(bias: Any, weight: Any, values: Any) -> Any:
+    """An old onnxruntime fuses a MatMul with a Transpose, and then has no float64 for the result."""
+    return opset20.Add(opset20.Einsum(weight, values, equation="bij,bjk->bik"), bias)
 
 
 def outputs(op: Graph, x: str, inputs: int, network: Network) -> list[str]:
@@ -39,6 +44,9 @@ def outputs(op: Graph, x: str, inputs: int, network: Network) -> list[str]:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     # The exporter takes a size of 0 or 1 for a constant.
     served, example = _Served(network).eval(), torch.zeros(5, inputs)
+    translations: dict[Any, Any] = {torch.ops.aten.leaky_relu.default: _leaky_relu}
+    if served.precision == torch.float64:
+        translations[torch.ops.aten.baddbmm.default] = _baddbmm
     try:
         program = torch.onnx.export(
             served,
@@ -46,7 +54,7 @@ def outputs(op: Graph, x: str, inputs: int, network: Network) -> list[str]:
             dynamic_shapes=[{0: "rows"}],
             opset_version=OPSET,
             verbose=False,
-            custom_translation_table={torch.ops.aten.leaky_relu.default: _leaky_relu},
+            custom_translation_table=translations,
         )
     except torch.onnx.OnnxExporterError as error:
         cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".:")

@@ -63,8 +63,10 @@ def _ensemble(trees: list[dict[str, Any]], targets: int) -> dict[str, Any]:
         for branch, child in children.items():
             lists[f"nodes_{branch}leafs"].append(int("leaf_value" in child))
             lists[f"nodes_{branch}nodeids"].append(None)
-        for branch, child in children.items():
-            lists[f"nodes_{branch}nodeids"][position] = add(child, target)
+        # Before 1.24, onnxruntime takes a root for a leaf if its leaf and its branch have the same number.
+        # A leaf that comes after the branch's own leaves always has the higher one.
+        for branch in sorted(children, key=lambda branch: "leaf_value" in children[branch]):
+            lists[f"nodes_{branch}nodeids"][position] = add(children[branch], target)
         return position
 
     for number, tree in enumerate(trees):
