@@ -14,7 +14,7 @@ from sklearn.svm import LinearSVC
 
 from fairfront_train.audit import sampling, views
 from fairfront_train.audit.attackers import batched, nearby, trees
-from fairfront_train.audit.attackers.linear import _cross_entropy, linear_svc, logistic
+from fairfront_train.audit.attackers.linear import _of_two, linear_svc, logistic
 from fairfront_train.audit.attackers.networks import Backpropagation, Networks, Optimizer, drawn
 from fairfront_train.audit.problem import AttackProblem
 from fairfront_train.audit.ranks import Ranks
@@ -70,7 +70,7 @@ def test_the_loss_for_two_groups_is_cross_entropy_even_far_out():
     )
     expected.sum().backward()
     targets = np.eye(2, dtype=np.float32)[groups].T
-    losses, errors = _cross_entropy(contrasts, targets)(scores.detach().numpy()[None, None])
+    losses, errors = _of_two(-2 * contrasts @ targets, scores.detach().numpy()[None, None])
     np.testing.assert_allclose(losses[0, 0], expected.detach(), rtol=1e-5, atol=1e-6)
     np.testing.assert_allclose(errors[0, 0], scores.grad, rtol=1e-5, atol=1e-6)
 

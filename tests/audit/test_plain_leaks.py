@@ -3,22 +3,28 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
-from sklearn.metrics import balanced_accuracy_score
+from scipy.special import ndtr
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
-from fairfront_train.audit import views
-from fairfront_train.audit.attack import Guesses
+import fairfront
+from fairfront_train.audit import attack, suites, views
+from fairfront_train.audit.attack import Attack, Guesses
 from fairfront_train.audit.attackers.linear import linear_svc
 from fairfront_train.audit.attackers.shallow import shallow_tree
 from fairfront_train.audit.exposure import exposure
+from fairfront_train.audit.leakage import leakage_alone
 from fairfront_train.audit.problem import AttackProblem
 from fairfront_train.audit.sampling import AttackRows
 from fairfront_train.evidence.bootstrap import no_resampling, resampling
 from tests.support.attackers import cheap_attackers
 from tests.support.representations import encoded, planted, schema_of, score
 
+BOOSTED = [one for one in suites.REPRESENTATION if one.name in ("trees/raw/train", "histogram/raw/train")]
 SPOILERS = {
     "fill values": lambda x, rng: np.where(rng.random(x.shape) < 0.01, -999, x),
     "huge values": lambda x, rng: np.where(rng.random(x.shape) < 0.01, 1e30 * np.sign(x), x),
@@ -55,6 +61,34 @@ def test_the_quick_suite_keeps_up_with_a_tree_of_depth_two(spoiler, rows):
     guesses = tree.fit(train.h, train.split.groups).predict(dev.h)
     theirs = balanced_accuracy_score(dev.split.groups, guesses)
     assert score(train, dev)["dev"].metrics["leakage"] >= theirs - 0.03
+
+
+HIDDEN = {
+    "stripes": lambda x, _: np.floor(5 * x) % 2,
+    "fine stripes of ranks": lambda x, _: np.floor(48 * ndtr(x)) % 2,
+    "bands": lambda x, _: (np.abs(x) > 0.35) & (np.abs(x) < 1.1),
+    "three groups": lambda x, _: np.floor(4 * x) % 3,
+    "a narrow band": lambda x, _: np.abs(np.abs(x) - 0.8) < 0.08,
+    "noisy stripes": lambda x, rng: (np.floor(3 * x) + (rng.random(len(x)) < 0.15)) % 2,
+}
+
+
+@pytest.mark.parametrize("decoys", [0, 70])
+@pytest.mark.parametrize("shape", HIDDEN)
+def test_a_leak_in_one_of_many_columns_is_found_as_boosting_on_all_finds_it(shape, decoys):
+    """Decoys differ more in their mean than the column does, and all say the same little."""
+    rng = np.random.default_rng([len(shape), decoys])
+    x, column = rng.normal(size=(3000, rng.integers(90, 130))).astype(np.float32), rng.integers(70, 90)
+    groups = HIDDEN[shape](x[:, column], rng).astype(int)
+    x[:, :decoys] = 0.2 * x[:, :decoys] + (0.5 * groups + rng.normal(size=3000))[:, None]
+    trees = HistGradientBoostingClassifier(max_iter=15, learning_rate=0.3)
+    theirs = balanced_accuracy_score(groups[2000:], trees.fit(x[:2000], groups[:2000]).predict(x[2000:]))
+    rows = {
+        name: AttackRows.known(x[part], groups[part], 0 * groups[part], None, 0)
+        for name, part in {"train": slice(2000), "dev": slice(2000, None)}.items()
+    }
+    attacked = Attack(rows, group_count=groups.max() + 1, seed=0, device="cpu")
+    assert leakage_alone(attacked, BOOSTED, "full")["dev"].estimate().value >= theirs - 0.03 > 0.55
 
 
 @pytest.mark.parametrize("spoiler", SPOILERS)
@@ -164,3 +198,30 @@ def test_a_column_alone_can_be_exposed_where_the_intersection_is_not():
     found = score(*parts, schema=schema)["dev"]
     assert found.metrics["exposed"] == 0
     assert [own["exposed"] for own in found.by_attribute.values()] == [1, 0]
+
+
+def test_a_stack_of_many_groups_joins_what_its_voters_know():
+    rng, count = np.random.default_rng(0), 40
+    groups = rng.integers(count, size=3000)
+    signal = np.eye(count)[groups]
+    scores = np.stack([1.5 * signal, 1.5 * signal, 0 * signal]) + rng.normal(size=(3, *signal.shape))
+    combine, x = attack._combination(scores * np.array([1, 50, 9])[:, None, None])
+    guesses = combine(problem(x[:1000], groups[:1000], count))(0, x[1000:])[0].argmax(1)
+    best = scores[:2, 1000:].sum(0).argmax(1)
+    assert np.mean(guesses == groups[1000:]) > np.mean(best == groups[1000:]) - 0.02
+
+
+def test_values_at_the_ends_of_their_type_leak_as_ordinary_ones_do():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"g": (groups := rng.integers(2, size=300)), "y": rng.integers(2, size=300)})
+    x = rng.normal(size=(300, 3)) + groups[:, None] * [1, -1, 0]
+    usual = fairfront.audit(x, frame, protected="g").leakage
+    for scale in (1e-200, 1e-310):
+        assert fairfront.audit(x * scale, frame, protected="g").leakage == pytest.approx(usual, abs=0.02)
+    for numbers in (2**60 + groups, -(2**62) - groups, np.uint64(2**63) + groups.astype(np.uint64)):
+        assert fairfront.audit(numbers, frame, protected="g").leakage == 1
+    for scale in (1e35, 1e300, -1e-300):
+        scores = (x[:, 0] + frame.y) * scale
+        found = fairfront.evaluate(frame.assign(p=scores), scores="p", label="y", protected="g", threshold=0)
+        assert found.metrics["auc"] == pytest.approx(roc_auc_score(frame.y, scores))
+        assert found.metrics["leakage"] > 0.6

@@ -15,6 +15,7 @@ from fairfront_train.datasets.labels.annotations import read_annotations
 from fairfront_train.datasets.readers.vectors import as_matrix, read_vectors
 from fairfront_train.errors import InputError
 
+_LARGEST_EXACT = 2**53
 _LARGEST_VALUE = float(np.finfo(np.float32).max)
 
 
@@ -97,6 +98,9 @@ def _matrix(vectors: FilePath | ArrayLike) -> NDArray[Any]:
         except (ValueError, TypeError, RuntimeError) as error:
             raise InputError(f"`vectors` cannot be read as a matrix of numbers: {error}") from error
         x = as_matrix(array, "`vectors`")
+    if x.dtype.kind in "iu" and max(int(x.max()), -int(x.min())) > _LARGEST_EXACT:
+        # As floats, neighbouring numbers of this size would be equal.
+        x = (x - x.min(0)).astype(np.uint64)
     x = x.astype(np.float32 if np.can_cast(x.dtype, np.float32) else np.float64, copy=False)
     if len(bad := np.flatnonzero(~((x.max(1) <= _LARGEST_VALUE) & (x.min(1) >= -_LARGEST_VALUE)))):
         raise InputError(

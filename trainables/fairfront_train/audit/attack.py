@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from fairfront_train.audit import suites
-from fairfront_train.audit.attackers.linear import logistic
+from fairfront_train.audit.attackers.linear import logistic, weighted_vote
 from fairfront_train.audit.attackers.mlp import NetworkPredictor
 from fairfront_train.audit.levels import has_few_levels, rows_repeat
 from fairfront_train.audit.problem import AttackProblem, Fitter, Predictor
@@ -37,7 +37,8 @@ _LEAST_THINNED_ROWS = 4096
 _MOST_WAITING_VALUES = 2**23
 _FOLDS = 3
 _FOLDS_WITHOUT_TRAIN = 5
-_combine = partial(logistic, correlated=True)
+_MOST_GROUPS_IN_PAIRS = 12
+_COUNTERS = ("lookup/", "histogram/")
 
 
 @dataclass(frozen=True)
@@ -238,19 +239,15 @@ class Attack:
         """Attackers that combine the others' scores. Cross-fitted scores carry the answers, so stay out."""
         if not self._has_train:
             # A tree or a lookup is loud where it overfits, so there is also a vote without them and ranks.
-            smooth = [g for g in guesses if not ("/ranks/" in g.attacker or g.attacker.startswith("lookup/"))]
+            smooth = [g for g in guesses if not ("/ranks/" in g.attacker or g.attacker.startswith(_COUNTERS))]
             votes = [np.sum([g.scores[-1] for g in voters], axis=0) for voters in (smooth, guesses) if voters]
             return [Guesses("vote/scores/unseen", np.stack(votes), True, False)]
         stacks, alone = [], _Seen(self.scored[split], {split: self.scored[split]}, self.group_count)
         for name, quick in (("stack", True), ("large_stack", False)):
             voters = [g for g in guesses if not g.cross_fitted and (g.quick or not quick)]
             if any(voter.quick == quick for voter in voters):
-                by_group = np.ascontiguousarray(np.concatenate([g.scores for g in voters]).transpose(2, 0, 1))
-                # The second of two groups mirrors the first, and adds nothing to the fit.
-                centred = (by_group - by_group.mean(0))[: 1 if self.group_count == 2 else None]
-                opinions = np.ascontiguousarray(centred.T).reshape(centred.shape[2], -1)
-                x = Views(opinions)("raw", opinions)
-                _, scores = self._cross_fit(_combine, name, split, x, alone, label)
+                combine, x = _combination(np.concatenate([g.scores for g in voters]))
+                _, scores = self._cross_fit(combine, name, split, x, alone, label)
                 stacks.append(Guesses(f"{name}/scores/unseen", scores(), True, quick))
         return stacks
 
@@ -290,6 +287,19 @@ class Attack:
             return x
         # Scaled so that the label is heard among many columns.
         return np.hstack([x, (labels[:, None] == np.arange(label_count)) * np.float32(3)])
+
+
+def _combination(scores: Floats) -> tuple[Fitter, Floats]:
+    """How a stack combines voters × rows × groups of scores, and the columns that it reads."""
+    voters, rows, groups = scores.shape
+    by_group = np.ascontiguousarray(scores.transpose(2, 0, 1))
+    # The second of two groups mirrors the first, and adds nothing to the fit.
+    centred = (by_group - by_group.mean(0))[: 1 if groups == 2 else None]
+    if groups > _MOST_GROUPS_IN_PAIRS:
+        centred /= centred.std((0, 2), keepdims=True).clip(1e-12)
+        return partial(weighted_vote, voters=voters), centred.T.reshape(rows, -1).astype(np.float32)
+    opinions = np.ascontiguousarray(centred.T).reshape(rows, -1)
+    return partial(logistic, correlated=True), Views(opinions)("raw", opinions)
 
 
 def _joined(parts: list[AttackRows]) -> AttackRows:

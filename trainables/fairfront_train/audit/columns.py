@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fairfront_train.audit.audit import Encoded, Encodings
 from fairfront_train.audit.pooling import score_with_folds
+from fairfront_train.audit.problem import scaled_into_range
 from fairfront_train.datasets.dataset import Schema, Split
 from fairfront_train.datasets.decision import Decision, are_probabilities, cut_for_share
 from fairfront_train.errors import InputError
@@ -60,12 +61,12 @@ def score_column(
 
     def encoded(split: Split, scores: NDArray[Any], cut: float) -> Encoded:
         values, logits = scores.astype(np.float64), np.zeros((len(scores), 2))
+        h = scaled_into_range(values[:, None], parts["dev"][1][:, None]).clip(-_LARGEST_SCORE, _LARGEST_SCORE)
         if probabilities:
             logits[:, positive] = np.log(values.clip(_LEAST_PROBABILITY))
             logits[:, 1 - positive] = np.log((1 - values).clip(_LEAST_PROBABILITY))
         else:
-            logits[:, positive] = values.clip(-_LARGEST_SCORE, _LARGEST_SCORE)
-        h = values.clip(-_LARGEST_SCORE, _LARGEST_SCORE)[:, None]
+            logits[:, positive] = h[:, 0]
         return Encoded(split, h, logits, decisions=np.where(values >= cut, positive, 1 - positive))
 
     def encodings(own: _Parts) -> Encodings:

@@ -13,6 +13,7 @@ from fairfront_train.metrics import Codes, Floats
 _BLOCK_VALUES = 2**16
 _LEAST_BLOCK_ROWS = 512
 _NARROW = 16
+_MOST_EXPONENT = 99
 
 
 def blocks(rows: int, width: int) -> list[slice]:
@@ -25,6 +26,14 @@ def extremes(x: Floats) -> tuple[Floats, Floats]:
     """Each column's least and greatest value. numpy is slow down the columns of a narrow matrix."""
     columns = np.ascontiguousarray(x.T) if x.shape[1] <= _NARROW else x.T
     return columns.min(1), columns.max(1)
+
+
+def scaled_into_range(x: Floats, like: Floats) -> Floats:
+    """Where a column of `like` is too huge or tiny to be squared, scale it by a power of two."""
+    exponents = np.frexp(np.abs(extremes(like)).max(0))[1]
+    exponents[np.abs(exponents) < _MOST_EXPONENT] = 0
+    with np.errstate(over="ignore"):
+        return np.ldexp(x, -exponents) if exponents.any() and x.dtype == np.float64 else x
 
 
 def distinct_rows(x: NDArray[Any]) -> tuple[Codes, Codes]:

@@ -53,7 +53,7 @@ class AttackRows:
 
     def thinned(self, most: int, seed: int) -> Self:
         """At most so many rows. The largest groups are thinned at random."""
-        kept = _at_most(most, self.groups, seed)
+        kept = at_most(most, self.groups, seed)
         return type(self)(*(getattr(self, field.name)[kept] for field in fields(self)))
 
     def __len__(self) -> int:
@@ -63,10 +63,10 @@ class AttackRows:
 def attacked_rows(groups: Codes, width: int, seed: int) -> Codes:
     """The rows whose group is known. Past the limits on size, the largest groups are thinned at random."""
     most = min(MOST_ROWS, MOST_VALUES // width, MOST_SCORES // max(1, groups.max(initial=0) + 1))
-    return _at_most(most, groups, seed)
+    return at_most(most, groups, seed)
 
 
-def _at_most(most: int, groups: Codes, seed: int) -> Codes:
+def at_most(most: int, groups: Codes, seed: int) -> Codes:
     kept = np.flatnonzero(groups != UNKNOWN)
     if len(kept) > most:
         kept = stream(seed, "thinning").permutation(kept)

@@ -9,6 +9,7 @@ from fairfront_train.audit.attackers.linear import linear_svc, logistic
 from fairfront_train.audit.attackers.lookup import lookup, smoothed_lookup
 from fairfront_train.audit.attackers.mlp import mlp
 from fairfront_train.audit.attackers.nearby import neighbours, rbf
+from fairfront_train.audit.attackers.screening import histogram
 from fairfront_train.audit.attackers.shallow import shallow_tree
 from fairfront_train.audit.attackers.trees import trees
 from fairfront_train.audit.problem import Fitter
@@ -79,6 +80,7 @@ REPRESENTATION = (
     Attacker("mlp", "ranks", "train", _plain_mlp),
     Attacker("trees", "ranks", "train", partial(trees, rounds=20, columns=16)),
     Attacker("tree", "ranks", "unseen", shallow_tree),
+    Attacker("histogram", None, "train", histogram),
 )
 OUTPUT = (
     Attacker("mlp", "whitened", "train", _short_mlp, quick=True),

@@ -12,6 +12,7 @@ from fairfront_train.audit import suites
 from fairfront_train.audit.attack import Attack, Progress
 from fairfront_train.audit.exposure import exposure
 from fairfront_train.audit.leakage import LEAST_CELL, leakage, leakage_within_label
+from fairfront_train.audit.problem import scaled_into_range
 from fairfront_train.audit.references import baselines
 from fairfront_train.audit.sampling import AttackRows, stream
 from fairfront_train.datasets.dataset import UNKNOWN
@@ -92,7 +93,7 @@ def audit_vectors(
             f"There are {len(x):,} vectors and {len(notes.groups):,} rows of data. "
             "They must be the same rows in the same order."
         )
-    parts = _parts(notes)
+    x, parts = scaled_into_range(x, x), _parts(notes)
     scored = list(parts)[-1]
     # A missing label is one more label.
     labels = np.zeros(len(x), np.int64) if notes.labels is None else notes.labels % (len(notes.classes) + 1)

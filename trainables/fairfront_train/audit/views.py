@@ -16,6 +16,8 @@ MOST_COLUMNS = 4096
 # A direction counts as empty if its eigenvalue in the correlation matrix is below this. Rounding to float32
 # alone gives about 1e-15, and a signal of size 1e-4 gives 1e-8.
 _LEAST_VARIANCE = 1e-13
+# The squares of a column that varies by less would be 0. Only its ranks are seen.
+_LEAST_SPREAD = 1e-140
 # A direction that barely varied in the fitted rows can be huge in a new one.
 _MOST_DEVIATIONS = 10.0
 
@@ -29,10 +31,10 @@ class Views:
 
     def __init__(self, x: Floats) -> None:
         self._x = x
-        self._columns = np.flatnonzero(np.less(*extremes(x)))
+        self._columns = np.flatnonzero(np.subtract(*extremes(x), dtype=np.float64) < -_LEAST_SPREAD)
         self._mean = x.mean(0, dtype=np.float64)[self._columns]
         squares = sum(np.einsum("ij,ij->j", block, block) for _, block in self._centred(x))
-        self._scale = 1 / np.sqrt(squares / len(x)).clip(1e-150)
+        self._scale = 1 / np.sqrt(squares / len(x))
 
     def __call__(self, view: View, x: Floats) -> Floats:
         """The view of `x`. It is always stored row by row, because attackers gather rows."""

@@ -1,6 +1,7 @@
 """Linear attackers. Both run L-BFGS where the problem is well conditioned, and so converge in few passes."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy.linalg import helmert
@@ -19,7 +20,8 @@ def logistic(task: AttackProblem, *, iterations: int = 60, correlated: bool = Fa
     x, weights = task.x, task.weights.astype(np.float32)[:, None]
     fits, width = len(weights), x.shape[1]
     contrasts = helmert(task.group_count).astype(np.float32)
-    cross_entropy = _cross_entropy(contrasts, task.targets())
+    binary, targets = task.group_count == 2, task.targets()
+    cross_entropy = partial(_of_two, -2 * contrasts @ targets) if binary else partial(_of_many, targets)
     shape = (fits, len(contrasts), width + 1)
     penalty = width / 4 * (weights**2).sum(2, keepdims=True)
     basis = _even_basis(x, weights.mean(0)[0], penalty.mean(), task.group_count) if correlated else None
@@ -29,20 +31,20 @@ def logistic(task: AttackProblem, *, iterations: int = 60, correlated: bool = Fa
 
     def objective(flat: Floats) -> tuple[float, Floats]:
         parameters = in_basis(flat).astype(np.float32)
-        slopes = parameters[..., :-1]
-        scores = np.ascontiguousarray((x @ slopes.reshape(-1, width).T).T).reshape(fits, -1, len(x))
-        scores += parameters[..., -1:]
+        # Contrasts of each row's scores, in place of the parameters, would cost the square of the groups.
+        slopes, own = parameters[..., :-1], parameters if binary else contrasts.T @ parameters
+        scores = np.ascontiguousarray((x @ own[..., :-1].reshape(-1, width).T).T).reshape(fits, -1, len(x))
+        scores += own[..., -1:]
         losses, errors = cross_entropy(scores)
         errors *= weights
-        gradient = (errors.reshape(-1, len(x)) @ x).reshape(slopes.shape) + penalty * slopes
+        by_slope = (errors.reshape(-1, len(x)) @ x).reshape(fits, -1, width)
+        gradient = np.concatenate([by_slope, errors.sum(2, keepdims=True)], 2)
+        gradient = gradient if binary else contrasts @ gradient
+        gradient[..., :-1] += penalty * slopes
         loss = (losses * weights).sum(dtype=float) + (penalty * slopes**2).sum(dtype=float) / 2
-        return loss, in_basis(
-            np.concatenate([gradient, errors.sum(2, keepdims=True)], 2, dtype=float)
-        ).ravel()
+        return loss, in_basis(gradient.astype(float)).ravel()
 
-    options = {"maxiter": iterations, "gtol": 1e-4, "ftol": 1e-6}
-    found = minimize(objective, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options=options)
-    best = contrasts.T @ in_basis(found.x).astype(np.float32)
+    best = contrasts.T @ in_basis(_descend(objective, np.zeros(shape), iterations)).astype(np.float32)
     return lambda fit, new: (new @ best[fit, :, :-1].T + best[fit, :, -1])[None]
 
 
@@ -53,28 +55,71 @@ def _even_basis(x: Floats, weights: Floats, penalty: float, groups: int) -> Floa
     return directions / np.sqrt(variances.clip(0) + penalty) @ directions.T
 
 
-def _cross_entropy(contrasts: Floats, targets: Floats) -> Callable[[Floats], tuple[Floats, Floats]]:
-    """A function from fits × contrasts × rows of scores to each row's loss and its gradient."""
+def weighted_vote(task: AttackProblem, *, voters: int) -> Predictor:
+    """Logistic regression with one slope for each voter, whose scores of every group are the first columns.
 
-    def of_many(scores: Floats) -> tuple[Floats, Floats]:
-        logits = contrasts.T @ scores
-        logits -= logits.max(1, keepdims=True)
-        odds = np.exp(logits.clip(-30))
-        total = odds.sum(1, keepdims=True)
-        return np.log(total) - (logits * targets).sum(1, keepdims=True), contrasts @ (odds / total - targets)
+    A slope for each pair of groups would cost the square of their number, and learn mostly noise.
+    """
+    split, targets = voters * task.group_count, task.targets()
 
-    if len(targets) > 2:
-        return of_many
-    towards_other = -2 * contrasts @ targets
+    def parts(x: Floats) -> tuple[Floats, Floats]:
+        """Voters × (groups × rows), and the other columns with an intercept."""
+        votes = np.ascontiguousarray(x[:, :split].T, np.float32).reshape(voters, -1)
+        return votes, np.vstack([x[:, split:].T, np.ones(len(x))]).astype(np.float32)
 
-    def of_two(scores: Floats) -> tuple[Floats, Floats]:
-        wrongness = scores * towards_other
-        bounded = wrongness.clip(-30, 30)
-        odds = np.exp(bounded)
-        total = odds + 1
-        return np.log(total) + (wrongness - bounded).clip(0), odds / total * towards_other
+    def logits(parameters: Floats, votes: Floats, others: Floats) -> Floats:
+        trust, offsets = np.split(parameters.astype(np.float32), [voters])
+        return (trust @ votes).reshape(task.group_count, -1) + offsets.reshape(task.group_count, -1) @ others
 
-    return of_two
+    votes, others = parts(task.x)
+    # Voters mostly agree, so the descent runs where their scores are uncorrelated.
+    variances, directions = np.linalg.eigh((votes @ votes.T).astype(float) / votes.shape[1])
+    basis = (directions / np.sqrt(variances.clip(0) + 1e-3)).T.astype(np.float32)
+    votes = basis @ votes
+
+    def fitted(weights: Floats) -> Floats:
+        penalty = (weights**2).sum()
+
+        def objective(flat: Floats) -> tuple[float, Floats]:
+            losses, errors = _of_many(targets, logits(flat, votes, others)[None])
+            errors = errors[0] * weights
+            gradient = np.concatenate([votes @ errors.ravel(), (errors @ others.T).ravel()])
+            return losses[0, 0] @ weights + penalty * (flat @ flat) / 2, gradient + penalty * flat
+
+        found = _descend(objective, np.zeros(voters + task.group_count * len(others)), 60)
+        return np.concatenate([found[:voters] @ basis, found[voters:]])
+
+    best = list(map(fitted, task.weights.astype(np.float32)))
+    return lambda fit, new: logits(best[fit], *parts(new)).T[None]
+
+
+def _descend(
+    objective: Callable[[Floats], tuple[float, Floats]], start: Floats, steps: int, tolerance: float = 1e-6
+) -> Floats:
+    options = {"maxiter": steps, "gtol": 1e-4, "ftol": tolerance}
+    return minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", options=options).x.reshape(
+        start.shape
+    )
+
+
+def _of_many(targets: Floats, logits: Floats) -> tuple[Floats, Floats]:
+    """Each row's cross-entropy and its gradient, from fits × groups × rows of logits. It reuses them."""
+    logits -= logits.max(1, keepdims=True)
+    own = np.einsum("fgr,gr->fr", logits, targets)[:, None]
+    odds = np.exp(logits.clip(-30, out=logits), out=logits)
+    total = odds.sum(1, keepdims=True)
+    odds /= total
+    odds -= targets
+    return np.log(total) - own, odds
+
+
+def _of_two(towards_other: Floats, scores: Floats) -> tuple[Floats, Floats]:
+    """As `_of_many`, from the one contrast between two groups."""
+    wrongness = scores * towards_other
+    bounded = wrongness.clip(-30, 30)
+    odds = np.exp(bounded)
+    total = odds + 1
+    return np.log(total) + (wrongness - bounded).clip(0), odds / total * towards_other
 
 
 def linear_svc(task: AttackProblem) -> Predictor:
@@ -116,9 +161,5 @@ def _one_against_rest(x: Floats, in_group: np.ndarray) -> Floats:
             gradient -= 2 * ((pull * signs[:, rows]) @ x[rows])
         return loss / len(x), (gradient @ basis).ravel() / len(x)
 
-    options = {"maxiter": 100, "gtol": 1e-4, "ftol": 1e-8}
-    found = minimize(
-        objective, np.zeros(len(signs) * len(basis)), jac=True, method="L-BFGS-B", options=options
-    )
-    slopes = basis @ found.x.reshape(len(signs), -1).T
+    slopes = basis @ _descend(objective, np.zeros((len(signs), len(basis))), 100, tolerance=1e-8).T
     return np.hstack([-slopes, slopes]) if binary else slopes

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from fairfront_train.audit.attackers.screening import most_informative
 from fairfront_train.audit.problem import AttackProblem, Predictor, distinct_rows
 from fairfront_train.audit.ranks import BINS, Ranks
-from fairfront_train.metrics import Codes, Floats
+from fairfront_train.metrics import Floats
 
 _ROWS_PER_LEAF = 300
 _LEAST_ROUNDS = 10
@@ -39,7 +40,7 @@ def _fit(task: AttackProblem, weights: Floats, rounds: int, most_columns: int) -
     present, groups = np.unique(task.groups[seen], return_inverse=True)
     if len(present) < 2:
         return lambda _, new: np.zeros((1, len(new), task.group_count))
-    columns = _most_informative(task, weights, most_columns)
+    columns = most_informative(task, weights, most_columns)
     x = task.x[:, columns][seen]
     ranks = Ranks(x)
     bins = ranks.bins(x)
@@ -56,7 +57,8 @@ def _fit(task: AttackProblem, weights: Floats, rounds: int, most_columns: int) -
     }
     weight = np.bincount(equal, weights[seen] * len(seen))
     rows = lightgbm.Dataset(bins[kept].astype(np.float32), groups[kept], weight=weight)
-    booster = lightgbm.train(parameters, rows, rounds)
+    # Without the last argument, LightGBM writes the trees as text and reads them back.
+    booster = lightgbm.train(parameters, rows, rounds, keep_training_booster=True)
 
     def predict(_: int, new: Floats) -> Floats:
         scores = np.full((1, len(new), task.group_count), _ABSENT)
@@ -68,14 +70,3 @@ def _fit(task: AttackProblem, weights: Floats, rounds: int, most_columns: int) -
         return scores
 
     return predict
-
-
-def _most_informative(task: AttackProblem, weights: Floats, count: int) -> Codes:
-    """The `count` columns whose mean and spread differ most between groups."""
-    if task.x.shape[1] <= count:
-        return np.arange(task.x.shape[1])
-    by_group = task.targets() * weights.astype(np.float32)
-    by_group = by_group[by_group.any(1)]
-    by_group /= by_group.sum(1, keepdims=True)
-    differences = (by_group @ task.x).var(0) + 2 * (by_group @ np.abs(task.x)).var(0)
-    return np.sort(np.argsort(-differences, kind="stable")[:count])
