@@ -105,3 +105,5 @@ class Outcome:
     """Whether the trial was stopped early by pruning. It then has curves and no scores."""
     intermediate_metrics: list[dict[str, float]] = field(default_factory=list)
     """With `prune`: the trial's rough dev metrics at each rung that it reached."""
+    digests: dict[str, str] = field(default_factory=dict)
+    """Of the models and trees that the task stored, by the file's name."""

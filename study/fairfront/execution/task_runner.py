@@ -49,8 +49,7 @@ class TaskRunner:
             return {"scores": reference_lines(self.dataset, seed=task.seed, device=self.device)}
         if task.kind == "trees":
             trees, estimates = fit_fold(self.dataset, task.number, task.seed)
-            self.storage.save_trees(task.number, trees.to_bytes(), estimates)
-            return {}
+            return {"digests": self.storage.save_trees(task.number, trees.to_bytes(), estimates)}
         if task.kind == "incumbent":
             return _json(score_incumbent(self.dataset, seed=task.seed, device=self.device))
         if task.kind == "audit":
@@ -116,9 +115,10 @@ class TaskRunner:
             if isinstance(scores, Exception):
                 yield task, scores
             elif task.kind == "search":
+                digests: dict[str, str] = {}
                 for fold, model in [*enumerate(of_folds.get(task.key, [])), (None, network)]:
-                    self.storage.save_model(task.number, network_bytes(model), fold)
-                yield task, _json(scores) | _seen(task, training)
+                    digests |= self.storage.save_model(task.number, network_bytes(model), fold)
+                yield task, _json(scores) | _seen(task, training) | {"digests": digests}
             else:
                 yield task, _json(scores)
 

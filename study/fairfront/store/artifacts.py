@@ -23,10 +23,31 @@ _PROBE = "probe"
 class Damaged(ValueError):
     """A stored file is missing or is not what was written."""
 
+    def __init__(self, message: str, clues: Collection[str] = ()) -> None:
+        super().__init__(message)
+        self.clues = set(clues)
+        """Digests, of which one is the written data's if the damage lies in one place."""
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
 
 def of_fold(name: str, fold: int | None) -> str:
     """The name of a model or a checkpoint for one of `folds`, or with None for the study's own split."""
     return name if fold is None else f"{name}-fold-{fold}"
+
+
+def model_file(number: int, fold: int | None = None) -> str:
+    return of_fold(f"models/trial-{number}", fold)
+
+
+def trees_file(fold: int) -> str:
+    return f"models/trees-{fold}"
+
+
+def estimates_file(fold: int) -> str:
+    return f"models/estimates-{fold}"
 
 
 @dataclass(frozen=True)
@@ -60,24 +81,37 @@ class ArtifactStore:
         path = str(place).removeprefix("s3://").rstrip("/")
         return cls(Bucket(path, patient) if is_bucket else _Folder(Path(place)))
 
-    def save_model(self, number: int, weights: bytes, fold: int | None = None) -> None:
-        self._write(of_fold(f"models/trial-{number}", fold), weights)
+    def save(self, name: str, data: bytes) -> dict[str, str]:
+        """Returns the data's digest, by the name."""
+        own = digest(data)
+        with self._errors("write", name):
+            # Neither torch nor safetensors notices a changed byte inside a tensor.
+            self.root.write(name, bytes.fromhex(own) + data)
+        return {name: own}
+
+    def load(self, name: str, expected: str | None = None) -> bytes:
+        """With the `expected` digest, a whole file that is not this one counts as damaged too."""
+        if (data := self._read(name, expected)) is None:
+            raise Damaged(f"{self.root}/{name} is missing.")
+        return data
+
+    def save_model(self, number: int, weights: bytes, fold: int | None = None) -> dict[str, str]:
+        return self.save(model_file(number, fold), weights)
 
     def load_model(self, number: int, fold: int | None = None) -> bytes:
-        return self._required(of_fold(f"models/trial-{number}", fold))
+        return self.load(model_file(number, fold))
 
-    def save_trees(self, fold: int, trees: bytes, estimates: bytes) -> None:
-        self._write(f"models/trees-{fold}", trees)
-        self._write(f"models/estimates-{fold}", estimates)
+    def save_trees(self, fold: int, trees: bytes, estimates: bytes) -> dict[str, str]:
+        return self.save(trees_file(fold), trees) | self.save(estimates_file(fold), estimates)
 
     def load_trees(self, fold: int) -> bytes:
-        return self._required(f"models/trees-{fold}")
+        return self.load(trees_file(fold))
 
     def load_estimates(self, fold: int) -> bytes:
-        return self._required(f"models/estimates-{fold}")
+        return self.load(estimates_file(fold))
 
     def save_checkpoint(self, key: str, state: bytes) -> None:
-        self._write(f"checkpoints/{key}", state)
+        self.save(f"checkpoints/{key}", state)
 
     def load_checkpoint(self, key: str) -> bytes | None:
         return self._read(f"checkpoints/{key}")
@@ -87,10 +121,10 @@ class ArtifactStore:
             self._remove(f"checkpoints/{of_fold(key, fold)}")
 
     def save_piece(self, transfer: str, name: str, data: bytes) -> None:
-        self._write(f"transfers/{transfer}-{name}", data)
+        self.save(f"transfers/{transfer}-{name}", data)
 
     def load_piece(self, transfer: str, name: str) -> bytes:
-        return self._required(f"transfers/{transfer}-{name}")
+        return self.load(f"transfers/{transfer}-{name}")
 
     def remove_pieces(self, transfer: str) -> None:
         for name in self._names("transfers"):
@@ -124,25 +158,15 @@ class ArtifactStore:
         with self._errors("list", folder):
             return self.root.names(folder)
 
-    def _write(self, name: str, data: bytes) -> None:
-        with self._errors("write", name):
-            # Neither torch nor safetensors notices a changed byte inside a tensor.
-            self.root.write(name, hashlib.sha256(data).digest() + data)
-
-    def _required(self, name: str) -> bytes:
-        if (data := self._read(name)) is None:
-            raise Damaged(f"{self.root}/{name} is missing.")
-        return data
-
-    def _read(self, name: str) -> bytes | None:
+    def _read(self, name: str, expected: str | None = None) -> bytes | None:
         with self._errors("read", name):
             try:
                 stored = self.root.read(name)
             except FileNotFoundError:
                 return None
-        digest, data = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
-        if hashlib.sha256(data).digest() != digest:
-            raise Damaged(f"{self.root}/{name} is damaged.")
+        written, data = stored[:_DIGEST_BYTES].hex(), stored[_DIGEST_BYTES:]
+        if (found := digest(data)) != written or expected not in (None, found):
+            raise Damaged(f"{self.root}/{name} is damaged.", [written, found] if data else [])
         return data
 
     def _remove(self, name: str) -> None:
