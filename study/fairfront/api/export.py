@@ -7,16 +7,17 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from fairfront.core import confirmation
+from fairfront.core.reference_models import TREE_FOLDS
 from fairfront.core.results import Results, Trial
-from fairfront.core.tasks import Task
+from fairfront.core.tasks import Outcome, Task
+from fairfront.execution.recovery import Recovery, Unrecoverable
 from fairfront.exporting import onnx_writer, selection, writer
 from fairfront.remote.client import RemoteStudy
 from fairfront.reporting.json_output import point_json
 from fairfront.reporting.terminal.export import export_warnings
 from fairfront.reporting.terminal.progress import Progress
 from fairfront.search.schedule import Schedule
-from fairfront.spec.schema import validate
-from fairfront.store import definition
+from fairfront.store.artifacts import model_file, trees_file
 from fairfront.store.record import StudyRecord
 from fairfront.system.files import Folder
 from fairfront.system.terminal import printable
@@ -128,8 +129,7 @@ def export_trial(
         _check_study(folder, record.results(), study_id)
         if output is onnx_writer:
             onnx_writer.check_inputs(record.metadata.preprocessor)
-        results, chosen = _choose_audited(record, trial, where)
-        files = writer.model_files(record, results, chosen)
+        results, chosen, files = _choose_files(record, trial, where)
     else:
         results, number, files = RemoteStudy.find(folder, address).export(trial, where)
         _check_study(folder, results, study_id)
@@ -153,12 +153,26 @@ def _check_study(folder: Folder, results: Results, study_id: str | None) -> None
 def export_from(
     record: StudyRecord, *, out: Path, trial: int | None, where: str | None
 ) -> tuple[Results, Trial]:
-    results, chosen = _choose_audited(record, trial, where)
-    writer.write_files(writer.model_files(record, results, chosen), out)
+    results, chosen, files = _choose_files(record, trial, where)
+    writer.write_files(files, out)
     return results, chosen
 
 
-def _choose_audited(record: StudyRecord, number: int | None, where: str | None) -> tuple[Results, Trial]:
+def _choose_files(
+    record: StudyRecord, number: int | None, where: str | None
+) -> tuple[Results, Trial, Mapping[str, str | bytes | Path]]:
+    recovery = Recovery(record, Progress().warn)
+    results, chosen = _choose_audited(record, recovery, number, where)
+    recovery.trees(
+        needed=[trees_file(fold.number) for fold in TREE_FOLDS if results.estimates_attribute(chosen)]
+    )
+    recovery.model(chosen.number, needed=[model_file(chosen.number)])
+    return results, chosen, writer.model_files(record, results, chosen)
+
+
+def _choose_audited(
+    record: StudyRecord, recovery: Recovery, number: int | None, where: str | None
+) -> tuple[Results, Trial]:
     """A model off the front has met only the quick suite, and the full one may rule it out."""
     results, done, worker = record.results(), record.checks(), None
     constraints = results.parse_constraints(where)
@@ -180,11 +194,14 @@ def _choose_audited(record: StudyRecord, number: int | None, where: str | None) 
             from fairfront.execution.worker import Worker
 
             try:
-                loaded = definition.load_same_data(record, validate(definition.stored_spec(record)))
+                worker = Worker(recovery.dataset, record.storage, "cpu")
             except InputError as error:
                 Progress().warn(f"Trial {audit.number} has no full audit, and cannot get one now. {error}")
                 return results, chosen
-            worker = Worker(loaded.dataset, record.storage, "cpu")
         Progress().say(f"Trial {audit.number} has no full audit yet. Running it now.")
-        done[audit.key] = worker.perform(Schedule(record).filled_in(audit))
+        try:
+            recovery.inputs_of(audit := Schedule(record).filled_in(audit))
+            done[audit.key] = worker.perform(audit)
+        except Unrecoverable as error:
+            done[audit.key] = Outcome(failure=str(error))
         results = confirmation.applied(results, done)

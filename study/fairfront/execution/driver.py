@@ -20,6 +20,7 @@ from fairfront.execution.executor import (
 )
 from fairfront.execution.live_curves import SECONDS_BETWEEN_CURVES, LiveCurves
 from fairfront.execution.packing import Packer
+from fairfront.execution.recovery import Recovery, Unrecoverable
 from fairfront.reporting.terminal.progress import Progress
 from fairfront.search.schedule import Schedule
 from fairfront.store.record import StudyRecord
@@ -47,10 +48,12 @@ class Driver:
         self._on_change = on_change
         self._concurrency = concurrency
         self._warned: set[str] = set()
+        self._recovered: set[str] = set()
         self._live = LiveCurves(record)
 
     def run(self, new_executor: Callable[[], Executor], setup: Callable[[], WorkerSetup]) -> None:
         """Runs until the schedule has nothing left. The setup is not kept, so a node holds the data once."""
+        Recovery(self._record, self._progress.warn).of_front()
         deaths = 0
         while self._record.results().state != "finished":
             try:
@@ -94,10 +97,26 @@ class Driver:
                 raise error
             case Epoch(curves):
                 self._live.add(curves)
+            case Done(key, outcome) if outcome.infrastructure_failure and key not in self._recovered:
+                return self._recover(key, outcome)
             case Done(key, outcome):
                 return self._finish(key, outcome)
             case Lost():
                 return self._take_back(event, packer)
+        return None
+
+    def _recover(self, key: str, outcome: Outcome) -> Task | None:
+        """A worker found a stored file damaged. Its task is due again once that has been put right."""
+        if (task := self._schedule.in_flight.get(key)) is None:
+            return None
+        try:
+            Recovery(self._record, self._progress.warn).inputs_of(task)
+        except Unrecoverable as error:
+            if task.kind == "search":
+                raise
+            return self._finish(key, replace(outcome, failure=str(error)))
+        self._recovered.add(key)
+        del self._schedule.in_flight[key]
         return None
 
     def _take_back(self, lost: Lost, packer: Packer) -> Task | None:

@@ -6,17 +6,19 @@ import time
 import traceback
 from collections import defaultdict
 from collections.abc import Generator, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from fairfront.core.tasks import Job, Outcome, Task
 from fairfront.errors import StudyError
 from fairfront.execution.executor import Done, Epoch
 from fairfront.execution.footprint import share_of_pack
 from fairfront.execution.task_runner import TaskRunner
-from fairfront.store.artifacts import ArtifactStore
+from fairfront.store.artifacts import ArtifactStore, Damaged
 from fairfront.system.credentials import redact
 from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.settings import TrainSettings
@@ -29,6 +31,18 @@ _log = logging.getLogger(__name__)
 
 class CardFailed(Exception):
     """After a CUDA error no later call in the process can be trusted, so its worker must end."""
+
+
+@contextmanager
+def limited_threads(cpus: float) -> Iterator[None]:
+    """Their number decides how sums are rounded."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads := math.ceil(cpus))
+    try:
+        with threadpool_limits(threads):
+            yield
+    finally:
+        torch.set_num_threads(before)
 
 
 class Worker:
@@ -127,6 +141,7 @@ class Worker:
         if isinstance(error := fields, Exception):
             _log.error("%s failed:\n%s", task, redact("".join(traceback.format_exception(error))))
             fields = {"failure": redact(f"{type(error).__name__}: {error}")[:_LONGEST_REASON]}
+            fields["infrastructure_failure"] = isinstance(error, Damaged)
         assert isinstance(fields, dict)
         warnings = self._runner.warnings.pop(task.key, [])
         return Done(task.key, Outcome(**fields, seconds=self._seconds.pop(task.key), warnings=warnings))

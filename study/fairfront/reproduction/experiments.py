@@ -13,12 +13,13 @@ import torch
 
 from fairfront.core.results import Trial
 from fairfront.errors import StudyError
+from fairfront.execution.recovery import Recovery
 from fairfront.execution.runner import run_spec
 from fairfront.reporting.terminal.progress import Progress
 from fairfront.reproduction.manifest import Manifest
 from fairfront.spec.schema import StudySpec
 from fairfront.store import definition
-from fairfront.store.artifacts import Damaged
+from fairfront.store.artifacts import model_file
 from fairfront.store.backends import backend_of
 from fairfront.store.record import StudyRecord
 from fairfront.system.commands import resume_command
@@ -73,10 +74,8 @@ class Experiment:
         return [trial for trial in trials if self._is_scored(trial)]
 
     def network(self, trial: Trial) -> Network:
-        try:
-            return load_network(self._record.storage.load_model(trial.number), self.device)
-        except Damaged as error:
-            raise StudyError(f"{error} Restore it, or start again with another --out.") from None
+        Recovery(self._record, self._progress.warn).model(trial.number, needed=[model_file(trial.number)])
+        return load_network(self._record.storage.load_model(trial.number), self.device)
 
     def seed_of(self, trial: Trial) -> int:
         return int(np.random.SeedSequence([self.spec.seed, trial.number]).generate_state(1)[0] >> 1)

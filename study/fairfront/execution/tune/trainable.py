@@ -5,6 +5,7 @@ import math
 import os
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import asdict
 from typing import Any
 
@@ -44,12 +45,11 @@ class JobRunner(tune.Trainable):
         # Imported here so that only workers load torch.
         with lasting_objects():
             import torch
-            from threadpoolctl import threadpool_limits
 
-            from fairfront.execution.worker import Worker
+            from fairfront.execution.worker import Worker, limited_threads
 
-        torch.set_num_threads(threads := math.ceil(resources["CPU"]))
-        threadpool_limits(threads)
+        self._for_life = ExitStack()
+        self._for_life.enter_context(limited_threads(resources["CPU"]))
         device = "cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu"
         self._unmet = requirements.unmet()
         self._warnings = [_NO_CUDA] if ray.get_gpu_ids() and device == "cpu" else []
