@@ -106,6 +106,13 @@ def test_tune_goes_on_without_the_driver_keeps_idle_workers_and_loses_only_unfin
     def two_workers():
         return wait_for(lambda: len(found := set(workers())) == 2 and found, "two workers")
 
+    def event_after_killing():
+        # Between two steps a worker has another title, so one look can miss it.
+        for worker in workers():
+            with suppress(psutil.NoSuchProcess):
+                worker.kill()
+        return not isinstance(event := executor.next_event(0.2), Epoch) and event
+
     placement = Placement(cpus_per_trial=psutil.cpu_count() / 2, sure_workers=5)
     with closing(TuneExecutor(placement, tmp_path / "log")) as executor:
         executor.start(small.setup_for(record))
@@ -123,9 +130,7 @@ def test_tune_goes_on_without_the_driver_keeps_idle_workers_and_loses_only_unfin
         executor.submit(Job([task(6, width=1), endless, task(8)]))
         assert events(executor, 1)[0].key == task(6).key
         wait_for(lambda: record.storage.load_checkpoint(endless.key), "an epoch")
-        for worker in workers():
-            worker.kill()
-        (lost,) = events(executor, 1)
+        lost = wait_for(event_after_killing, "the loss", pause=0)
         assert (type(lost), lost.keys) == (Lost, [endless.key, task(8).key])
 
 
