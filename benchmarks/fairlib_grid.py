@@ -28,7 +28,7 @@ import yaml
 from epoch import CELLS, HERE, install_peer
 
 from fairfront.core.pareto import hypervolume, non_dominated
-from fairfront.core.results import Skill
+from fairfront.core.recommendation import Skill
 from fairfront.core.tasks import Outcome
 from fairfront.search.searcher import Searcher, derived_seed
 from fairfront.spec.schema import build_spec

@@ -16,7 +16,7 @@ import numpy as np
 from fairlearn.reductions import DemographicParity, EqualizedOdds, ExponentiatedGradient
 
 import fairfront
-from fairfront.core.results import PLAIN_TREES
+from fairfront.core.methods import PLAIN_TREES
 from fairfront.spec.schema import validate
 from fairfront.store import definition
 from fairfront.store.record import StudyRecord

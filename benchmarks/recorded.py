@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 
 from fairfront.core.pareto import hypervolume
-from fairfront.core.results import Skill
+from fairfront.core.recommendation import Skill
 from fairfront.core.tasks import Outcome
 from fairfront.search.pruning import rung_epochs
 from fairfront.search.searcher import Searcher, derived_seed

@@ -78,7 +78,8 @@ def test_resuming_a_study_of_an_earlier_release_says_that_the_attackers_may_diff
 
 def test_a_study_of_an_earlier_release_is_not_ranked_beside_a_new_one(earlier, tmp_path):
     with small.in_process():
-        fairfront.run(earlier.parent / "study.yaml", out=tmp_path / "new", trials=2, quiet=True)
+        keys = {"trials": 2, "objectives": ["accuracy", "gap", "leakage"], "quiet": True}
+        fairfront.run(earlier.parent / "study.yaml", out=tmp_path / "new", **keys)
     found = fairfront.compare(earlier, tmp_path / "new").to_json()
     assert found["best"] is None and "different versions of fairfront" in found["verdict"][0]
 

@@ -83,7 +83,7 @@ def test_models_share_their_draws_whatever_their_seeds():
     assert test.shuffled == second["test"].shuffled
     gaps = {"impact_ratio", *(name for name in METRICS if name.endswith("gap"))}
     assert set(test.shuffled) == set(first["dev"].shuffled) == gaps
-    assert first["dev"].draws == quick.draws == quick.shuffled == {}
+    assert first["dev"].draws.keys() == first["dev"].metrics.keys() and quick.draws == quick.shuffled == {}
     assert paired_difference(test, Scores("full", test.metrics), "accuracy") is None
 
 

@@ -85,6 +85,9 @@ def test_metrics_agree_with_scikit_learn_and_fairlearn(classes, group_count, wei
         ),
     }
     if classes == 2:
+        expected["average_precision"] = outside.average_precision_score(labels, scores)
+        expected["precision"] = outside.precision_score(labels, guesses)
+        expected["recall"] = outside.recall_score(labels, guesses)
         expected["tpr_gap"] = true_positive_rate_difference(y, p, sensitive_features=g)
         expected["tnr_gap"] = true_negative_rate_difference(y, p, sensitive_features=g)
         expected["fpr_gap"] = false_positive_rate_difference(y, p, sensitive_features=g)

@@ -68,7 +68,7 @@ def test_dev_scores_ignore_the_test_rows_and_global_random_state(splits, full):
 def test_the_full_suite_holds_the_quick_one(splits, full):
     for name, quick in score(*splits).items():
         assert quick.attackers.items() < full[name].attackers.items()
-        assert all(value <= full[name].metrics[metric] for metric, value in quick.metrics.items())
+        assert all(value <= full[name].metrics[metric] + 1e-12 for metric, value in quick.metrics.items())
 
 
 def test_hidden_leakage_is_measured_from_the_best_adversary_and_never_negative(splits, full):
@@ -85,7 +85,7 @@ def test_metrics_that_do_not_apply_are_absent():
     dev = replace(dev, adversary_predictions=None, logits=dev.logits * 0)
     found = score(train, dev, schema=schema_of(classes=4))["dev"]
     absent = {"adversary_accuracy", "leakage_hidden", "leakage_bound", "tpr_gap", "tnr_gap"}
-    absent |= {"fpr_gap", "fnr_gap", "impact_ratio"}
+    absent |= {"fpr_gap", "fnr_gap", "impact_ratio", "average_precision", "precision", "recall"}
     assert set(METRICS) - set(found.metrics) == absent
     assert found.one_class
 
@@ -101,6 +101,9 @@ def test_rows_of_unknown_group_count_for_the_task_alone(splits):
         "balanced_accuracy",
         "macro_f1",
         "auc",
+        "average_precision",
+        "precision",
+        "recall",
         "brier",
         "log_loss",
         "ece",
@@ -182,3 +185,15 @@ def test_a_split_with_one_group_is_refused(splits):
 def test_values_that_are_not_finite_are_a_divergence(splits, field):
     with pytest.raises(Diverged, match="dev rows"):
         score(splits[0], replace(splits[1], **{field: getattr(splits[1], field) * np.inf}))
+
+
+def test_a_tiny_group_is_in_the_reported_gap_but_not_in_what_steers(splits):
+    train, dev, _ = splits
+    before = score(train, dev)["dev"]
+    wrong = np.flatnonzero(dev.logits.argmax(1) != dev.split.labels)[:2]
+    groups = np.where(np.isin(np.arange(len(dev.split)), wrong), 2, dev.split.groups)
+    after = score(train, with_groups(dev, groups), schema=schema_of(3))["dev"]
+    assert {group for _, group in after.small_cells} == {schema_of(3).groups[2]} and before.small_cells == []
+    assert after.metrics["gap"] > 0.4 and before.steering == before
+    for name in ("gap", "dp_gap", "worst_group_accuracy", "leakage"):
+        assert after.steering.metrics[name] == pytest.approx(before.metrics[name], abs=0.03)

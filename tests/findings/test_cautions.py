@@ -5,11 +5,12 @@ from dataclasses import replace
 import pytest
 
 from fairfront.core.results import NO_ADVERSARY, Trial
-from fairfront.findings.cautions import EasyAccuracy, Flag, OfSetting, cautions
+from fairfront.findings.cautions import EasyAccuracy, Flag, OfSetting, SmallCells, cautions
 from fairfront.findings.doubts import Decline, FailedCheck, Miscalibrated, OneClass, SeedsNearChance, doubts
 from fairfront.findings.leakage import Leakage, exposure, leakage_scale
 from fairfront.findings.measurements import retrained
 from fairfront.findings.no_model import Unusable, why_no_model
+from fairfront.findings.worth import Beaten, Shortfall
 from fairfront_train.audit.suites import COUNTING
 from fairfront_train.scores import Scores
 from tests.support import small
@@ -47,14 +48,14 @@ def scored(figures):
     ("trials", "expected"),
     [
         ([BASELINE, MODEL], [LEAKS]),
-        ([BASELINE], [Flag.IS_BASELINE, LEAKS, Flag.ONE_SEED]),
-        ([MODEL], [Flag.NO_BASELINE, LEAKS]),
-        ([replace(BASELINE, test_scores=None), MODEL], [Flag.NO_BASELINE, LEAKS]),
+        ([BASELINE], [Shortfall.IS_PLAIN, Shortfall.NO_MODEL_IS_FAIRER, LEAKS, Flag.ONE_SEED]),
+        ([MODEL], [Flag.NO_PLAIN, LEAKS]),
+        ([replace(BASELINE, test_scores=None), MODEL], [Flag.NO_PLAIN, LEAKS]),
         (
             [replace(BASELINE, test_scores=replace(PLAIN, one_class=True)), MODEL],
-            [Flag.BASELINE_PREDICTS_ONE_CLASS, LEAKS],
+            [Flag.PLAIN_PREDICTS_ONE_CLASS, LEAKS],
         ),
-        ([BASELINE, scored(scores(0.84, 0.09, 0.82))], [Flag.NO_CLEAR_GAIN, LEAKS]),
+        ([BASELINE, scored(scores(0.84, 0.09, 0.82))], [Shortfall.NO_MODEL_IS_FAIRER, LEAKS]),
         ([BASELINE, replace(MODEL, retrained=[])], [LEAKS, Flag.ONE_SEED]),
         # Its interval is above chance, but not above what shuffled groups give.
         ([BASELINE, scored(scores(0.84, 0.05, 0.515))], [Leakage("full", leaks=False)]),
@@ -73,6 +74,43 @@ def scored(figures):
 )
 def test_a_model_gets_just_the_cautions_that_it_has_earned(trials, expected):
     assert found(*trials) == expected
+
+
+def rival(number, figures, **settings):
+    return replace(scored(figures), number=number, params={"k": 1} | settings)
+
+
+@pytest.mark.parametrize(
+    ("ours", "other", "expected"),
+    [
+        ((0.9, 0.05, 0.6), (0.8, 0.02, 0.5), []),
+        ((0.84, 0.09, 0.82), (0.8, 0.02, 0.5), [Shortfall.NOT_FAIRER]),
+        ((0.84, 0.09, 0.82), (0.8, 0.085, 0.815), [Shortfall.NO_MODEL_IS_FAIRER]),
+        # A model that has learnt nothing is fair for free.
+        ((0.84, 0.09, 0.82), (0.51, 0.0, 0.5), [Shortfall.NO_MODEL_IS_FAIRER]),
+        ((0.505, 0.0, 0.5), (0.8, 0.02, 0.6), [Shortfall.NO_SKILL]),
+    ],
+)
+def test_a_shortfall_is_the_models_own_unless_every_model_has_it(ours, other, expected):
+    results = study(BASELINE, rival(1, scores(*ours)), rival(2, scores(*other)))
+    assert [each for each in cautions(results, results.trials[1]) if isinstance(each, Shortfall)] == expected
+
+
+def test_a_study_in_which_nothing_was_learnt_says_so():
+    coin = scores(0.505, 0.1, 0.8)
+    plain = replace(BASELINE, dev_scores=coin, test_scores=coin)
+    assert Shortfall.NO_MODEL_HAS_SKILL in found(plain, rival(1, scores(0.508, 0.0, 0.5)))
+
+
+@pytest.mark.parametrize(("accuracy", "is_beaten"), [(0.84, True), (0.835, False)])
+def test_a_simple_method_that_is_clearly_better_on_test_and_no_worse_is_named(accuracy, is_beaten):
+    simple = replace(rival(2, scores(accuracy, 0.01, 0.6), k=0, model="logistic"), baseline="plain")
+    assert (Beaten(2, simple.method) in cautions(study(BASELINE, MODEL, simple), MODEL)) == is_beaten
+
+
+def test_cells_that_are_too_small_to_judge_are_named():
+    model = scored(replace(FAIR, small_cells=[["high", "other"]]))
+    assert SmallCells("test", [["high", "other"]]) in found(BASELINE, model)
 
 
 @pytest.mark.parametrize("after_test", [False, True])
@@ -103,8 +141,9 @@ def test_one_seeds_model_carries_the_doubts_of_its_setting(tmp_path):
     play(record, answer)
     results = record.results()
     assert doubts(results, results.trials[0]) == []
-    assert cautions(results, results.trials[0])[:4] == [
-        Flag.IS_BASELINE,
+    assert cautions(results, results.trials[0])[:5] == [
+        Shortfall.IS_PLAIN,
+        Shortfall.NO_MODEL_IS_FAIRER,
         Flag.A_SEED_PREDICTS_ONE_CLASS,
         OfSetting(SeedsNearChance(1, 2)),
         OfSetting(Decline(TABLE["leakage"], 0.6, pytest.approx(0.65))),

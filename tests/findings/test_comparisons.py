@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from fairfront.core.results import CONTROL, FAIR_TREES, INCUMBENT, NO_ADVERSARY, ReferenceModel
-from fairfront.findings.comparisons import Caveat, UnlikeRates, comparisons, other_settings
+from fairfront.core.methods import FAIR_TREES, PLAIN_TREES
+from fairfront.core.results import CONTROL, INCUMBENT, NO_ADVERSARY, ReferenceModel
+from fairfront.findings.comparisons import PLAIN, Caveat, UnlikeRates, comparisons, other_settings
+from fairfront.findings.credit import credits
 from fairfront.findings.differences import Verdict
 from tests.support.results import beside_incumbent, compared_results, paired_scores, with_model
 
@@ -22,20 +24,46 @@ def figures(difference):
 
 def test_removal_is_credited_only_with_what_it_adds_to_the_control():
     results = compared_results()
-    found, rest = comparisons(results), other_settings(results, results.recommended)
+    found, rest = comparisons(results), other_settings(results)
     assert verdicts(results, CONTROL) == [UNCLEAR, BETTER, BETTER]
     assert figures(found[CONTROL].differences["gap"]) == [-0.05, -0.06, -0.04]
     assert figures(found[CONTROL].differences["leakage"]) == [-0.09, -0.10, -0.08]
-    assert figures(rest.leakage) == [-0.18, -0.20, -0.16] and rest.narrower
-    assert found[NO_ADVERSARY].caveats == found[CONTROL].caveats == []
+    assert figures(rest) == [-0.06, -0.08, -0.04]
+    assert found[PLAIN].caveats == found[CONTROL].caveats == []
 
 
 @pytest.mark.parametrize(("k", "caveat"), [(3, Caveat.NO_CONTROL), (0, Caveat.NO_REMOVAL)])
 def test_with_no_control_removal_gets_no_credit(k, caveat):
     results = replace(with_model(params={"k": k}), reference_models=[])
-    against = comparisons(results)[NO_ADVERSARY]
+    against = comparisons(results)[PLAIN]
     assert figures(against.differences["leakage"]) == [-0.27, -0.28, -0.26]
-    assert against.caveats == [caveat] and other_settings(results, results.recommended) is None
+    assert against.caveats == [caveat] and other_settings(results) is None
+
+
+def test_the_headline_is_against_the_plain_model_that_is_best_on_dev():
+    results = compared_results()
+    assert results.plain.name == PLAIN_TREES and PLAIN_TREES not in comparisons(results)
+    assert figures(comparisons(results)[PLAIN].differences["leakage"]) == [-0.15, -0.16, -0.14]
+    weak = replace(results.plain, dev_scores=paired_scores(0.8, 0.08, 0.72))
+    assert replace(results, reference_models=[weak]).plain is results.baseline
+
+
+@pytest.mark.parametrize(("fresh_leakage", "verdict"), [(0.571, BETTER), (0.6, UNCLEAR)])
+def test_a_part_is_credited_with_what_is_lost_without_it_beyond_the_luck_of_seeds(fresh_leakage, verdict):
+    def without(part, *figures):
+        return ReferenceModel(part, 1, None, None, paired_scores(*figures, 0.01))
+
+    seeds = [{"accuracy": 0.86, "gap": 0.03, "leakage": fresh_leakage}]
+    results = with_model(params={"k": 1, "lambda_mmd": 1}, retrained=seeds)
+    ablations = [without("adversary", 0.86, 0.03, 0.575), without("MMD", 0.86, 0.03, 0.61)]
+    found = credits(replace(results, ablations=ablations))
+    assert {part: own[2].verdict for part, own in found.items()} == {"adversary": UNCLEAR, "MMD": verdict}
+    assert found["MMD"][2].value == pytest.approx(-0.04)
+
+
+def test_the_control_is_the_ablation_of_a_models_only_part():
+    (found,) = credits(compared_results()).items()
+    assert found[0] == "adversary" and figures(found[1][2]) == [-0.09, -0.10, -0.08]
 
 
 def test_trees_that_win_are_found_and_a_lead_in_leakage_is_over_their_scores():

@@ -30,10 +30,13 @@ def test_a_run_ends_with_a_few_short_lines():
     assert closing_lines(compared_results()) == [
         f"Trial 1 ({LONG_METHOD}) is recommended.",
         "It has test accuracy 86.0% (84.0 to 88.0), gap 3.0% (1.0 to 5.0) and leakage 57.0% (55.0 to 59.0).",
-        "Against no adversary, it is better on accuracy, gap and leakage.",
+        "Against the best plain model (boosted trees), it is worse on accuracy by 1.7 points (0.7 to 2.7), "
+        "but better on gap by 5.0 points (4.0 to 6.0) and leakage by 15.0 points (14.0 to 16.0). "
+        "Fairness cost 1.7 points (0.7 to 2.7) of accuracy.",
+        "Against its own settings with no removal, it is better on gap and leakage. "
+        "The adversary makes it better on gap and leakage.",
         "Against boosted trees with a fair rule, it is worse on accuracy, but better on leakage. "
         "The trees may leak much less if they give out decisions and no scores.",
-        "Against its own settings with no removal, it is better on gap and leakage.",
         "! It still leaks. Measured leakage is a lower bound, since a stronger attacker could find more.",
     ]
 
@@ -52,7 +55,7 @@ def test_the_table_shows_chance_and_only_the_settings_that_differ(width, tables)
     best = results.recommended
     row = [line for line in lines if line[:1] == [str(best.number)]][-1]
     assert f"{best.params['lambda_adv']:.3g}" in row
-    assert ["chance", "76.0", "50.0"] in lines
+    assert ["chance", "76.0", "50.0"] in lines and ["label", "alone", "60.4", "/", "60.4"] in lines
 
 
 def test_a_notebook_shows_the_table_and_a_chart_and_users_text_as_text():

@@ -10,7 +10,8 @@ from rich.console import Console
 from fairfront.api import export as export_api
 from fairfront.api.queries import Study
 from fairfront.core import confirmation
-from fairfront.core.results import CONTROL, FAIR_TREES, ReferenceModel
+from fairfront.core.methods import FAIR_TREES
+from fairfront.core.results import CONTROL, ReferenceModel
 from fairfront.core.tasks import Outcome
 from fairfront.exporting.model_card import model_card
 from fairfront.findings.cautions import Flag

@@ -8,14 +8,16 @@ import pytest
 from bs4 import BeautifulSoup
 from markdown_it import MarkdownIt
 
-from fairfront.core.results import FAIR_TREES, ReferenceModel
+from fairfront.core.methods import FAIR_TREES
+from fairfront.core.results import ReferenceModel
 from fairfront.exporting.model_card import model_card
 from fairfront.findings import doubts
-from fairfront.findings.cautions import Caution, EasyAccuracy, Flag, OfSetting, cautions
+from fairfront.findings.cautions import Caution, EasyAccuracy, Flag, OfSetting, SmallCells, cautions
 from fairfront.findings.comparisons import Caveat, UnlikeRates
 from fairfront.findings.leakage import Exposure, Leakage
 from fairfront.findings.measurements import Measurement
 from fairfront.findings.no_model import Unusable
+from fairfront.findings.worth import Beaten, Shortfall
 from fairfront.reporting.report.page import render_report
 from fairfront.reporting.terminal.closing import closing_lines
 from fairfront.reporting.terminal.export import export_warnings, verdict_lines
@@ -45,7 +47,9 @@ WORDED = [
         "3.0% (1.0 to 5.0) of test rows",
     ),
     (Exposure("dev", None, {"sex": 0.04}), "sex of 4.0% of dev rows"),
-    (EasyAccuracy("test", 0.76, 0.61, 0.7), "61.0%, against 70.0%"),
+    (EasyAccuracy("test", 0.76, 0.61, 0.7), "61.0%, against the plain model's 70.0%"),
+    (Beaten(2, "boosted trees"), "trial 2 (boosted trees)"),
+    (SmallCells("test", [["yes", str(group)] for group in range(8)]), "yes × 5 and 2 more"),
     (OfSetting(doubts.OneClass("test")), "every test row"),
     (doubts.OneClass("dev"), "every dev row"),
     (doubts.NearChance(TABLE["balanced_accuracy"], 0.51), "balanced accuracy is 51.0%"),
@@ -67,8 +71,8 @@ def test_a_caution_is_worded_with_its_figures(caution, words):
 
 
 def test_every_kind_of_finding_has_a_sentence_of_its_own():
-    assert {Flag, *(type(caution) for caution, _ in WORDED)} == set(get_args(Caution))
-    sentences = [caution_text(each) for each in (*Flag, *(caution for caution, _ in WORDED))]
+    assert {Flag, Shortfall, *(type(caution) for caution, _ in WORDED)} == set(get_args(Caution))
+    sentences = [caution_text(each) for each in (*Flag, *Shortfall, *(caution for caution, _ in WORDED))]
     sentences += [*map(caveat_text, [*Caveat, UnlikeRates(0.3, 0.2)]), *map(no_model_text, Unusable)]
     assert len(set(sentences)) == len(sentences)
     assert all(sentence[0].isupper() and sentence.endswith(".") for sentence in sentences)
@@ -106,7 +110,9 @@ FLATTERING = {
     Exposure: with_model(test_scores=paired_scores(0.86, 0.03, 0.57, exposed=0.03)),
     Leakage: synthetic_results(6, state="running"),
     Flag.NOT_AUDITED: with_model(test_scores=None),
-    Flag.NO_CLEAR_GAIN: with_model(test_scores=paired_scores(0.85, 0.1, 0.84, 0.01)),
+    Shortfall.NO_MODEL_IS_FAIRER: with_model(test_scores=paired_scores(0.85, 0.1, 0.84, 0.01)),
+    Shortfall.NO_MODEL_HAS_SKILL: with_model(test_scores=paired_scores(0.5, 0.03, 0.57)),
+    SmallCells: with_model(test_scores=replace(SOUND.recommended.test_scores, small_cells=[["a", "b"]])),
     Flag.ONE_SEED: with_model(retrained=[]),
     Flag.UNCALIBRATED: with_model(params={"k": 3, "reweight": "balance"}),
 }
@@ -143,17 +149,20 @@ def test_what_weakens_a_studys_result_is_said_at_its_end_in_the_report_and_in_ml
 
 
 def test_the_summary_gives_the_figures_and_the_size_of_each_clear_difference():
-    opening, figures, _, control, trees, scale, fresh, *_ = summary_paragraphs(SOUND)
+    opening, figures, _, plain, control, trees, scale, fresh, *_ = summary_paragraphs(SOUND)
     assert opening[0].startswith("Trial 1 (")
-    assert figures[2] == "Test leakage is 57.0% (55.0 to 59.0), against 84.0% with no adversary."
+    assert figures[2] == "Test leakage is 57.0% (55.0 to 59.0), against the plain model's 72.0%."
+    assert plain[0].startswith("Against the best plain model (boosted trees), it is worse on accuracy")
+    assert plain[-1] == "Fairness cost 1.7 points (0.7 to 2.7) of accuracy."
     assert "better on gap by 5.0 points (4.0 to 6.0)" in control[0] and control[1].endswith("on accuracy.")
-    assert "lower leakage by 18.0 points (16.0 to 20.0)" in control[2]
+    assert control[2].startswith("The adversary makes it better on gap by 5.0 points")
+    assert "lower leakage by 6.0 points (4.0 to 8.0)" in control[3]
     assert "worse on accuracy by 1.5 points (0.5 to 2.5), but better on leakage by 13.0" in trees[0]
     assert all(figure in " ".join(scale) for figure in ("50.0%", "60.4%", "84.0%", "58.9%"))
     assert "1 fresh seed" in fresh[0] and "±" not in fresh[0]
 
 
-def test_the_whole_gain_over_the_baseline_is_told_only_where_there_is_no_control():
+def test_the_gain_over_no_adversary_is_told_only_where_that_is_the_best_plain_model():
     assert "27.0" not in summary(SOUND)
     assert "leakage by 27.0 points (26.0 to 28.0)" in summary(replace(SOUND, reference_models=[]))
 
@@ -168,10 +177,14 @@ def test_the_summary_gives_the_incumbents_figures_and_the_spread_of_fresh_seeds(
 
 def test_dev_figures_are_never_set_against_test_figures():
     baseline = replace(SOUND.baseline, dev_scores=paired_scores(0.8, 0.1, 0.84))
-    on_dev = replace(SOUND, trials=[baseline, replace(SOUND.recommended, test_scores=None)])
+    on_dev = replace(
+        SOUND, reference_models=[], trials=[baseline, replace(SOUND.recommended, test_scores=None)]
+    )
     assert summary_paragraphs(on_dev)[1][0].startswith("Dev accuracy is 86.0%")
-    assert "against 80.0%" in summary_paragraphs(on_dev)[1][0]
-    unaudited = replace(SOUND, trials=[replace(baseline, test_scores=None), SOUND.recommended])
+    assert "against the plain model's 80.0%" in summary_paragraphs(on_dev)[1][0]
+    unaudited = replace(
+        SOUND, reference_models=[], trials=[replace(baseline, test_scores=None), SOUND.recommended]
+    )
     assert "against" not in " ".join(summary_paragraphs(unaudited)[1])
 
 

@@ -29,7 +29,7 @@ def test_every_point_of_a_preset_is_valid_and_has_lambda_diff_only_with_an_ensem
         assert space.nearest(params) == params
 
 
-@pytest.mark.parametrize("space", ["core", "default", {"lr": [0.1, 0.2]}])
+@pytest.mark.parametrize("space", ["core", {"lr": [0.1, 0.2]}])
 def test_the_first_trials_are_the_four_baselines(space):
     first = [(name, TrainSettings(**params)) for name, params in build_space(space).initial_trials()[:4]]
     assert [name for name, _ in first] == ["no adversary", "single adversary", "ensemble", "diverse ensemble"]

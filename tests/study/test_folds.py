@@ -5,7 +5,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import fairfront
-from fairfront.core.results import CONTROL, INCUMBENT, PLAIN_TREES
+from fairfront.core.methods import PLAIN_TREES
+from fairfront.core.results import CONTROL, INCUMBENT
 from fairfront.reporting.figures.plots import front_figure
 from fairfront.reporting.terminal.closing import closing_lines
 from fairfront.store.artifacts import ArtifactStore

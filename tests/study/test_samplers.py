@@ -6,17 +6,20 @@ from statistics import fmean, median
 import numpy as np
 import optuna
 import pytest
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import Matern
 
 from fairfront.core.tasks import Outcome
 from fairfront.search import searcher as searcher_module
 from fairfront.search.observations import FEASIBLE, USELESS, Observation, truncate_history
 from fairfront.search.samplers import SAMPLERS
 from fairfront.search.searcher import Searcher
+from fairfront.search.surrogate import Surrogate
 from fairfront.spec.space import build_space
 from fairfront.store.schema import TrialPlan, TrialRecord
 from tests.support.metrics import TWO_CLASSES, constraints_of, metrics
 
-LEARNERS = ["tpe", "gp", "nsga2"]
+LEARNERS = ["front", "tpe", "gp", "nsga2"]
 SPACE = {
     "lambda_adv": {"low": 0.0, "high": 1.0},
     "k": {"low": 1, "high": 4},
@@ -108,15 +111,16 @@ def test_a_resumed_searcher_suggests_the_same_whatever_the_first_one_saw_before(
     assert lasting.plan(running) == searcher(sampler, **keys).plan(running)
 
 
-def test_the_gaussian_process_moves_away_from_a_running_trial():
+@pytest.mark.parametrize("sampler", ["front", "gp"])
+def test_a_gaussian_process_fills_a_hole_and_moves_away_from_a_running_trial(sampler):
     line = {"lambda_adv": {"low": 0.0, "high": 1.0}, "baselines": {}}
     keys = {"objectives": ["gap", "leakage"], "space": line}
     history = [
         TrialRecord(TrialPlan(number, {"lambda_adv": x}), scored(gap=x / 2, leakage=1 - x / 2))
         for number, x in enumerate([*np.linspace(0, 0.2, 6).tolist(), *np.linspace(0.8, 1, 6).tolist()])
     ]
-    first = searcher("gp", **keys).plan(history)
-    second = searcher("gp", **keys).plan([*history, TrialRecord(first, None)])
+    first = searcher(sampler, **keys).plan(history)
+    second = searcher(sampler, **keys).plan([*history, TrialRecord(first, None)])
     assert first.params["lambda_adv"] == pytest.approx(0.5, abs=0.05)
     assert 0.1 < abs(second.params["lambda_adv"] - 0.5) < 0.3
 
@@ -165,3 +169,21 @@ def test_of_a_long_history_the_best_the_running_and_the_latest_are_kept():
 def test_tpe_still_learns_from_a_history_longer_than_it_is_shown():
     history = played(two_bowls, SAMPLERS["tpe"].history_size + 60)
     assert fmean(map(bowl, suggestions("tpe", history))) < 0.2
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_surrogate_is_scikit_learns_gaussian_process_and_finds_the_setting_that_matters(seed):
+    rng = np.random.default_rng(seed)
+    places, asked = rng.random((30, 3)), rng.random((20, 3))
+    values = np.sin(4 * places[:, 0]) + rng.normal(0, 0.05, 30)
+    surrogate = Surrogate(places, 30, np.zeros(3, bool), rng)
+    means, _ = surrogate.predict(values, asked)
+    assert np.abs(means - np.sin(4 * asked[:, 0])).mean() < 0.2
+
+    def theirs(weights, noise):
+        model = GaussianProcessRegressor(Matern(weights**-0.5, nu=1.5), alpha=noise, optimizer=None)
+        return values.mean() + model.fit(places, values - values.mean()).predict(asked)
+
+    assert any(
+        np.allclose(theirs(*own), means) for own in zip(surrogate._weights, surrogate._noise, strict=True)
+    )

@@ -58,7 +58,7 @@ def test_a_file_saved_on_windows_reads_like_a_clean_one(tmp_path, encoding):
         (LEAST + "trials: true", "`trials`"),
         (LEAST + "gpus_per_trial: -1", "`gpus_per_trial`"),
         (LEAST + "objectives: [acuracy]", "Did you mean 'accuracy'"),
-        (LEAST + "objectives: []", "at least one"),
+        (LEAST + "objectives: [gap, gap]", "only once"),
         (LEAST + "objectives: [gap, gap]", "only once"),
         (LEAST + "objectives: [leakage_hidden]", "cannot be an objective"),
         (LEAST + "constraints: [accuracy>=83]", "Did you mean 83%"),

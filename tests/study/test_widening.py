@@ -127,9 +127,9 @@ def test_the_trees_are_audited_again_only_when_the_measure_of_skill_changes(tmp_
     change(record, objectives=["accuracy", "dp_gap"])
     assert play(record) == []
     change(record, objectives=["balanced_accuracy", "dp_gap"])
-    assert [(task.kind, task.settings["balanced"]) for task in play(record)] == [
-        ("plain_trees", True),
-        ("fair_trees", True),
+    assert [(task.kind, task.settings["reweight"]) for task in play(record)] == [
+        ("plain_trees", "classes"),
+        ("fair_trees", "classes"),
     ]
 
 

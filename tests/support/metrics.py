@@ -1,7 +1,7 @@
 """The table of a study of classes, for tests that have no study."""
 
 from fairfront.core import pareto
-from fairfront.core.results import Skill
+from fairfront.core.recommendation import Skill
 from fairfront_train.targets import metric_table
 
 TABLE = metric_table("classes")

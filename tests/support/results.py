@@ -4,16 +4,8 @@ import math
 import random
 from dataclasses import replace
 
-from fairfront.core.results import (
-    CONTROL,
-    FAIR_TREES,
-    INCUMBENT,
-    NO_ADVERSARY,
-    PLAIN_TREES,
-    ReferenceModel,
-    Results,
-    Trial,
-)
+from fairfront.core.methods import FAIR_TREES, PLAIN_TREES
+from fairfront.core.results import CONTROL, INCUMBENT, NO_ADVERSARY, ReferenceModel, Results, Trial
 from fairfront.core.tasks import Task
 from fairfront_train.scores import Scores
 from tests.support.metrics import constraints_of

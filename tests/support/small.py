@@ -52,6 +52,7 @@ def table(rows=600, seed=0):
 
 def keys(**overrides):
     base = {"label": "hired", "protected": "sex", "split": "part", "space": SPACE, "trials": 6}
+    base["objectives"] = ["accuracy", "gap", "leakage"]
     return base | {"confirm_seeds": 0, "reference_models": False} | overrides
 
 

@@ -7,9 +7,9 @@ from scipy.special import softmax
 
 from fairfront_train import trial
 from fairfront_train.baselines import fair_rule
-from fairfront_train.baselines.trees import score_trees
 from fairfront_train.datasets.decision import Decision, cut_for_share
 from fairfront_train.models.storage import load_network, network_bytes
+from fairfront_train.settings import TrainSettings
 from fairfront_train.training.intermediate import intermediate_metrics
 from tests.support.attackers import brief_attackers
 from tests.support.datasets import SMALL, finish, make_dataset, start
@@ -111,10 +111,12 @@ def test_the_reference_trees_make_the_same_decision(decision, positive, monkeypa
     # Weights that follow the label would hide most of the plain rule's gap.
     data = replace(data, dev=replace(data.dev, weights=np.float32(np.tile([0.2, 1.8], 200))))
     data = replace(data, train=estimated(data.train), dev=estimated(data.dev))
-    score = partial(score_trees, data, balanced=False, seed=0, device="cpu")
+    score = partial(trial.score_trees, data, seed=0, device="cpu")
     with brief_attackers():
-        plain = score(tolerances=None)["dev"]
-        fair = score(tolerances={"gap": 0.3, "dp_gap": 0.02}, selection_rate=0.3)["dev"]
+        plain = score(TrainSettings(k=0, model="trees"))["dev"]
+        fair = score(TrainSettings(k=0, model="trees", rule_gap=0.3, rule_dp_gap=0.02), selection_rate=0.3)[
+            "dev"
+        ]
     assert fair.metrics["dp_gap"] <= 0.02 < plain.metrics["dp_gap"]
     assert fair.selection_rate == pytest.approx(0.3, abs=0.004)
     likely = np.average(data.dev.features[:, 1] >= 0.9, weights=data.dev.weights)

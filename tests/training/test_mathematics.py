@@ -54,15 +54,24 @@ def test_mmd_estimates_the_exact_kernel_distance():
     bandwidths = torch.logspace(-1, 2, 100, base=2)[:, None, None]
     kernel = (-torch.cdist(h, h).square() / (2 * bandwidths**2)).exp().mean(0)
     contrast = (2 * groups - 1) / 40
+    # Two samples of one distribution would be this far apart.
+    chance = (1 - kernel.mean()) * (contrast @ contrast)
     # Each of two equal groups is half the distance from their mean.
-    assert float(found) == pytest.approx(float(contrast @ kernel @ contrast) / 4, rel=0.06)
+    assert float(found) == pytest.approx(float(contrast @ kernel @ contrast - chance) / 4, rel=0.06)
+
+
+@pytest.mark.parametrize("small_group", [3, 32])
+def test_mmd_between_groups_that_do_not_differ_is_0_on_average_however_small_one_is(small_group):
+    cells = functional.one_hot((torch.arange(64) < small_group).long()).T[None].float()
+    found = torch.stack([mmd(torch.randn(64, 1), cells) for _ in range(300)])
+    assert abs(found.mean()) < 0.2 * found.std()
 
 
 def test_mmd_compares_groups_only_within_a_stratum_and_bears_empty_cells():
-    h = torch.tensor([[0.0], [0.0], [3.0], [3.0], [3.0]], requires_grad=True)
-    cells = functional.one_hot(torch.tensor([0, 1, 2, 3, 3]), 6).T.view(3, 2, 5).float()
+    h = torch.tensor([[0.0], [0.0], [3.0], [3.0], [3.0]] * 200, requires_grad=True)
+    cells = functional.one_hot(torch.tensor([0, 1, 2, 3, 3] * 200), 6).T.view(3, 2, -1).float()
     within = mmd(h, cells)
-    assert within < 1e-10 < 1e-3 < mmd(h, cells.sum(0, keepdim=True))
+    assert abs(within) < 1e-5 < 1e-3 < mmd(h, cells.sum(0, keepdim=True))
     assert torch.autograd.grad(within, h)[0].isfinite().all()
 
 

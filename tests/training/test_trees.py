@@ -98,7 +98,7 @@ def measured(split, decisions, classes, groups):
 def test_the_fair_rule_meets_its_tolerances_at_a_small_cost(classes, groups):
     dev = known_estimates(classes, groups)
     plain = Rule.plain(dev, (classes, groups), balanced=False)
-    fair = plain.made_fair(dev, gap=0.05, dp_gap=0.4, rng=np.random.default_rng(0))
+    fair = plain.matched(dev, gap=0.05, dp_gap=0.4, rng=np.random.default_rng(0))
     before, after = (
         measured(dev, rule.scores(dev.features).argmax(1), classes, groups) for rule in (plain, fair)
     )
@@ -108,7 +108,7 @@ def test_the_fair_rule_meets_its_tolerances_at_a_small_cost(classes, groups):
 
 def test_the_fair_rule_is_as_accurate_as_the_best_of_a_plain_grid():
     dev = known_estimates(2, 2)
-    rule = Rule.plain(dev, (2, 2), balanced=False).made_fair(
+    rule = Rule.plain(dev, (2, 2), balanced=False).matched(
         dev, gap=0.03, dp_gap=1, rng=np.random.default_rng(0)
     )
     label, group = split_estimates(dev.features, 2)
@@ -120,3 +120,14 @@ def test_the_fair_rule_is_as_accurate_as_the_best_of_a_plain_grid():
         if np.sqrt(np.mean([(right[one].mean() - right[other].mean()) ** 2 for one, other in cells])) <= 0.03:
             best = max(best, right.mean())
     assert (rule.scores(dev.features).argmax(1) == dev.labels).mean() >= best > 0.7
+
+
+@pytest.mark.parametrize(("classes", "groups", "name"), [(2, 2, "gap"), (2, 3, "dp_gap"), (3, 2, "gap")])
+def test_a_rule_that_competes_closes_most_of_its_gap(classes, groups, name):
+    rows = known_estimates(classes, groups)
+    plain = Rule.plain(rows, (classes, groups), balanced=False)
+    fair = plain.made_fair(rows, **{"gap": 1, "dp_gap": 1, name: 0.01})
+    before, after = (
+        measured(rows, own.scores(rows.features).argmax(1), classes, groups) for own in (plain, fair)
+    )
+    assert after[name] < before[name] / 2

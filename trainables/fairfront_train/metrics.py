@@ -79,6 +79,8 @@ class Metric:
     """Whether it exists only on test rows, so that nothing can be chosen by it."""
     per_attribute: bool = False
     """Whether each of several protected columns gets one of its own, as in `sex.dp_gap`."""
+    compares: Literal["groups", "cells"] | None = None
+    """What it sets against each other: whole groups, or the groups within each label."""
     of_probabilities: bool = False
     """Whether it has no meaning for scores that are not probabilities."""
 
@@ -98,13 +100,14 @@ MetricTable = Mapping[str, Metric]
 # fmt: off
 LEAKAGE_METRICS = (
     Metric("leakage", "leakage", "minimize", FRACTION,
-           lambda e: e.attacks.on_representation(), needs="attackers", approximated=True, per_attribute=True),
+           lambda e: e.attacks.on_representation(), needs="attackers", compares="groups",
+           approximated=True, per_attribute=True),
     Metric("leakage_output", "output leakage", "minimize", FRACTION,
-           lambda e: e.attacks.on_output(), needs="attackers"),
+           lambda e: e.attacks.on_output(), needs="attackers", compares="groups"),
     Metric("leakage_within_label", "within-label leakage", "minimize", FRACTION,
-           lambda e: e.attacks.within_label(), needs="attackers"),
+           lambda e: e.attacks.within_label(), needs="attackers", compares="cells"),
     Metric("leakage_linear", "linear leakage", "minimize", FRACTION,
-           lambda e: e.attacks.linear(), needs="attackers"),
+           lambda e: e.attacks.linear(), needs="attackers", compares="groups"),
     Metric("exposed", "exposed share", "minimize", FRACTION,
            lambda e: e.attacks.exposed(), needs="attackers", per_attribute=True),
     Metric("leakage_bound", "leakage bound", "minimize", FRACTION,

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
 
 from fairfront_train.metrics import Estimate
 
@@ -37,7 +38,7 @@ class Scores:
     one_class: bool = False
     """Whether the model predicts the same class for every row."""
     draws: dict[str, list[float]] = field(default_factory=dict)
-    """On test rows, from the full suite: each metric under resamples that all models of a study share.
+    """From the full suite: each metric under resamples that all models of a study share.
 
     They serve `paired_difference`. A gap's draws are not folded back at 0, so they can be negative.
     """
@@ -47,6 +48,15 @@ class Scores:
     """From the full suite, with several protected columns: `by_group` for each one's own groups."""
     selection_rate: float | None = None
     """The share of rows predicted as the positive class, where there is one."""
+    small_cells: list[list[str]] = field(default_factory=list)
+    """The label and the group of each cell that has some rows, but too few to judge."""
+    judged: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """On dev rows with `small_cells`: the `metrics`, `draws` and `shuffled` that change without them."""
+
+    @cached_property
+    def steering(self) -> "Scores":
+        """What the search and the recommendation read, so that a few rows cannot steer either."""
+        return replace(self, **{name: getattr(self, name) | own for name, own in self.judged.items()})
 
     @property
     def is_counted(self) -> bool:

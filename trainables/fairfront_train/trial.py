@@ -3,7 +3,7 @@
 import io
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import torch
@@ -12,12 +12,16 @@ from fairfront_train.audit.audit import Encoded, Encodings, encode_for_fitting
 from fairfront_train.audit.pack import score_together
 from fairfront_train.audit.pooling import Scoring
 from fairfront_train.datasets.dataset import Dataset, Split
+from fairfront_train.datasets.decision import Decision
+from fairfront_train.models.architecture import Architecture
 from fairfront_train.models.network import Network
 from fairfront_train.scores import Scores, Suite
 from fairfront_train.settings import TrainSettings
+from fairfront_train.training.finishing import finish
 from fairfront_train.training.intermediate import intermediate_metrics
 from fairfront_train.training.member import Member
 from fairfront_train.training.pack import Pack
+from fairfront_train.training.simple import fit_trees
 from fairfront_train.training.step import OnStep
 
 
@@ -171,6 +175,24 @@ def score(
     if isinstance(found, Exception):
         raise found
     return found
+
+
+def score_trees(
+    dataset: Dataset, settings: TrainSettings, *, seed: int, device: str, selection_rate: float | None = None
+) -> dict[str, Scores]:
+    """The full audit of the boosted trees as a reference, whose fair rule meets its bounds on dev.
+
+    Where the dataset has a decision, the rule selects `selection_rate` of dev, as the model that it is
+    matched to does.
+    """
+    networks = []
+    for own in (dataset, *dataset.folds):
+        if own.decision is not None and selection_rate is not None:
+            own = replace(own, decision=Decision(select_rate=selection_rate))
+        networks.append(network := Network(Architecture.of(settings, own)))
+        fit_trees(network, settings, own, match=seed)
+        finish(network, settings, own)
+    return score(networks[0], dataset, "full", seed=seed, device=device, folds=networks[1:])
 
 
 def score_pack(

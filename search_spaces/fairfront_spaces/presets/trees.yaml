@@ -1,10 +1,11 @@
 # For tables: the four knobs on a narrow h over the boosted trees' estimates, which is then cut into levels.
-capacity: {low: 16, high: 64, log: true}
-lambda_adv: {low: 0.1, high: 5.0, log: true}
-k: {low: 1, high: 3}
+capacity: {low: 16, high: 64, log: true, when: "k > 0"}
+lambda_adv: {low: 0.03, high: 10.0, log: true, when: "k > 0"}
+k: {low: 0, high: 3}
 lambda_diff: {low: 1.0e-3, high: 1.0, log: true, when: "k > 1"}
-lambda_mmd: {low: 0.3, high: 30.0, log: true}
+lambda_mmd: {low: 0.03, high: 100.0, log: true}
 adversary_sees_label: [false, true]
+reweight: [none, independence]
 
 # A choice, even of one, is left at its default in the baselines, which so stay the standard model.
 table_encoder: [trees]
@@ -20,15 +21,15 @@ warmup: {value: 0.3, when: *searched}
 adversary_lr_ratio: {value: 5.0, when: *searched}
 min_epoch_steps: {value: 40, when: *searched}
 
-# Two ladders of strength, within labels and over all rows, in an order that spreads a short study out.
+baselines:
+  no adversary: {k: 0}
+  boosted trees: {k: 0, model: trees}
+  trees under equalised odds: {k: 0, model: trees, rule_gap: 0.01}
+  trees under parity: {k: 0, model: trees, rule_dp_gap: 0.01}
+
+# The strong end within labels, and a ladder over all rows from almost no removal to parity.
 starts:
-  - &within {capacity: 32, k: 1, lambda_adv: 0.7, lambda_mmd: 3.0, adversary_sees_label: true}
-  - &overall {<<: *within, lambda_adv: 2.0, lambda_mmd: 10.0, adversary_sees_label: false}
-  - {<<: *overall, lambda_adv: 0.3, lambda_mmd: 1.0}
-  - {<<: *within, lambda_adv: 2.0, lambda_mmd: 10.0}
-  - {<<: *overall, lambda_adv: 1.0, lambda_mmd: 4.0}
-  - {<<: *within, lambda_adv: 0.3, lambda_mmd: 1.0}
-  - {<<: *overall, lambda_adv: 0.6, lambda_mmd: 2.0}
-  - {<<: *within, lambda_adv: 4.0, lambda_mmd: 30.0}
-  - {<<: *overall, lambda_adv: 1.5, lambda_mmd: 6.0, k: 3, lambda_diff: 0.1}
-  - {<<: *within, lambda_adv: 1.2, lambda_mmd: 5.0, k: 3, lambda_diff: 0.1}
+  - &within {capacity: 32, k: 1, lambda_adv: 0.7, lambda_mmd: 15.0, adversary_sees_label: true, reweight: independence}
+  - &overall {<<: *within, lambda_adv: 1.0, adversary_sees_label: false, reweight: none}
+  - {<<: *overall, lambda_adv: 0.3, lambda_mmd: 2.0}
+  - {<<: *within, lambda_adv: 0.1, lambda_mmd: 0.2}

@@ -1,10 +1,11 @@
 # For vectors and text: the four knobs on a narrow h, which is then cut into levels.
-capacity: {low: 16, high: 64, log: true}
-lambda_adv: {low: 0.1, high: 10.0, log: true}
-k: {low: 1, high: 3}
+capacity: {low: 16, high: 64, log: true, when: "k > 0"}
+lambda_adv: {low: 0.03, high: 10.0, log: true, when: "k > 0"}
+k: {low: 0, high: 3}
 lambda_diff: {low: 1.0e-3, high: 1.0, log: true, when: "k > 1"}
-lambda_mmd: {low: 0.5, high: 100.0, log: true}
+lambda_mmd: {low: 0.03, high: 100.0, log: true}
 adversary_sees_label: [false, true]
+reweight: [none, independence]
 input_dropout: {low: 0.0, high: 0.8}
 
 # A choice, even of one, is left at its default in the baselines, which so stay the standard model.
@@ -19,11 +20,16 @@ warmup: {value: 0.3, when: *searched}
 adversary_lr_ratio: {value: 5.0, when: *searched}
 min_epoch_steps: {value: 40, when: *searched}
 
+baselines:
+  no adversary: {k: 0}
+  logistic regression: {k: 0, model: logistic}
+  reweighted logistic regression: {k: 0, model: logistic, reweight: independence}
+  logistic regression after LEACE: {k: 0, model: logistic, reweight: independence, eraser: leace}
+
+# Few rows of many inputs need input dropout, and many rows do not.
 starts:
-  # Few rows of many inputs need input dropout, and many rows do not.
-  - &scarce {capacity: 32, k: 1, lambda_adv: 2.0, lambda_mmd: 10.0, adversary_sees_label: true, input_dropout: 0.7}
-  - &plenty {<<: *scarce, input_dropout: 0.0}
-  - {<<: *plenty, adversary_sees_label: false}
-  - {<<: *scarce, lambda_adv: 0.8, lambda_mmd: 15.0, input_dropout: 0.6}
-  - {<<: *scarce, adversary_sees_label: false, input_dropout: 0.4}
-  - {<<: *plenty, lambda_adv: 0.5, lambda_mmd: 1.0, adversary_sees_label: false}
+  - &scarce
+    {capacity: 32, k: 1, lambda_adv: 1.0, lambda_mmd: 20.0, adversary_sees_label: true, reweight: independence, input_dropout: 0.6}
+  - {<<: *scarce, reweight: none, input_dropout: 0.1}
+  - {<<: *scarce, lambda_mmd: 60.0, adversary_sees_label: false, input_dropout: 0.4}
+  - {<<: *scarce, lambda_adv: 0.3, lambda_mmd: 0.5, adversary_sees_label: false}

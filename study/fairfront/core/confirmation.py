@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from fairfront.core import reference_models, repeats
+from fairfront.core.methods import is_simple
 from fairfront.core.pareto import cost
 from fairfront.core.results import Results, Trial
 from fairfront.core.tasks import Outcome, Task, task_key
@@ -14,9 +15,9 @@ def pending(results: Results, done: Mapping[str, Outcome]) -> list[Task]:
     """The checks that are due now. The choice rests on dev scores alone."""
     if not any(trial.state == "complete" for trial in results.trials):
         return []
-    baselines = [results.baseline] if results.baseline else []
-    if results.spec.get("audit") == "baselines":
-        baselines = [trial for trial in results.points if trial.baseline and trial.state == "complete"]
+    baselines = _always_audited(results)
+    if (wanted := results.spec.get("audit", "front")) != "front":
+        baselines = [t for t in results.points if t.state == "complete" and (t.baseline or wanted == "all")]
     # A full audit can push a point off the front and bring another on, which is then due in its turn.
     audits = [
         Task("audit", t.number) for point in [*baselines, *results.front] for t in results.seeds_of(point)
@@ -30,13 +31,17 @@ def pending(results: Results, done: Mapping[str, Outcome]) -> list[Task]:
     return list(due.values())
 
 
+def _always_audited(results: Results) -> list[Trial]:
+    return [trial for trial in (results.baseline, *results.simple) if trial]
+
+
 def certain(results: Results, done: Mapping[str, Outcome]) -> list[Task]:
     """The checks that will be due whatever the running trials find. They can fill an idle worker."""
     if not any(trial.state == "complete" for trial in results.trials):
         return []
     due = [Task("references")]
+    due += [Task("audit", t.number) for point in _always_audited(results) for t in results.seeds_of(point)]
     if baseline := results.baseline:
-        due += [Task("audit", trial.number) for trial in results.seeds_of(baseline)]
         due += [Task("retrain", baseline.number, repeat) for repeat in range(results.spec["confirm_seeds"])]
     return [task for task in due if task.key not in done]
 
@@ -45,8 +50,11 @@ def finalists(results: Results) -> list[Trial]:
     """The no-adversary baseline, the recommended point and the best point for each objective."""
     chosen = [results.baseline, results.recommended]
     for goal in results.goals:
-        chosen.append(min(results.front, key=lambda trial: cost(goal, trial.dev[goal.name]), default=None))
-    return list({trial.number: trial for trial in chosen if trial}.values())
+        chosen.append(
+            min(results.front, key=lambda trial: cost(goal, trial.steering[goal.name]), default=None)
+        )
+    # No seed changes a simple method.
+    return list({t.number: t for t in chosen if t and not is_simple(results.settings(t))}.values())
 
 
 def applied(results: Results, done: Mapping[str, Outcome]) -> Results:
@@ -56,8 +64,9 @@ def applied(results: Results, done: Mapping[str, Outcome]) -> Results:
         results, references=references, trials=[_checked(t, results, done) for t in results.trials]
     )
     results = replace(results, means=repeats.mean_trials(results))
-    models = reference_models.finished(results, done)
-    return replace(results, reference_models=models, failed_checks=_failed_checks(results, done))
+    models, ablations = reference_models.finished(results, done)
+    failed = _failed_checks(results, done)
+    return replace(results, reference_models=models, ablations=ablations, failed_checks=failed)
 
 
 def _failed_checks(results: Results, done: Mapping[str, Outcome]) -> dict[str, str]:

@@ -1,10 +1,37 @@
-"""The name of the method that a trial's settings amount to."""
+"""The method that a trial's settings amount to: its name, and the parts that act on the attribute."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from fairfront_train.datasets.spec import names_lstm
 from fairfront_train.methods.base import ERASERS, NO_ERASER, active_penalties
+
+PLAIN_TREES, FAIR_TREES, LOGISTIC = "boosted trees", "boosted trees + fair rule", "logistic regression"
+_RULES = {"rule_gap": "equalised odds", "rule_dp_gap": "parity"}
+_WITHOUT_GROUPS = {"independence": "none", "balance": "classes"}
+
+
+def is_simple(settings: Mapping[str, Any]) -> bool:
+    return settings.get("model") in ("trees", "logistic")
+
+
+def removal_parts(settings: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """Each part that acts on the attribute, by its title, with the settings that take it out."""
+    model, parts = settings.get("model", "trained"), dict[str, dict[str, Any]]()
+    if model == "trees":
+        return {title: {name: 1.0} for name, title in _RULES.items() if settings[name] < 1}
+    if model == "trained":
+        if settings.get("k"):
+            parts["adversary"] = {"k": 0}
+        if settings.get("k", 0) > 1 and settings.get("lambda_diff"):
+            parts["difference loss"] = {"lambda_diff": 0.0}
+        parts |= {own.title: {f"lambda_{own.name}": 0.0} for own in active_penalties(settings)}
+    if (eraser := settings.get("eraser", NO_ERASER)) != NO_ERASER:
+        # A study stays readable in a process that has not registered its eraser.
+        parts[ERASERS[eraser].title if eraser in ERASERS else eraser.upper()] = {"eraser": NO_ERASER}
+    if plain := _WITHOUT_GROUPS.get(settings.get("reweight", "none")):
+        parts["resampling" if settings.get("resample") else "reweighting"] = {"reweight": plain}
+    return parts
 
 
 def method_name(settings: Mapping[str, Any], spec: Mapping[str, Any] | None = None) -> str:
@@ -14,11 +41,13 @@ def method_name(settings: Mapping[str, Any], spec: Mapping[str, Any] | None = No
     """
     if settings.get("model") == "random":
         return "random"
+    if is_simple(settings):
+        return " + ".join(
+            [PLAIN_TREES if settings["model"] == "trees" else LOGISTIC, *removal_parts(settings)]
+        )
     inputs = [name for name in ("trees", "bins") if settings.get("table_encoder") == name]
     inputs += ["teacher"] * bool(settings.get("teacher"))
-    removal = [penalty.title for penalty in active_penalties(settings)] + _eraser_titles(settings)
-    if settings["reweight"] != "none":
-        removal.append("resampling" if settings.get("resample") else "reweighting")
+    removal = [part for part in removal_parts(settings) if part not in ("adversary", "difference loss")]
     if removal:
         # Named apart, so that what they achieve is not credited to the papers' adversaries.
         adversaries = _adversaries(settings) if settings["k"] > 1 else "adversary"
@@ -36,13 +65,6 @@ def _adversaries(settings: Mapping[str, Any]) -> str:
     if settings["k"] < 2:
         return "single adversary" if settings["k"] else "no adversary"
     return "diverse ensemble" if settings["lambda_diff"] > 0 else "ensemble"
-
-
-def _eraser_titles(settings: Mapping[str, Any]) -> list[str]:
-    if (name := settings["eraser"]) == NO_ERASER:
-        return []
-    # A study stays readable in a process that has not registered its eraser.
-    return [ERASERS[name].title if name in ERASERS else name.upper()]
 
 
 def _learns_from_tokens(spec: Mapping[str, Any]) -> bool:

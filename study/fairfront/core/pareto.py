@@ -5,7 +5,7 @@ import operator
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeVar
 
 import moocore
 import numpy as np
@@ -15,6 +15,8 @@ from fairfront_train.errors import InputError, suggest
 from fairfront_train.metrics import FRACTION, Metric, MetricTable
 
 Metrics = Mapping[str, float]
+
+_Value = TypeVar("_Value", float, NDArray[np.float64])
 
 _LEAST_SPAN_POINTS = 10
 _COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
@@ -118,7 +120,7 @@ def _column(name: str, metric: str, table: MetricTable, protected: Sequence[str]
     return alike[0] if len(protected) > 1 else None
 
 
-def cost(metric: Metric, value: float) -> float:
+def cost(metric: Metric, value: _Value) -> _Value:
     """The distance of a value from the metric's best possible one, or from 0 if there is no best."""
     best = _best(metric)
     origin = best if math.isfinite(best) else 0

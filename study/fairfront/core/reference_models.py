@@ -1,14 +1,14 @@
 """The models that stand beside a front so that it is not flattered: an incumbent, trees and a control."""
 
+from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
+from fairfront.core.methods import FAIR_TREES, PLAIN_TREES, is_simple, removal_parts
 from fairfront.core.repeats import averaged
-from fairfront.core.results import CONTROL, FAIR_TREES, INCUMBENT, PLAIN_TREES, ReferenceModel, Results
+from fairfront.core.results import CONTROL, INCUMBENT, ReferenceModel, Results
 from fairfront.core.tasks import Outcome, Task
 from fairfront_train.datasets.estimates import FOLDS
-from fairfront_train.methods.base import NO_ERASER, PENALTIES
 from fairfront_train.scores import Scores
 
 TREE_FOLDS = [Task("trees", fold) for fold in range(FOLDS)]
@@ -17,15 +17,20 @@ _OF_TREES = ("plain_trees", "fair_trees")
 
 
 def wanted(results: Results) -> list[Task]:
-    """The fair rule and the control are each matched to the recommended point, the control seed by seed."""
+    """All but the incumbent and the plain trees are matched to the recommended point, if it is a network."""
     tasks = [Task("incumbent")] if results.spec.get("incumbent") else []
     if not results.spec.get("reference_models"):
         return tasks
-    tasks += [Task("plain_trees")] if results.suits_trees else []
-    if (trial := results.recommended) is not None:
+    if results.suits_trees and not any(trial.method == PLAIN_TREES for trial in results.usable):
+        tasks.append(Task("plain_trees"))
+    if (trial := results.recommended) is not None and not is_simple(results.settings(trial)):
         tasks += [Task("fair_trees", trial.number)] if results.suits_trees else []
-        if uses_removal(results.settings(trial)):
-            tasks += [Task("control", seed.number) for seed in results.seeds_of(trial)]
+        parts = len(removal_parts(results.settings(trial)))
+        for seed in results.seeds_of(trial) if parts else ():
+            tasks.append(Task("control", seed.number))
+            # Without its only part, a model is its control. A finished older study stays finished.
+            if parts > 1 and results.spec.get("max_cost") is not None:
+                tasks += [Task("ablation", seed.number, part) for part in range(parts)]
     return tasks
 
 
@@ -37,38 +42,43 @@ def due(results: Results, done: Mapping[str, Outcome]) -> list[Task]:
     return tasks
 
 
-def finished(results: Results, done: Mapping[str, Outcome]) -> list[ReferenceModel]:
-    models = []
+def finished(
+    results: Results, done: Mapping[str, Outcome]
+) -> tuple[list[ReferenceModel], list[ReferenceModel]]:
+    """The reference models that have ended, and the ablations."""
+    seeds: dict[tuple[bool, str], list[ReferenceModel | None]] = defaultdict(list)
     for task in wanted(results):
-        if (outcome := done.get(task.key)) is not None:
-            scores: dict[str, Any] = {
-                f"{split}_scores": Scores(**own) for split, own in outcome.scores.items()
-            }
-            matched = None if task.kind in ("plain_trees", "incumbent") else task.number
-            models.append(ReferenceModel(name_of(task), matched, outcome.failure, **scores))
-    return _with_one_control(models, results) if results.repeats > 1 else models
+        name, outcome = name_of(task, results), done.get(task.key)
+        scores: dict[str, Any] = {
+            f"{s}_scores": Scores(**own) for s, own in (outcome or Outcome()).scores.items()
+        }
+        matched = None if task.kind in ("plain_trees", "incumbent") else task.number
+        seeds[task.kind == "ablation", name].append(
+            ReferenceModel(name, matched, outcome.failure, **scores) if outcome else None
+        )
+    found: tuple[list[ReferenceModel], list[ReferenceModel]] = [], []
+    for (is_ablation, _), own in seeds.items():
+        if len(ended := list(filter(None, own))) == len(own):
+            found[is_ablation].append(_mean(ended, results) if len(ended) > 1 else ended[0])
+    return found
 
 
-def _with_one_control(models: list[ReferenceModel], results: Results) -> list[ReferenceModel]:
-    """One unlucky control would flatter removal, so it is the mean of all, once they have ended."""
-    controls = [model for model in models if model.name == CONTROL]
-    others = [model for model in models if model.name != CONTROL]
-    if len(controls) < results.repeats or (point := results.recommended) is None:
-        return others
-    failure = next((control.failure for control in controls if control.failure is not None), None)
-    mean = ReferenceModel(CONTROL, point.number, failure, repeats=point.repeats)
-    return [*others, replace(mean, **averaged(controls))]
+def _mean(seeds: list[ReferenceModel], results: Results) -> ReferenceModel:
+    """One unlucky control would flatter removal, so with `repeats` it is the mean of all."""
+    point = results.recommended
+    assert point is not None
+    failure = next((seed.failure for seed in seeds if seed.failure is not None), None)
+    return ReferenceModel(seeds[0].name, point.number, failure, repeats=point.repeats, **averaged(seeds))
 
 
-def name_of(task: Task) -> str:
+def name_of(task: Task, results: Results) -> str:
+    if task.kind == "ablation":
+        return list(removal_parts(results.settings(results.trials[task.number])))[task.repeat]
     return _NAMES[task.kind]
 
 
-def without_removal(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The control's settings: the same inputs, width and levels, and nothing that acts on the attribute."""
-    weights = {f"lambda_{name}": 0.0 for name in PENALTIES}
-    return {**settings, **weights, "k": 0, "eraser": NO_ERASER, "reweight": "none"}
-
-
-def uses_removal(settings: Mapping[str, Any]) -> bool:
-    return any(settings.get(name, value) != value for name, value in without_removal({}).items())
+def without(settings: Mapping[str, Any], part: int | None = None) -> dict[str, Any]:
+    """The same inputs, width and levels, without one part that acts on the attribute, or without all."""
+    changes = list(removal_parts(settings).values())
+    taken = changes if part is None else [changes[part]]
+    return {**settings, **{name: value for change in taken for name, value in change.items()}}

@@ -7,7 +7,9 @@ from typing import Any, Literal
 
 from fairfront.core import pareto
 from fairfront.core.changes import Change
+from fairfront.core.methods import PLAIN_TREES, is_simple, removal_parts
 from fairfront.core.pareto import Constraint
+from fairfront.core.recommendation import Skill, recommend
 from fairfront.core.tasks import Task
 from fairfront_train.datasets.dataset import Schema
 from fairfront_train.datasets.decision import misses_rate
@@ -17,30 +19,14 @@ from fairfront_train.targets import TARGETS, metric_table
 
 TrialState = Literal["complete", "pruned", "failed", "running"]
 StudyState = Literal["running", "interrupted", "finished"]
+Origin = Literal["baseline", "start", "sampler"]
 Split = Literal["dev", "test"]
 SPLITS: tuple[Split, ...] = ("dev", "test")
 
 NO_ADVERSARY = "no adversary"
-"""The name of the baseline that every result is compared with."""
-PLAIN_TREES, FAIR_TREES, CONTROL = "boosted trees", "boosted trees + fair rule", "control"
-INCUMBENT = "incumbent"
+"""The name of the baseline that every study has."""
+CONTROL, INCUMBENT = "control", "incumbent"
 BOUND = "leakage_bound"
-
-# The share of the way from chance to a perfect score.
-_LEAST_SKILL = 0.05
-
-
-@dataclass(frozen=True)
-class Skill:
-    """The metric that tells whether a model has learnt the task, and what it reads with no model."""
-
-    metric: Metric
-    chance: float
-
-    def near_chance(self, metrics: pareto.Metrics) -> bool:
-        """Whether a model has hardly learnt the task. It then looks fair, and may even look accurate."""
-        whole_way = pareto.cost(self.metric, self.chance)
-        return whole_way - pareto.cost(self.metric, metrics[self.metric.name]) < _LEAST_SKILL * whole_way
 
 
 class _Scored:
@@ -50,6 +36,11 @@ class _Scored:
     @property
     def dev(self) -> dict[str, float]:
         return self.dev_scores.metrics if self.dev_scores else {}
+
+    @property
+    def steering(self) -> dict[str, float]:
+        """The dev figures without the groups and cells that are too small to judge."""
+        return self.dev_scores.steering.metrics if self.dev_scores else {}
 
     @property
     def test(self) -> dict[str, float]:
@@ -113,6 +104,7 @@ class Trial(_Scored):
     """If the scores are means: each metric's standard deviation over the seeds, on `dev` and on `test`."""
     seed_tests: list[dict[str, float]] = field(default_factory=list)
     """If the test scores are means: each seed's own metrics."""
+    origin: Origin = "sampler"
 
     @property
     def one_class(self) -> bool:
@@ -174,6 +166,10 @@ class Results:
     changes: list[Change] = field(default_factory=list)
     """How the search was changed after it had begun, oldest first."""
     target: str = Schema.target
+    objectives_reasons: dict[str, float] | None = None
+    """If the objectives were chosen for the data: the figures that changed the usual ones."""
+    ablations: list[ReferenceModel] = field(default_factory=list)
+    """The recommended model, retrained without each of its parts. Each is named for what it lacks."""
 
     @cached_property
     def metrics(self) -> MetricTable:
@@ -203,12 +199,25 @@ class Results:
     @cached_property
     def chance(self) -> dict[str, float]:
         """What the task's metrics read with no model."""
-        return TARGETS[self.target].chance(self.data)
+        found = TARGETS[self.target].chance(self.data)
+        return {name: value for name, value in found.items() if name not in (self.spec.get("metrics") or ())}
 
     @property
     def skill(self) -> Skill:
         name = TARGETS[self.target].skill
         return Skill(self.metrics[name], self.chance[name])
+
+    @property
+    def paid_in(self) -> Skill:
+        """The skill that fairness is paid for in: the first objective that has a level for no model."""
+        found = (Skill(goal, self.chance[goal.name]) for goal in self.goals if goal.name in self.chance)
+        return next(found, self.skill)
+
+    @property
+    def fairness(self) -> list[Metric]:
+        """The objectives that do not measure the task, or failing any, such metrics of the headline."""
+        found = [each for each in self.headline if not (each.task or each.of_probabilities)]
+        return [each for each in found if each in self.goals] or found
 
     def parse_constraints(self, text: str | None) -> list[Constraint]:
         return [] if text is None else pareto.parse_constraints(text, self.metrics, self.data["protected"])
@@ -276,10 +285,15 @@ class Results:
         """An older study lacks the setting. Having an `ece` proves nothing, since a later audit adds one."""
         return bool(self.settings(trial).get("calibrate"))
 
+    def reads_trees(self, trial: Trial) -> bool:
+        settings = self.settings(trial)
+        model = settings.get("model", "trained")
+        return model == "trees" or (model == "trained" and settings.get("table_encoder") == "trees")
+
     def estimates_attribute(self, trial: Trial) -> bool:
         """Whether the trial's model estimates the protected attribute when it predicts."""
         settings = self.settings(trial)
-        return settings.get("table_encoder") == "trees" and settings.get("model") != "random"
+        return self.reads_trees(trial) and (not is_simple(settings) or bool(removal_parts(settings)))
 
     @cached_property
     def usable(self) -> list[Trial]:
@@ -304,10 +318,10 @@ class Results:
     @cached_property
     def front(self) -> list[Trial]:
         """The eligible points that no other beats on dev, best on the first objective first."""
-        kept = pareto.non_dominated([trial.dev for trial in self.eligible], self.goals)
+        kept = pareto.non_dominated([trial.steering for trial in self.eligible], self.goals)
         first = self.goals[0]
         return sorted(
-            (self.eligible[i] for i in kept), key=lambda trial: pareto.cost(first, trial.dev[first.name])
+            (self.eligible[i] for i in kept), key=lambda trial: pareto.cost(first, trial.steering[first.name])
         )
 
     @cached_property
@@ -315,19 +329,37 @@ class Results:
         points = [trial for trial in self.front if not self.skill.near_chance(trial.dev)] or self.front
         if not points:
             return None
-        return points[pareto.nearest_to_ideal([trial.dev for trial in points], self.goals)]
+        if (max_cost := self.spec.get("max_cost")) is None:
+            # A study from before `max_cost` keeps the model that it recommended and confirmed.
+            return points[pareto.nearest_to_ideal([trial.dev for trial in points], self.goals)]
+        scores = [trial.dev_scores.steering for trial in points if trial.dev_scores]
+        # A simple method is simpler than any network.
+        parts = [len(removal_parts(own)) + 10 * (not is_simple(own)) for own in map(self.settings, points)]
+        others = [goal for goal in self.goals if goal is not self.paid_in.metric]
+        return points[recommend(scores, parts, self.paid_in, others, max_cost)]
+
+    @cached_property
+    def simple(self) -> list[Trial]:
+        """The baselines that are simple methods. All get the full audit."""
+        return [trial for trial in self.usable if trial.baseline and is_simple(self.settings(trial))]
+
+    @cached_property
+    def plain(self) -> Model | None:
+        """The best plain model: the most skilful on dev of those that do nothing about the attribute."""
+        trials = [t for t in self.shown if t.baseline and not removal_parts(self.settings(t))]
+        models: list[Model] = [trial for trial in trials if trial.method != "random"]
+        models += filter(None, [self.reference_model(PLAIN_TREES)])
+        return max(models, key=lambda model: self.paid_in.of(model.dev), default=None)
 
     @cached_property
     def baseline(self) -> Trial | None:
         """The no-adversary baseline, if it is complete."""
         return next((t for t in self.points if t.baseline == NO_ADVERSARY and t.state == "complete"), None)
 
-    @property
-    def front_and_baseline(self) -> list[Trial]:
-        """The front, and after it the no-adversary baseline if that is not on it."""
-        if self.baseline is None or any(trial is self.baseline for trial in self.front):
-            return self.front
-        return [*self.front, self.baseline]
+    @cached_property
+    def shown(self) -> list[Trial]:
+        """The front, and after it the no-adversary baseline and the simple methods that are not on it."""
+        return list({t.number: t for t in (*self.front, self.baseline, *self.simple) if t}.values())
 
     @property
     def attacks_every_trial(self) -> bool:
@@ -342,7 +374,7 @@ class Results:
         volume, volumes = 0.0, {}
         for trial in self.points:
             if trial.number in eligible:
-                best.append(trial.dev)
+                best.append(trial.steering)
                 best = [best[i] for i in pareto.non_dominated(best, self.goals)]
                 volume = pareto.hypervolume(best, self.goals)
             if trial.state != "running":

@@ -5,7 +5,16 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self, TypedDict
 
 TaskKind = Literal[
-    "search", "audit", "retrain", "references", "trees", "plain_trees", "fair_trees", "control", "incumbent"
+    "search",
+    "audit",
+    "retrain",
+    "references",
+    "trees",
+    "plain_trees",
+    "fair_trees",
+    "control",
+    "ablation",
+    "incumbent",
 ]
 """
 search: train, and score on dev with the quick suite.
@@ -15,6 +24,7 @@ references: measure the data's reference lines.
 trees: fit one fold of the study's boosted trees.
 plain_trees, fair_trees: audit those trees as a model, plain or as fair as a trial.
 control: train a trial's model with no removal, and audit that.
+ablation: the same without one part of its removal.
 incumbent: audit the column of scores that `incumbent` names.
 """
 
@@ -45,7 +55,7 @@ class Task:
     number: int = 0
     """Which trial, or which fold of the trees."""
     repeat: int = 0
-    """Which attempt at a search trial, or which fresh seed."""
+    """Which attempt at a search trial, which fresh seed, or which part to take out."""
     settings: dict[str, Any] = field(default_factory=dict)
     seed: int = 0
     reference_trials: PruningReference | None = None
@@ -59,7 +69,7 @@ class Task:
 
     @property
     def trains(self) -> bool:
-        return self.kind in ("search", "retrain", "control")
+        return self.kind in ("search", "retrain", "control", "ablation")
 
     def __str__(self) -> str:
         return {
@@ -71,6 +81,7 @@ class Task:
             "plain_trees": "audit of the boosted trees",
             "fair_trees": "audit of the boosted trees with a fair rule",
             "incumbent": "audit of the incumbent",
+            "ablation": f"ablation {self.repeat + 1} of trial {self.number}",
             "control": f"control of trial {self.number}",
         }[self.kind]
 

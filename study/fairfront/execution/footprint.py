@@ -38,7 +38,7 @@ class Footprint:
 
 def footprint(settings: Mapping[str, Any], dataset: Dataset) -> Footprint:
     """`settings` has a value for every training setting."""
-    if settings["model"] == "random":
+    if settings["model"] != "trained":
         return Footprint(0, 0, 0, 0)
     classes, groups, k = len(dataset.schema.classes), len(dataset.schema.groups), settings["k"]
     inputs, text_weights = _first_stage(settings, dataset)

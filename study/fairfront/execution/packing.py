@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 from fairfront.core.tasks import Job, Task
 from fairfront.execution.executor import Capacity
-from fairfront.search.samplers import SAMPLERS, STARTUP_TRIALS
+from fairfront.search.samplers import SAMPLERS
 from fairfront.search.schedule import Schedule
 from fairfront.store.record import StudyRecord
 from fairfront_train.settings import TrainSettings
 from fairfront_train.settings.packing import pack_key
 
 # The fewest jobs that may wait for an autoscaler's nodes, without and with a `concurrency`. Each is chosen
-# without the results of those before it, as a sampler's first ten trials are anyway.
+# without the results of those before it, as a sampler's first trials are anyway.
 _WAITING, _WAITING_IF_BOUNDED = 10, 64
 _ROUNDS_TO_LEARN_FROM = 6
 _LARGEST_ROUND = 256
@@ -113,12 +113,12 @@ class Packer:
         # A round that has begun runs to its end, which a time limit should not have to wait long for.
         per_slot = max(pack_size // 4, 1) if self._spec["time_limit"] else 2 * pack_size
         size = int(min(self._concurrency, slots * per_slot, _LARGEST_ROUND))
-        first, last = 0, wanted
-        if self._learns and begun < STARTUP_TRIALS:
+        first, last, fixed = 0, wanted, self._schedule.first_trials
+        if self._learns and begun < fixed:
             # These are fixed or random, but pruning needs some of them to have ended.
-            size, last = 1 if self._spec.get("prune") else min(size, STARTUP_TRIALS), STARTUP_TRIALS
+            size, last = 1 if self._spec.get("prune") else min(size, fixed), fixed
         elif self._learns:
-            first = STARTUP_TRIALS
+            first = fixed
             size = max(min(size, (wanted - first) // _ROUNDS_TO_LEARN_FROM), 1)
         start = begun - (begun - first) % size
         return _Round(start, min(start + size, last, wanted) if begun < wanted else math.inf, size)

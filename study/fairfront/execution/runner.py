@@ -25,6 +25,7 @@ from fairfront.reporting.terminal.plan import plan_lines
 from fairfront.reporting.terminal.progress import Progress
 from fairfront.search.schedule import Schedule
 from fairfront.spec.code_checks import check_code
+from fairfront.spec.default_objectives import with_objectives
 from fairfront.spec.default_space import space_for
 from fairfront.spec.grid import GRID, sized
 from fairfront.spec.schema import StudySpec, build_spec, map_paths
@@ -43,7 +44,6 @@ from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.datasets.limits import total_memory
 from fairfront_train.errors import InputError, suggest
 
-_LOPSIDED = 0.85
 _OUR_NAMES = ("checkpoints", "models", "mlflow.db", REPORT)
 
 
@@ -108,7 +108,7 @@ def run_study(
     check_code(spec, data.loaded.dataset)
     if not backend_of(folder).exists():
         # A space that does not suit the data or the machine is refused before anything is written.
-        space = build_space(space_for(spec, data.loaded.dataset))
+        space = build_space(space_for(with_objectives(spec, data.loaded.dataset)[0], data.loaded.dataset))
         spec = sized(spec, space)
         _check_memory(spec, Needs.of(space, data.loaded.dataset, trials=spec.trials))
     folder.mkdir(parents=True, exist_ok=True)
@@ -136,11 +136,6 @@ def _continue(
         progress.say(describe(data.loaded.summary))
         for line in plan_lines(record.results(), record.metadata.changes[known:]):
             progress.say(line)
-        if "accuracy" in spec.objectives and (share := record.results().chance["accuracy"]) > _LOPSIDED:
-            progress.warn(
-                f"Always predicting the commonest class is {share:.0%} accurate, with no gap and no leakage. "
-                "Consider `objectives: [balanced_accuracy, gap, leakage]`."
-            )
         if changes := differences(record.metadata.versions, package_versions()):
             progress.warn(f"New trials may differ slightly from old ones, since they run on {changes}.")
         if record.metadata.versions.get("fairfront") != __version__:

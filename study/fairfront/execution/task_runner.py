@@ -13,7 +13,6 @@ from fairfront_train import trial
 from fairfront_train.audit.references import reference_lines
 from fairfront_train.baselines.crossfit import CrossFitted, fit_fold
 from fairfront_train.baselines.incumbent import score_incumbent
-from fairfront_train.baselines.trees import score_trees
 from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.datasets.estimates import FOLDS
 from fairfront_train.models.network import Network
@@ -21,6 +20,8 @@ from fairfront_train.models.storage import load_network, network_bytes
 from fairfront_train.scores import Scores, Suite
 from fairfront_train.settings import TrainSettings
 from fairfront_train.trial import OnStep
+
+_TEST_ONLY = ("retrain", "ablation")
 
 Ending = tuple[Task, dict[str, Any] | Exception]
 """With the fields of the task's outcome, or with an error that is the task's own, whatever its companions."""
@@ -58,7 +59,9 @@ class TaskRunner:
             return _json(
                 trial.score(network, dataset, "full", seed=task.seed, device=self.device, folds=folds)
             )
-        return _json(score_trees(self._inputs(True), **task.settings, seed=task.seed, device=self.device))
+        rule = dict(task.settings)
+        keys: dict[str, Any] = {"seed": task.seed, "selection_rate": rule.pop("selection_rate", None)}
+        return _json(trial.score_trees(self._inputs(True), TrainSettings(**rule), **keys, device=self.device))
 
     def _stored(self, number: int, fold: int | None) -> Network:
         is_own = self.dataset.code.module is not None
@@ -66,8 +69,8 @@ class TaskRunner:
 
     def _train_and_score(self, tasks: Sequence[Task]) -> Iterator[Epoch | Ending]:
         trained = yield from self._train(tasks)
-        # A fresh seed is read on test rows alone, and so needs no folds.
-        left = [task for task in trained.values() if self._folds and task.kind != "retrain"]
+        # A fresh seed or an ablation is read on test rows alone, and so needs no folds.
+        left = [task for task in trained.values() if self._folds and task.kind not in _TEST_ONLY]
         yield from self._score({own: task for own, task in trained.items() if task not in left}, {})
         of_folds: dict[str, list[Network]] = {task.key: [] for task in left}
         for fold in self._folds:
@@ -133,7 +136,7 @@ class TaskRunner:
         except Damaged as error:
             self.warnings[task.key] = [f"{error} The training of {task} began again from its first epoch."]
             checkpoint = None
-        dataset, seed = self._inputs(settings.needs_trees and settings.table_encoder == "trees"), task.seed
+        dataset, seed = self._inputs(settings.reads_trees), task.seed
         if settings.needs_trees:
             dataset = self._trees.as_teacher(dataset)
         if fold is not None:

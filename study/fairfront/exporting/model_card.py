@@ -12,6 +12,7 @@ from fairfront.reporting.tables.groups import every_group, group_table
 from fairfront.reporting.tables.writer import Cell, Column, Row, Table, markdown_text
 from fairfront.reporting.wording import conditions
 from fairfront.reporting.wording.cautions import caution_text
+from fairfront.reporting.wording.comparisons import verdict_paragraphs
 from fairfront.reporting.wording.failures import check_failed_text
 from fairfront.reporting.wording.leakage import scale_sentences
 from fairfront.spec.code import module_of
@@ -42,6 +43,7 @@ def model_card(results: Results, trial: Trial) -> str:
         "",
         _scores(results, trial).markdown(),
         "",
+        *_verdicts(results, trial),
         *_by_group(results, trial),
         "## Limits",
         "",
@@ -61,6 +63,14 @@ def _bullet(sentence: str, results: Results) -> str:
     """A key between backticks is shown as code. Other backticks may be in a user's name, and stay text."""
     keys = "|".join(map(re.escape, [*results.spec, "trust_code"]))
     return "- " + markdown_text(sentence, code=rf"(?:{keys})(?:: [^`<>]+)?")
+
+
+def _verdicts(results: Results, trial: Trial) -> list[str]:
+    """Only the recommended model has a control and ablations."""
+    if results.point_of(trial.number) is not results.recommended or results.repeats > 1:
+        return []
+    paragraphs = verdict_paragraphs(results, sizes=True).values()
+    return [line for sentences in paragraphs for line in (markdown_text(" ".join(sentences)), "")]
 
 
 def _workings(results: Results, trial: Trial) -> list[str]:

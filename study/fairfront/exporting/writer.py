@@ -27,6 +27,7 @@ from fairfront.system.files import is_read_only
 from fairfront.system.folders import replacing_folder
 from fairfront.system.outputs import MODEL_FILES, check_output
 from fairfront.system.versions import package_versions
+from fairfront_train.baselines.boosting import without_group_model
 from fairfront_train.datasets.estimates import FOLDS
 from fairfront_train.errors import InputError
 from fairfront_train.serving.files import DESCRIPTION, ENCODER, FORMAT, MODULE, TREES, WEIGHTS, model_folder
@@ -139,17 +140,19 @@ def model_files(
     metadata = record.metadata
     encoder = _encoder_of(metadata.preprocessor)
     copied = _encoder_files(encoder) if encoder and (whole or encoder["type"] != "embedded") else {}
-    reads_trees = results.estimates_attribute(trial)
+    reads_trees, estimates_attribute = results.reads_trees(trial), results.estimates_attribute(trial)
     try:
         weights = record.storage.load_model(trial.number)
         trees = {name: record.storage.load_trees(fold) for fold, name in enumerate(_TREES) if reads_trees}
     except Damaged as error:
         raise StudyError(f"Cannot export trial {trial.number}: {error}") from None
+    if not estimates_attribute:
+        trees = {name: without_group_model(fold) for name, fold in trees.items()}
     description = {
         "format": FORMAT,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
         "trees_sha256": [hashlib.sha256(fold).hexdigest() for fold in trees.values()],
-        "estimates_attribute": reads_trees,
+        "estimates_attribute": estimates_attribute,
         "study": {"id": results.id, "name": results.name, "fingerprint": results.fingerprint},
         "trial": trial.number,
         "settings": metadata.defaults | trial.params,

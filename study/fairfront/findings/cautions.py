@@ -8,11 +8,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from fairfront.core.methods import is_simple
 from fairfront.core.pareto import Constraint
 from fairfront.core.results import Results, Split, Trial
-from fairfront.findings.differences import Verdict, differences
 from fairfront.findings.doubts import Doubt, OneClass, column_breaches, doubts
 from fairfront.findings.leakage import Exposure, Leakage, exposure, leakage
+from fairfront.findings.worth import Beaten, Shortfall, shortfalls
 
 _SLIM_LEAD = 0.03
 
@@ -21,10 +22,8 @@ class Flag(Enum):
     """The cautions that need no figure."""
 
     NOT_AUDITED = auto()
-    IS_BASELINE = auto()
-    NO_BASELINE = auto()
-    BASELINE_PREDICTS_ONE_CLASS = auto()
-    NO_CLEAR_GAIN = auto()
+    NO_PLAIN = auto()
+    PLAIN_PREDICTS_ONE_CLASS = auto()
     A_SEED_PREDICTS_ONE_CLASS = auto()
     UNCALIBRATED = auto()
     ONE_SEED = auto()
@@ -38,7 +37,15 @@ class EasyAccuracy:
     split: Split
     commonest: float
     balanced: float
-    baseline_balanced: float | None
+    plain_balanced: float | None
+
+
+@dataclass(frozen=True)
+class SmallCells:
+    """The cells of label and group that are in the reported gaps, but have too few rows to judge."""
+
+    split: Split
+    cells: list[list[str]]
 
 
 @dataclass(frozen=True)
@@ -48,7 +55,7 @@ class OfSetting:
     doubt: Doubt
 
 
-Caution = Flag | EasyAccuracy | Doubt | OfSetting | Leakage | Exposure
+Caution = Flag | Shortfall | Beaten | EasyAccuracy | SmallCells | Doubt | OfSetting | Leakage | Exposure
 
 
 def cautions(results: Results, trial: Trial, where: Sequence[Constraint] = ()) -> list[Caution]:
@@ -62,7 +69,11 @@ def _cautions(results: Results, trial: Trial, constraints: list[Constraint]) -> 
     own = doubts(results, trial)
     if not trial.test:
         yield Flag.NOT_AUDITED
-    yield from _beside_baseline(results, point, trial.split)
+    if results.plain is None or (plain := results.plain.scores(trial.split)) is None:
+        yield Flag.NO_PLAIN
+    elif plain.one_class and point is not results.plain:
+        yield Flag.PLAIN_PREDICTS_ONE_CLASS
+    yield from shortfalls(results, point)
     yield from _easy_accuracy(results, trial)
     if point.one_class or trial.one_class:
         yield OneClass("dev") if trial.one_class else Flag.A_SEED_PREDICTS_ONE_CLASS
@@ -73,30 +84,19 @@ def _cautions(results: Results, trial: Trial, constraints: list[Constraint]) -> 
     yield from column_breaches(trial, constraints)
     if not results.calibrated(trial) and results.settings(trial).get("reweight", "none") != "none":
         yield Flag.UNCALIBRATED
+    if (scores := results.model_of(trial).scores(trial.split)) and scores.small_cells:
+        yield SmallCells(trial.split, scores.small_cells)
     yield leakage(results, trial)
     if exposed := exposure(results, trial):
         yield exposed
-    if trial.test and not trial.retrained and results.repeats == 1:
+    if trial.test and not trial.retrained and results.repeats == 1 and not is_simple(results.settings(trial)):
         yield Flag.ONE_SEED
     if any(change["after_test"] for change in results.changes):
         yield Flag.CHANGED_AFTER_TEST
 
 
-def _beside_baseline(results: Results, point: Trial, split: Split) -> Iterator[Flag]:
-    if point is results.baseline:
-        yield Flag.IS_BASELINE
-    elif results.baseline is None or (scores := results.baseline.scores(split)) is None:
-        yield Flag.NO_BASELINE
-    else:
-        if scores.one_class:
-            yield Flag.BASELINE_PREDICTS_ONE_CLASS
-        verdicts = {each.verdict for each in differences(point, results.baseline, results.headline)}
-        if verdicts and Verdict.BETTER not in verdicts:
-            yield Flag.NO_CLEAR_GAIN
-
-
 def _easy_accuracy(results: Results, trial: Trial) -> Iterator[EasyAccuracy]:
     ours, commonest = trial.figures(trial.split), results.chance.get("accuracy")
     if commonest is not None and ours["accuracy"] <= commonest + _SLIM_LEAD:
-        theirs = results.baseline.figures(trial.split) if results.baseline else {}
+        theirs = results.plain.figures(trial.split) if results.plain else {}
         yield EasyAccuracy(trial.split, commonest, ours["balanced_accuracy"], theirs.get("balanced_accuracy"))

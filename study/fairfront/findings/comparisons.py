@@ -1,12 +1,13 @@
-"""A model against the baseline and the reference models, and why a lead may mean less than it seems to."""
+"""A model against the plain and the reference models, and why a lead may mean less than it seems to."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from fairfront.core.reference_models import uses_removal
-from fairfront.core.results import CONTROL, FAIR_TREES, INCUMBENT, NO_ADVERSARY, Model, Results, Trial
+from fairfront.core.methods import FAIR_TREES, is_simple, removal_parts
+from fairfront.core.results import CONTROL, INCUMBENT, NO_ADVERSARY, Model, Results, Trial
 from fairfront.findings.differences import Difference, Verdict, differences
 
+PLAIN = "best plain model"
 # The fair rule is chosen to match the recommended trial on these.
 _MATCHED = ("gap", "dp_gap")
 _LIKE_RATES = 0.02
@@ -40,19 +41,16 @@ class Against:
         return all(each.paired for each in self.differences.values())
 
 
-@dataclass(frozen=True)
-class OtherSettings:
-    """The control's leakage minus the baseline's, which is the part of a gain that is not removal's."""
-
-    leakage: Difference
-    narrower: bool
-
-
 def rivals(results: Results) -> dict[str, Model]:
     """The models that the recommended one is read against, by name."""
-    models: dict[str, Model] = {model.name: model for model in results.reference_models}
-    baseline = results.baseline
-    return {NO_ADVERSARY: baseline, **models} if baseline and baseline is not results.recommended else models
+    named = [(PLAIN, results.plain), (NO_ADVERSARY, results.baseline)]
+    named += [(trial.method, trial) for trial in results.simple]
+    named += [(model.name, model) for model in results.reference_models]
+    found: dict[str, Model] = {}
+    for name, model in named:
+        if model and all(model is not seen for seen in (results.recommended, *found.values())):
+            found[name] = model
+    return found
 
 
 def comparisons(results: Results) -> dict[str, Against]:
@@ -67,22 +65,20 @@ def comparisons(results: Results) -> dict[str, Against]:
     return found
 
 
-def other_settings(results: Results, trial: Trial) -> OtherSettings | None:
-    found = differences(results.reference_model(CONTROL), results.baseline, [results.metrics["leakage"]])
-    if not (found and results.baseline):
-        return None
-    ours, theirs = (results.settings(each).get("width", 0) for each in (trial, results.baseline))
-    return OtherSettings(found[0], narrower=ours < theirs)
+def other_settings(results: Results) -> Difference | None:
+    """The control's leakage minus the plain model's, which is the part of a gain that is not removal's."""
+    found = differences(results.reference_model(CONTROL), results.plain, [results.metrics["leakage"]])
+    return next(iter(found), None)
 
 
 def _caveats(
     results: Results, trial: Trial, name: str, rival: Model, found: dict[str, Difference]
 ) -> list[Caveat | UnlikeRates]:
-    if name == NO_ADVERSARY:
+    if name == PLAIN:
         # Removal is credited only with what it adds to the control.
-        if results.reference_model(CONTROL):
+        if results.reference_model(CONTROL) or is_simple(results.settings(trial)):
             return []
-        return [Caveat.NO_CONTROL if uses_removal(results.settings(trial)) else Caveat.NO_REMOVAL]
+        return [Caveat.NO_CONTROL if removal_parts(results.settings(trial)) else Caveat.NO_REMOVAL]
     caveats: list[Caveat | UnlikeRates] = []
     if rival.test_scores and rival.test_scores.one_class:
         caveats.append(Caveat.RIVAL_PREDICTS_ONE_CLASS)

@@ -2,12 +2,16 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from statistics import NormalDist
+from typing import Self
 
 from fairfront.core.results import Model
 from fairfront_train.metrics import Metric
 from fairfront_train.scores import paired_difference
+
+NORMAL_QUANTILE = NormalDist().inv_cdf(0.975)
 
 
 class Verdict(StrEnum):
@@ -26,10 +30,19 @@ class Difference:
     paired: bool = True
 
     @property
+    def is_gain(self) -> bool:
+        return (self.value > 0) == self.metric.higher_is_better
+
+    def widened(self, comparisons: int) -> Self:
+        """With Bonferroni's interval for one of so many."""
+        factor = NormalDist().inv_cdf(1 - 0.025 / comparisons) / NORMAL_QUANTILE
+        return replace(self, interval=[self.value + factor * (end - self.value) for end in self.interval])
+
+    @property
     def verdict(self) -> Verdict:
         if self.interval[0] <= 0 <= self.interval[1]:
             return Verdict.UNCLEAR
-        return Verdict.BETTER if (self.value > 0) == self.metric.higher_is_better else Verdict.WORSE
+        return Verdict.BETTER if self.is_gain else Verdict.WORSE
 
 
 def differences(first: Model | None, second: Model | None, metrics: Iterable[Metric]) -> list[Difference]:

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import Any
 
 from fairfront.core import pareto
-from fairfront.core.results import SPLITS, Results, Split
+from fairfront.core.results import SPLITS, Results, Split, Trial
 from fairfront.findings.doubts import doubts
 from fairfront.findings.measurements import measured
 from fairfront.findings.ranking import Ranking, Unranked, rank
@@ -190,11 +190,8 @@ class Comparison:
                     "dev": self.hypervolume(study, "dev"),
                     "test": self.hypervolume(study, "test"),
                 },
-                "front": [
-                    {"number": trial.number, "params": trial.params, "dev": trial.dev, "test": trial.test}
-                    | {"recommended": trial is study.recommended, "doubts": doubt_sentences(study, trial)}
-                    for trial in study.front
-                ],
+                "front": [_point_json(study, trial) for trial in study.front],
+                "simple_methods": [_point_json(study, trial) for trial in study.simple],
             }
             for label, study in zip(self.labels, self.studies, strict=True)
         ]
@@ -243,7 +240,7 @@ class Comparison:
                     " (in doubt)" * bool(doubts(study, trial)),
                     measured(trial, trial.split, metrics),
                 )
-                choice = f"trial {trial.number}{mark}: {trial.split} {named(figures)}"
+                choice = f"trial {trial.number} ({trial.method}){mark}: {trial.split} {named(figures)}"
             cells = ["–" if volume is None else f"{volume:.4f}" for volume in volumes]
             rows.append(Row([label, str(len(study.trials)), str(len(study.front)), *cells, choice]))
         counts = [
@@ -284,6 +281,11 @@ class Comparison:
     def references(self) -> dict[str, dict[str, float]]:
         """Reference lines belong to the data, so studies of different data get none."""
         return max((study.references for study in self.studies), key=len) if self.same_data else {}
+
+
+def _point_json(study: Results, trial: Trial) -> dict[str, Any]:
+    found = {name: getattr(trial, name) for name in ("number", "method", "params", "dev", "test")}
+    return found | {"recommended": trial is study.recommended, "doubts": doubt_sentences(study, trial)}
 
 
 def _distinct_end(folder: str, folders: Sequence[str]) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from fairfront.core.results import CONTROL, ReferenceModel, Trial
+from fairfront.core.results import CONTROL, Model, ReferenceModel, Trial
 from fairfront.findings.differences import Difference
 from fairfront.findings.measurements import Measurement
 from fairfront_train.metrics import FRACTION, Metric
@@ -77,6 +77,10 @@ def trial_title(trial: Trial) -> str:
 
 def subject(trial: Trial) -> str:
     return f"the setting of trials {numbers_text(trial)}" if trial.repeats else f"trial {trial.number}"
+
+
+def model_name(model: Model | None) -> str:
+    return "" if model is None else model.method if isinstance(model, Trial) else model.name
 
 
 def reference_title(model: ReferenceModel) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fairfront.core.results import SPLITS, Model, Results, Trial
+from fairfront.findings.credit import credits
 from fairfront.reporting.running import running_trials
 from fairfront.reporting.wording.cautions import doubt_sentences
 
@@ -19,6 +20,11 @@ def status_json(results: Results) -> dict[str, Any]:
         "front": [trial.number for trial in results.front],
         "recommended": results.recommended.number if results.recommended else None,
         "reference_models": reference_models_json(results),
+        "objectives": results.objectives,
+        "parts": {
+            part: {each.metric.name: {"value": each.value, "interval": each.interval} for each in own}
+            for part, own in credits(results).items()
+        },
         "failures": [{"task": task, "reason": reason} for task, reason in results.failures.items()],
         "id": results.id,
         "changes": results.changes,
@@ -30,10 +36,16 @@ def status_json(results: Results) -> dict[str, Any]:
 
 
 def reference_models_json(results: Results) -> list[dict[str, Any]]:
+    """The simple methods come first. Only they are trials, and so have a `number`."""
+    models: list[tuple[Model, dict[str, Any]]] = [
+        (t, {"name": t.baseline, "number": t.number, "matched_to": None}) for t in results.simple
+    ]
+    models += [
+        (m, {"name": m.name, "number": None, "matched_to": m.matched_to}) for m in results.reference_models
+    ]
     return [
         {
-            "name": model.name,
-            "matched_to": model.matched_to,
+            **identity,
             "dev": model.dev,
             "test": model.test,
             "intervals": model.test_scores.intervals if model.test_scores else {},
@@ -41,7 +53,7 @@ def reference_models_json(results: Results) -> list[dict[str, Any]]:
             "failure": model.failure,
             "repeats": repeats_json(model),
         }
-        for model in results.reference_models
+        for model, identity in models
     ]
 
 
@@ -55,10 +67,12 @@ def trials_json(results: Results) -> list[dict[str, Any]]:
             "dev": trial.dev,
             "method": trial.method,
             "baseline": trial.baseline,
+            "origin": trial.origin,
             "one_class": trial.one_class,
             "failure": trial.failure,
             "by_attribute": {"dev": trial.columns("dev")},
             "leakage_chance": {"dev": chance},
+            "leakage_label": {"dev": _label_alone(results, "dev")},
             "repeats": repeats_json(results.point_of(trial.number), ["dev"]),
         }
         for trial in results.trials
@@ -85,8 +99,14 @@ def point_json(trial: Trial, results: Results) -> dict[str, Any]:
         "doubts": doubt_sentences(results, trial),
         **_breakdowns(trial),
         "leakage_chance": {split: results.leakage_chance(split) for split in SPLITS},
+        "leakage_label": {split: _label_alone(results, split) for split in SPLITS},
+        "origin": trial.origin,
         "repeats": repeats_json(point),
     }
+
+
+def _label_alone(results: Results, split: str) -> float | None:
+    return results.references.get(split, {}).get("leakage_label")
 
 
 def repeats_json(mean: Model, splits: Sequence[str] = SPLITS) -> dict[str, Any] | None:

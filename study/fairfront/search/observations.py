@@ -33,13 +33,21 @@ class Observation:
 def finished_observation(
     params: Params,
     metrics: Metrics,
+    judged: Metrics,
     infeasibility: float,
     objectives: list[Metric],
     constraints: list[Constraint],
 ) -> Observation:
-    """A failed trial has no metrics, and a pruned one only rough objectives."""
+    """A failed trial has no metrics, and a pruned one only rough objectives.
+
+    `judged` holds the figures that change without small cells. Constraints bound the reported ones.
+    """
     # A model that ignores its input has no gap and no leakage, which would lure a Gaussian process to it.
-    costs = None if infeasibility == USELESS else tuple(cost(m, metrics[m.name]) for m in objectives)
+    costs = (
+        None
+        if infeasibility == USELESS
+        else tuple(cost(m, judged.get(m.name, metrics[m.name])) for m in objectives)
+    )
     margins = {str(constraint): _violation(constraint, metrics, infeasibility) for constraint in constraints}
     return Observation(params, costs, {"unfit": infeasibility} | margins)
 

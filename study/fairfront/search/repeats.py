@@ -29,4 +29,7 @@ def _together(outcomes: list[Outcome | None]) -> Outcome | None:
         return min(failed, key=lambda outcome: outcome.infrastructure_failure)
     dev = [outcome.scores["dev"] for outcome in ended]
     metrics = mean_metrics([with_attributes(own["metrics"], own.get("by_attribute", {})) for own in dev])
-    return Outcome({"dev": {"metrics": metrics, "one_class": any(scores["one_class"] for scores in dev)}})
+    judged = {"metrics": mean_metrics([own.get("judged", {}).get("metrics", {}) for own in dev])}
+    return Outcome(
+        {"dev": {"metrics": metrics, "judged": judged, "one_class": any(own["one_class"] for own in dev)}}
+    )

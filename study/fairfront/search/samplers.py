@@ -8,8 +8,12 @@ from optuna.samplers import BaseSampler, GPSampler, NSGAIISampler, RandomSampler
 from optuna.storages import InMemoryStorage
 from optuna.trial import FrozenTrial, TrialState
 
+from fairfront.search.front_sampler import FrontSampler
+
 STARTUP_TRIALS = 10
-"""Until this many trials have finished within the space, every sampler draws at random."""
+"""Until this many trials have ended within the space, every sampler draws at random."""
+ENOUGH_STARTS = 4
+"""A space with this many starts needs no random trials."""
 
 
 @dataclass(frozen=True)
@@ -36,11 +40,11 @@ class _SteadyNSGAII(NSGAIISampler):
 
 def _tpe(seed: int) -> BaseSampler:
     # Settings work together (a narrow h needs fast adversaries), so they are modelled jointly.
-    return TPESampler(seed=seed, n_startup_trials=STARTUP_TRIALS, multivariate=True, group=True)
+    return TPESampler(seed=seed, n_startup_trials=ENOUGH_STARTS, multivariate=True, group=True)
 
 
 def _gp(seed: int) -> BaseSampler:
-    return GPSampler(seed=seed, n_startup_trials=STARTUP_TRIALS)
+    return GPSampler(seed=seed, n_startup_trials=ENOUGH_STARTS)
 
 
 def _nsga2(seed: int) -> BaseSampler:
@@ -49,6 +53,7 @@ def _nsga2(seed: int) -> BaseSampler:
 
 
 SAMPLERS = {
+    "front": Sampler(FrontSampler, history_size=80, flat=True, tries=10),
     "tpe": Sampler(_tpe, history_size=200),
     "gp": Sampler(_gp, history_size=120, flat=True),
     "nsga2": Sampler(_nsga2, history_size=200, flat=True, tries=10),

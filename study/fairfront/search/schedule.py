@@ -8,7 +8,7 @@ from typing import Any
 
 from fairfront.core import confirmation
 from fairfront.core.pareto import aims_at_balance
-from fairfront.core.reference_models import TREE_FOLDS, without_removal
+from fairfront.core.reference_models import TREE_FOLDS, without
 from fairfront.core.tasks import Outcome, Task, task_key
 from fairfront.errors import StudyError
 from fairfront.search import pruning
@@ -19,6 +19,7 @@ from fairfront.store.schema import TrialPlan, TrialRecord
 from fairfront_train.settings import TrainSettings
 
 FAILURES_BEFORE_GIVING_UP = 5
+_SHARE_A_SEED = ("audit", "control", "ablation")
 
 
 class Schedule:
@@ -39,10 +40,12 @@ class Schedule:
             metadata.spec.get("sampler", "tpe"),
             self._repeats,
         )
-        self._uses_trees = "trees" in space.values_of("table_encoder") or True in space.values_of("teacher")
+        readers = space.values_of("table_encoder") | space.values_of("model")
+        self._uses_trees = "trees" in readers or True in space.values_of("teacher")
         self._deadline = math.inf
         self._losses: Counter[str] = Counter()
         self._failures = 0
+        self.first_trials = self._searcher.first_trials
         self.in_flight: dict[str, Task] = {}
 
     def retry_failed(self) -> None:
@@ -104,25 +107,31 @@ class Schedule:
             # The folds share a seed, since it decides which rows each holds out.
             return replace(check, seed=derived_seed(self._spec["seed"], "trees"))
         # An audit shares its trial's seed, so that the full suite repeats the quick one and adds to it.
-        # So does a control, which then starts from the same weights.
-        purpose = "train" if check.kind in ("audit", "control") else check.kind
-        check = replace(check, seed=derived_seed(self._spec["seed"], purpose, check.number, check.repeat))
+        # So do a control and an ablation, which then start from the same weights.
+        purpose, repeat = ("train", 0) if check.kind in _SHARE_A_SEED else (check.kind, check.repeat)
+        part = check.repeat if check.kind == "ablation" else None
+        check = replace(check, seed=derived_seed(self._spec["seed"], purpose, check.number, repeat))
         if check.kind in ("references", "incumbent"):
             return check
         if check.kind in ("plain_trees", "fair_trees"):
             return replace(check, settings=self._rule_for(check))
         settings = self._defaults | self._record.trial_records()[check.number].plan.params
-        return replace(check, settings=without_removal(settings) if check.kind == "control" else settings)
+        return replace(
+            check, settings=without(settings, part) if check.kind in ("control", "ablation") else settings
+        )
 
     def _rule_for(self, check: Task) -> dict[str, Any]:
         """The trees aim at the study's own measure of skill. The fair rule must be as fair as its trial."""
-        rule = {"balanced": aims_at_balance(self._spec["objectives"]), "tolerances": None}
+        rule = {
+            "model": "trees",
+            "reweight": "classes" if aims_at_balance(self._spec["objectives"]) else "none",
+        }
         if check.kind != "fair_trees":
             return rule
         dev = self._record.results().point_of(check.number).dev_scores
         assert dev is not None
-        tolerances = {name: dev.metrics[name] for name in ("gap", "dp_gap")}
-        return rule | {"tolerances": tolerances, "selection_rate": dev.selection_rate}
+        bounds = {f"rule_{name}": dev.metrics[name] for name in ("gap", "dp_gap")}
+        return rule | bounds | {"selection_rate": dev.selection_rate}
 
     def _next(self) -> Task | None:
         folds = self._unfitted_folds()
@@ -140,7 +149,8 @@ class Schedule:
                 return self._search_task(plan, trial_records)
         # A setting that has begun gets all its seeds, however late it is.
         has_time = time.monotonic() < self._deadline or len(trial_records) % self._repeats
-        if len(trial_records) < self._spec["trials"] * self._repeats and has_time:
+        is_due = len(trial_records) < self._spec["trials"] * self._repeats and has_time
+        if is_due and not self._searcher.awaits_starts(trial_records):
             plan = self._with_references(self._searcher.plan(trial_records), trial_records)
             if not can_start(plan):
                 return None

@@ -10,7 +10,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.samplers import BaseSampler, RandomSampler
 
 from fairfront.core.pareto import Constraint, with_attributes
-from fairfront.core.results import Skill
+from fairfront.core.recommendation import Skill
 from fairfront.core.tasks import Outcome
 from fairfront.search.observations import (
     FEASIBLE,
@@ -22,13 +22,14 @@ from fairfront.search.observations import (
     truncate_history,
 )
 from fairfront.search.repeats import by_setting
-from fairfront.search.samplers import SAMPLERS, STARTUP_TRIALS, study_of
+from fairfront.search.samplers import ENOUGH_STARTS, SAMPLERS, STARTUP_TRIALS, study_of
 from fairfront.spec.grid import GRID, build_grid
 from fairfront.store.record import quiet_optuna
 from fairfront.store.schema import TrialPlan, TrialRecord
 from fairfront_spaces.parameters import Choice, Fixed, Range, Value
 from fairfront_spaces.space import Params, Space
 from fairfront_train.metrics import Metric
+from fairfront_train.settings import effective
 
 _TRIES_FOR_NEW_PARAMS = 20
 _SEED_PURPOSES = (
@@ -75,12 +76,23 @@ class Searcher:
             for name, parameter in space.parameters.items()
             if not isinstance(parameter.domain, Fixed)
         }
+        initial = space.initial_trials()
+        self._has_starts = sum(name is None for name, _ in initial) >= ENOUGH_STARTS
+        self.first_trials = len(initial) * repeats if self._has_starts else STARTUP_TRIALS
+        """How many trials are chosen without any results."""
         self._known: dict[int, tuple[object, Observation | None]] = {}
+
+    def awaits_starts(self, history: Sequence[TrialRecord]) -> bool:
+        """Whether the next trial would be a random one, only because the starts have not ended."""
+        is_next = self._has_starts and len(history) == self.first_trials and not self._grid
+        running = (own.outcome is None and not own.plan.baseline for own in history)
+        return bool(is_next and self._sampler.history_size and any(running))
 
     def plan(self, history: Sequence[TrialRecord]) -> TrialPlan:
         """The trial that follows the history. The repeats of one setting follow each other."""
         if len(history) % self._repeats:
-            return TrialPlan(len(history), history[-1].plan.params, history[-1].plan.baseline)
+            last = history[-1].plan
+            return TrialPlan(len(history), last.params, last.baseline, origin=last.origin)
         return replace(self._next_setting(by_setting(history, self._repeats)), number=len(history))
 
     def _next_setting(self, history: Sequence[TrialRecord]) -> TrialPlan:
@@ -90,19 +102,17 @@ class Searcher:
         begun = {recorded.plan.baseline for recorded in history}
         for baseline, params in initial_trials:
             if baseline is not None and baseline not in begun:
-                return TrialPlan(number, params, baseline)
+                return TrialPlan(number, params, baseline, origin="baseline")
         if self._grid:
-            return TrialPlan(number, self._grid.untried(tried)[0])
+            return TrialPlan(number, self._grid.untried(tried)[0], origin="sampler")
         for baseline, params in initial_trials[number : number + 1]:
             if baseline is None and params not in tried:
-                return TrialPlan(number, params)
+                return TrialPlan(number, params, origin="start")
+        trained = [effective(self._space.defaults | params) for params in tried]
         with quiet_optuna():
             observations = self._observations(history)
-            tries = (
-                self._sampler.tries
-                if sum(observation.finished for observation in observations) >= STARTUP_TRIALS
-                else 0
-            )
+            needed = ENOUGH_STARTS if self._has_starts else STARTUP_TRIALS
+            tries = self._sampler.tries * (sum(each.finished for each in observations) >= needed)
             for repeat in range(_TRIES_FOR_NEW_PARAMS):
                 seed = derived_seed(self._seed, "suggest", number, repeat)
                 # In a small discrete space a sampler keeps returning to its best point.
@@ -111,9 +121,9 @@ class Searcher:
                 else:
                     trial = self._ask(RandomSampler(seed))
                 params = self._space.sample(partial(_suggest, trial))
-                if params not in tried:
+                if effective(self._space.defaults | params) not in trained:
                     break
-        return TrialPlan(number, params)
+        return TrialPlan(number, params, origin="sampler")
 
     def distributions(self, params: Params) -> dict[str, BaseDistribution]:
         """Optuna's description of the searched parameters whose values lie within the space."""
@@ -178,7 +188,10 @@ class Searcher:
             useless = dev["one_class"] or (needs_skill and not self._has_skill(outcome))
             metrics = with_attributes(dev["metrics"], dev.get("by_attribute", {}))
             infeasibility = USELESS if useless else FEASIBLE
-        return finished_observation(searched, metrics, infeasibility, self._objectives, self._constraints)
+        judged = outcome.scores.get("dev", {}).get("judged", {}).get("metrics", {})
+        return finished_observation(
+            searched, metrics, judged, infeasibility, self._objectives, self._constraints
+        )
 
     def _with_dormant(self, searched: Params, number: int) -> Params:
         """With a random value for each setting whose condition fails, as any would have done the same."""

@@ -88,7 +88,7 @@ def user_code(spec: Mapping[str, Any]) -> UserCode:
 def module_of(results: Results, trial: Trial) -> Source | None:
     """The user's module, if this trial's model holds it."""
     module, settings = user_code(results.spec).module, results.settings(trial)
-    return module if module and settings["layers"] and settings.get("model") != "random" else None
+    return module if module and settings["layers"] and settings.get("model", "trained") == "trained" else None
 
 
 def by_path(keys: Mapping[str, Any], shown: Callable[[str], str]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from fairfront_train.errors import InputError
 # The trees estimate one number for each class and group, and their cost grows with both.
 _MOST_CELLS_FOR_TREES = 256
 _WIDEST, _MOST_LEVELS = 32, 256
+_EQUAL_CLASSES = {"none": "classes", "independence": "balance"}
 _PENALTY_WEIGHTS = {"low": 0.01, "high": 100.0, "log": True}
 
 
@@ -27,12 +28,27 @@ def space_for(spec: StudySpec, dataset: Dataset) -> dict[str, Any]:
     space = expand(given)
     if given.get("extends") == "default":
         space = _default(spec, dataset) | {name: given[name] for name in given if name != "extends"}
+    if dataset.text is not None and "baselines" not in given:
+        # Logistic regression needs fixed vectors.
+        space["baselines"] = {
+            name: own for name, own in space["baselines"].items() if own.get("model") != "logistic"
+        }
     built = build_space(space)
     check_space_fits_code(built, dataset)
     encoders = built.values_of("table_encoder") - {"none"}
-    if dataset.table is None and (encoders or True in built.values_of("teacher")):
+    models, has_rule = (
+        built.values_of("model"),
+        built.values_of("rule_gap") | built.values_of("rule_dp_gap") != {1},
+    )
+    if dataset.text is not None and "logistic" in models:
+        raise InputError("`model: logistic` needs fixed inputs, so a text needs a frozen `encoder`.")
+    if has_rule and not spec.estimate_attribute:
         raise InputError(
-            "`table_encoder` and `teacher` need a table, with no text or vectors among its inputs."
+            "A fair rule estimates the protected attribute, which `estimate_attribute: false` forbids."
+        )
+    if dataset.table is None and ("trees" in models or encoders or True in built.values_of("teacher")):
+        raise InputError(
+            "`table_encoder`, `teacher` and `model: trees` need a table, with no text or vectors in it."
         )
     if "trees" in encoders and not spec.estimate_attribute:
         raise InputError(
@@ -49,15 +65,27 @@ def _default(spec: StudySpec, dataset: Dataset) -> dict[str, Any]:
     if spec.penalty:
         space["lambda_penalty"] = _PENALTY_WEIGHTS
     classes, levels = len(dataset.schema.classes), space["levels"]
-    reweight = (
-        "balance" if aims_at_balance(spec.objectives) else "independence" if _is_skewed(dataset) else "none"
-    )
-    decided = {
+    sizes = {
         "width": min(classes - 1, _WIDEST),
         "levels": min(max(levels["value"], 2 * classes), _MOST_LEVELS),
-        "reweight": reweight,
     }
-    return space | {name: levels | {"value": value} for name, value in decided.items()}
+    space |= {name: levels | {"value": value} for name, value in sizes.items()}
+    if _is_skewed(dataset):
+        space["starts"] = [start | {"reweight": "independence"} for start in space["starts"]]
+    return _with_equal_classes(space) if aims_at_balance(spec.objectives) else space
+
+
+def _with_equal_classes(space: dict[str, Any]) -> dict[str, Any]:
+    """Every model then decides as balanced accuracy asks, the baselines too."""
+
+    def changed(settings: dict[str, Any]) -> dict[str, Any]:
+        return settings | {"reweight": _EQUAL_CLASSES[settings.get("reweight", "none")]}
+
+    return space | {
+        "reweight": [_EQUAL_CLASSES[choice] for choice in space["reweight"]],
+        "baselines": {name: changed(own) for name, own in space["baselines"].items()},
+        "starts": list(map(changed, space["starts"])),
+    }
 
 
 def _is_skewed(dataset: Dataset) -> bool:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Final, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
@@ -28,9 +28,12 @@ from fairfront_train.targets import TARGETS, metric_table
 from fairfront_train.user_code.metrics import Direction
 
 MOST_TRIALS = 100_000
+DEFAULT_SAMPLER: Final = "front"
 ON_CLUSTER = "cluster:"
 """Marks a path in a submitted spec as one on the cluster's head."""
 PATH_KEYS = ("data", "table", "out")
+# Nothing in a study rests on these, and fields define them in their own ways.
+_REPLACEABLE = ("average_precision", "precision", "recall")
 _NUMBER_KEYS = (
     "trials",
     "repeats",
@@ -39,6 +42,7 @@ _NUMBER_KEYS = (
     "concurrency",
     "cpus_per_trial",
     "max_retries",
+    "max_cost",
     "skew",
     "threshold",
     "select_rate",
@@ -91,8 +95,10 @@ class StudySpec(DataSpec):
     """Your own metrics, each written NAME: {minimize: FILE:FUNCTION}, or with `maximize`."""
     code: dict[str, dict[str, str]] = field(default_factory=dict)
     """The texts of the files that the three keys above name. fairfront fills it in."""
-    objectives: Names = field(default_factory=lambda: ["accuracy", "gap", "leakage"])
-    """The metrics that span the front."""
+    objectives: Names = field(default_factory=list)
+    """The metrics that span the front. By default they are chosen to suit the data."""
+    max_cost: Annotated[float, Field(ge=0, le=1)] | None = None
+    """The share of the best model's skill that the recommended model may give up. By default 0.1."""
     constraints: Names = field(default_factory=list)
     """Bounds such as `accuracy>=0.83`, which steer the search and which every front point meets on dev."""
     trials: Annotated[int, Field(ge=1, le=MOST_TRIALS)] = 60
@@ -101,12 +107,12 @@ class StudySpec(DataSpec):
     """The seeds under which each setting is trained, each as a trial. The front is chosen by their mean."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Decides the split, the suggestions and each trial's training."""
-    sampler: Literal["tpe", "gp", "nsga2", "random", "grid"] = "tpe"
+    sampler: Literal["front", "tpe", "gp", "nsga2", "random", "grid"] | None = None
     """The Optuna sampler that suggests trials, or `grid` for each combination of the choices once."""
     prune: bool = False
     """Stop a trial early when earlier ones were better in every objective at the same point of training."""
-    audit: Literal["front", "baselines"] = "front"
-    """With `baselines`, every named baseline gets the full audit and test scores, as the front does."""
+    audit: Literal["front", "baselines", "all"] = "front"
+    """Whether every named baseline, or every trial, gets the full audit, as the front does."""
     quick_audit: bool = True
     """With false, only the models that get the full audit are attacked, and the others have no leakage."""
     estimate_attribute: bool = True
@@ -234,15 +240,15 @@ def check_metrics(spec: StudySpec, target: str | None = None) -> None:
     """Until the data has told the target, a spec may name any target's metrics."""
     targets = TARGETS.values() if target is None else [TARGETS[target]]
     for name in spec.metrics:
-        if all(name in each.metrics for each in targets):
+        if all(name in each.metrics for each in targets) and name not in _REPLACEABLE:
             raise InputError(f"{name!r} is one of fairfront's metrics. Give yours another name.")
         if not _METRIC_NAME.fullmatch(name):
             raise InputError(
                 f"A metric cannot be named {name!r}. Use up to 40 small letters, digits and underscores, "
                 "with no `leakage` at the start and no `_low` or `_high` at the end."
             )
-    if not spec.objectives or len(set(spec.objectives)) < len(spec.objectives):
-        raise InputError("`objectives` must name at least one metric, and each only once.")
+    if len(set(spec.objectives)) < len(spec.objectives):
+        raise InputError("`objectives` must name each metric only once.")
     table = metric_table(target, spec.metrics)
     for name in spec.metrics_named:
         metric, is_objective = find_metric(name, table), name in spec.objectives

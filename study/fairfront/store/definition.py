@@ -7,11 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from fairfront.core.recommendation import MAX_COST
 from fairfront.spec.code import check_same_code
 from fairfront.spec.data import load_study_data
+from fairfront.spec.default_objectives import with_objectives
 from fairfront.spec.default_space import space_for, suits_trees
 from fairfront.spec.grid import sized
-from fairfront.spec.schema import PATH_KEYS, StudySpec, check_storage, map_paths, validate
+from fairfront.spec.schema import DEFAULT_SAMPLER, PATH_KEYS, StudySpec, check_storage, map_paths, validate
 from fairfront.spec.space import build_space
 from fairfront.store.artifacts import STORAGE_VARIABLE, ArtifactStore
 from fairfront.store.backends import Backend
@@ -56,6 +58,9 @@ def new_metadata(spec: StudySpec, loaded: LoadedData, backend: Backend) -> Study
     if storage:
         # A running study waits for S3 to come back, which a mistyped address never does.
         ArtifactStore.at(f"{storage.rstrip('/')}/{identity}", patient=False).check_access()
+    spec, reasons = with_objectives(spec, loaded.dataset)
+    max_cost = MAX_COST if spec.max_cost is None else spec.max_cost
+    spec = replace(spec, sampler=spec.sampler or DEFAULT_SAMPLER, max_cost=max_cost)
     space = space_for(spec, loaded.dataset)
     spec = sized(spec, build_space(space))
     return StudyMetadata(
@@ -71,6 +76,18 @@ def new_metadata(spec: StudySpec, loaded: LoadedData, backend: Backend) -> Study
         preprocessor=loaded.preprocessor.to_json(),
         versions=package_versions(),
         suits_trees=suits_trees(loaded.dataset),
+        objectives_reasons=reasons,
+    )
+
+
+def with_stored_choices(record: StudyRecord, spec: StudySpec) -> StudySpec:
+    """What a spec leaves open was chosen once, when its study began, whatever today's defaults are."""
+    stored = record.metadata.spec
+    return replace(
+        spec,
+        objectives=spec.objectives or stored["objectives"],
+        sampler=spec.sampler or stored.get("sampler", "tpe"),
+        max_cost=stored.get("max_cost") if spec.max_cost is None else spec.max_cost,
     )
 
 
@@ -88,7 +105,9 @@ def stored_spec(record: StudyRecord) -> dict[str, Any]:
 
 def check_same_spec(record: StudyRecord, spec: StudySpec, *, apart_from: Collection[str] = ()) -> None:
     # Validated again, so that a key added by a later release has its default on both sides.
-    stored, given = validate(record.metadata.spec).to_json(), spec.to_json()
+    stored, given = (
+        with_stored_choices(record, own).to_json() for own in (validate(record.metadata.spec), spec)
+    )
     check_same_code(stored, given)
     for keys in (stored, given):
         keys["encoder"] = keys["encoder"] or (keys["text"] and "lstm")
@@ -112,7 +131,7 @@ def load_same_data(record: StudyRecord, spec: StudySpec, *, quiet: bool = False)
 
 def update_spec(record: StudyRecord, spec: StudySpec) -> None:
     metadata = record.metadata
-    keys = spec.to_json() | {"name": spec.name or metadata.spec["name"]}
+    keys = with_stored_choices(record, spec).to_json() | {"name": spec.name or metadata.spec["name"]}
     if (updated := replace(metadata, spec=keys, folder=str(record.folder), format=FORMAT)) != metadata:
         record.set_metadata(updated)
 

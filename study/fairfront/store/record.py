@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 from fairfront.core import confirmation
 from fairfront.core.methods import method_name
 from fairfront.core.pareto import parse_constraints
-from fairfront.core.results import Results, StudyState, Trial
+from fairfront.core.results import Origin, Results, StudyState, Trial
 from fairfront.core.tasks import Curves, Outcome, task_key
 from fairfront.errors import StudyError
 from fairfront.store.artifacts import ArtifactStore
@@ -192,6 +192,7 @@ class StudyRecord:
             defaults=metadata.defaults,
             suits_trees=metadata.suits_trees,
             changes=metadata.changes,
+            objectives_reasons=metadata.objectives_reasons,
             target=metadata.target,
             trials=[_with_live(self._trials[recorded.plan.number], live) for recorded in trial_records],
         )
@@ -225,6 +226,15 @@ def _with_live(trial: Trial, live: dict[str, Curves]) -> Trial:
     return trial
 
 
+def _origin(plan: TrialPlan, metadata: StudyMetadata) -> Origin:
+    """An older study did not record it, but ran its starts straight after its baselines."""
+    first = sum(len(metadata.space.get(key) or ()) for key in ("baselines", "starts"))
+    is_start = (
+        plan.number // metadata.spec.get("repeats", 1) < first and metadata.spec.get("sampler") != "grid"
+    )
+    return "baseline" if plan.baseline else "start" if is_start else "sampler"
+
+
 def _trial(recorded: TrialRecord, metadata: StudyMetadata) -> Trial:
     plan, outcome = recorded.plan, recorded.outcome
     trial = Trial(
@@ -233,6 +243,7 @@ def _trial(recorded: TrialRecord, metadata: StudyMetadata) -> Trial:
         params=plan.params,
         method=method_name(metadata.defaults | plan.params, metadata.spec),
         baseline=plan.baseline,
+        origin=plan.origin or _origin(plan, metadata),
         started=recorded.started,
         attempt=plan.attempt,
     )

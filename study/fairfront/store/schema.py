@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, TypeVar
 
 from fairfront.core.changes import Change
+from fairfront.core.results import Origin
 from fairfront.core.tasks import Outcome
 from fairfront_train.datasets.dataset import Schema
 from fairfront_train.metrics import MetricTable
@@ -34,6 +35,8 @@ class StudyMetadata:
     format: int = FORMAT
     suits_trees: bool = False
     """Whether the data is a table on which boosted trees are cheap enough to fit unasked."""
+    objectives_reasons: dict[str, float] | None = None
+    """If the objectives were chosen for the data: the figures that changed the usual ones."""
     changes: list[Change] = field(default_factory=list)
     """How the search was changed after it had begun, oldest first."""
 
@@ -88,6 +91,8 @@ class TrialPlan:
     attempt: int = 0
     reference_trials: list[int] = field(default_factory=list)
     """The finished trials that it is compared with at the rungs, if it may be pruned."""
+    origin: Origin | None = None
+    """None before format 3."""
 
 
 @dataclass(frozen=True)

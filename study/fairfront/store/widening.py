@@ -9,13 +9,13 @@ from fairfront.spec.grid import sized
 from fairfront.spec.schema import StudySpec, validate
 from fairfront.spec.space import build_space
 from fairfront.spec.space_changes import on_stored_preset, space_edits, unsafe_entries
-from fairfront.store.definition import refusal
+from fairfront.store.definition import refusal, with_stored_choices
 from fairfront.store.record import StudyRecord
 from fairfront.store.schema import FORMAT
 from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.errors import InputError
 
-WIDENING = ("space", "sampler", "objectives", "constraints", "audit")
+WIDENING = ("space", "sampler", "objectives", "max_cost", "constraints", "audit")
 """The keys that say what a study looks for. Each change to one is recorded."""
 
 
@@ -24,8 +24,9 @@ def widen(record: StudyRecord, spec: StudySpec, dataset: Dataset) -> StudySpec:
 
     The caller holds the lock, and has checked the other keys and the data.
     """
+    spec = with_stored_choices(record, spec)
     metadata, trials, given = record.metadata, record.trial_records(), spec.to_json()
-    stored = validate(metadata.spec)
+    stored = with_stored_choices(record, validate(metadata.spec))
     begun = [(recorded.plan.baseline, recorded.plan.params) for recorded in trials[:: spec.repeats]]
     written = metadata.space
     if given["space"] != stored.space:
@@ -49,12 +50,18 @@ def widen(record: StudyRecord, spec: StudySpec, dataset: Dataset) -> StudySpec:
         # A newly searched setting had its default in the earlier trials.
         defaults = metadata.defaults | {name: new.defaults[name] for name in entries if name in new.defaults}
         updated = replace(metadata, spec=metadata.spec | keys, space=written, defaults=defaults)
+        if "objectives" in edits:
+            updated = replace(updated, objectives_reasons=None)
         record.set_metadata(replace(updated, changes=[*metadata.changes, change], format=FORMAT))
     return spec
 
 
 def _key_edits(stored: StudySpec, spec: StudySpec) -> dict[str, Edit]:
-    keys = [key for key in ("sampler", "objectives", "audit") if getattr(stored, key) != getattr(spec, key)]
+    keys = [
+        key
+        for key in ("sampler", "objectives", "max_cost", "audit")
+        if getattr(stored, key) != getattr(spec, key)
+    ]
     if set(stored.parsed_constraints) != set(spec.parsed_constraints):
         keys.append("constraints")
     return {key: Edit(was=getattr(stored, key), now=getattr(spec, key)) for key in keys}

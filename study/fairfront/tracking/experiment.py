@@ -68,10 +68,7 @@ class StudyExperiment:
             if following or plan.status != "RUNNING":
                 runs.put(plan)
         runs.keep_only({plans.SUMMARY, *(plan.key for plan in model_plans)})
-        paths = {
-            t.number: links.run_path(runs.experiment, runs.id(plans.run_key(t)))
-            for t in results.front_and_baseline
-        }
+        paths = {t.number: links.run_path(runs.experiment, runs.id(plans.run_key(t))) for t in results.shown}
         runs.put(plans.summary_plan(results, notes.summary_note(results, paths, runs.experiment)))
 
         tags = views.view_tags(results, model_plans)

@@ -47,7 +47,7 @@ class Context:
 def experiment_note(results: Results, experiment: str, summary: str) -> str:
     key = "Orange: recommended. Blue: the front. Green: no adversary. Grey: dominated."
     key += " Black: reference models." * bool(results.reference_models)
-    if len(results.front_and_baseline) + len(results.reference_models) > _RUNS_PLOTTED:
+    if len(results.shown) + len(results.reference_models) > _RUNS_PLOTTED:
         key = f"**At first only {_RUNS_PLOTTED} runs are plotted; the front has {len(results.front)}.** {key}"
     findings, report = run_path(experiment, summary), run_path(experiment, summary, "report.html")
     return f"{_chart_links(experiment)} · [Findings]({findings}) · [Report]({report}) · {key}"

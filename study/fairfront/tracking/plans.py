@@ -137,6 +137,7 @@ def trial_plan(
         "method": trial.method,
         "state": state,
         "baseline": trial.baseline,
+        "origin": trial.origin,
         "failure": trial.failure,
         "one_class": "true" if trial.one_class else None,
         ATTEMPT_TAG: str(trial.attempt),

@@ -1,11 +1,12 @@
 """All the attacks on one trained model."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairfront_train.audit import suites
 from fairfront_train.audit.attack import Attack, Attempt, Guesses, LabelUse
@@ -68,6 +69,13 @@ class Guessed:
     def leakage(self, weights: Floats) -> Leakage:
         """`weights` are those of all the split's rows."""
         return leakage(self.guesses, self.rows.groups, weights[self.rows.positions])
+
+    def among(self, kept: NDArray[np.bool_]) -> "Guessed":
+        """Only those rows of the split."""
+        own = np.flatnonzero(kept[self.rows.positions])
+        return Guessed(
+            self.rows.at(own), [replace(each, scores=each.scores[:, own]) for each in self.guesses]
+        )
 
     def exposure(self, weights: Floats) -> Exposure:
         return exposure(self.guesses, self.rows, weights[self.rows.positions])

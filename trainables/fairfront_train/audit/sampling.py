@@ -53,7 +53,9 @@ class AttackRows:
 
     def thinned(self, most: int, seed: int) -> Self:
         """At most so many rows. The largest groups are thinned at random."""
-        kept = at_most(most, self.groups, seed)
+        return self.at(at_most(most, self.groups, seed))
+
+    def at(self, kept: Codes) -> Self:
         return type(self)(*(getattr(self, field.name)[kept] for field in fields(self)))
 
     def __len__(self) -> int:

@@ -1,22 +1,26 @@
 """Every metric of one trained model."""
 
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from fairfront_train.audit.attackers.mlp import train_together
 from fairfront_train.audit.audit import Attacked, Audit, Encoded, Encodings, output_of
+from fairfront_train.audit.exposure import Exposure
 from fairfront_train.audit.leakage import (
+    LEAST_CELL,
     AttackResults,
     balanced_accuracy,
     leakage_within_label,
 )
 from fairfront_train.audit.problem import distinct_rows
 from fairfront_train.audit.sampling import stream
-from fairfront_train.datasets.dataset import UNKNOWN, Schema
+from fairfront_train.datasets.dataset import UNKNOWN, Schema, Split
 from fairfront_train.evidence.bootstrap import resampling, row_weights, stored_draws, with_ends
 from fairfront_train.evidence.bound import Levels
-from fairfront_train.metrics import Codes, Floats
+from fairfront_train.metrics import Codes, Floats, Metric
 from fairfront_train.scores import Scores, Suite
 from fairfront_train.targets import TARGETS
 
@@ -59,7 +63,7 @@ def scores_of(schema: Schema, attacked: Attacked, name: str, suite: Suite, inter
     estimates = evidence.estimates(test=name == "test")
     table = {**target.metrics, **{metric.name: metric.row() for metric in schema.own_metrics}}
     resampled = {m: e for m, e in estimates.items() if full and table[m].needs != "levels"}
-    draws = {m: stored_draws(e, table[m].unit) for m, e in resampled.items() if name == "test"}
+    draws = {m: stored_draws(e, table[m].unit) for m, e in resampled.items()}
     scores = Scores(
         suite=suite,
         metrics={metric: estimate.value for metric, estimate in estimates.items()},
@@ -70,7 +74,13 @@ def scores_of(schema: Schema, attacked: Attacked, name: str, suite: Suite, inter
         draws={metric: values for metric, values in draws.items() if values},
         shuffled=evidence.shuffled_gaps(persons, stream(_SHARED_SEED, "gaps", name)) if full else {},
         selection_rate=evidence.selection_rate,
+        small_cells=[[schema.classes[label], schema.groups[group]] for label, group in _small_cells(split)],
     )
+    if scores.small_cells and name == "dev":
+        for unit in ("groups", "cells"):
+            compared = [table[metric] for metric in estimates if table[metric].compares == unit]
+            for part, changed in _judged(schema, attacked, attacks, compared, weights, persons).items():
+                scores.judged.setdefault(part, {}).update(changed)
 
     for column, attribute in enumerate(schema.attributes if len(schema.attributes) > 1 else ()):
         evidence = evidence_of(column=column)
@@ -86,14 +96,61 @@ def scores_of(schema: Schema, attacked: Attacked, name: str, suite: Suite, inter
     return scores
 
 
-def _attack_results(attacked: Attacked, weights: Floats) -> AttackResults:
+def _small_cells(split: Split) -> Codes:
+    is_small = (_cell_sizes(split.labels, split.groups) < LEAST_CELL) & (split.groups != UNKNOWN)
+    return np.unique(np.c_[split.labels, split.groups][is_small], axis=0)
+
+
+def _cell_sizes(strata: Codes, groups: Codes) -> Codes:
+    """For each row, how many have its stratum and its group."""
+    cells = strata * (groups.max() + 2) + groups + 1
+    return np.bincount(cells)[cells]
+
+
+def _judged(
+    schema: Schema,
+    attacked: Attacked,
+    attacks: AttackResults | None,
+    metrics: list[Metric],
+    weights: Floats,
+    persons: Codes,
+) -> dict[str, dict[str, Any]]:
+    """These metrics, which all compare groups or all cells, among those that have enough rows."""
+    encoded, split = attacked.encoded, attacked.encoded.split
+    strata = split.labels * any(metric.compares == "cells" for metric in metrics)
+    kept = (_cell_sizes(strata, split.groups) >= LEAST_CELL) & (split.groups != UNKNOWN)
+    # With no two left to compare, every model gets the same figure.
+    if not any(np.ptp(split.groups[kept & (strata == stratum)]) for stratum in np.unique(strata[kept])):
+        best = {m.name: m.unit.high if m.higher_is_better else m.unit.low for m in metrics}
+        return {"metrics": best, "draws": {name: [] for name in best}}
+    if np.array_equal(kept, split.groups != UNKNOWN):
+        return {}
+    if attacks is not None:
+        left = {aim: own.among(kept) for aim, own in attacked.attacks.items()}
+        attacks = _attack_results(replace(attacked, attacks=left), weights, attacks.exposure)
+    split = replace(split, groups=np.where(kept, split.groups, UNKNOWN))
+    evidence = TARGETS[schema.target].evidence(
+        schema, split, encoded.logits, encoded.decided, weights, attacks=attacks, is_partial=True
+    )
+    estimates = {metric.name: evidence.estimate(metric) for metric in metrics}
+    found: dict[str, dict[str, Any]] = {"metrics": {name: own.value for name, own in estimates.items()}}
+    if weights.shape[1] > 1:
+        shuffled = evidence.shuffled_gaps(persons, stream(_SHARED_SEED, "gaps", "dev"))
+        found["draws"] = {
+            metric.name: stored_draws(estimates[metric.name], metric.unit) for metric in metrics
+        }
+        found["shuffled"] = {name: shuffled[name] for name in estimates if name in shuffled}
+    return found
+
+
+def _attack_results(attacked: Attacked, weights: Floats, exposure: Exposure | None = None) -> AttackResults:
     on_h, on_output, in_label = (attacked.attacks[aim] for aim in ("h", "output", "within_label"))
     at_output, readers, rows = on_output.leakage(weights), attacked.attacks.get("with_label"), in_label.rows
     return AttackResults(
         on_h.leakage(weights).with_output(at_output),
         at_output,
         leakage_within_label(in_label.guesses, rows.groups, rows.labels, weights[rows.positions]),
-        on_h.exposure(weights).joined(on_output.exposure(weights)),
+        exposure or on_h.exposure(weights).joined(on_output.exposure(weights)),
         _adversary_draws(attacked.encoded, weights),
         None if readers is None else readers.leakage(weights),
     )

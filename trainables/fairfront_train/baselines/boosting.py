@@ -2,7 +2,7 @@
 
 import gzip
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -33,7 +33,8 @@ class Trees:
     table: TableLayout
     classes: int
     label_model: str
-    group_model: str
+    group_model: str | None
+    """None in the export of a model that reads only the label's estimates."""
 
     @classmethod
     def fit(
@@ -60,11 +61,11 @@ class Trees:
     @property
     def width(self) -> int:
         """The number of estimates."""
-        return self.classes * (1 + max(self._boosters[1].num_model_per_iteration(), 2))
+        return self.classes * (1 + sum(max(own.num_model_per_iteration(), 2) for own in self._boosters[1:]))
 
     def estimate(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
         """The matrix that `estimates.split_estimates` describes. No row's label or group is read."""
-        label_booster, group_booster = self._boosters
+        label_booster, *group_boosters = self._boosters
         estimates = np.empty((len(features), self.width), np.float32)
         for first in range(0, len(features), _CHUNK_ROWS):
             x = _columns(features[first : first + _CHUNK_ROWS], self.table)
@@ -76,7 +77,7 @@ class Trees:
             )
             parts = [
                 _probabilities(label_booster, x),
-                *(_probabilities(group_booster, rows) for rows in given),
+                *(_probabilities(booster, rows) for booster in group_boosters for rows in given),
             ]
             estimates[first + order] = np.hstack(parts)
         return estimates
@@ -94,7 +95,11 @@ class Trees:
         # Imported here, since a model without trees loads without LightGBM.
         import lightgbm
 
-        return [lightgbm.Booster(model_str=model) for model in (self.label_model, self.group_model)]
+        return [lightgbm.Booster(model_str=model) for model in (self.label_model, self.group_model) if model]
+
+
+def without_group_model(stored: bytes) -> bytes:
+    return replace(Trees.from_bytes(stored), group_model=None).to_bytes()
 
 
 def mean_estimates(by_fold: list[NDArray[np.float32]]) -> NDArray[np.float32]:

@@ -4,19 +4,24 @@ The rule is LinearPost's (Xian and Zhao). It lowers or raises each class's score
 group and label would add to a disparity, and so never reads the row's real group.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import minimize
+from scipy.special import logsumexp
 
-from fairfront_train.datasets.dataset import Split
+from fairfront_train.datasets.dataset import UNKNOWN, Split
 from fairfront_train.datasets.decision import cut_for_share
 from fairfront_train.datasets.estimates import cell_shares, split_estimates
 
 Floats = NDArray[np.float64]
 
-_DUAL_STEPS = 200
-_LOCAL_STEPS = 4000
+_SMOOTHING = 0.01
+_MOST_PULL = 20
+_OPTIONS = {"maxiter": 100, "ftol": 1e-9}
+_LOCAL_STEPS, _WALKS, _PRICES = 4000, 4, (0.05, 10)
 _MOST_ROWS = 30_000
 # A point of disparity past a tolerance costs more than any accuracy that it could buy.
 _VIOLATION_COST = 100
@@ -42,19 +47,37 @@ class Rule:
         """Rows × classes. The decision is the class with the highest."""
         return _scores(*self._terms(estimates), self.multipliers).T
 
-    def made_fair(
-        self, dev: Split, *, gap: float, dp_gap: float, rng: np.random.Generator, rate: float | None = None
-    ) -> "Rule":
-        """The most accurate rule found whose `gap` and `dp_gap` on dev are within these tolerances.
+    def matrix(self) -> Floats:
+        """Classes × cells: the scores are this times P(y, s | x), as they are linear in it."""
+        classes, groups = self.shares.shape
+        certain = np.eye(classes).repeat(groups, 0), np.tile(np.eye(groups), (classes, classes))
+        return self.scores(np.hstack(certain).astype(np.float32)).T
 
-        With `rate`, each rule is judged at the cut that gives the second of two classes that share.
+    def made_fair(self, split: Split, *, gap: float, dp_gap: float, rate: float | None = None) -> "Rule":
+        """The rule that comes nearest to these bounds, each widened by its cell's own sampling error.
+
+        With `rate`, the second of two classes gets that share of the rows. A tight bound can call for
+        decisions at random, and a fixed rule then misses it by far. So looser bounds are tried as well.
         """
-        rows = np.sort(rng.permutation(len(dev))[:_MOST_ROWS])
-        search = _Search(self, dev, rows, gap, dp_gap, rate)
-        for share in (1.0, 0.5, 0.0):
-            search.ascend(share)
+        programme = _Programme(self, split, gap, dp_gap, rate)
+        found = [programme.solve(scale) for scale in (8, 5, 3, 2, 1)]
+        return replace(self, multipliers=min(found, key=programme.violation))
+
+    def matched(
+        self, split: Split, *, gap: float, dp_gap: float, rng: np.random.Generator, rate: float | None = None
+    ) -> "Rule":
+        """The most accurate rule found whose `gap` and `dp_gap` on these very rows are within the bounds."""
+        programme = _Programme(self, split, gap, dp_gap, rate)
+        search = _Search(self, split, np.sort(rng.permutation(len(split))[:_MOST_ROWS]), gap, dp_gap, rate)
+        for scale in (2, 1.4, 1, 0.7, 0.4, 0):
+            search.judge(programme.solve(scale))
         search.explore(rng)
-        return Rule(self.shares, self.class_weights, search.best)
+        return replace(self, multipliers=search.best)
+
+    def term_shares(self) -> Floats:
+        """The share of the rows behind each multiplier. Its term is as large as that is small."""
+        of_groups = np.broadcast_to(self.shares.sum(0), self.shares.shape)
+        return np.hstack([self.shares, of_groups, np.full((len(self.shares), 1), 0.5)])
 
     def _terms(self, estimates: NDArray[np.float32]) -> tuple[Floats, Floats]:
         """The plain scores as classes × rows, and the terms that each class's multipliers weigh."""
@@ -70,42 +93,83 @@ def _scores(plain: Floats, terms: Floats, multipliers: Floats) -> Floats:
     return plain - (multipliers[:, None] @ terms)[:, 0]
 
 
+class _Programme:
+    """On the trees' estimates, the best rule solves a linear programme. This solves its smoothed dual."""
+
+    def __init__(self, rule: Rule, split: Split, gap: float, dp_gap: float, rate: float | None) -> None:
+        (classes, groups), rows = rule.shares.shape, slice(None, None, -(-len(split) // _MOST_ROWS))
+        self._plain, self._terms = rule._terms(split.features[rows])
+        # The estimates of trees that knew each row's label, and its group where that is known.
+        certain, known = split.features.copy(), split.groups != UNKNOWN
+        certain[:, :classes] = np.eye(classes)[split.labels]
+        certain[known, classes:] = np.tile(np.eye(groups), classes)[split.groups[known]]
+        self._real_terms = rule._terms(certain[rows])[1]
+        weights = np.ones(len(split))[rows] if split.weights is None else split.weights[rows]
+        self._weights, self._shares = weights / weights.sum(), rule.term_shares()
+        self._bounds = np.repeat([gap, dp_gap, float(rate is None)], [groups, groups, 1])
+        self._noise, self._aims = 0.5 / np.sqrt(self._shares * len(split)), np.zeros_like(self._shares)
+        if rate is not None:
+            self._aims[:, -1] = 1 - rate, rate
+        self._halves = np.zeros(2 * self._shares.size)
+
+    def solve(self, scale: float) -> Floats:
+        """The multipliers for bounds that are so many times as wide. It starts from the last solution."""
+        keys = {"jac": True, "method": "L-BFGS-B", "bounds": [(0, _MOST_PULL)] * len(self._halves)}
+        self._halves = minimize(self._dual, self._halves, (self._slack(scale),), **keys, options=_OPTIONS).x
+        return np.subtract(*self._halves.reshape(2, *self._shares.shape)) * self._shares
+
+    def violation(self, multipliers: Floats) -> float:
+        """How far the rows' real disparities pass their bounds."""
+        scores = _scores(self._plain, self._terms, multipliers)
+        missed = self._disparities(self._real_terms, scores == scores.max(0)) - self._aims
+        return float((np.abs(missed) - self._slack(1))[:, :-1].clip(0).sum())
+
+    def _slack(self, scale: float) -> Floats:
+        return np.where(self._bounds < 1, np.maximum(scale * self._bounds / 2, self._noise), 1.0)
+
+    def _disparities(self, terms: Floats, decisions: NDArray[Any]) -> Floats:
+        return (terms @ (decisions * self._weights)[:, :, None])[..., 0]
+
+    def _dual(self, halves: Floats, slack: Floats) -> tuple[float, Floats]:
+        """A multiplier is its positive half less its negative one, in units of its cell's share."""
+        up, down = halves.reshape(2, *self._shares.shape) * self._shares
+        scores = _scores(self._plain, self._terms, up - down) / _SMOOTHING
+        best = logsumexp(scores, 0)
+        pull = self._aims - self._disparities(self._terms, np.exp(scores - best))
+        value = _SMOOTHING * best @ self._weights + np.sum(slack * (up + down) + self._aims * (up - down))
+        return value, (np.stack([slack + pull, slack - pull]) * self._shares).ravel()
+
+
 class _Search:
-    """Dual ascent finds the right region in any number of dimensions, and random steps then refine it."""
+    """Refines a rule by random steps, on the real labels and groups."""
 
     def __init__(
-        self, rule: Rule, dev: Split, rows: NDArray[np.int64], gap: float, dp_gap: float, rate: float | None
+        self, rule: Rule, split: Split, rows: NDArray[np.int64], gap: float, dp_gap: float, rate: float | None
     ) -> None:
-        labels, groups = dev.labels[rows], dev.groups[rows]
-        self._rate, self._row_weights = rate, None if dev.weights is None else dev.weights[rows]
-        self._plain, self._terms = rule._terms(dev.features[rows])
+        labels, groups = split.labels[rows], split.groups[rows]
+        self._rate, self._row_weights = rate, None if split.weights is None else split.weights[rows]
+        self._plain, self._terms = rule._terms(split.features[rows])
         self._weights, self._gap, self._dp_gap = rule.class_weights, gap, dp_gap
         self._classes, self._groups = rule.shares.shape
         # Rows of unknown group form one more, last group.
         self._bins = (labels * (self._groups + 1) + groups % (self._groups + 1)) * self._classes
-        # A multiplier's term is as large as its cell is rare, so its steps shrink to match.
-        group_shares = np.broadcast_to(rule.shares.sum(0), rule.shares.shape)
-        self._steps = np.hstack([rule.shares, group_shares, np.full((self._classes, 1), 0.5)])
+        self._steps = rule.term_shares()
         self.best, self._best_value = rule.multipliers, -np.inf
 
-    def ascend(self, share: float) -> None:
-        """Aims at this share of the tolerances."""
-        multipliers = np.zeros_like(self.best)
-        slack = np.repeat([self._gap, self._dp_gap, 0], [self._groups, self._groups, 1]) * share / 2
-        for step in range(_DUAL_STEPS):
-            recall, rate = self._try(multipliers)
-            excess = np.hstack([_from_middle(recall), _from_middle(rate), np.zeros((self._classes, 1))])
-            steps = self._steps * 2 / np.sqrt(1 + step)
-            multipliers = multipliers + steps * excess
-            multipliers = np.sign(multipliers) * (np.abs(multipliers) - steps * slack).clip(0)
-
     def explore(self, rng: np.random.Generator) -> None:
-        for size in np.exp(rng.uniform(np.log(0.003), np.log(1), _LOCAL_STEPS)):
-            moved = rng.random(self.best.shape) < rng.uniform(0.1, 1)
-            self._try(self.best + size * self._steps * moved * rng.standard_normal(self.best.shape))
+        """Walks along the bounds' edge, which it may cross at a price that rises until it keeps to them."""
+        for _ in range(_WALKS):
+            here, (accuracy, violation) = self.best, self.judge(self.best)
+            for price in np.geomspace(*_PRICES, _LOCAL_STEPS // _WALKS):
+                size = np.exp(rng.uniform(np.log(0.003), 0))
+                moved = rng.random(here.shape) < rng.uniform(0.1, 1)
+                there = here + size * self._steps * moved * rng.standard_normal(here.shape)
+                found = self.judge(there)
+                if found[0] - price * found[1] >= accuracy - price * violation:
+                    here, (accuracy, violation) = there, found
 
-    def _try(self, multipliers: Floats) -> tuple[Floats, Floats]:
-        """Keeps the rule if it is the best yet. Returns its recalls and rates, as classes × groups."""
+    def judge(self, multipliers: Floats) -> tuple[float, float]:
+        """The rule's accuracy, and how far it passes the bounds. It is kept if it is the best yet."""
         decisions = self._decide(_scores(self._plain, self._terms, multipliers))
         shape = self._classes, self._groups + 1, self._classes
         counts = np.bincount(self._bins + decisions, self._row_weights, np.prod(shape)).reshape(shape)
@@ -115,10 +179,10 @@ class _Search:
         compared = np.isfinite(recall).sum(1) > 1
         gap = np.sqrt(np.sum(_spread(recall[compared]) ** 2) / max(compared.sum(), 1))
         violation = max(gap - self._gap, 0) + max(_spread(rate).max() - self._dp_gap, 0)
-        value = right.sum(1) @ self._weights / counts.sum() - _VIOLATION_COST * violation
-        if value >= self._best_value:
+        accuracy = right.sum(1) @ self._weights / counts.sum()
+        if (value := accuracy - _VIOLATION_COST * violation) >= self._best_value:
             self.best, self._best_value = multipliers, value
-        return recall, rate
+        return accuracy, violation
 
     def _decide(self, scores: Floats) -> NDArray[np.int64]:
         if self._rate is None:
@@ -129,8 +193,3 @@ class _Search:
 
 def _spread(table: Floats) -> Floats:
     return np.fmax.reduce(table, axis=1) - np.fmin.reduce(table, axis=1)
-
-
-def _from_middle(table: Floats) -> Floats:
-    middle = (np.fmax.reduce(table, axis=1) + np.fmin.reduce(table, axis=1)) / 2
-    return np.nan_to_num(table - middle[:, None])

@@ -62,8 +62,13 @@ class Evidence(ABC):
         column: int | None = None,
         attacks: Attacks | None = None,
         levels: Levels | None = None,
+        is_partial: bool = False,
     ) -> None:
-        """With a `column`, the groups are those of that protected column alone."""
+        """With a `column`, the groups are those of that protected column alone.
+
+        If `is_partial`, small cells were left out on purpose, and a gap is that of the cells that remain.
+        """
+        self.is_partial = is_partial
         self.schema, self._table, self._attacks, self._levels = schema, table, attacks, levels
         self.labels, self.scores, self.decisions = split.labels, scores.astype(np.float64), decisions
         self.groups = split.groups if column is None else split.attributes[:, column]

@@ -49,13 +49,19 @@ def mmd_loss(h: Tensor, cell_weights: Tensor, frequencies: Tensor, strata: int) 
 
     `cell_weights` is members × cells × rows: a row's weight in its own cell, and 0 in the others.
     """
+    import torch
+
     weights = cell_weights.unflatten(1, (strata, -1))
     mass = weights.sum(3, keepdim=True)
     whole = weights.sum(2, keepdim=True) / mass.sum(2, keepdim=True).clamp_min(_LEAST_MASS)
     # Each cell's mean less its stratum's, as weights of the rows. They need no gradient, which saves steps.
     contrasts = (weights / mass.clamp_min(_LEAST_MASS) - whole) * mass.sqrt()
-    distances = _fourier_sums().apply(frequencies.bmm(h), contrasts.flatten(1, 2))
-    return distances.square().sum((1, 2)) / (h.shape[2] * frequencies.shape[1])
+    # On few rows the distance is too large by chance, and h could lower that by collapsing. This cancels it.
+    chance = whole * contrasts.square().sum((2, 3), keepdim=True).sqrt()
+    distances = _fourier_sums().apply(frequencies.bmm(h), torch.cat([contrasts, chance], 2).flatten(1, 2))
+    return (
+        distances.square().sum((1, 2)) / frequencies.shape[1] - contrasts.square().sum((1, 2, 3))
+    ) / h.shape[2]
 
 
 @cache

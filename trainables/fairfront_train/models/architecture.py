@@ -36,7 +36,7 @@ class Architecture:
         schema = dataset.schema
         outputs = TARGETS[schema.target].outputs(schema)
         encoder = encoder_for(settings, DataShape.of(dataset, outputs))
-        if settings.model == "random":
+        if settings.model != "trained":
             return cls(encoder=encoder, target=schema.target, outputs=outputs)
         adversaries = AdversaryConfig(
             k=settings.k,

@@ -328,9 +328,10 @@ def _without_groups(settings: TrainSettings) -> TrainSettings:
         "k": settings.k > default.k,
         "lambda_adv": settings.k > 0 and settings.lambda_adv not in (0, default.lambda_adv),
         "eraser": settings.chosen_eraser is not None,
-        "reweight": settings.reweight != default.reweight,
+        "reweight": settings.reweight not in ("none", "classes"),
         "table_encoder": settings.table_encoder == "trees",
         "teacher": settings.teacher,
+        "model": settings.model == "trees",
         "track_attacker": settings.track_attacker,
     } | {f"lambda_{penalty.name}": True for penalty in settings.penalties}
     if needing := [f"`{name}`" for name, is_asked in asked.items() if is_asked]:
@@ -350,12 +351,14 @@ def _without_groups(settings: TrainSettings) -> TrainSettings:
 def _with_trees(dataset: Dataset, settings: TrainSettings, seed: int) -> tuple[Dataset, list[Trees]]:
     """The data as these settings read it, and the trees that the model needs to predict."""
     if dataset.table is None and (settings.needs_trees or settings.table_encoder != "none"):
-        raise InputError("`table_encoder` and `teacher` are for tables, and X has a column of vectors.")
+        raise InputError(
+            "`table_encoder`, `teacher` and `model: trees` are for tables, and X has a column of vectors."
+        )
     if not settings.needs_trees:
         return dataset, []
     folds = [fit_fold(dataset, fold, seed) for fold in range(FOLDS)]
     estimates = CrossFitted.from_folds([stored for _, stored in folds])
     dataset = replace(dataset, teacher=estimates.out_of_fold)
-    if settings.table_encoder != "trees":
+    if not settings.reads_trees:
         return dataset, []
     return estimates.as_inputs(dataset), [trees for trees, _ in folds]

@@ -22,7 +22,7 @@ from fairfront_train.user_code.source import MODULE_PREFIX
 Activation = Literal["relu", "leaky_relu", "tanh"]
 DifferenceForm = Literal["normalized", "printed"]
 AdversaryActivation = Literal["leaky_relu", "tanh", "first_only"]
-Reweighting = Literal["none", "independence", "balance"]
+Reweighting = Literal["none", "classes", "independence", "balance"]
 
 
 @dataclass(frozen=True, init=False)
@@ -46,8 +46,12 @@ class TrainSettings:
     lambda_diff: float = number(0.0, 0, 1e12)
     """The weight of the difference loss, which pushes two or more adversaries apart."""
 
-    model: Literal["trained", "random"] = "trained"
-    """`random` is the baseline that learns nothing and predicts a random class for each row."""
+    model: Literal["trained", "random", "trees", "logistic"] = "trained"
+    """A network, or a baseline: random guesses, the study's boosted trees, or logistic regression."""
+    rule_gap: float = number(1.0, 0, 1)
+    """With `model: trees`: the `gap` that a fair rule may leave. 1 sets no bound."""
+    rule_dp_gap: float = number(1.0, 0, 1)
+    """The same for `dp_gap`."""
     table_encoder: Literal["none", "trees", "bins"] = "none"
     """What comes before the dense layers: the study's boosted trees, or thresholds on each number."""
     teacher: bool = False
@@ -111,7 +115,7 @@ class TrainSettings:
     """The share of training over which `lambda_adv` and the penalties' weights rise from 0."""
 
     reweight: Reweighting = "none"
-    """Weigh label × group cells so that label and group are independent, or so that all cells are equal."""
+    """Weigh rows so that the classes are equal, label and group are independent, or all cells are equal."""
     resample: bool = False
     """Whether each epoch draws rows in proportion to their weights, and then counts them equally."""
     eraser: str = field(default=NONE, metadata={"derived": True})
@@ -184,14 +188,36 @@ class TrainSettings:
         return [*[self.hidden] * (self.layers - 1), self.width] if self.layers else []
 
     @property
+    def has_rule(self) -> bool:
+        return self.model == "trees" and min(self.rule_gap, self.rule_dp_gap) < 1
+
+    @property
+    def reads_trees(self) -> bool:
+        """Whether the model's inputs are the estimates of the study's boosted trees."""
+        return self.model == "trees" or (self.model == "trained" and self.table_encoder == "trees")
+
+    @property
     def needs_trees(self) -> bool:
-        return self.model == "trained" and (self.table_encoder == "trees" or self.teacher)
+        return self.reads_trees or (self.model == "trained" and self.teacher)
 
     @property
     def keeps_best(self) -> bool:
         # The epoch that is best at the task tends to be one in which the attribute is not yet removed.
         removes = (self.k > 0 and self.lambda_adv > 0) or bool(self.penalties)
         return self.keep == "best" or (self.keep == "auto" and not removes)
+
+
+def effective(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the settings that others switch off, so that two trials which train alike compare equal."""
+    idle = []
+    if not values["k"]:
+        idle += [name for name in values if name.startswith("adversary_") and name != "adversary_sees_label"]
+        idle += ["capacity", "lambda_adv", "schedule", "delay", "reinitialize_every"]
+        if not active_penalties(values) and values["eraser"] == NONE:
+            idle += ["adversary_sees_label", "warmup"]
+    if values["k"] < 2:
+        idle += ["lambda_diff", "difference_form"]
+    return {name: value for name, value in values.items() if name not in idle}
 
 
 def all_settings() -> dict[str, Setting]:

@@ -62,7 +62,7 @@ def least_batch_rows(settings: TrainSettings) -> int:
 def _trains_alone(settings: TrainSettings) -> bool:
     has_printed_loss = settings.k > 1 and settings.lambda_diff > 0 and settings.difference_form == "printed"
     return (
-        settings.model == "random"
+        settings.model != "trained"
         or settings.optimizer == "momentum"
         or (settings.k > 0 and settings.schedule == "nested")
         or has_printed_loss

@@ -16,6 +16,8 @@ from fairfront_train.settings import Reweighting, TrainSettings
 from fairfront_train.settings.packing import ALIGNMENT, least_batch_rows
 
 _FEWEST_TEXTS = 32
+_FULL_SHARE = 0.05
+"""A smaller group has so few rows in a batch that, at its full weight, their luck would steer training."""
 
 
 class Supervision(NamedTuple):
@@ -56,7 +58,7 @@ def supervision_of(
     """For the split's own labels and groups, or for others that stand in for them."""
     labels, groups = split.labels if labels is None else labels, split.groups if groups is None else groups
     task = task_weights(labels, groups, reweight, split.weights)
-    adversary = adversary_weights(groups, task)
+    adversary = adversary_weights(groups, task, _FULL_SHARE)
     return Supervision(labels, groups.clip(0), task.astype(np.float32), adversary.astype(np.float32))
 
 
@@ -71,23 +73,29 @@ def task_weights(
     if reweight == "none":
         return given
     weights, known = given.copy(), (groups != UNKNOWN) & (given > 0)
-    if known.any():
+    if known.any() and reweight != "classes":
         cell, shape = (labels[known], groups[known]), (labels.max() + 1, groups.max() + 1)
         counts = np.bincount(np.ravel_multi_index(cell, shape), given[known], math.prod(shape)).reshape(shape)
         # Each label's weight is shared among its groups as the groups share all rows, or equally.
         shares = (counts > 0) * (counts.sum(0) if reweight == "independence" else 1.0)
         weights[known] *= shares[cell] / shares.sum(1)[cell[0]] * counts.sum(1)[cell[0]] / counts[cell]
-    if reweight == "balance":
+    if reweight in ("classes", "balance"):
         weights /= np.bincount(labels, given).clip(1e-300)[labels]
     return weights / weights.mean()
 
 
-def adversary_weights(groups: NDArray[np.int64], task: np.ndarray) -> np.ndarray:
-    """The task's weights, scaled so that all groups count equally, as they do in leakage."""
+def adversary_weights(groups: NDArray[np.int64], task: np.ndarray, full_share: float = 0.0) -> np.ndarray:
+    """The task's weights, scaled so that all groups count equally, as they do in leakage.
+
+    A group with less than `full_share` of the rows counts for that much less.
+    """
     known = (groups != UNKNOWN) & (task > 0)
-    totals = np.bincount(groups[known], task[known])
+    totals, sizes = np.bincount(groups[known], task[known]), np.bincount(groups[known])
+    counts = np.minimum(sizes, max(full_share * known.sum(), 1))
     weights = np.zeros(len(groups))
-    weights[known] = task[known] / totals[groups[known]] * len(groups) / max(np.count_nonzero(totals), 1)
+    weights[known] = (
+        task[known] * (counts / totals.clip(1e-300))[groups[known]] * len(groups) / max(counts.sum(), 1)
+    )
     return weights
 
 

@@ -24,6 +24,7 @@ from fairfront_train.settings import TrainSettings
 from fairfront_train.settings.packing import pack_key
 from fairfront_train.training.finishing import finish
 from fairfront_train.training.optimizers import Optimizer
+from fairfront_train.training.simple import fit_logistic, fit_trees
 
 ADVERSARIES = "adversaries"
 """The name of their optimiser."""
@@ -71,13 +72,13 @@ class Member:
     @property
     def finished(self) -> bool:
         stalled = self._best is not None and self._epochs_since_best() >= self.settings.patience
-        return stalled or self.epoch >= (1 if self.settings.model == "random" else self.settings.epochs)
+        return stalled or self.epoch >= (self.settings.epochs if self.settings.model == "trained" else 1)
 
     @property
     def loss_names(self) -> list[str]:
         """The training losses that it has curves of."""
         settings = self.settings
-        if settings.model == "random":
+        if settings.model != "trained":
             return []
         names = [
             "task",
@@ -85,6 +86,12 @@ class Member:
             *["difference"] * (settings.k > 1 and settings.lambda_diff > 0),
         ]
         return [f"{name}_loss" for name in (*names, *(penalty.name for penalty in settings.penalties))]
+
+    def fit_simple_method(self) -> None:
+        if self.settings.model == "trees":
+            fit_trees(self.model, self.settings, self.dataset)
+        elif self.settings.model == "logistic":
+            fit_logistic(self.model, self.settings, self.dataset)
 
     def end_epoch(self, point: dict[str, float]) -> None:
         """Adds a point to each curve, or raises `Diverged`."""

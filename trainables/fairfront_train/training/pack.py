@@ -14,7 +14,13 @@ from fairfront_train.models.network import CHUNK_ROWS
 from fairfront_train.nn.modes import mode, training
 from fairfront_train.nn.tensors import keep_freed_memory
 from fairfront_train.settings.packing import ALIGNMENT
-from fairfront_train.training.batches import BatchSampler, Supervision, supervision_of
+from fairfront_train.training.batches import (
+    BatchSampler,
+    Supervision,
+    adversary_weights,
+    supervision_of,
+    task_weights,
+)
 from fairfront_train.training.inputs import Inputs
 from fairfront_train.training.member import ADVERSARIES, Member, Purpose
 from fairfront_train.training.nested import train_nested
@@ -47,7 +53,10 @@ class Pack:
             [supervision_of(split, member.settings.reweight) for member in members]
             for split in (self._dataset.train, self._dataset.dev)
         )
-        self._dev_group_weights = supervision_of(self._dataset.dev, "none").adversary_weights
+        dev = self._dataset.dev
+        self._dev_group_weights = adversary_weights(
+            dev.groups, task_weights(dev.labels, dev.groups, "none", dev.weights)
+        )
 
     def run_epoch(self, on_step: OnStep = lambda _: None) -> dict[Member, Diverged]:
         """Adds a point to each member's curves, and returns the members that diverged instead."""
@@ -59,7 +68,8 @@ class Pack:
         with first.seeded(epoch, Purpose.NOISE), training(network, seeds):
             if not nested:
                 self._reinitialize_if_due(epoch)
-            losses = {} if self._settings.model == "random" else self._train_encoders(orders, on_step)
+            first.fit_simple_method()
+            losses = self._train_encoders(orders, on_step) if self._settings.model == "trained" else {}
             with mode(network, training=False):
                 sampled = np.arange(0, count, math.ceil(count / _CURVE_STATISTICS_ROWS))
                 sample = None if network.normalizer is None else self._encode(self._train_inputs, sampled)

@@ -6,8 +6,10 @@ from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
 
-from fairfront.core.results import CONTROL, FAIR_TREES, INCUMBENT, NO_ADVERSARY, Results
-from fairfront.findings.comparisons import comparisons, rivals
+from fairfront.core.methods import FAIR_TREES
+from fairfront.core.results import CONTROL, INCUMBENT, Results
+from fairfront.findings.comparisons import PLAIN, comparisons, rivals
+from fairfront.findings.credit import credits
 from fairfront.findings.effects import FEWEST_TRIALS, importances
 from fairfront.findings.search import FOOLED_BY, Trend, attackers_lead, late_gain
 from fairfront.reporting.formats import counted
@@ -48,10 +50,9 @@ def render_report(results: Results) -> str:
         report_payload(results),
         results=results,
         paragraphs=summary_paragraphs(results),
-        rivals={
-            name: others[name] for name in (NO_ADVERSARY, INCUMBENT, CONTROL, FAIR_TREES) if name in others
-        },
-        baseline_name=NO_ADVERSARY,
+        rivals={name: others[name] for name in (PLAIN, INCUMBENT, CONTROL, FAIR_TREES) if name in others},
+        plain=PLAIN,
+        credits=credits(results),
         comparisons=comparisons(results),
         doubts=doubt_sentences,
         means=means_sentences(results),

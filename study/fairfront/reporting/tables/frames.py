@@ -36,7 +36,7 @@ def front_frame(results: Results) -> "pd.DataFrame":
 
 
 def trials_frame(results: Results) -> "pd.DataFrame":
-    """A row for each search trial, with its dev metrics and settings, and any means over seeds."""
+    """A row for each search trial, with its metrics and settings, and any means over seeds."""
     front = {seed.number for point in results.front for seed in results.seeds_of(point)}
     rows = [
         _identity(trial)
@@ -44,6 +44,7 @@ def trials_frame(results: Results) -> "pd.DataFrame":
         | {"attackers": trial.dev_scores.suite if trial.dev_scores else None}
         | {"seconds": trial.seconds, "failure": trial.failure}
         | _metrics(results, trial, "dev")
+        | _metrics(results, trial, "test")
         | _of_setting(results.point_of(trial.number))
         | _settings(trial)
         for trial in results.trials
@@ -53,7 +54,12 @@ def trials_frame(results: Results) -> "pd.DataFrame":
 
 
 def _identity(trial: Trial) -> dict[str, Any]:
-    return {"number": trial.number, "method": trial.method, "baseline": trial.baseline}
+    return {
+        "number": trial.number,
+        "method": trial.method,
+        "baseline": trial.baseline,
+        "origin": trial.origin,
+    }
 
 
 def _metrics(results: Results, trial: Trial, split: Split) -> dict[str, float]:

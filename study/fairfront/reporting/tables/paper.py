@@ -20,7 +20,7 @@ def front_markdown(results: Results, link: Link = lambda _: None) -> str:
     """`link` gives the address of a trial."""
     notes = [
         markdown_text(f"† {trial_title(trial)}: {' '.join(sentences)}")
-        for trial in results.front_and_baseline
+        for trial in results.shown
         if (sentences := doubt_sentences(results, trial))
     ]
     return "\n\n".join([_table(results, ["dev", "test"], link).markdown(), *notes]) + "\n"
@@ -33,7 +33,7 @@ def front_latex(results: Results) -> str:
 
 
 def _table(results: Results, splits: list[Split], link: Link) -> Table:
-    trials, metrics = results.front_and_baseline, results.headline
+    trials, metrics = results.shown, results.headline
     splits = splits if any(trial.test for trial in trials) else ["dev"]
     shown = {f"{split.capitalize()} {each.title}": (split, each) for split in splits for each in metrics}
     if bounded := any(BOUND in trial.test for trial in trials):

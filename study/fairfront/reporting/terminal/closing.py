@@ -1,11 +1,10 @@
 """The few lines with which a run ends. The report's summary gives the sizes of the differences."""
 
-from fairfront.core.results import PLAIN_TREES, Results
+from fairfront.core.results import Results
 from fairfront.findings.cautions import cautions
-from fairfront.findings.comparisons import comparisons
 from fairfront.reporting.wording.cautions import caution_text
 from fairfront.reporting.wording.choice import opening
-from fairfront.reporting.wording.comparisons import against_sentences
+from fairfront.reporting.wording.comparisons import verdict_paragraphs
 from fairfront.reporting.wording.conditions import figures_text
 from fairfront.reporting.wording.failures import failed_trials
 
@@ -15,9 +14,6 @@ def closing_lines(results: Results) -> list[str]:
     lines = opening(results, reason=False)
     if (trial := results.recommended) is not None:
         lines.append(f"It has {figures_text(results, trial, interval=True)}.")
-        for rival, against in comparisons(results).items():
-            # The plain trees aim at no fairness, so being fairer than they are says nothing.
-            if rival != PLAIN_TREES:
-                lines.append(" ".join(against_sentences(rival, against, sizes=False)))
+        lines += map(" ".join, verdict_paragraphs(results, sizes=False).values())
         lines += [f"! {caution_text(each)}" for each in cautions(results, trial)]
     return lines + [f"! {line}" for line in failed_trials(results)]

@@ -57,7 +57,7 @@ def pruning_note(trial: Trial) -> str:
 
 @dataclass(frozen=True)
 class FrontTable:
-    """The front beside the no-adversary baseline, and under it the reference models and chance.
+    """The front beside the baselines, and under it the reference models and chance.
 
     A terminal that is too narrow for the settings gets them in a second table.
     """
@@ -67,8 +67,8 @@ class FrontTable:
 
     @property
     def trials(self) -> list[Trial]:
-        shown, baseline = self.results.front[: self.most_rows], self.results.baseline
-        return [baseline, *shown] if baseline and all(trial is not baseline for trial in shown) else shown
+        front = self.results.front
+        return [*self.results.shown[len(front) :], *front[: self.most_rows]]
 
     def whole(self) -> Table:
         """With a column for each setting in which the trials differ."""
@@ -90,8 +90,8 @@ class FrontTable:
 
     def _settings(self) -> tuple[list[str], str]:
         """Those to show, and a note on the rest."""
-        # The baseline differs from a searched trial in nearly all, so it counts only beside a lone one.
-        searched = [trial for trial in self.trials if trial is not self.results.baseline]
+        # A baseline differs from a searched trial in nearly all, so it counts only beside a lone one.
+        searched = [trial for trial in self.trials if not trial.baseline]
         compared = [self.results.settings(t) for t in (searched if len(searched) > 1 else self.trials)]
         named = dict.fromkeys([*_KNOBS, *(name for trial in searched for name in trial.params)])
         differing = [name for name in named if len({repr(each.get(name)) for each in compared}) > 1]
@@ -113,11 +113,9 @@ def _points(
     bounded = any(BOUND in trial.test for trial in trials)
     shown, unset = metrics + [results.metrics[BOUND]] * bounded, [""] * len(settings)
     splits: list[Split] = ["dev", "test"] if any(trial.test for trial in trials) else ["dev"]
-    rows = []
+    rows, known = [], results.references
     for trial in trials:
-        role = (
-            "recommended" if trial is results.recommended else "baseline" if trial is results.baseline else ""
-        )
+        role = "recommended" if trial is results.recommended else "baseline" * bool(trial.baseline)
         style = "bold" if trial is results.recommended else None
         name = f"{numbers_text(trial)}{' !' * bool(doubts(results, trial))}"
         rows.append(
@@ -149,6 +147,10 @@ def _points(
         )
         rows += _spread_rows(model, shown, unset)
     rows.append(Row(["", "chance", *unset, *(_chance(results, each, splits) for each in shown), ""], "dim"))
+    lines = [
+        {"leakage": own["leakage_label"]} for s in splits if "leakage_label" in (own := known.get(s, {}))
+    ]
+    rows += [Row(["", "label alone", *unset, *_figures(lines, shown), ""], "dim")] * bool(lines)
     dev = "out-of-fold" if results.folds else "dev"
     rows_used = f"{dev} / test" if "test" in splits else f"on {dev} rows"
     caption = f"Percent{percent_exceptions(metrics)}, {rows_used}."
@@ -165,7 +167,9 @@ def _points(
 
 def _chance(results: Results, metric: Metric, splits: list[Split]) -> str:
     """What needs no model: the commonest class, a guess at the group, or the gap between shuffled groups."""
-    fixed = results.chance | {"leakage": results.leakage_chance(splits[-1])}
+    fixed = results.chance | dict.fromkeys(
+        ("leakage", "leakage_within_label"), results.leakage_chance(splits[-1])
+    )
     if metric.name in fixed:
         return metric.unit.number(fixed[metric.name])
     lines, key = [chart_references(results)[split] for split in splits], SHUFFLED + metric.name

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from fairfront.core.changes import Change, edit_text
 from fairfront.core.results import Results
 from fairfront.reporting.formats import counted
+from fairfront.reporting.wording.choice import objectives_text
 
 
 def plan_lines(results: Results, changes: Sequence[Change]) -> list[str]:
     """What a run says as it starts, given the changes that it has just made."""
     lines = [line for change in changes for line in change_lines(change)]
+    lines += filter(None, [objectives_text(results)])
     settings, is_grid = counted(results.spec["trials"], "setting"), results.spec.get("sampler") == "grid"
     if is_grid or results.repeats > 1:
         seeds = f", each under {results.repeats} seeds" * (results.repeats > 1)

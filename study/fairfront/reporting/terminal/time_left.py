@@ -55,8 +55,8 @@ def _planned_checks(results: Results) -> list[Task]:
 
 def _ended_checks(results: Results) -> set[str]:
     ended = [Task("references")] * ("test" in results.references)
-    models = {model.name for model in results.reference_models}
-    ended += [task for task in reference_models.wanted(results) if reference_models.name_of(task) in models]
+    models = {model.name for model in (*results.reference_models, *results.ablations)}
+    ended += [t for t in reference_models.wanted(results) if reference_models.name_of(t, results) in models]
     for trial in (trial for trial in results.trials if trial.test):
         seeds = [Task("retrain", trial.number, seed) for seed in range(results.spec["confirm_seeds"])]
         seeds = [task for task in seeds if str(task) not in results.failed_checks]

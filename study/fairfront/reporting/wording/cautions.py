@@ -4,18 +4,22 @@ from typing import assert_never
 
 from fairfront.core.results import Results, Trial
 from fairfront.findings import doubts
-from fairfront.findings.cautions import Caution, EasyAccuracy, Flag, OfSetting
+from fairfront.findings.cautions import Caution, EasyAccuracy, Flag, OfSetting, SmallCells
 from fairfront.findings.leakage import Exposure, Leakage
+from fairfront.findings.worth import Beaten, Shortfall
 from fairfront.reporting.formats import listed, percent, phrase
 
+_MOST_CELLS = 6
 _FLAGS = {
     Flag.NOT_AUDITED: "It has not been scored on test rows, nor by the full suite of attackers. The search "
     "chose on dev rows, so expect test figures to be worse.",
-    Flag.IS_BASELINE: "It is the no-adversary baseline itself.",
-    Flag.NO_BASELINE: "There are no figures of a no-adversary baseline to compare it with.",
-    Flag.BASELINE_PREDICTS_ONE_CLASS: "The no-adversary baseline predicts one class only, so beating it "
-    "means little.",
-    Flag.NO_CLEAR_GAIN: "It is not clearly better than the model with no adversary on any headline metric.",
+    Flag.NO_PLAIN: "There are no figures of a plain model to compare it with.",
+    Flag.PLAIN_PREDICTS_ONE_CLASS: "The plain model predicts one class only, so beating it means little.",
+    Shortfall.NO_MODEL_HAS_SKILL: "No model is clearly better than chance.",
+    Shortfall.NO_SKILL: "It is not clearly better than chance.",
+    Shortfall.NO_MODEL_IS_FAIRER: "Nothing is clearly fairer than the plain model.",
+    Shortfall.NOT_FAIRER: "It is not clearly fairer than the plain model.",
+    Shortfall.IS_PLAIN: "It is the plain model itself, which does nothing about the attribute.",
     Flag.A_SEED_PREDICTS_ONE_CLASS: "Under another seed, its setting predicts one class only.",
     Flag.UNCALIBRATED: "This model was trained on reweighted rows and is not calibrated, so its "
     "probabilities can be far from the true rates.",
@@ -32,8 +36,14 @@ def doubt_sentences(results: Results, trial: Trial) -> list[str]:
 
 def caution_text(caution: Caution) -> str:
     match caution:
-        case Flag():
+        case Flag() | Shortfall():
             return _FLAGS[caution]
+        case Beaten(number, method):
+            return f"A simple method is clearly better on test rows: trial {number} ({method})."
+        case SmallCells(split, cells):
+            names = [f"{label} × {group}" for label, group in cells[:_MOST_CELLS]]
+            names += [f"{len(cells) - _MOST_CELLS:,} more"] * (len(cells) > _MOST_CELLS)
+            return f"Its gaps count cells that have too few {split} rows to judge: {listed(names)}."
         case Leakage(suite="none"):
             return "No attacker has run on it, so its leakage is unknown."
         case Leakage(suite, leaks):
@@ -44,8 +54,8 @@ def caution_text(caution: Caution) -> str:
             shares = [f"the group of {phrase(overall, interval=True)}"] if overall else []
             shares += [f"the {column} of {percent(share)}%" for column, share in by_column.items()]
             return f"An attacker names {listed(shares)} of {split} rows with high precision."
-        case EasyAccuracy(split, commonest, balanced, baseline):
-            against = "" if baseline is None else f", against {percent(baseline)}% with no adversary"
+        case EasyAccuracy(split, commonest, balanced, plain):
+            against = "" if plain is None else f", against the plain model's {percent(plain)}%"
             return (
                 f"Accuracy says little here: always predicting the commonest class scores "
                 f"{percent(commonest)}%. Its {split} balanced accuracy is {percent(balanced)}%{against}."

@@ -1,11 +1,17 @@
 """How far a study has come, and which model it recommends or why there is none."""
 
+from fairfront.core.methods import is_simple
 from fairfront.core.results import Results
 from fairfront.findings.no_model import Unmet, Unusable, why_no_model
-from fairfront.reporting.formats import counted, listed, subject
+from fairfront.reporting.formats import counted, listed, percent, subject
 from fairfront.reporting.wording.conditions import export_sentences
 from fairfront.reporting.wording.leakage import scale_sentences
+from fairfront.spec.default_objectives import LABEL_ALONE, RARE_CLASS
 
+_BECAUSE = {
+    RARE_CLASS: "the rarest class has {}% of the rows",
+    LABEL_ALONE: "the label alone reveals the group at {}%",
+}
 _UNUSABLE = {
     Unusable.NONE_COMPLETE: "No trial is complete",
     Unusable.ONE_CLASS: "Every complete trial predicts the same class for all rows",
@@ -19,7 +25,18 @@ def opening(results: Results, *, reason: bool) -> list[str]:
     choice = (
         f"{subject(trial).capitalize()} ({trial.method}) is recommended{f', as {_reason(results)}' * reason}."
     )
+    wins = is_simple(results.settings(trial)) and len(results.simple) < len(results.usable)
+    choice += " A simple method wins: no network earns its place." * (wins and bool(trial.test))
     return [*_progress(results), " ".join([choice, *export_sentences(results, trial)])]
+
+
+def objectives_text(results: Results) -> str | None:
+    """Why the objectives are what they are, unless the user gave them."""
+    if (reasons := results.objectives_reasons) is None:
+        return None
+    because = [_BECAUSE[name].format(percent(value)) for name, value in reasons.items()]
+    why = listed(because) or "no class is rare, and nothing calls for others"
+    return f"The objectives are {listed([metric.title for metric in results.goals])}, since {why}."
 
 
 def no_model_text(why: Unusable | Unmet) -> str:
@@ -53,4 +70,7 @@ def _reason(results: Results) -> str:
         return f"the only {noun} to choose from"
     if len(results.objectives) == 1 or len(results.front) == 1:
         return f"the one with the best {objectives} on dev rows"
+    if (max_cost := results.spec.get("max_cost")) is not None:
+        kept = f"{1 - max_cost:.0%} of the best one's {results.paid_in.metric.title} above chance"
+        return f"the fairest {noun} on dev rows, within noise, of those that keep {kept}"
     return f"the best balance of {objectives} on dev rows among the front's {len(results.front)} {noun}s"

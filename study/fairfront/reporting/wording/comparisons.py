@@ -1,19 +1,25 @@
-"""The recommended model against the baseline and the reference models."""
+"""The recommended model against the plain and the reference models, and what each of its parts adds."""
 
-from fairfront.core.results import CONTROL, FAIR_TREES, INCUMBENT
-from fairfront.findings.comparisons import Against, Caveat, OtherSettings, UnlikeRates
-from fairfront.findings.differences import Verdict
-from fairfront.reporting.formats import listed, percent, size
+from collections.abc import Iterable, Mapping
+
+from fairfront.core.methods import FAIR_TREES
+from fairfront.core.results import CONTROL, INCUMBENT, Results
+from fairfront.findings.comparisons import PLAIN, Against, Caveat, UnlikeRates, comparisons, other_settings
+from fairfront.findings.credit import credits
+from fairfront.findings.differences import Difference, Verdict
+from fairfront.reporting.formats import listed, model_name, percent, size
 
 REFERENCE_MEANING = (
     "The fair rule and the control are matched to the recommended trial. "
     "The trees' leakage is measured on their scores, and their decisions alone may leak much less."
 )
 _RIVALS = {
+    PLAIN: "the best plain model ({plain})",
     CONTROL: "its own settings with no removal",
     FAIR_TREES: "boosted trees with a fair rule",
     INCUMBENT: "the incumbent",
 }
+_PARTS = {"adversary": "the adversary", "difference loss": "the difference loss"}
 _CAVEATS = {
     Caveat.NO_REMOVAL: "It uses no removal, so any gain comes from its other settings.",
     Caveat.NO_CONTROL: "With no control, the gain cannot be credited to removal.",
@@ -23,18 +29,52 @@ _CAVEATS = {
 }
 
 
+def verdict_paragraphs(results: Results, *, sizes: bool) -> dict[str, list[str]]:
+    """By the rival's name. Without `sizes`, only the differences from the plain model have theirs."""
+    found, paragraphs = comparisons(results), {}
+    for name in (name for name in (PLAIN, INCUMBENT, CONTROL, FAIR_TREES) if name in found):
+        title = _RIVALS[name].format(plain=model_name(results.plain))
+        paragraphs[name] = against_sentences(title, found[name], sizes=sizes or name == PLAIN)
+    if PLAIN in found and (paid := found[PLAIN].differences.get(results.paid_in.metric.name)):
+        paragraphs[PLAIN].append(_cost_text(paid))
+    if CONTROL in found:
+        paragraphs[CONTROL] += _credit_sentences(credits(results), sizes=sizes)
+        if sizes and (rest := other_settings(results)):
+            paragraphs[CONTROL].append(_other_settings_text(rest))
+    return paragraphs
+
+
 def against_sentences(rival: str, against: Against, *, sizes: bool) -> list[str]:
     """Without `sizes`, they name only the differences that are clear."""
-    parts: dict[Verdict, list[str]] = {verdict: [] for verdict in Verdict}
-    for each in against.differences.values():
-        is_sized = sizes and each.verdict is not Verdict.UNCLEAR
-        parts[each.verdict].append(each.metric.title + f" by {size(each)}" * is_sized)
-    clear = [f"{v} on {listed(parts[v])}" for v in (Verdict.WORSE, Verdict.BETTER) if parts[v]]
-    verdict = ", but ".join(clear) or "not clearly different"
-    sentences = [f"Against {_RIVALS.get(rival, rival)}, it is {verdict}."]
-    if sizes and clear and parts[Verdict.UNCLEAR]:
-        sentences.append(f"The two do not clearly differ on {listed(parts[Verdict.UNCLEAR], 'or')}.")
+    found = against.differences.values()
+    verdict = _clear(found, sizes)
+    sentences = [f"Against {rival}, it is {verdict or 'not clearly different'}."]
+    if sizes and verdict and (rest := [d.metric.title for d in found if d.verdict is Verdict.UNCLEAR]):
+        sentences.append(f"The two do not clearly differ on {listed(rest, 'or')}.")
     return sentences + [caveat_text(caveat) for caveat in against.caveats]
+
+
+def _clear(found: Iterable[Difference], sizes: bool) -> str:
+    parts: dict[Verdict, list[str]] = {verdict: [] for verdict in Verdict}
+    for each in found:
+        parts[each.verdict].append(each.metric.title + f" by {size(each)}" * sizes)
+    return ", but ".join(f"{v} on {listed(parts[v])}" for v in (Verdict.WORSE, Verdict.BETTER) if parts[v])
+
+
+def _cost_text(paid: Difference) -> str:
+    if paid.is_gain or not paid.value:
+        return f"Fairness cost no {paid.metric.title}: it gained {size(paid)}."
+    return f"Fairness cost {size(paid)} of {paid.metric.title}."
+
+
+def _credit_sentences(found: Mapping[str, list[Difference]], *, sizes: bool) -> list[str]:
+    named = {_PARTS.get(part, part): _clear(own, sizes) for part, own in found.items()}
+    sentences = [
+        f"{part[0].upper()}{part[1:]} makes it {verdict}." for part, verdict in named.items() if verdict
+    ]
+    if idle := [part for part, verdict in named.items() if not verdict]:
+        sentences.append(f"Retrained without {listed(idle, 'or')}, it is not clearly different.")
+    return sentences
 
 
 def caveat_text(caveat: Caveat | UnlikeRates) -> str:
@@ -44,9 +84,8 @@ def caveat_text(caveat: Caveat | UnlikeRates) -> str:
     return f"It selects {rates}, which alone moves accuracy and gaps."
 
 
-def other_settings_text(found: OtherSettings) -> str:
-    change = f"{'lower' if found.leakage.value < 0 else 'raise'} leakage by {size(found.leakage)}"
-    if found.leakage.verdict is Verdict.UNCLEAR:
+def _other_settings_text(leakage: Difference) -> str:
+    change = f"{'lower' if leakage.value < 0 else 'raise'} leakage by {size(leakage)}"
+    if leakage.verdict is Verdict.UNCLEAR:
         change = "do not clearly change leakage"
-    settings = "narrow h and its inputs" if found.narrower else "other settings"
-    return f"Without any removal, its {settings} {change}."
+    return f"Without any removal, its other settings {change}, against the plain model."

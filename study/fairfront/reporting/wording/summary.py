@@ -1,14 +1,14 @@
 """What a study found, at the length of the report and of MLflow's summary."""
 
-from fairfront.core.results import CONTROL, FAIR_TREES, INCUMBENT, NO_ADVERSARY, Results, Trial
+from fairfront.core.results import INCUMBENT, Results, Trial
 from fairfront.findings.cautions import cautions
-from fairfront.findings.comparisons import Against, comparisons, other_settings, rivals
+from fairfront.findings.comparisons import PLAIN, comparisons, rivals
 from fairfront.findings.leakage import leakage_scale
 from fairfront.findings.measurements import measured, retrained
 from fairfront.reporting.formats import counted, listed, named, phrase, subject
 from fairfront.reporting.wording.cautions import caution_text
-from fairfront.reporting.wording.choice import opening
-from fairfront.reporting.wording.comparisons import against_sentences, other_settings_text
+from fairfront.reporting.wording.choice import objectives_text, opening
+from fairfront.reporting.wording.comparisons import verdict_paragraphs
 from fairfront.reporting.wording.conditions import change_sentences, decision_sentences, fold_sentences
 from fairfront.reporting.wording.failures import failure_sentences
 from fairfront.reporting.wording.leakage import scale_sentences
@@ -26,14 +26,17 @@ def summary_paragraphs(results: Results) -> list[list[str]]:
     if (trial := results.recommended) is None:
         return [first, [], *last]
     first += [*decision_sentences(results, trial), *_bounded(results, trial), *fold_sentences(results)]
-    found = comparisons(results)
-    # Where there is a control, the difference from the baseline is told in its two parts.
-    told = [INCUMBENT, CONTROL if CONTROL in found else NO_ADVERSARY, FAIR_TREES]
+    first += filter(None, [objectives_text(results)])
+    verdicts = verdict_paragraphs(results, sizes=True)
+    if INCUMBENT in verdicts:
+        metrics = (each.metric for each in comparisons(results)[INCUMBENT].differences.values())
+        theirs = named(measured(rivals(results)[INCUMBENT], "test", metrics))
+        verdicts[INCUMBENT].append(f"The incumbent, {results.spec['incumbent']}, has test {theirs}.")
     return [
         first + [_FROM_TEST] * bool(trial.test),
         _figures(results, trial),
         [f"Keep these limits of {subject(trial)} in mind.", *map(caution_text, cautions(results, trial))],
-        *(_against(results, trial, name, found[name]) for name in told if name in found),
+        *verdicts.values(),
         scale_sentences(leakage_scale(results, trial, trial.split)),
         _retraining(results, trial),
         *last,
@@ -52,22 +55,12 @@ def _bounded(results: Results, trial: Trial) -> list[str]:
 
 
 def _figures(results: Results, trial: Trial) -> list[str]:
-    plain = measured(rivals(results).get(NO_ADVERSARY), trial.split, results.headline)
+    plain = measured(rivals(results).get(PLAIN), trial.split, results.headline)
     return [
         f"{trial.split.capitalize()} {ours.metric.title} is {phrase(ours, interval=True)}"
-        + (f", against {phrase(plain[name])} with no adversary." if name in plain else ".")
+        + (f", against the plain model's {phrase(plain[name])}." if name in plain else ".")
         for name, ours in measured(trial, trial.split, results.headline).items()
     ]
-
-
-def _against(results: Results, trial: Trial, name: str, against: Against) -> list[str]:
-    sentences = against_sentences(name, against, sizes=True)
-    if name == INCUMBENT:
-        theirs = measured(rivals(results)[name], "test", (d.metric for d in against.differences.values()))
-        sentences.append(f"The incumbent, {results.spec['incumbent']}, has test {named(theirs)}.")
-    if name == CONTROL and (rest := other_settings(results, trial)):
-        sentences.append(other_settings_text(rest))
-    return sentences
 
 
 def _retraining(results: Results, trial: Trial) -> list[str]:

@@ -7,6 +7,7 @@ from fairfront_train.models.encoders.base import DataShape, EncoderConfig
 from fairfront_train.models.encoders.mlp import MlpConfig
 from fairfront_train.models.encoders.module import ModuleConfig
 from fairfront_train.models.encoders.random import RandomConfig
+from fairfront_train.models.encoders.simple import LogisticConfig, RuleConfig
 from fairfront_train.models.encoders.tables import BinsConfig, TreesConfig
 from fairfront_train.models.encoders.text import LstmConfig, TransformerConfig
 from fairfront_train.settings import TrainSettings
@@ -18,6 +19,8 @@ ENCODERS: dict[str, type[EncoderConfig]] = {
     "lstm": LstmConfig,
     "transformer": TransformerConfig,
     "module": ModuleConfig,
+    "logistic": LogisticConfig,
+    "rule": RuleConfig,
     "lottery": RandomConfig,
 }
 """The keys are the kinds that stored models name. A trial gets the last entry that accepts it."""

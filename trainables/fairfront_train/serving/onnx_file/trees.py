@@ -31,8 +31,10 @@ def estimates(op: Graph, inputs: Inputs, folds: Sequence[Trees]) -> str:
     given = op("Concat", *(op("Pad", x, [0, 0, 0, 1], float(label)) for label in range(classes)), axis=0)
     by_fold = []
     for fold in folds:
-        groups = _probabilities(op, given, fold.group_model)
-        by_label = op.several(classes, "Split", groups, axis=0, num_outputs=classes)
+        by_label = []
+        if fold.group_model:
+            groups = _probabilities(op, given, fold.group_model)
+            by_label = op.several(classes, "Split", groups, axis=0, num_outputs=classes)
         by_fold.append(op.single(op.join([_probabilities(op, x, fold.label_model), *by_label])))
     return op.single(op("Div", op("Sum", *by_fold), float(len(folds))))
 

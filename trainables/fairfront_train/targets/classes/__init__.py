@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -30,10 +31,27 @@ class Classes(Target):
 
     @staticmethod
     def chance(summary: Mapping[str, Any]) -> dict[str, float]:
-        """The scores of always predicting the commonest class."""
-        counts = [sum(groups.values()) for groups in summary["counts"].values()]
-        sizes = summary.get("weighted_shares") or counts
-        return {"accuracy": max(sizes) / sum(sizes), "balanced_accuracy": 1 / len(counts), "auc": 0.5}
+        """The scores of always predicting the commonest class, with the classes' shares as probabilities."""
+        counts = summary["counts"]
+        sizes = summary.get("weighted_shares") or [sum(groups.values()) for groups in counts.values()]
+        shares = dict(zip(counts, (size / sum(sizes) for size in sizes), strict=True))
+        common = max(shares, key=shares.__getitem__)
+        in_groups = [
+            n / sum(own.get(g, 0) for own in counts.values()) for g, n in counts[common].items() if n
+        ]
+        found = {
+            "accuracy": shares[common],
+            "balanced_accuracy": 1 / len(counts),
+            "macro_f1": 2 * shares[common] / (1 + shares[common]) / len(counts),
+            "auc": 0.5,
+            "worst_group_accuracy": min(in_groups, default=0.0),
+            "brier": (1 - sum(share**2 for share in shares.values())) / (2 if len(counts) == 2 else 1),
+            "log_loss": -sum(share * math.log(share) for share in shares.values() if share),
+        }
+        if (positive := shares.get(summary.get("positive"))) is not None:
+            # Those of selecting rows at random, as many as are positive.
+            found |= dict.fromkeys(("average_precision", "precision", "recall"), positive)
+        return found
 
     def outputs(self, schema: Schema) -> int:
         return len(schema.classes)

@@ -89,6 +89,16 @@ class ClassEvidence(Evidence):
         scores = self.log_probabilities[rows]
         return np.mean([_area(labels == c, scores[:, c], weights) for c in present], axis=0)
 
+    def average_precision(self) -> Floats:
+        """As in scikit-learn: the mean, over the positive rows, of the precision at each one's score."""
+        scores = self.scores[:, self.positive] - self.scores[:, 1 - self.positive]
+        is_positive = self.labels == self.positive
+        cuts = np.unique(-scores[is_positive])
+        # A row joins the selection at the first cut that it reaches, and the last bin holds the others.
+        binned = totals(2 * np.searchsorted(cuts, -scores) + is_positive, 2 * len(cuts) + 2, self.weights)
+        found, selected = binned[1:-2:2], (binned[:-2:2] + binned[1:-2:2]).cumsum(0)
+        return ratio((found * found.cumsum(0) / selected).sum(0), found.sum(0))
+
     def calibration_error(self) -> Estimate:
         """With two classes it judges one class's probability, and with more the highest."""
         binary = self.scores.shape[1] == 2
@@ -104,7 +114,7 @@ class ClassEvidence(Evidence):
         """A class's gap needs two groups with rows of that class. An empty cell is never agreement."""
         recall = self.group_recall if label is None else self.group_recall[:, [label]]
         measured = np.isfinite(recall[..., 0]).sum(0) >= 2
-        if measured.all() or (measured.any() and len(measured) > 2):
+        if measured.all() or (measured.any() and (len(measured) > 2 or self.is_partial)):
             return replace(self.gap(recall[:, measured], power), within_label=True)
         return UNMEASURED
 

@@ -188,7 +188,8 @@ function constraintInput(metric) {
   const { low, high, symbol } = DATA.units[metric], end = (value) => (value === null ? "" : scaled(metric, value));
   const properties = { id: `constraint-${metric}`, type: "number", min: end(low), max: end(high), step: "any", placeholder: "any" };
   const input = element("input", { ...properties, value: view.constraints[metric] ?? "", autocomplete: "off", oninput });
-  const chance = metric.startsWith("leakage") && metric !== "leakage_hidden" && element("small", {}, ` (chance ${withUnit(metric, DATA.chance.dev)})`);
+  const label = metric === "leakage" && DATA.references.dev?.leakage_label, alone = label ? `, label alone ${withUnit(metric, label)}` : "";
+  const chance = metric.startsWith("leakage") && metric !== "leakage_hidden" && element("small", {}, ` (chance ${withUnit(metric, DATA.chance.dev)}${alone})`);
   return element("label", {}, `${DATA.titles[metric]} ${higherIsBetter(metric) ? "≥" : "≤"} `, input, ` ${symbol}`, chance);
 }
 

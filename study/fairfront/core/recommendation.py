@@ -1,0 +1,81 @@
+"""Which point of a front to take: the fairest that costs little skill, unless a simpler one is as fair."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairfront.core import pareto
+from fairfront_train.metrics import Metric
+from fairfront_train.scores import Scores
+
+MAX_COST = 0.1
+_NORMAL_QUANTILE = 1.96
+# The share of the way from chance to a perfect score.
+_LEAST_SKILL = 0.05
+_RANGE_POINTS = 10
+
+
+@dataclass(frozen=True)
+class Skill:
+    """A metric of the task, and what it reads with no model."""
+
+    metric: Metric
+    chance: float
+
+    def of(self, metrics: pareto.Metrics) -> float:
+        """How much better than no model."""
+        return pareto.cost(self.metric, self.chance) - pareto.cost(self.metric, metrics[self.metric.name])
+
+    def near_chance(self, metrics: pareto.Metrics) -> bool:
+        """Whether a model has hardly learnt the task. It then looks fair, and may even look accurate."""
+        return self.of(metrics) < _LEAST_SKILL * pareto.cost(self.metric, self.chance)
+
+
+@dataclass(frozen=True)
+class _Figure:
+    """A cost in points, and its errors under the resamples that all models share. Unaudited, it has none."""
+
+    value: float
+    errors: np.ndarray
+
+    def is_clearly_above(self, other: "_Figure") -> bool:
+        count = min(len(self.errors), len(other.errors))
+        noise = math.sqrt(np.mean((self.errors[:count] - other.errors[:count]) ** 2)) if count else 0.0
+        return self.value - other.value > _NORMAL_QUANTILE * noise
+
+
+def recommend(
+    front: Sequence[Scores], parts: Sequence[int], skill: Skill, others: Sequence[Metric], max_cost: float
+) -> int:
+    """The index of a point. `parts` tells how complex each is, and `others` are the remaining objectives."""
+    skills = [skill.of(own.metrics) for own in front]
+    least = max(skills) - max_cost * max(max(skills), 0)
+    left = [index for index, own in enumerate(skills) if own >= least]
+    for metrics in (others, [skill.metric]):
+        figures = dict(zip(left, _summed([front[index] for index in left], metrics), strict=True))
+        best = min(figures.values(), key=lambda figure: figure.value)
+        left = [index for index in left if not figures[index].is_clearly_above(best)]
+    return min(left, key=lambda index: (parts[index], -skills[index]))
+
+
+def _summed(models: Sequence[Scores], metrics: Sequence[Metric]) -> list[_Figure]:
+    """Each model's costs, added up. A gap counts as no less than what shuffled groups give."""
+    values, errors = np.zeros(len(models)), [list[np.ndarray]() for _ in models]
+    for metric in metrics:
+        name, unit = metric.name, metric.unit
+        costs = [pareto.cost(metric, own.metrics[name]) for own in models]
+        # A metric in units of its own is scaled by its range.
+        point = unit.point if math.isfinite(unit.high - unit.low) else np.ptp(costs) / _RANGE_POINTS or 1.0
+        floors = [pareto.cost(metric, own.shuffled[name]) for own in models if name in own.shuffled]
+        values += np.maximum(costs, np.mean(floors) if floors else -np.inf) / point
+        for own, scores in zip(errors, models, strict=True):
+            if draws := scores.draws.get(name):
+                own.append(
+                    (pareto.cost(metric, np.array(draws)) - pareto.cost(metric, scores.metrics[name])) / point
+                )
+    return [
+        _Figure(value, np.sum(own, axis=0) if own else np.empty(0))
+        for value, own in zip(values, errors, strict=True)
+    ]

@@ -1,0 +1,83 @@
+"""The recommended model is the fairest that keeps most of the skill, unless a simpler one is as fair."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from fairfront.core.results import Trial
+from fairfront_train.scores import Scores
+from tests.support.results import synthetic_results
+
+NOISE = np.random.default_rng(0).normal(size=(20, 3, 100))
+NETWORK, SIMPLE = {"k": 1, "lambda_mmd": 1}, {"k": 0, "model": "logistic", "reweight": "independence"}
+
+
+def model(number, accuracy, gap, leakage, params=NETWORK, noise=0.001, **more):
+    metrics = {"accuracy": accuracy, "gap": gap, "leakage": leakage}
+    draws = {
+        name: list(metrics[name] + noise * own) for name, own in zip(metrics, NOISE[number], strict=True)
+    }
+    scores = Scores("full", metrics | {"balanced_accuracy": accuracy}, draws=draws, **more)
+    return Trial(number, "complete", params, "any", dev_scores=scores)
+
+
+def recommended(*trials, max_cost=0.1):
+    """The commonest class has 76% of the rows."""
+    results = synthetic_results(0, state="running")
+    return replace(
+        results, trials=list(trials), spec=results.spec | {"max_cost": max_cost}
+    ).recommended.number
+
+
+LADDER = [
+    model(0, 0.86, 0.2, 0.8),
+    model(1, 0.852, 0.1, 0.7),
+    model(2, 0.845, 0.05, 0.6),
+    model(3, 0.77, 0, 0.5),
+]
+
+
+@pytest.mark.parametrize(("max_cost", "number"), [(0, 0), (0.07, 0), (0.1, 1), (0.2, 2), (1, 3)])
+def test_max_cost_is_a_share_of_the_skill_above_the_commonest_class(max_cost, number):
+    assert recommended(*LADDER, max_cost=max_cost) == number
+
+
+@pytest.mark.parametrize(("noise", "number"), [(0.001, 1), (0.02, 0)])
+def test_a_difference_within_noise_goes_to_the_more_accurate_model(noise, number):
+    assert (
+        recommended(model(0, 0.86, 0.05, 0.6, noise=noise), model(1, 0.855, 0.04, 0.59, noise=noise))
+        == number
+    )
+
+
+@pytest.mark.parametrize(("noise", "number"), [(0.001, 1), (0.02, 0)])
+def test_a_difference_within_noise_goes_to_the_simpler_model(noise, number):
+    simple = model(0, 0.855, 0.04, 0.605, SIMPLE, noise)
+    assert recommended(simple, model(1, 0.86, 0.045, 0.59, noise=noise)) == number
+
+
+def test_a_gap_below_that_of_shuffled_groups_is_luck():
+    models = [(0, 0.86, 0.07, 0.6), (1, 0.855, 0.02, 0.6)]
+    assert recommended(*(model(*own) for own in models)) == 1
+    assert recommended(*(model(*own, shuffled={"gap": 0.07}) for own in models)) == 0
+
+
+def test_a_cell_that_is_too_small_to_judge_steers_neither_the_front_nor_the_choice():
+    lucky = model(0, 0.86, 0.3, 0.6, judged={"metrics": {"gap": 0.13}, "draws": {"gap": [0.13] * 100}})
+    sound = model(1, 0.858, 0.7, 0.6, judged={"metrics": {"gap": 0.05}, "draws": {"gap": [0.05] * 100}})
+    assert recommended(lucky, sound) == 1
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_choice_keeps_its_share_of_skill_and_neither_order_nor_useless_models_move_it(seed):
+    rng = np.random.default_rng(seed)
+    figures = rng.uniform([0.8, 0, 0.5], [0.9, 0.2, 0.9], (12, 3))
+    trials = [model(number, *own, noise=0.005) for number, own in enumerate(figures)]
+    chosen = recommended(*trials)
+    assert figures[chosen, 0] - 0.76 >= 0.9 * (figures[:, 0].max() - 0.76)
+    assert recommended(*reversed(trials), model(12, 0.76, 0, 0.5), model(13, 0.6, 0, 0.49)) == chosen
+
+
+def test_a_study_from_before_max_cost_keeps_the_point_nearest_to_the_ideal():
+    assert recommended(*LADDER, max_cost=None) == 2

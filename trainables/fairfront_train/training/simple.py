@@ -1,0 +1,101 @@
+"""Fits the simple methods. They take no steps, but are finished, audited and exported as any network is."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+
+from fairfront_train.baselines.fair_rule import Rule
+from fairfront_train.datasets.dataset import Dataset
+from fairfront_train.errors import InputError
+from fairfront_train.methods.base import Context
+from fairfront_train.metrics import Floats
+from fairfront_train.models.network import Network
+from fairfront_train.nn.fitted import Affine
+from fairfront_train.nn.layers import Linear
+from fairfront_train.settings import TrainSettings
+from fairfront_train.training.batches import load_rows, supervision_of
+
+_PRIOR_VARIANCES = np.logspace(-4, 2, 13)
+_ITERATIONS = 200
+
+
+def fit_trees(network: Network, settings: TrainSettings, dataset: Dataset, match: int | None = None) -> None:
+    """The dataset's features are the trees' estimates.
+
+    A fair rule is fitted on the train rows, since one tuned on dev would look fairer there than its rivals.
+    With a seed to `match`, it is no rival but a reference, and meets its bounds on dev exactly.
+    """
+    tuned_on = dataset.train if match is None else dataset.dev
+    schema = dataset.schema
+    classes, groups = len(schema.classes), len(schema.groups)
+    rule = Rule.plain(dataset.train, (classes, groups), balanced=settings.reweight in ("classes", "balance"))
+    if not settings.has_rule:
+        _assign(network, np.eye(classes), np.log(rule.class_weights))
+        return
+    rate = None
+    if (decision := dataset.decision) is not None:
+        rate = decision.select_rate
+        if decision.threshold is not None:
+            selected = tuned_on.features[:, schema.positive] >= decision.threshold
+            rate = float(np.average(selected, weights=tuned_on.weights))
+        assert rate is not None
+        rate = rate if schema.positive else 1 - rate
+    bounds: dict[str, Any] = {"gap": settings.rule_gap, "dp_gap": settings.rule_dp_gap, "rate": rate}
+    if match is None:
+        rule = rule.made_fair(tuned_on, **bounds)
+    else:
+        rule = rule.matched(tuned_on, **bounds, rng=np.random.default_rng(match))
+    _assign(network, rule.matrix(), np.zeros(classes))
+
+
+def fit_logistic(network: Network, settings: TrainSettings, dataset: Dataset) -> None:
+    """scikit-learn's logistic regression, after any eraser, with the penalty whose loss on dev is least."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.metrics import log_loss
+
+    train, dev, classes = dataset.train, dataset.dev, len(dataset.schema.classes)
+    x, held, erasure = train.features, dev.features, _erasure(settings, dataset)
+    if erasure is not None:
+        x, held = (erasure(torch.tensor(rows)).numpy() for rows in (x, held))
+    weights, held_weights = (supervision_of(split, settings.reweight).task_weights for split in (train, dev))
+    model, least = LogisticRegression(max_iter=_ITERATIONS, warm_start=True), np.inf
+    for variance in _PRIOR_VARIANCES:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            model.set_params(C=variance).fit(x, train.labels, sample_weight=weights)
+        known = np.isin(dev.labels, model.classes_)
+        chances = model.predict_proba(held[known].astype(np.float64))
+        loss = log_loss(dev.labels[known], chances, sample_weight=held_weights[known], labels=model.classes_)
+        if loss >= least:
+            break
+        # A class that the train rows lack is never predicted, and the first of two has a score of 0.
+        least, matrix, bias = loss, np.zeros((classes, x.shape[1])), np.full(classes, -30.0)
+        bias[model.classes_], scored = 0, model.classes_[-len(model.coef_) :]
+        matrix[scored], bias[scored] = model.coef_, model.intercept_
+    if erasure is not None:
+        matrix, bias = matrix @ erasure.matrix.numpy().T, bias + matrix @ erasure.offset.numpy()
+    _assign(network, matrix, bias)
+
+
+def _erasure(settings: TrainSettings, dataset: Dataset) -> Affine | None:
+    if (eraser := settings.chosen_eraser) is None:
+        return None
+    rows, schema = load_rows(dataset.train, settings.reweight, torch.device("cpu")), dataset.schema
+    counts = len(schema.classes), len(schema.groups)
+    context = Context(rows.adversary_weights, *counts, settings.adversary_sees_label)
+    if not isinstance(
+        found := eraser.fit(rows.features, rows.labels, rows.groups_or_unknown(), context), Affine
+    ):
+        raise InputError(f"`model: logistic` takes only a linear eraser, which {eraser.name!r} is not.")
+    return found
+
+
+@torch.no_grad()
+def _assign(network: Network, matrix: Floats, bias: Floats) -> None:
+    """From a row of each for every class."""
+    layer = network.encoder.get_submodule("layers.0")
+    assert isinstance(layer, Linear)
+    layer.weight.copy_(torch.from_numpy(matrix[1:] - matrix[0]))
+    layer.bias.copy_(torch.from_numpy(bias[1:, None] - bias[0]))
