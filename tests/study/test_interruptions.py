@@ -3,15 +3,20 @@
 import os
 import shutil
 import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+from unittest.mock import MagicMock
 
+import psutil
 import pytest
 
 import fairfront
+from fairfront.execution.tune import executor
 from fairfront.store.record import StudyRecord
 from tests.support import small
 from tests.support.mirror import assert_mirrors_finished, assert_stopped
-from tests.support.processes import WORKER, Driver, tasks_ended
+from tests.support.processes import WORKER, Driver, has_ended, tasks_ended, wait_for
 from tests.support.processes import fairfront as command
 
 pytestmark = [pytest.mark.ray, pytest.mark.mlflow]
@@ -76,6 +81,38 @@ def test_a_killed_worker_and_lost_ray_files_change_nothing_and_respect_the_concu
     small.work_through(undisturbed)
     assert small.substance(folder) == small.substance(undisturbed)
     assert_mirrors_finished(folder)
+
+
+def freeze(part):
+    """Stops the first process of ours whose command holds this, as soon as there is one."""
+
+    def found():
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                # The raylet's command quotes those of the processes that it starts.
+                if any(part in word and " " not in word for word in process.cmdline()[:4]):
+                    process.suspend()
+                    return process
+        return None
+
+    return wait_for(found, part, pause=0.02)
+
+
+@pytest.mark.parametrize(
+    "part", ["tune.process", "gcs_server", "raylet/raylet", "ray::RuntimeEnvAgent", "ray::IDLE"]
+)
+def test_a_part_of_ray_that_freezes_before_the_first_task_is_replaced(tmp_path, monkeypatch, capsys, part):
+    monkeypatch.setattr(executor, "SHORTEST_PATIENCE_SECONDS", 10)
+    monkeypatch.setattr("fairfront.execution.runner.Mirror", MagicMock())
+    # More data than a socket holds, so that sending it to a frozen process blocks.
+    keys = {"trials": 1, "concurrency": 1, "objectives": ["accuracy"], "stall_limit": "5s"}
+    spec = small.write_spec(tmp_path, small.table(30_000 if part == "tune.process" else 600), **keys)
+    with ThreadPoolExecutor(1) as pool:
+        frozen = pool.submit(freeze, part)
+        fairfront.run(spec, quiet=True)
+    assert has_ended(frozen.result()) and fairfront.status(tmp_path / "out")["state"] == "finished"
+    (warning,) = [line for line in capsys.readouterr().err.splitlines() if "Ray st" in line]
+    assert "Ray stalled" in warning and "within 10 s" in warning
 
 
 def test_trials_that_ray_ends_for_want_of_memory_fail_and_stop_the_study_with_that_reason(tmp_path):

@@ -49,12 +49,13 @@ class Driver:
         self._concurrency = concurrency
         self._warned: set[str] = set()
         self._recovered: set[str] = set()
+        self._deaths = 0
+        """Of executors, since a task last ended."""
         self._live = LiveCurves(record)
 
     def run(self, new_executor: Callable[[], Executor], setup: Callable[[], WorkerSetup]) -> None:
         """Runs until the schedule has nothing left. The setup is not kept, so a node holds the data once."""
         Recovery(self._record, self._progress.warn).of_front()
-        deaths = 0
         while self._record.results().state != "finished":
             try:
                 with closing(new_executor()) as executor:
@@ -62,11 +63,12 @@ class Driver:
                     self._serve(executor)
                 return
             except ExecutorDied as error:
-                deaths += 1
-                if deaths > _RESTARTS:
-                    raise StudyError(f"Ray stopped {deaths} times. {error}") from None
+                self._deaths += 1
+                if self._deaths > _RESTARTS:
+                    raise StudyError(f"Ray {error.fate} {self._deaths} times. {error}") from None
                 self._progress.warn(
-                    "Ray stopped. Starting it again; running trials go on from their checkpoints."
+                    f"Ray {error.fate}. Starting it again; running trials go on from their checkpoints. "
+                    f"{error}"
                 )
                 self._schedule.in_flight.clear()
 
@@ -145,6 +147,7 @@ class Driver:
         if outcome.failure is not None:
             outcome = replace(outcome, failure=redact(outcome.failure))
         self._schedule.finish(key, outcome)
+        self._deaths = 0
         if task and outcome.failure is not None:
             self._progress.failed(
                 task, outcome.failure, resume_command(self._record.folder, retry_failed=True)

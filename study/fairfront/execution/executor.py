@@ -85,6 +85,12 @@ Event = Capacity | Epoch | Done | Lost | Notice | Fatal
 class ExecutorDied(Exception):
     """The executor has lost all its jobs. A new one can take them up from their checkpoints."""
 
+    fate = "stopped"
+
+
+class ExecutorStalled(ExecutorDied):
+    fate = "stalled"
+
 
 class Executor(Protocol):
     """Runs jobs. Each task of a submitted job is in one `Done` or `Lost`, unless all work stops."""

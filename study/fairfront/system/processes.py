@@ -52,6 +52,10 @@ class ChildProcess:
     def __exit__(self, *_: object) -> None:
         self.kill()
 
+    def is_busy(self) -> bool:
+        """Whether it or a process that it started is computing just now, or waiting for a core or a disk."""
+        return bool({psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP} & set(_members(self.pid).values()))
+
     def kill(self) -> None:
         # Once the child has been waited for, its id may belong to another process.
         if self._process.returncode is None:
@@ -86,12 +90,13 @@ def end_session(leader: int) -> None:
         time.sleep(0.02)
 
 
-def _members(leader: int) -> list[psutil.Process]:
-    members = []
+def _members(leader: int) -> dict[psutil.Process, str]:
+    """Each with its status."""
+    members = {}
     for pid in psutil.pids():
         with suppress(OSError, psutil.Error):
             if pid != os.getpid() and os.getsid(pid) == leader:
                 process = psutil.Process(pid)
-                if process.status() != psutil.STATUS_ZOMBIE:
-                    members.append(process)
+                if (status := process.status()) != psutil.STATUS_ZOMBIE:
+                    members[process] = status
     return members

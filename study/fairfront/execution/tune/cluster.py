@@ -75,6 +75,12 @@ class Cluster:
         """How many jobs the nodes could run at once."""
         return sum(map(self._fit, ray.nodes()))
 
+    def has_given_a_place(self) -> bool:
+        """Whether resources are set aside for this process. A placement group's id ends with its job's."""
+        job = ray.get_runtime_context().get_job_id()
+        groups = ray.util.placement_group_table()
+        return any(name.endswith(job) and group["state"] == "CREATED" for name, group in groups.items())
+
     def _check_memory(self, notify: Callable[[str], None]) -> None:
         # Ray declares a node's memory in two parts, and a trial is held to neither.
         memory = max(

@@ -15,6 +15,8 @@ from fairfront.execution.memory import Needs
 from fairfront.system.commands import JOB_CONFIG
 
 REAL_HOME = "FAIRFRONT_REAL_HOME"
+PULSE = "pulse"
+"""The Ray process sends this every few seconds, unless jobs are waiting in vain."""
 
 _ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",

@@ -13,8 +13,9 @@ from typing import Any
 
 from fairfront.core.tasks import Job, Outcome
 from fairfront.errors import StudyError
-from fairfront.execution.executor import Capacity, Done, Epoch, Fatal, Lost
+from fairfront.execution.executor import Capacity, Done, Epoch, Fatal, Lost, Notice
 from fairfront.execution.tune.cluster import Cluster
+from fairfront.execution.tune.environment import PULSE
 from fairfront.execution.tune.growth import Growth
 from fairfront.system.channel import Channel
 
@@ -25,6 +26,7 @@ _LONGEST_IDLE_SECONDS = 120
 _LONGEST_START_SECONDS = 20
 _LONGEST_REASON = 500
 _NEARLY = 0.9
+_TAKEN = "Other jobs hold all that the cluster has for a trial. Waiting for them to free a place."
 
 
 @dataclass
@@ -60,6 +62,7 @@ class Relay:
         self._capacity: Capacity | None = None
         self._growth = Growth()
         self._next_count = 0.0
+        self._has_queued = False
         self._workers_to_start = min(cluster.sure_workers, cluster.slots())
 
     def suggest(self, trial_id: str) -> dict[str, str] | None:
@@ -158,6 +161,20 @@ class Relay:
         if capacity != self._capacity:
             self._capacity = capacity
             self._driver.send(capacity)
+        has_worker = any(trial.began for trial in self._trials.values())
+        if not jobs or (slots and (has_worker or self._is_queued())):
+            self._driver.send(PULSE)
+
+    def _is_queued(self) -> bool:
+        """Whether this study is waiting for its turn on a shared cluster, which may rightly take days."""
+        if self._cluster.is_local or self._cluster.has_given_a_place():
+            return False
+        if not self._has_queued and any(
+            trial.age > _LONGEST_START_SECONDS for trial in self._trials.values()
+        ):
+            self._has_queued = True
+            self._driver.send(Notice(_TAKEN))
+        return True
 
     def _receive(self, timeout: float) -> None:
         while (job := self._driver.receive(timeout)) is not None:
