@@ -19,7 +19,7 @@ from sklearn import metrics as outside
 from fairfront_train.datasets.dataset import UNKNOWN
 from fairfront_train.errors import Diverged
 from fairfront_train.evidence.bootstrap import no_resampling, resampling, strongest
-from fairfront_train.metrics import LOSS, RATIO, Estimate, Metric
+from fairfront_train.metrics import LOSS, RATIO, Metric
 from fairfront_train.scores import interval_in
 from tests.support.evidence import evidence_of
 from tests.support.representations import schema_of
@@ -102,10 +102,10 @@ def test_the_positive_class_decides_which_gap_is_which():
     assert first["tpr_gap"] == second["tnr_gap"] != second["tpr_gap"]
 
 
-def test_a_binary_gap_with_an_empty_cell_takes_its_worst_value():
+def test_a_binary_gap_with_an_empty_cell_is_absent():
     labels, groups = np.array([0, 0, 1, 1]), np.array([0, 1, 0, 0])
     found = values(labels, np.eye(2)[labels], groups, schema_of())
-    assert [found[name] for name in ("tnr_gap", "tpr_gap", "gap", "eo_gap")] == [0, 1, 1, 1]
+    assert [found.get(name) for name in ("tnr_gap", "tpr_gap", "gap", "eo_gap")] == [0, None, None, None]
 
 
 def test_a_class_seen_in_one_group_does_not_dilute_the_gap():
@@ -153,7 +153,9 @@ def test_a_small_group_with_no_selected_row_is_no_certainty():
 
 def test_selecting_nobody_is_no_parity():
     labels, _, groups = draw(0)
-    assert values(labels, np.eye(2)[0 * labels], groups, schema_of())["impact_ratio"] == 0
+    assert (
+        not {"impact_ratio", "precision"} & values(labels, np.eye(2)[0 * labels], groups, schema_of()).keys()
+    )
 
 
 def test_intervals_cover_the_truth_even_where_the_gap_is_zero():
@@ -201,9 +203,9 @@ def test_decisions_can_differ_from_the_likeliest_class():
     assert found["auc"].value == pytest.approx(outside.roc_auc_score(labels, chances))
 
 
-def test_an_undefined_metric_takes_its_worst_value_or_fails_the_trial():
+def test_an_undefined_metric_is_absent_or_fails_the_trial():
     predictions = evidence_of(*draw(0), 2, no_resampling(400))
     ratio = Metric("ratio", "ratio", "maximize", RATIO, lambda _: np.array([np.nan]))
-    assert predictions.estimate(ratio) == Estimate(0, [0, 1])
+    assert predictions.measure([ratio]) == {}
     with pytest.raises(Diverged, match="ratio is not finite"):
-        predictions.estimate(replace(ratio, unit=LOSS))
+        predictions.measure([replace(ratio, unit=LOSS)])

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from fairfront.core import pareto
 from fairfront.core.pareto import Constraint
-from tests.support.metrics import constraints_of, metrics
+from tests.support.metrics import TABLE, constraints_of, metrics
 
 NAMES = ["accuracy", "gap", "leakage"]
 GRID = 5
@@ -73,3 +73,9 @@ def test_constraints():
         < constraint.violation({"gap": 0.1})
         < constraint.violation({"gap": 0.3})
     )
+
+
+def test_a_figure_that_equals_its_bound_on_paper_is_equal():
+    bounds = pareto.parse_constraints("auc>=0.8, auc<=80%, auc<0.8, auc>=0.800000001", TABLE)
+    assert [bound.holds({"auc": 0.6 / 0.75}) for bound in bounds] == [True, True, False, False]
+    assert str(bounds[-1]) == "auc>=0.800000001"

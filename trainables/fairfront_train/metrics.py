@@ -89,6 +89,10 @@ class Metric:
         return self.direction == "maximize"
 
     @property
+    def needs_label(self) -> bool:
+        return self.task or self.of_probabilities or self.compares == "cells"
+
+    @property
     def known_in_training(self) -> bool:
         """Whether a trial can be pruned by it."""
         return not self.test_only and (self.needs == "predictions" or self.approximated)

@@ -1,8 +1,9 @@
-"""Every metric of an exported model, or of anybody's scores, on labelled rows and with no study."""
+"""Every metric of an exported model, or of anybody's scores, on any rows and with no study."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import pandas as pd
 
 from fairfront.api.aliases import FilePath
 from fairfront.api.data_keys import checked_keys
-from fairfront.core.pareto import Constraint, parse_constraints
+from fairfront.core.pareto import Constraint, attribute_key, parse_constraints
 from fairfront.exporting.card_figures import card_of, stored_figures
 from fairfront.findings.drift import by_key, movements
 from fairfront.system.files import Folder
@@ -21,9 +22,11 @@ from fairfront_train.errors import InputError
 from fairfront_train.scores import Scores
 from fairfront_train.serving import evaluation
 from fairfront_train.serving.files import DESCRIPTION, model_folder
+from fairfront_train.serving.judging import Grounds
 from fairfront_train.serving.model import read_parts
 from fairfront_train.targets import metric_table
 
+_ONLY_IN_STUDIES = ("adversaries", "levels")
 _ROW_KEYS = ("cut", "merge", "select", "categorical", "numeric", "weight", "group_by")
 
 
@@ -36,7 +39,7 @@ class Evaluation:
     Attributes
     ----------
     metrics : dict of str to float
-        Every task metric, gap and leakage that applies.
+        Every task metric, gap and leakage that the rows can show. The others are absent.
     intervals : dict of str to list of float
         The two ends of each metric's interval.
     by_group : dict of str to dict
@@ -47,24 +50,27 @@ class Evaluation:
     by_attribute_group : dict of str to dict
         With several protected columns, `by_group` for each one's own groups.
     rows : int
-        The number of rows that were scored.
+        The number of rows that were scored. Those with no label count in the figures that need none.
     positive : str or None
         The positive class. It is None with more than two classes.
     selection_rate : float or None
         The share of rows that are predicted as the positive class.
-    leakage_chance : float
-        The leakage of a guess.
+    leakage_chance : float or None
+        The leakage of a guess. It is None if leakage cannot be measured.
     card : dict or None
         For a model, the same figures from its card, and the `split` that they were measured on.
     moved : dict of str to str
         `better` or `worse` for each figure that differs from the card's by more than sampling explains. One
         column's figure has a name such as `sex.dp_gap`.
     requirements : list of dict
-        For each one given: the `requirement`, the `value` found, its `interval`, and whether it is `met`.
+        For each one given: the `requirement`, the `value` found, its `interval`, whether it is `met`, and
+        the `reason` if it cannot be judged. It is then not met, and its value and interval may be None.
     passed : bool
         Whether every requirement is met.
     warnings : list of str
         Rows that were left out, groups that are small or new, and rows that are unlike the model's own.
+    unjudged : dict of str to str
+        Why each figure that is absent, or that leaves out a group or a class, can meet no requirement.
 
     Examples
     --------
@@ -80,12 +86,13 @@ class Evaluation:
     rows: int
     positive: str | None
     selection_rate: float | None
-    leakage_chance: float
+    leakage_chance: float | None
     card: dict[str, Any] | None
     moved: dict[str, str]
     requirements: list[dict[str, Any]]
     passed: bool
     warnings: list[str]
+    unjudged: dict[str, str]
 
 
 def evaluate(
@@ -107,14 +114,15 @@ def evaluate(
     Parameters
     ----------
     data : path or DataFrame
-        Rows that hold the label and the protected columns, and the model's inputs or the scores.
+        Rows that hold the protected columns, the model's inputs or the scores, and any labels that are known.
     model : path, optional
         The folder that `export` wrote. The label, the protected columns, their cuts and the decision then
         come from the model.
     scores : str, optional
         In place of `model`, a column of scores that rise with the positive class.
     label : str, optional
-        With `scores`, the column that they predict. It must have two classes.
+        With `scores`, the column that they predict. It must have two classes. Without it, only selection
+        rates, their gaps and leakage are measured.
     protected : str or list of str, optional
         With `scores`, the protected column. With several, the groups are their intersection.
     threshold : float, optional
@@ -161,15 +169,14 @@ def evaluate(
             seed,
             trust_code,
         )
-    if not (label and protected):
-        raise InputError("`scores` needs `label` and `protected`, the columns that they are judged by.")
+    if not protected:
+        raise InputError("`scores` needs `protected`, the column whose groups are compared.")
     keys = checked_keys(own | settings, [*own, *_ROW_KEYS, "positive"], "An evaluation")
     # A study's threshold is a probability, but this one is in the units of the scores.
     decision = decision_of(keys.pop("threshold", None), keys.pop("select_rate", None))
-    rows = evaluation.rows_with_scores(data, str(scores), DataSpec(data="", **keys))
+    rows = evaluation.rows_with_scores(data, str(scores), DataSpec(data="", **{"label": "", **keys}))
     requirements = _requirements(texts, rows.schema)
-    found, doubts = evaluation.score_given(rows, decision, seed)
-    return _result(rows, found, None, requirements, doubts)
+    return _result(rows, *evaluation.score_given(rows, decision, seed), None, requirements)
 
 
 def _of_model(
@@ -184,14 +191,14 @@ def _of_model(
         raise InputError(f"{file} is damaged: {error!r}") from None
     requirements = _requirements(texts, trained)
     rows = evaluation.rows_for_model(parts, trained, description.get("study_keys", {}), data, keys)
-    return _result(rows, evaluation.score_exported(parts, rows, seed), card, requirements, [])
+    return _result(rows, *evaluation.score_exported(parts, rows, seed), card, requirements)
 
 
 def _requirements(texts: list[str], schema: Schema) -> list[Constraint]:
     table = metric_table(schema.target)
     requirements = parse_constraints(texts, table, list(schema.attributes))
     for name in (requirement.metric for requirement in requirements):
-        if table[name].needs in ("adversaries", "levels"):
+        if table[name].needs in _ONLY_IN_STUDIES:
             raise InputError(f"{name} is measured only in a study, so it cannot be required.")
         if table[name].binary and schema.positive is None:
             raise InputError(f"{name} needs two classes, and {schema.label!r} has {len(schema.classes)}.")
@@ -201,29 +208,41 @@ def _requirements(texts: list[str], schema: Schema) -> list[Constraint]:
 def _result(
     rows: evaluation.LabelledRows,
     scores: Scores,
+    grounds: Grounds,
     card: dict[str, Any] | None,
     requirements: list[Constraint],
-    doubts: list[str],
 ) -> Evaluation:
     figures = {"metrics": scores.metrics, **stored_figures(scores)}
     schema, table = rows.schema, metric_table(rows.schema.target)
-    found, verdicts = by_key(figures, table), []
-    moved = movements(by_key(card, table), found) if card else {}
-    for requirement in requirements:
-        if (estimate := found.get(requirement.key)) is None:
-            raise InputError(f"These scores are no probabilities, so they have no {requirement.metric}.")
-        verdict = {"requirement": str(requirement), "value": estimate.value, "interval": estimate.interval}
-        verdicts.append(verdict | {"met": requirement.holds({requirement.key: estimate.value})})
-    if scores.one_class:
-        doubts = [*doubts, "Every row gets the same prediction, so small gaps say nothing."]
+    found, unjudged = by_key(figures, table), {}
+    for attribute, metric in product([None, *scores.by_attribute], table.values()):
+        applies = metric.needs not in _ONLY_IN_STUDIES and not (metric.binary and schema.positive is None)
+        if applies and (attribute is None or metric.per_attribute):
+            key = attribute_key(attribute, metric.name)
+            if reason := grounds.obstacle(metric, attribute, key in found):
+                unjudged[key] = reason
+    judged = {key: each for key, each in found.items() if key not in unjudged}
+    verdicts = [
+        {
+            "requirement": str(each),
+            "value": found[each.key].value if each.key in found else None,
+            "interval": found[each.key].interval if each.key in found else None,
+            "met": each.key in judged and each.holds({each.key: judged[each.key].value}),
+            "reason": unjudged.get(each.key),
+        }
+        for each in requirements
+    ]
+    moved = movements(by_key(card, table), judged) if card else {}
+    doubts = ["Every row gets the same prediction, so small gaps say nothing."] * scores.one_class
     return Evaluation(
         **figures,
         rows=len(rows.split),
         positive=None if schema.positive is None else schema.classes[schema.positive],
-        leakage_chance=1 / len(schema.groups),
+        leakage_chance=1 / len(schema.groups) if "leakage" in found else None,
         card=card,
         moved={key: verdict.value for key, verdict in moved.items()},
         requirements=verdicts,
         passed=all(verdict["met"] for verdict in verdicts),
         warnings=[*rows.warnings, *doubts],
+        unjudged=unjudged,
     )

@@ -1,6 +1,8 @@
 """`fairfront evaluate`."""
 
 import json
+import re
+import textwrap
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,11 +18,12 @@ if TYPE_CHECKING:
     from fairfront.reporting.tables.writer import Table
 
 _NOT_MET = 3
+_WIDTH = 110
 
 
 def evaluate(
     context: Context,
-    data: Annotated[str, Argument(metavar="DATA", help="Rows with their labels.", show_default=False)],
+    data: Annotated[str, Argument(metavar="DATA", help="The rows, with any labels.", show_default=False)],
     model: Annotated[Path | None, Option("--model", metavar="MODEL", help="An exported model.")] = None,
     scores: Annotated[
         str | None,
@@ -48,7 +51,7 @@ def evaluate(
     as_json: options.Json = False,
     trust_code: options.TrustCode = False,
 ) -> None:
-    """Measure every metric of a model, or of a column of scores, on labelled rows."""
+    """Measure every metric of a model, or of a column of scores, on any rows."""
     from fairfront.api import evaluation
 
     settings = options.spec_keys(context, apart_from=["seed"])
@@ -71,9 +74,14 @@ def evaluate(
 
 
 def _verdict(verdict: dict[str, Any]) -> str:
-    low, high = verdict["interval"]
+    if verdict["reason"]:
+        return f"Not met: {verdict['requirement']} cannot be judged, since {verdict['reason']}."
+    (low, high), value = verdict["interval"], verdict["value"]
+    # A figure that barely misses its bound must not look equal to it.
+    bound = float(re.split("[<>]=?", verdict["requirement"])[-1])
+    digits = 10 if 1e-10 < abs(value - bound) < 1e-4 else 4
     return (
-        f"{'Met' if verdict['met'] else 'Not met'}: {verdict['requirement']}, at {verdict['value']:.4f} "
+        f"{'Met' if verdict['met'] else 'Not met'}: {verdict['requirement']}, at {value:.{digits}f} "
         f"(95% interval {low:.4f} to {high:.4f})."
     )
 
@@ -86,14 +94,21 @@ def _describe(found: "Evaluation") -> list[str]:
         before = found.card and found.card["selection_rate"]
         opening += f" {found.positive!r} is predicted for {found.selection_rate:.1%} of them"
         opening += "." if before is None else f", and for {before:.1%} on the card."
-    chances = [f"{name} alone {own['leakage_chance']:.1%}" for name, own in found.by_attribute.items()]
     groups = group_table(every_group(found.by_group, found.by_attribute_group), found.positive)
-    notes = [
+    notes = []
+    for reason in dict.fromkeys(found.unjudged.values()):
+        keys = [key for key, own in found.unjudged.items() if own == reason]
+        notes += textwrap.wrap(f"Cannot be judged, since {reason}: {', '.join(keys)}.", _WIDTH)
+    notes.append(
         "Brackets hold 95% intervals."
-        + " A figure has moved if sampling does not explain it." * bool(found.card),
-        f"Chance for leakage is {', '.join([f'{found.leakage_chance:.1%}', *chances])}.",
-        "Attackers learn from these rows alone, so with few rows they find less than a study's do.",
-    ]
+        + " A figure has moved if sampling does not explain it." * bool(found.card)
+    )
+    if found.leakage_chance is not None:
+        chances = [f"{name} alone {own['leakage_chance']:.1%}" for name, own in found.by_attribute.items()]
+        notes += [
+            f"Chance for leakage is {', '.join([f'{found.leakage_chance:.1%}', *chances])}.",
+            "Attackers learn from these rows alone, so with few rows they find less than a study's do.",
+        ]
     return [opening, "", *_figures(found).text(), "", *groups.text(), "", *notes]
 
 

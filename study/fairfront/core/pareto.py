@@ -19,6 +19,7 @@ Metrics = Mapping[str, float]
 _Value = TypeVar("_Value", float, NDArray[np.float64])
 
 _LEAST_SPAN_POINTS = 10
+_ROUNDING = 1e-11
 _COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 _CONSTRAINT = re.compile(r"(?:(.+)\.)?(\w+)\s*(<=|>=|<|>)\s*(-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(%?)")
 # Only after a bound, since a column may be named "race and ethnicity".
@@ -83,7 +84,11 @@ class Constraint:
         return attribute_key(self.attribute, self.metric)
 
     def holds(self, metrics: Metrics) -> bool:
-        return self.key in metrics and _COMPARISONS[self.comparison](metrics[self.key], self.bound)
+        if (value := metrics.get(self.key)) is None:
+            return False
+        # 0.6 / 0.75 is 0.8 on paper, and a little less in floating point.
+        is_equal = math.isclose(value, self.bound, rel_tol=_ROUNDING, abs_tol=_ROUNDING)
+        return bool(_COMPARISONS[self.comparison](self.bound if is_equal else value, self.bound))
 
     def violation(self, metrics: Metrics) -> float:
         """How far the metrics are from meeting the constraint: 0 if they do, 1 if the metric is absent."""
@@ -94,7 +99,7 @@ class Constraint:
         return max(abs(metrics[self.key] - self.bound), 1e-12)
 
     def __str__(self) -> str:
-        return f"{self.key}{self.comparison}{self.bound:g}"
+        return f"{self.key}{self.comparison}{self.bound:.12g}"
 
 
 def parse_constraints(

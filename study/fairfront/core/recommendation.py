@@ -26,7 +26,8 @@ class Skill:
 
     def of(self, metrics: pareto.Metrics) -> float:
         """How much better than no model."""
-        return pareto.cost(self.metric, self.chance) - pareto.cost(self.metric, metrics[self.metric.name])
+        value = metrics.get(self.metric.name, self.chance)
+        return pareto.cost(self.metric, self.chance) - pareto.cost(self.metric, value)
 
     def near_chance(self, metrics: pareto.Metrics) -> bool:
         """Whether a model has hardly learnt the task. It then looks fair, and may even look accurate."""

@@ -188,8 +188,9 @@ class Results:
 
     @property
     def searched(self) -> list[Metric]:
-        """The headline metrics that every complete trial has."""
-        return [each for each in self.headline if self.attacks_every_trial or each.needs != "attackers"]
+        """The headline metrics that every usable trial has."""
+        found = [each for each in self.headline if self.attacks_every_trial or each.needs != "attackers"]
+        return [each for each in found if all(each.name in trial.dev for trial in self.usable)]
 
     @property
     def task_metric(self) -> Metric:
@@ -297,8 +298,9 @@ class Results:
 
     @cached_property
     def usable(self) -> list[Trial]:
-        """The complete points that predict more than one class, under every seed."""
-        return [trial for trial in self.points if trial.state == "complete" and not trial.one_class]
+        """The complete points that predict more than one class, under every seed, and have each goal."""
+        points = [trial for trial in self.points if trial.state == "complete" and not trial.one_class]
+        return [trial for trial in points if all(name in trial.dev for name in self.objectives)]
 
     @cached_property
     def eligible(self) -> list[Trial]:

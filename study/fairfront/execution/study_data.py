@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from fairfront.spec.data import load_study_data
+from fairfront.spec.default_objectives import check_measurable
 from fairfront.spec.schema import StudySpec
 from fairfront.store import definition
 from fairfront.store.backends import backend_for
@@ -25,7 +26,10 @@ class StudyData:
     def hand_over(self, record: StudyRecord, spec: StudySpec) -> Dataset:
         """The arrays. A later call, for a Ray that is started again, reads them anew."""
         loaded, self._loaded = self._loaded, None
-        return (loaded or definition.load_same_data(record, spec, quiet=True)).dataset
+        dataset = (loaded or definition.load_same_data(record, spec, quiet=True)).dataset
+        # An earlier release began such a study, and gave every model the worst figure.
+        check_measurable(spec, dataset)
+        return dataset
 
 
 def _rules_for(spec: StudySpec) -> Rules:

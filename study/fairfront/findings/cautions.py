@@ -11,7 +11,7 @@ from enum import Enum, auto
 from fairfront.core.methods import is_simple
 from fairfront.core.pareto import Constraint
 from fairfront.core.results import Results, Split, Trial
-from fairfront.findings.doubts import Doubt, OneClass, column_breaches, doubts
+from fairfront.findings.doubts import Doubt, OneClass, Unmeasured, column_breaches, doubts
 from fairfront.findings.leakage import Exposure, Leakage, exposure, leakage
 from fairfront.findings.worth import Beaten, Shortfall, shortfalls
 
@@ -49,13 +49,30 @@ class SmallCells:
 
 
 @dataclass(frozen=True)
+class EmptyCells:
+    """The cells of label and group that have no rows, and so are in no gap of recall."""
+
+    split: Split
+    cells: list[list[str]]
+
+
+@dataclass(frozen=True)
+class Unlabelled:
+    """The study dropped rows with no label, which may be just those that were not selected."""
+
+    dropped: int
+    kept: int
+
+
+@dataclass(frozen=True)
 class OfSetting:
     """With `repeats`: a doubt about the mean that one seed's model belongs to."""
 
     doubt: Doubt
 
 
-Caution = Flag | Shortfall | Beaten | EasyAccuracy | SmallCells | Doubt | OfSetting | Leakage | Exposure
+_OfRows = SmallCells | EmptyCells | Unlabelled
+Caution = Flag | Shortfall | Beaten | EasyAccuracy | _OfRows | Doubt | OfSetting | Leakage | Exposure
 
 
 def cautions(results: Results, trial: Trial, where: Sequence[Constraint] = ()) -> list[Caution]:
@@ -84,8 +101,10 @@ def _cautions(results: Results, trial: Trial, constraints: list[Constraint]) -> 
     yield from column_breaches(trial, constraints)
     if not results.calibrated(trial) and results.settings(trial).get("reweight", "none") != "none":
         yield Flag.UNCALIBRATED
-    if (scores := results.model_of(trial).scores(trial.split)) and scores.small_cells:
-        yield SmallCells(trial.split, scores.small_cells)
+    if trial.test:
+        lost = [c.key for c in constraints if c.key in trial.figures("dev").keys() - trial.figures("test")]
+        yield from map(Unmeasured, lost)
+    yield from _of_rows(results, trial)
     yield leakage(results, trial)
     if exposed := exposure(results, trial):
         yield exposed
@@ -93,6 +112,18 @@ def _cautions(results: Results, trial: Trial, constraints: list[Constraint]) -> 
         yield Flag.ONE_SEED
     if any(change["after_test"] for change in results.changes):
         yield Flag.CHANGED_AFTER_TEST
+
+
+def _of_rows(results: Results, trial: Trial) -> Iterator[_OfRows]:
+    if scores := results.model_of(trial).scores(trial.split):
+        if scores.small_cells:
+            yield SmallCells(trial.split, scores.small_cells)
+        cells = [[label, group] for label, groups in results.data["counts"].items() for group in groups]
+        held = scores.by_group
+        if held and (empty := [c for c in cells if f"recall:{c[0]}" not in held.get(c[1], ())]):
+            yield EmptyCells(trial.split, empty)
+    if dropped := results.data.get("dropped", {}).get("no label"):
+        yield Unlabelled(dropped, results.data["rows"])
 
 
 def _easy_accuracy(results: Results, trial: Trial) -> Iterator[EasyAccuracy]:

@@ -57,7 +57,7 @@ def differences(first: Model | None, second: Model | None, metrics: Iterable[Met
         low, high = (ours.intervals[name][end] - theirs.intervals[name][1 - end] for end in (0, 1))
         if paired := paired_difference(ours, theirs, name):
             low, high = paired.interval
-        if luck := welch_reach([[seed[name] for seed in model.seed_tests] for model in (first, second)]):
+        if luck := welch_reach([s[name] for s in model.seed_tests if name in s] for model in (first, second)):
             reach = math.hypot((high - low) / 2, luck)
             low, high = value - reach, value + reach
         found.append(Difference(metric, value, [low, high], paired is not None))

@@ -57,6 +57,13 @@ class ColumnBreach:
 
 
 @dataclass(frozen=True)
+class Unmeasured:
+    """The test rows cannot show a figure that the point was chosen by."""
+
+    name: str
+
+
+@dataclass(frozen=True)
 class Miscalibrated:
     error: float
 
@@ -78,7 +85,7 @@ class FailedCheck:
 
 
 _OfSkill = OneClass | NearChance | SeedsNearChance | MissedRate | Miscalibrated
-Doubt = _OfSkill | Breach | ColumnBreach | Decline | FailedCheck
+Doubt = _OfSkill | Breach | ColumnBreach | Unmeasured | Decline | FailedCheck
 
 
 def doubts(results: Results, trial: Trial) -> list[Doubt]:
@@ -109,9 +116,12 @@ def _of_scores(results: Results, trial: Trial, test: Scores) -> Iterator[Doubt]:
         yield SeedsNearChance(weak, len(trial.repeats))
     if results.misses_rate(trial):
         yield MissedRate(results.spec["select_rate"], test.selection_rate)
+    figures, chosen_by = trial.figures("test"), [*results.objectives, *(c.key for c in results.constraints)]
+    lost = trial.figures("dev").keys() - figures
+    yield from (Unmeasured(name) for name in dict.fromkeys(chosen_by) if name in lost)
     for bound in results.constraints:
-        if trial.meets([bound]) and not bound.holds(figures := trial.figures("test")):
-            yield Breach(bound, results.metrics[bound.metric], figures.get(bound.key, math.nan))
+        if bound.key in figures and trial.meets([bound]) and not bound.holds(figures):
+            yield Breach(bound, results.metrics[bound.metric], figures[bound.key])
     yield from column_breaches(trial, results.constraints)
     if test.intervals.get("ece", [0])[0] > _WORST_CALIBRATION:
         yield Miscalibrated(test.metrics["ece"])
@@ -119,7 +129,7 @@ def _of_scores(results: Results, trial: Trial, test: Scores) -> Iterator[Doubt]:
     # Dev is a sample too, so the difference of the two varies √2 times as much as either.
     # Folds hold more rows, and so add less.
     spread = math.sqrt(1 + (sizes["test"] / (sizes["train"] + sizes["dev"]) if results.folds else 1))
-    for goal in results.goals:
+    for goal in (goal for goal in results.goals if goal.name in trial.dev and goal.name in test.metrics):
         dev, value, (low, high) = trial.dev[goal.name], test.metrics[goal.name], test.intervals[goal.name]
         # A difference of less than one point is no reason for doubt, however narrow the interval.
         margin, least = (high - low) / 2, goal.unit.point

@@ -67,6 +67,7 @@ class Obstacle(Enum):
     UNFINISHED = auto()
     NO_TEST_SCORES = auto()
     NO_SKILL = auto()
+    UNMEASURED = auto()
     NO_RESAMPLES = auto()
 
 
@@ -131,6 +132,7 @@ def _faults(study: Results, first: Results) -> dict[Obstacle, bool]:
         Obstacle.UNFINISHED: study.state != "finished",
         Obstacle.NO_TEST_SCORES: not all(trial.test_scores for trial in study.front),
         Obstacle.NO_SKILL: not front,
+        Obstacle.UNMEASURED: not all(name in own.metrics for own in front for name in study.objectives),
         Obstacle.NO_RESAMPLES: not all(own.draws.get(name) for own in front for name in study.objectives),
     }
 

@@ -46,7 +46,9 @@ def shortfalls(results: Results, point: Trial) -> Iterator[Shortfall | Beaten]:
             yield Shortfall.NOT_FAIRER
     for simple in results.simple:
         found = differences(simple, point, results.goals)
-        never_worse = all(each.value == 0 or each.is_gain for each in found)
+        never_worse = len(found) == len(results.goals) and all(
+            each.value == 0 or each.is_gain for each in found
+        )
         if never_worse and any(each.verdict is Verdict.BETTER for each in found):
             yield Beaten(simple.number, simple.method)
 

@@ -34,7 +34,7 @@ def choose_reference_trials(
 def is_comparable(outcome: Outcome, objectives: list[Metric]) -> bool:
     """A trial's rungs hold only the objectives of its day, which may since have changed."""
     rungs = outcome.intermediate_metrics
-    return bool(rungs) and all(metric.name in rungs[0] for metric in objectives)
+    return bool(rungs) and all(metric.name in rung for metric in objectives for rung in rungs)
 
 
 def reference_for(objectives: list[Metric], rungs: list[list[dict[str, float]]]) -> PruningReference:
@@ -46,6 +46,8 @@ def reference_for(objectives: list[Metric], rungs: list[list[dict[str, float]]])
 def should_prune(intermediate_metrics: Sequence[Metrics], reference: PruningReference) -> bool:
     """Whether, at its latest rung, one reference trial is clearly better in every objective at once."""
     ours, margins = intermediate_metrics[-1], reference["margins"].items()
+    if any(name not in ours for name, _ in margins):
+        return False
     others = (trial[len(intermediate_metrics) - 1] for trial in reference["intermediate_metrics"])
     return any(all((other[name] - ours[name]) / margin > 1 for name, margin in margins) for other in others)
 

@@ -130,7 +130,7 @@ class Schedule:
             return rule
         dev = self._record.results().point_of(check.number).dev_scores
         assert dev is not None
-        bounds = {f"rule_{name}": dev.metrics[name] for name in ("gap", "dp_gap")}
+        bounds = {f"rule_{name}": dev.metrics[name] for name in ("gap", "dp_gap") if name in dev.metrics}
         return rule | bounds | {"selection_rate": dev.selection_rate}
 
     def _next(self) -> Task | None:

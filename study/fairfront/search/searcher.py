@@ -187,7 +187,8 @@ class Searcher:
             dev = outcome.scores["dev"]
             useless = dev["one_class"] or (needs_skill and not self._has_skill(outcome))
             metrics = with_attributes(dev["metrics"], dev.get("by_attribute", {}))
-            infeasibility = USELESS if useless else FEASIBLE
+            is_measured = all(objective.name in metrics for objective in self._objectives)
+            infeasibility = FEASIBLE if is_measured and not useless else USELESS
         judged = outcome.scores.get("dev", {}).get("judged", {}).get("metrics", {})
         return finished_observation(
             searched, metrics, judged, infeasibility, self._objectives, self._constraints

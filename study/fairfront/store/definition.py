@@ -10,7 +10,7 @@ from typing import Any
 from fairfront.core.recommendation import MAX_COST
 from fairfront.spec.code import check_same_code
 from fairfront.spec.data import load_study_data
-from fairfront.spec.default_objectives import with_objectives
+from fairfront.spec.default_objectives import check_measurable, with_objectives
 from fairfront.spec.default_space import space_for, suits_trees
 from fairfront.spec.grid import sized
 from fairfront.spec.schema import DEFAULT_SAMPLER, PATH_KEYS, StudySpec, check_storage, map_paths, validate
@@ -59,6 +59,7 @@ def new_metadata(spec: StudySpec, loaded: LoadedData, backend: Backend) -> Study
         # A running study waits for S3 to come back, which a mistyped address never does.
         ArtifactStore.at(f"{storage.rstrip('/')}/{identity}", patient=False).check_access()
     spec, reasons = with_objectives(spec, loaded.dataset)
+    check_measurable(spec, loaded.dataset)
     max_cost = MAX_COST if spec.max_cost is None else spec.max_cost
     spec = replace(spec, sampler=spec.sampler or DEFAULT_SAMPLER, max_cost=max_cost)
     space = space_for(spec, loaded.dataset)

@@ -1,5 +1,6 @@
 """The only record of a study, kept in Optuna's storage. Each change to it is one transaction."""
 
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -147,7 +148,12 @@ class StudyRecord:
                 trial, "PRUNED" if outcome.pruned else "FAIL", None, outcome=to_stored(outcome)
             )
         else:
-            values = [outcome.scores["dev"]["metrics"][name] for name in self.metadata.optuna_objectives]
+            found, table = outcome.scores["dev"]["metrics"], self.metadata.metrics
+            # Optuna needs a value even where a model has none, as one that selects nobody has no precision.
+            values = [
+                found.get(name, -math.inf if table[name].higher_is_better else math.inf)
+                for name in self.metadata.optuna_objectives
+            ]
             self._writer.end_trial(trial, "COMPLETE", values, outcome=to_stored(outcome))
 
     def set_check(self, key: str, outcome: Outcome | None) -> None:

@@ -76,7 +76,7 @@ def _check_measured(record: StudyRecord, stored: StudySpec, spec: StudySpec) -> 
     if not (new or alone):
         return
     for recorded, trial in zip(record.trial_records(), record.results().trials, strict=True):
-        if recorded.outcome and recorded.outcome.scores:
+        if recorded.outcome and recorded.outcome.scores and not trial.one_class:
             dev = recorded.outcome.scores["dev"]
             measured = [dev["metrics"], trial.dev, trial.test, *trial.retrained]
             missing = [name for name in new if any(each and name not in each for each in measured)]

@@ -124,7 +124,7 @@ class Attack:
         """Every split but `train`, which may be absent, is scored. The `unscored` serve only later ones."""
         train, scored = splits.get("train"), {name: rows for name, rows in splits.items() if name != "train"}
         for name, rows in splits.items():
-            if not (len(rows) and np.ptp(rows.groups) and np.ptp(rows.persons)):
+            if not rows.can_be_attacked:
                 raise InputError(
                     f"Leakage and gaps cannot be measured: the {name} rows hold fewer than two protected "
                     "groups, or only one person. Give that split rows of at least two groups and persons."

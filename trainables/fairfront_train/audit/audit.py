@@ -141,14 +141,20 @@ class Audit:
 
         def start(
             vectors: Callable[[Encoded], Floats], aims: dict[str, _Aim], column: int | None = None
-        ) -> _Started:
+        ) -> list[_Started]:
             splits = {}
             for name, encoded in models.items():
                 split = encoded.split
                 groups = split.groups if column is None else split.attributes[:, column]
-                splits[name] = AttackRows.known(
-                    vectors(encoded), groups, split.labels, split.persons, seed, split.weights
-                )
+                # To attackers, a missing label is one more label.
+                labels = split.labels % (len(schema.classes) + 1)
+                rows = AttackRows.known(vectors(encoded), groups, labels, split.persons, seed, split.weights)
+                # A column with one group in some split has no leakage there, nor in those that follow.
+                if column is not None and not rows.can_be_attacked:
+                    break
+                splits[name] = rows
+            if "dev" not in splits:
+                return []
             names = schema.groups if column is None else list(schema.attributes.values())[column]
             attack = Attack(splits, group_count=len(names), seed=seed, device=device, unscored=unscored)
             runs = {}
@@ -156,7 +162,7 @@ class Audit:
                 runs[aim] = label, (attempts := list(attack.start(attackers, suite, label)))
                 self.networks += [attempt.network for attempt in attempts if attempt.network]
             attack.forget_fitted_rows()
-            return _Started(attack, runs)
+            return [_Started(attack, runs)]
 
         on_h: dict[str, _Aim] = {"h": (suites.REPRESENTATION, "hidden")}
         on_h["within_label"] = suites.WITHIN_LABEL, "within"
@@ -164,13 +170,11 @@ class Audit:
             on_h["with_label"] = suites.WITHIN_LABEL, "read"
         decides = any(encoded and encoded.decisions is not None for encoded in (model.train, model.dev))
         self._on_all = [
-            start(lambda e: e.h, on_h),
-            start(output_of if decides else lambda e: e.logits, {"output": (suites.OUTPUT, "hidden")}),
+            *start(lambda e: e.h, on_h),
+            *start(output_of if decides else lambda e: e.logits, {"output": (suites.OUTPUT, "hidden")}),
         ]
-        self._on_columns = [
-            start(lambda e: e.h, {attribute: on_h["h"]}, column)
-            for column, attribute in enumerate(schema.attributes if len(schema.attributes) > 1 else ())
-        ]
+        for column, attribute in enumerate(schema.attributes if len(schema.attributes) > 1 else ()):
+            self._on_columns += start(lambda e: e.h, {attribute: on_h["h"]}, column)
 
     @property
     def nbytes(self) -> int:

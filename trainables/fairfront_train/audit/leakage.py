@@ -8,6 +8,7 @@ import numpy as np
 from fairfront_train.audit.attack import Attack, Guesses, Progress
 from fairfront_train.audit.exposure import Exposure
 from fairfront_train.audit.suites import LINEAR_SVC, Attacker
+from fairfront_train.datasets.dataset import UNKNOWN
 from fairfront_train.evidence.bootstrap import UNMEASURED, strongest
 from fairfront_train.metrics import Codes, Estimate, Floats
 from fairfront_train.scores import Suite
@@ -122,7 +123,7 @@ def leakage_within_label(
 ) -> Estimate:
     """The leakage of the worst label. A label with a small cell counts only in the mean over labels."""
     parts, sizes, candidates = [], [], []
-    for label in np.unique(labels):
+    for label in np.unique(labels[labels != UNKNOWN]):
         in_label = labels == label
         cells = np.unique(groups[in_label], return_counts=True)[1]
         if len(cells) < 2:

@@ -102,10 +102,11 @@ def _pooled(parts: Sequence[Attacked]) -> Attacked:
             joined = replace(joined, persons=joined.positions)
         return Guessed(joined, pooled_guesses([own.guesses for own in found]))
 
+    columns = [name for name in parts[0].by_column if all(name in part.by_column for part in parts)]
     return Attacked(
         encoded,
         {name: pooled([part.attacks[name] for part in parts]) for name in parts[0].attacks},
-        {name: pooled([part.by_column[name] for part in parts]) for name in parts[0].by_column},
+        {name: pooled([part.by_column[name] for part in parts]) for name in columns},
     )
 
 

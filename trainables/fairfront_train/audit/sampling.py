@@ -58,6 +58,10 @@ class AttackRows:
     def at(self, kept: Codes) -> Self:
         return type(self)(*(getattr(self, field.name)[kept] for field in fields(self)))
 
+    @property
+    def can_be_attacked(self) -> bool:
+        return bool(len(self) and np.ptp(self.groups) and np.ptp(self.persons))
+
     def __len__(self) -> int:
         return len(self.groups)
 

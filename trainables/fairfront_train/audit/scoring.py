@@ -98,12 +98,12 @@ def scores_of(schema: Schema, attacked: Attacked, name: str, suite: Suite, inter
 
 def _small_cells(split: Split) -> Codes:
     is_small = (_cell_sizes(split.labels, split.groups) < LEAST_CELL) & (split.groups != UNKNOWN)
-    return np.unique(np.c_[split.labels, split.groups][is_small], axis=0)
+    return np.unique(np.c_[split.labels, split.groups][is_small & (split.labels != UNKNOWN)], axis=0)
 
 
 def _cell_sizes(strata: Codes, groups: Codes) -> Codes:
     """For each row, how many have its stratum and its group."""
-    cells = strata * (groups.max() + 2) + groups + 1
+    cells = (strata + 1) * (groups.max() + 2) + groups + 1
     return np.bincount(cells)[cells]
 
 
@@ -119,10 +119,8 @@ def _judged(
     encoded, split = attacked.encoded, attacked.encoded.split
     strata = split.labels * any(metric.compares == "cells" for metric in metrics)
     kept = (_cell_sizes(strata, split.groups) >= LEAST_CELL) & (split.groups != UNKNOWN)
-    # With no two left to compare, every model gets the same figure.
     if not any(np.ptp(split.groups[kept & (strata == stratum)]) for stratum in np.unique(strata[kept])):
-        best = {m.name: m.unit.high if m.higher_is_better else m.unit.low for m in metrics}
-        return {"metrics": best, "draws": {name: [] for name in best}}
+        return _tied(metrics)
     if np.array_equal(kept, split.groups != UNKNOWN):
         return {}
     if attacks is not None:
@@ -132,24 +130,32 @@ def _judged(
     evidence = TARGETS[schema.target].evidence(
         schema, split, encoded.logits, encoded.decided, weights, attacks=attacks, is_partial=True
     )
-    estimates = {metric.name: evidence.estimate(metric) for metric in metrics}
+    estimates = evidence.measure(metrics)
     found: dict[str, dict[str, Any]] = {"metrics": {name: own.value for name, own in estimates.items()}}
     if weights.shape[1] > 1:
         shuffled = evidence.shuffled_gaps(persons, stream(_SHARED_SEED, "gaps", "dev"))
         found["draws"] = {
-            metric.name: stored_draws(estimates[metric.name], metric.unit) for metric in metrics
+            m.name: stored_draws(estimates[m.name], m.unit) for m in metrics if m.name in estimates
         }
         found["shuffled"] = {name: shuffled[name] for name in estimates if name in shuffled}
-    return found
+    tied = _tied([m for m in metrics if m.name not in estimates and m.compares == "cells"])
+    return {part: found.get(part, {}) | tied.get(part, {}) for part in found | tied}
+
+
+def _tied(metrics: list[Metric]) -> dict[str, dict[str, Any]]:
+    """With no two left to compare, every model steers by the same number, which is never shown."""
+    best = {m.name: m.unit.high if m.higher_is_better else m.unit.low for m in metrics}
+    return {"metrics": best, "draws": {name: [] for name in best}}
 
 
 def _attack_results(attacked: Attacked, weights: Floats, exposure: Exposure | None = None) -> AttackResults:
     on_h, on_output, in_label = (attacked.attacks[aim] for aim in ("h", "output", "within_label"))
     at_output, readers, rows = on_output.leakage(weights), attacked.attacks.get("with_label"), in_label.rows
+    labels = attacked.encoded.split.labels[rows.positions]
     return AttackResults(
         on_h.leakage(weights).with_output(at_output),
         at_output,
-        leakage_within_label(in_label.guesses, rows.groups, rows.labels, weights[rows.positions]),
+        leakage_within_label(in_label.guesses, rows.groups, labels, weights[rows.positions]),
         exposure or on_h.exposure(weights).joined(on_output.exposure(weights)),
         _adversary_draws(attacked.encoded, weights),
         None if readers is None else readers.leakage(weights),

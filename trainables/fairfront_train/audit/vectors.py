@@ -41,7 +41,8 @@ class Audit:
     leakage_linear : float
         The balanced accuracy of a linear SVM.
     leakage_within_label : float or None
-        The leakage among rows of one label, for the label where it is highest. It is None without a label.
+        The leakage among rows of one label, for the label where it is highest. It is None if no label has
+        two groups.
     leakage_chance : float
         What a guess scores.
     leakage_shuffled : float
@@ -127,6 +128,7 @@ def audit_vectors(
             scored
         ]
         within_label = leakage_within_label(informed, rows_scored.groups, rows_scored.labels, weights).value
+        within_label = None if np.isnan(within_label) else within_label
     class_count, told = (
         None if notes.labels is None else labels.max() + 1,
         stage("Measuring the reference lines"),

@@ -47,7 +47,7 @@ class Trees:
         table: TableLayout,
         cells: tuple[int, int],
         seed: int,
-        weights: NDArray[np.float32] | None = None,
+        weights: NDArray[np.float64] | None = None,
     ) -> Self:
         """The held-out rows only decide when to stop. `cells` is the number of classes and of groups."""
         x, known = _columns(features, table), groups != UNKNOWN
@@ -123,7 +123,7 @@ def _boost(
     held_out: NDArray[np.bool_],
     categories: list[int],
     seed: int,
-    weights: NDArray[np.float32] | None,
+    weights: NDArray[np.float64] | None,
 ) -> str:
     import lightgbm
 

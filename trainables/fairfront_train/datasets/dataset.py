@@ -49,7 +49,7 @@ class Split:
     """A code that the rows of one person share, or None without `group_by`."""
     rows: NDArray[np.int64]
     """Each row's position among the rows read."""
-    weights: NDArray[np.float32] | None = None
+    weights: NDArray[np.float64] | None = None
     """Each row's sample weight, scaled to a mean of 1, or None without `weight`."""
 
     def __len__(self) -> int:

@@ -10,10 +10,10 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fairfront_train.datasets.dataset import Schema, Split
+from fairfront_train.datasets.dataset import UNKNOWN, Schema, Split
 from fairfront_train.datasets.labels.weights import effective_rows
 from fairfront_train.errors import Diverged
-from fairfront_train.evidence.bootstrap import bounded, percentile, ratio, unfolded, within
+from fairfront_train.evidence.bootstrap import UNMEASURED, bounded, percentile, ratio, unfolded, within
 from fairfront_train.evidence.bound import Levels, leakage_bound
 from fairfront_train.evidence.shuffling import shuffles
 from fairfront_train.metrics import Codes, Estimate, Floats, Metric, MetricTable
@@ -70,12 +70,15 @@ class Evidence(ABC):
         """
         self.is_partial = is_partial
         self.schema, self._table, self._attacks, self._levels = schema, table, attacks, levels
-        self.labels, self.scores, self.decisions = split.labels, scores.astype(np.float64), decisions
+        self.labelled = split.labels != UNKNOWN
+        self.labels, self.scores, self.decisions = split.labels.clip(0), scores.astype(np.float64), decisions
         self.groups = split.groups if column is None else split.attributes[:, column]
         """Each row's group, or -1 where it is unknown."""
         self.group_names = schema.groups if column is None else list(schema.attributes.values())[column]
-        self.weights = weights
-        """Rows × draws."""
+        self.weights = weights if self.labelled.all() else weights * self.labelled[:, None]
+        """Rows × draws. A row with no label weighs 0."""
+        self.all_weights = weights
+        """Those of the figures that need no label."""
 
     @abstractmethod
     def regrouped(self, groupings: Iterable[Codes]) -> Self:
@@ -114,13 +117,15 @@ class Evidence(ABC):
         bound = leakage_bound(self._levels, self.groups, len(self.group_names))
         return Estimate(bound, [bound, bound])
 
-    def gap(self, table: Floats, power: float = math.inf) -> Gap:
+    def gap(self, table: Floats, power: float = math.inf) -> Estimate:
         """The largest difference between groups in groups × kinds × draws, as a power mean over the kinds."""
 
         def size(values: Floats) -> Floats:
             spread = np.nanmax(values, 0) - np.nanmin(values, 0)
             return spread.max(0) if power == math.inf else np.mean(spread**power, 0) ** (1 / power)
 
+        if (np.isfinite(table[..., 0]).sum(0) < 2).any():
+            return UNMEASURED
         sizes = size(table)
         found = within(unfolded(sizes, _tangent(table, power, sizes[0])), size(table - table[..., :1]))
         return Gap(found.value, found.interval, found.draws, sizes=sizes)
@@ -132,11 +137,13 @@ class Evidence(ABC):
         """
         seen = rates[:, 0]
         if np.isfinite(seen).sum() < 2 or not np.nanmax(seen):
-            return Estimate(0.0, [0.0, 1.0])
+            return UNMEASURED
         sizes = ratio(np.nanmin(rates, 0), np.nanmax(rates, 0))
         if not sizes[0]:
             # No resample selects a row of this group, so the rule of three bounds its rate.
-            rows = max(effective_rows(self.weights[self.groups == g, 0]) for g in np.flatnonzero(seen == 0))
+            rows = max(
+                effective_rows(self.all_weights[self.groups == g, 0]) for g in np.flatnonzero(seen == 0)
+            )
             return Gap(0.0, [0.0, 3 / rows / float(np.nanmax(seen))], sizes=sizes)
         found = self.gap(np.log(rates.clip(_LEAST_RATE))[:, None])
         assert found.draws is not None
@@ -146,11 +153,11 @@ class Evidence(ABC):
     def estimates(self, *, test: bool = False) -> dict[str, Estimate]:
         """Every metric that applies, in order, and then the study's own. `test` marks the test rows."""
         metrics = [*self._metrics(test), *(metric.row() for metric in self.schema.own_metrics)]
-        return {metric.name: self.estimate(metric) for metric in metrics}
+        return self.measure(metrics)
 
     def for_attribute(self) -> dict[str, Estimate]:
         """The metrics that each of several protected columns gets."""
-        return {m.name: self.estimate(m) for m in self._metrics(test=False) if m.per_attribute}
+        return self.measure(metric for metric in self._metrics(test=False) if metric.per_attribute)
 
     def shuffled_gaps(self, persons: Codes, rng: np.random.Generator) -> dict[str, float]:
         """Each gap's mean when the groups are shuffled. A gap that cannot be measured has none."""
@@ -177,18 +184,22 @@ class Evidence(ABC):
             if metric.needs in known
             and not (metric.binary and self.schema.positive is None)
             and (test or not metric.test_only)
+            and (self.labelled.any() or not metric.needs_label)
         ]
 
-    def estimate(self, metric: Metric) -> Estimate:
-        """A metric that these rows leave undefined takes its worst value, if its unit has one."""
-        found, unit = metric.function(self), metric.unit
-        if not isinstance(found, Estimate):
-            found = percentile(found)
-        if math.isfinite(found.value):
-            return bounded(found.value, found.interval[0], found.interval[1], unit, found.draws)
-        if not math.isfinite(unit.high - unit.low):
-            raise Diverged(f"The model's {metric.name} is not finite.")
-        return bounded(unit.low if metric.higher_is_better else unit.high, unit.low, unit.high, unit)
+    def measure(self, metrics: Iterable[Metric]) -> dict[str, Estimate]:
+        """A metric that these rows leave undefined is absent. One with no bounds fails the model instead."""
+        estimates = {}
+        for metric in metrics:
+            found, unit = metric.function(self), metric.unit
+            if not isinstance(found, Estimate):
+                found = percentile(found)
+            if math.isfinite(found.value):
+                low, high = found.interval
+                estimates[metric.name] = bounded(found.value, low, high, unit, found.draws)
+            elif not math.isfinite(unit.high - unit.low):
+                raise Diverged(f"The model's {metric.name} is not finite.")
+        return estimates
 
 
 def _tangent(table: Floats, power: float, gap: float) -> Floats:

@@ -20,8 +20,8 @@ _STORED_DRAWS = 100
 _NORMAL_QUANTILE = 1.96
 
 
-UNMEASURED = Estimate(1.0, [0.0, 1.0])
-"""A gap or leakage that the rows cannot show takes its worst value."""
+UNMEASURED = Estimate(math.nan, [math.nan, math.nan])
+"""What a metric's function returns if the rows cannot show it. The scores then lack that metric."""
 
 
 def no_resampling(rows: int) -> Floats:
@@ -29,11 +29,9 @@ def no_resampling(rows: int) -> Floats:
 
 
 def row_weights(split: Split, draws: Floats | None = None) -> Floats:
-    """Rows × draws: each row's sample weight, times its weight in each draw. `draws` is overwritten."""
+    """Rows × draws: each row's sample weight, times its weight in each draw."""
     weights = no_resampling(len(split)) if draws is None else draws
-    if split.weights is not None:
-        weights *= split.weights[:, None]
-    return weights
+    return weights if split.weights is None else weights * split.weights[:, None]
 
 
 def resampling(persons: Codes, rng: np.random.Generator) -> Floats:
@@ -51,11 +49,15 @@ def resampling(persons: Codes, rng: np.random.Generator) -> Floats:
 
 def totals(bins: Codes, count: int, weights: Floats, values: Floats | None = None) -> Floats:
     """Bins × draws: the weight of the rows in each bin, or the weighted sum of their `values`."""
-    if weights.shape[1] == 1 and values is None:
-        return np.bincount(bins, weights[:, 0], count)[:, None].astype(np.float64)
+    # The figure itself is summed in float64, so that it meets a bound as it does on paper.
+    exact = np.bincount(bins, weights[:, 0] * (1 if values is None else values), count).astype(np.float64)
+    if weights.shape[1] == 1:
+        return exact[:, None]
     each = np.ones(len(bins), np.float32) if values is None else values.astype(np.float32)
     members = csc_array((each, bins, np.arange(len(bins) + 1)), (count, len(bins)))
-    return (members @ weights).astype(np.float64)
+    found = (members @ weights).astype(np.float64, copy=False)
+    found[:, 0] = exact
+    return found
 
 
 def ratio(part: Floats, whole: Floats) -> Floats:

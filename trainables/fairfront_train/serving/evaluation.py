@@ -2,22 +2,31 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
+from itertools import chain
 from typing import Any
 
-from fairfront_train.audit.audit import Encoded
-from fairfront_train.audit.columns import score_column
-from fairfront_train.audit.scoring import score_model
+import numpy as np
+
+from fairfront_train.audit.audit import Attacked, Encoded
+from fairfront_train.audit.columns import column_cut, score_column
+from fairfront_train.audit.scoring import score_model, scores_of
 from fairfront_train.datasets.cells.table import ReadRequest, Table
 from fairfront_train.datasets.corpora.derivation import derive_task
 from fairfront_train.datasets.dataset import Schema, Split
-from fairfront_train.datasets.decision import Decision, misses_rate, tied_scores
+from fairfront_train.datasets.decision import Decision, are_probabilities, misses_rate, tied_scores
 from fairfront_train.datasets.labels.annotations import check_named_columns
-from fairfront_train.datasets.labels.evaluated import as_the_study_read, evaluated_rows, read_scores
+from fairfront_train.datasets.labels.evaluated import (
+    as_the_study_read,
+    evaluated_rows,
+    has_two_groups,
+    read_scores,
+)
 from fairfront_train.datasets.preprocessor import Preprocessor
 from fairfront_train.datasets.reading import read_table
 from fairfront_train.datasets.spec import DataSpec, ReadOptions
 from fairfront_train.scores import Scores
+from fairfront_train.serving.judging import Grounds
 from fairfront_train.serving.model import Parts
 
 
@@ -26,6 +35,7 @@ class LabelledRows:
     schema: Schema
     split: Split
     warnings: list[str]
+    absent_groups: dict[str | None, list[str]] = field(default_factory=dict)
 
 
 def rows_for_model(
@@ -48,13 +58,32 @@ def rows_for_model(
     if derive := study_keys.get("derive"):
         derive_task(table, replace(spec, text=study_keys["text"], derive=derive))
     schema, split = evaluated_rows(table, as_the_study_read(table, spec, study_keys), trained)
-    return LabelledRows(schema, replace(split, features=features[split.rows]), table.warnings)
+    # Whoever chooses or renames a column's groups knows that the model's are gone.
+    changed = {table.lookup(column) for key in ("select", "merge", "cut") for column in given.get(key, ())}
+    absent: dict[str | None, list[str]] = {
+        column: [name for name in names if name not in schema.attributes[column]]
+        for column, names in trained.attributes.items()
+        if table.lookup(column) not in changed
+    }
+    is_whole = len(absent) == len(trained.attributes)
+    lacking = [name for name in trained.groups if name not in schema.groups and is_whole]
+    absent[None] = list(chain(*absent.values(), lacking))
+    return LabelledRows(schema, replace(split, features=features[split.rows]), table.warnings, absent)
 
 
-def score_exported(parts: Parts, rows: LabelledRows, seed: int) -> Scores:
+def score_exported(parts: Parts, rows: LabelledRows, seed: int) -> tuple[Scores, Grounds]:
     h, logits, decisions = parts.outputs(rows.split.features)
     encoded = Encoded(rows.split, h, logits, decisions=decisions)
-    return score_model(rows.schema, None, encoded, None, suite="full", seed=seed, device="cpu")["dev"]
+    if has_two_groups(rows.split.attributes):
+        scores = score_model(rows.schema, None, encoded, None, suite="full", seed=seed, device="cpu")["dev"]
+    else:
+        scores = scores_of(rows.schema, Attacked(encoded, {}, {}), "dev", "full")
+    # The last bits of equal rows' scores depend on their place in the batch.
+    same = np.allclose(logits, logits[0], rtol=1e-5, atol=1e-5)
+    grounds = Grounds(
+        rows.schema, rows.split, decisions, ignores_inputs=same, absent_groups=rows.absent_groups
+    )
+    return scores, grounds
 
 
 def rows_with_scores(data: Any, column: str, spec: DataSpec) -> LabelledRows:
@@ -66,20 +95,20 @@ def rows_with_scores(data: Any, column: str, spec: DataSpec) -> LabelledRows:
     return LabelledRows(schema, replace(split, features=scores), table.warnings)
 
 
-def score_given(rows: LabelledRows, decision: Decision | None, seed: int) -> tuple[Scores, list[str]]:
-    """The figures of `rows_with_scores`, and reasons to doubt that the scores were read as they are meant."""
-    schema, split = rows.schema, rows.split
-    scores = score_column(schema, {"dev": (split, split.features[:, 0])}, decision, seed=seed)["dev"]
+def score_given(rows: LabelledRows, decision: Decision | None, seed: int) -> tuple[Scores, Grounds]:
+    """The figures of `rows_with_scores`. Reasons to doubt how the scores were read go to the warnings."""
+    schema, split, values = rows.schema, rows.split, rows.split.features[:, 0]
+    scores = score_column(schema, {"dev": (split, values)}, decision, seed=seed)["dev"]
     assert schema.positive is not None and scores.selection_rate is not None
-    doubts = []
-    if scores.intervals["auc"][1] < 0.5:
-        doubts.append(
+    if "auc" in scores.intervals and scores.intervals["auc"][1] < 0.5:
+        rows.warnings.append(
             f"The scores must rise with the positive class, {schema.classes[schema.positive]!r}, and they "
             "fall. Reverse them, or name the other class in `positive`."
         )
     if decision and misses_rate(decision.select_rate, scores.selection_rate, len(split)):
-        doubts.append(tied_scores(scores.selection_rate))
-    return scores, doubts
+        rows.warnings.append(tied_scores(scores.selection_rate))
+    decisions = np.where(values >= column_cut(decision, split, values), schema.positive, 1 - schema.positive)
+    return scores, Grounds(schema, split, decisions, are_probabilities(values))
 
 
 def _roles(spec: DataSpec) -> list[str]:

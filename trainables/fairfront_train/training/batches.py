@@ -66,7 +66,7 @@ def task_weights(
     labels: NDArray[np.int64],
     groups: NDArray[np.int64],
     reweight: Reweighting,
-    sample_weights: NDArray[np.float32] | None = None,
+    sample_weights: NDArray[np.float64] | None = None,
 ) -> np.ndarray:
     """Weights with a mean of 1. A row of unknown group weighs what an average row of its label does."""
     given = np.ones(len(labels)) if sample_weights is None else sample_weights.astype(np.float64)

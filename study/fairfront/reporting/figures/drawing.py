@@ -73,7 +73,9 @@ def reference_lines(axes: Axes, pair: Pair, references: Mapping[str, float]) -> 
 
 
 def coordinates(trials: Sequence[Model], split: Split, pair: Pair) -> np.ndarray:
-    rows = [[(trial.test if split == "test" else trial.dev)[each.name] for each in pair] for trial in trials]
+    """A figure that could not be measured is NaN, which is not drawn."""
+    figures = (trial.test if split == "test" else trial.dev for trial in trials)
+    rows = [[own.get(each.name, np.nan) for each in pair] for own in figures]
     return np.array(rows).reshape(-1, 2) * [metric.unit.scale for metric in pair]
 
 

@@ -4,7 +4,15 @@ from typing import assert_never
 
 from fairfront.core.results import Results, Trial
 from fairfront.findings import doubts
-from fairfront.findings.cautions import Caution, EasyAccuracy, Flag, OfSetting, SmallCells
+from fairfront.findings.cautions import (
+    Caution,
+    EasyAccuracy,
+    EmptyCells,
+    Flag,
+    OfSetting,
+    SmallCells,
+    Unlabelled,
+)
 from fairfront.findings.leakage import Exposure, Leakage
 from fairfront.findings.worth import Beaten, Shortfall
 from fairfront.reporting.formats import listed, percent, phrase
@@ -34,6 +42,11 @@ def doubt_sentences(results: Results, trial: Trial) -> list[str]:
     return [caution_text(doubt) for doubt in doubts.doubts(results, trial)]
 
 
+def _named(cells: list[list[str]]) -> str:
+    names = [f"{label} × {group}" for label, group in cells[:_MOST_CELLS]]
+    return listed(names + [f"{len(cells) - _MOST_CELLS:,} more"] * (len(cells) > _MOST_CELLS))
+
+
 def caution_text(caution: Caution) -> str:
     match caution:
         case Flag() | Shortfall():
@@ -41,9 +54,14 @@ def caution_text(caution: Caution) -> str:
         case Beaten(number, method):
             return f"A simple method is clearly better on test rows: trial {number} ({method})."
         case SmallCells(split, cells):
-            names = [f"{label} × {group}" for label, group in cells[:_MOST_CELLS]]
-            names += [f"{len(cells) - _MOST_CELLS:,} more"] * (len(cells) > _MOST_CELLS)
-            return f"Its gaps count cells that have too few {split} rows to judge: {listed(names)}."
+            return f"Its gaps count cells that have too few {split} rows to judge: {_named(cells)}."
+        case EmptyCells(split, cells):
+            return f"No gap of recall covers the cells that have no {split} rows: {_named(cells)}."
+        case Unlabelled(dropped, kept):
+            return (
+                f"{dropped:,} rows have no label and were dropped, so its selection rates describe only the "
+                f"other {kept:,}. `fairfront evaluate --model` measures them on every row."
+            )
         case Leakage(suite="none"):
             return "No attacker has run on it, so its leakage is unknown."
         case Leakage(suite, leaks):
@@ -78,6 +96,8 @@ def caution_text(caution: Caution) -> str:
         case doubts.ColumnBreach(constraint, column, split, leakage, chance):
             figures = f"{percent(leakage)}% where chance is {percent(chance)}%"
             return f"The column {column} alone breaks {constraint} on {split}, at {figures}."
+        case doubts.Unmeasured(name):
+            return f"Its {name} cannot be measured on test rows, so nothing confirms its dev figure."
         case doubts.Miscalibrated(error):
             return f"Its probabilities are off: its calibration error is {percent(error)}% on test."
         case doubts.Decline(metric, before, after, fresh_seeds):

@@ -11,6 +11,7 @@ _OBSTACLES = {
     Obstacle.UNFINISHED: "{} has not finished",
     Obstacle.NO_TEST_SCORES: "a model on the front of {} has no test scores",
     Obstacle.NO_SKILL: "{} has no model on its front that learnt the task",
+    Obstacle.UNMEASURED: "the test rows of {} cannot show one of its objectives",
     Obstacle.NO_RESAMPLES: "{} stores no resamples of its test scores, so a lead would have no interval",
 }
 

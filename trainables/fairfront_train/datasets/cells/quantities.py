@@ -143,6 +143,17 @@ def read_numbers(table: Table, name: str, options: ReadOptions, notation: Notati
     return result
 
 
+def as_written(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Undo the rounding of numbers that were stored as float32, in which 0.7 is less than 0.7."""
+    with np.errstate(over="ignore"):
+        single = values.astype(np.float32)
+    # Numbers such as 3/1024 are exact in float32, and leave its last bits empty.
+    if not np.array_equal(single, values, equal_nan=True) or not (single.view(np.uint32) & 0xF).any():
+        return values
+    levels, rows = np.unique(single, return_inverse=True)
+    return levels.astype(str).astype(np.float64)[rows]
+
+
 def _plain_numbers(cells: pd.Series, mark: str | None) -> NDArray[np.float64] | None:
     """Convert a column of plain numbers quickly. Return None if its cells need parsing one by one."""
     if cells.dtype.kind == "m":

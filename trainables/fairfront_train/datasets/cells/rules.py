@@ -46,6 +46,11 @@ class Rules:
         return self.version >= 3
 
     @property
+    def cuts_as_written(self) -> bool:
+        """Whether 0.7 stored as float32 reaches a `cut` at 0.7."""
+        return self.version >= 3
+
+    @property
     def knows_survey_headers(self) -> bool:
         """Whether several rows below the header may belong to it, as in the exports of surveys."""
         return self.version >= 3

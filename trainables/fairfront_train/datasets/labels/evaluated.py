@@ -6,15 +6,23 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from fairfront_train.datasets.cells.quantities import read_numbers, refuse_unreadable, table_notation
+from fairfront_train.datasets.cells.doubts import fill_warning
+from fairfront_train.datasets.cells.quantities import (
+    as_written,
+    read_numbers,
+    refuse_unreadable,
+    table_notation,
+)
 from fairfront_train.datasets.cells.table import Table
-from fairfront_train.datasets.cells.values import CodedColumn, quoted, recode
+from fairfront_train.datasets.cells.values import CodedColumn, quoted, recode, truth, value_key
 from fairfront_train.datasets.dataset import UNKNOWN, Schema, Split
 from fairfront_train.datasets.labels.annotations import Roles, read_targets, restrict_to_rows
 from fairfront_train.datasets.labels.kept import KeptRows
 from fairfront_train.datasets.labels.targets import (
+    by_column,
     check_discrete,
     choose_positive,
     code_of,
@@ -26,13 +34,17 @@ from fairfront_train.datasets.spec import DataSpec, Value
 from fairfront_train.datasets.splitting.splits import read_persons
 from fairfront_train.errors import InputError
 
-_LEAST_ROWS = 10
+LEAST_ROWS = 10
+_DECISIONS = ["not selected", "selected"]
 _SMALL_GROUP = 30
 _MOST_LISTED = 10
 
 
 def as_the_study_read(table: Table, spec: DataSpec, keys: Mapping[str, Any]) -> DataSpec:
     """The spec, filled in with a study's keys as far as these rows have their values and columns."""
+    if table.lookup(spec.label) is None:
+        table.warnings.append(f"{table.source} has no column {spec.label!r}, so no row has a label.")
+        table.columns[spec.label] = pd.Series([""] * len(table), dtype=object)
     categorical, numeric = ([*keys.get(key, ()), *getattr(spec, key)] for key in ("categorical", "numeric"))
     spec = replace(spec, cut=keys.get("cut", {}) | spec.cut, categorical=categorical, numeric=numeric)
     for key, loss in (("weight", "all rows count equally"), ("group_by", "each row counts as a person")):
@@ -63,24 +75,27 @@ def evaluated_rows(table: Table, spec: DataSpec, trained: Schema | None = None) 
     """The rows that count, with no features. Whatever is left out or in doubt goes to `table.warnings`.
 
     The classes are those of the `trained` model, if there is one. The groups are always the rows' own, so
-    that a group which the study never saw counts in every gap.
+    that a group which the study never saw counts in every gap. A row with no label stays, since an outcome is
+    often known only for those who were selected.
     """
     roles = Roles.find(table, spec)
-    assert roles.label is not None
     targets = read_targets(table, roles, spec)
+    if roles.label and (chosen := by_column(table, "select", spec.select).get(roles.label)) is not None:
+        names = targets[roles.label]
+        is_chosen = np.isin(names.codes, [code_of(names, value, roles.label, "select") for value in chosen])
+        targets[roles.label] = replace(names, codes=np.where(is_chosen, names.codes, UNKNOWN))
+        spec = replace(spec, select={c: v for c, v in spec.select.items() if table.lookup(c) != roles.label})
     kept, weights = _kept_rows(table, roles, spec, targets)
     rows = kept.rows
     for column, names in targets.items():
         check_discrete(table, column, names, rows, spec, is_label=column == roles.label)
     kept.check_losses(targets, needs_two=False)
-    if trained is None:
-        labels, classes = restrict_to_rows(targets[roles.label], rows)
-        if len(classes) < 2:
-            raise InputError(f"{table.source}: {roles.label!r} has one class, {quoted(classes[0])}.")
-        positive = choose_positive(classes, roles.label, spec.positive, table.rules)
-    else:
-        classes, positive = trained.classes, trained.positive
-        labels = _as_classes(table, roles.label, targets[roles.label], classes, rows)
+    labels, classes, positive = _labels(table, spec, roles.label, targets, rows, trained)
+    if roles.label and 0 < (lacking := np.count_nonzero(labels[rows] == UNKNOWN)) < len(rows):
+        table.warnings.append(
+            f"{lacking:,} rows have no label. They count in selection rates, their gaps and leakage, and the "
+            f"other figures describe only the {len(rows) - lacking:,} labelled rows."
+        )
 
     codes, attributes = [], {}
     for column, given in zip(roles.protected, spec.protected_columns, strict=True):
@@ -88,7 +103,13 @@ def evaluated_rows(table: Table, spec: DataSpec, trained: Schema | None = None) 
         own, attributes[given if trained else column] = _groups(table, column, targets[column], rows, known)
         codes.append(own[rows])
     members = np.stack(codes, axis=1)
-    _check_sizes(table, " & ".join(map(repr, roles.protected)), members)
+    stated = members[(members != UNKNOWN).all(1)]
+    # A model's other figures can do without a second group.
+    if not len(stated) or not (trained or has_two_groups(members)):
+        raise InputError(
+            f"{table.source}: gaps and leakage need two groups with {LEAST_ROWS} rows or more in every "
+            f"protected column, and {' & '.join(map(repr, roles.protected))} has fewer."
+        )
     groups, group_names = intersect(members, list(attributes.values()))
     sizes = np.bincount(groups[groups != UNKNOWN])
     if small := [f"{name!r} ({n})" for name, n in zip(group_names, sizes, strict=True) if n < _SMALL_GROUP]:
@@ -98,7 +119,7 @@ def evaluated_rows(table: Table, spec: DataSpec, trained: Schema | None = None) 
     persons = read_persons(table, roles.group_by)[rows] if roles.group_by else None
     features = np.empty((len(rows), 0), np.float32)
     split = Split(features, labels[rows], groups, members, persons, rows, scaled_weights(weights, rows))
-    return Schema(roles.label, classes, positive, attributes, group_names), split
+    return Schema(roles.label or "", classes, positive, attributes, group_names), split
 
 
 def read_scores(table: Table, name: str, spec: DataSpec, rows: NDArray[np.int64]) -> NDArray[np.float64]:
@@ -113,7 +134,8 @@ def read_scores(table: Table, name: str, spec: DataSpec, rows: NDArray[np.int64]
             f"{table.where(int(bad[0]))}: {column!r} has no finite score ({len(bad):,} such rows in all). "
             "Fill those in, or take the rows out."
         )
-    return numbers.values[rows]
+    table.warnings += filter(None, [fill_warning(column, table.columns[column], numbers.values, dates=False)])
+    return as_written(numbers.values[rows])
 
 
 def _kept_rows(
@@ -121,7 +143,6 @@ def _kept_rows(
 ) -> tuple[KeptRows, NDArray[np.float64] | None]:
     kept, weights = KeptRows(table), None
     kept.select(spec, targets)
-    kept.drop(targets[str(roles.label)].codes == UNKNOWN, "no label")
     if roles.weight:
         weights = read_weights(table, roles.weight, spec, kept.rows)
         kept.drop(weights == 0, "weight 0")
@@ -139,6 +160,35 @@ def _code(names: CodedColumn, value: Value) -> int | None:
     return None
 
 
+def _labels(
+    table: Table,
+    spec: DataSpec,
+    label: str | None,
+    targets: Mapping[str, CodedColumn],
+    rows: NDArray[np.int64],
+    trained: Schema | None,
+) -> tuple[NDArray[np.int64], list[str], int | None]:
+    """Each row's class, the classes and the positive one."""
+    if trained is not None and label:
+        return (
+            _as_classes(table, label, targets[label], trained.classes, rows),
+            trained.classes,
+            trained.positive,
+        )
+    if not label or not targets[label].counts(rows).any():
+        return np.full(len(table), UNKNOWN), _DECISIONS, 1
+    labels, classes = restrict_to_rows(targets[label], rows)
+    if len(classes) > 1:
+        return labels, classes, choose_positive(classes, label, spec.positive, table.rules)
+    key = value_key(classes[0])
+    if (is_positive := truth(key) if spec.positive is None else key == value_key(spec.positive)) is None:
+        raise InputError(
+            f"{table.source}: {label!r} has one class, {quoted(classes[0])}. Name the `positive` class, or "
+            "leave `label` out to measure what needs none."
+        )
+    return labels, [classes[0], f"not {classes[0]}"], 0 if is_positive else 1
+
+
 def _as_classes(
     table: Table, column: str, names: CodedColumn, classes: list[str], rows: NDArray[np.int64]
 ) -> NDArray[np.int64]:
@@ -147,14 +197,12 @@ def _as_classes(
         if (code := _code(names, name)) is not None:
             mapping[code] = position
     labels = recode(names.codes, mapping)
-    if len(unseen := rows[labels[rows] == UNKNOWN]):
+    if len(unseen := rows[(labels[rows] == UNKNOWN) & (names.codes[rows] != UNKNOWN)]):
         raise InputError(
             f"{table.where(int(unseen[0]))}: {quoted(names.spellings[names.spelled[unseen[0]]])} in "
             f"{column!r} is no class of the model, which has {_some(list(map(quoted, classes)))}. Turn it "
-            "into one with `merge` or `cut`, or leave its rows out with `select`."
+            "into one with `merge` or `cut`, or declare it `missing`."
         )
-    if absent := [quoted(name) for code, name in enumerate(classes) if code not in labels[rows]]:
-        table.warnings.append(f"No row's {column!r} is {_some(absent)}, so some metrics cannot be measured.")
     return labels
 
 
@@ -179,14 +227,11 @@ def _groups(
     return codes, groups
 
 
-def _check_sizes(table: Table, protected: str, members: NDArray[np.int64]) -> None:
+def has_two_groups(members: NDArray[np.int64]) -> bool:
+    """Whether each of rows × protected columns has two groups of `LEAST_ROWS`, as do all together."""
     stated = members[(members != UNKNOWN).all(1)]
-    for groups in (stated, *stated.T):
-        if np.count_nonzero(np.unique(groups, axis=0, return_counts=True)[1] >= _LEAST_ROWS) < 2:
-            raise InputError(
-                f"{table.source}: gaps and leakage need two groups with {_LEAST_ROWS} rows or more in every "
-                f"protected column, and {protected} has fewer among its {len(stated):,} rows."
-            )
+    sizes = (np.unique(groups, axis=0, return_counts=True)[1] for groups in (stated, *stated.T))
+    return all(np.count_nonzero(own >= LEAST_ROWS) >= 2 for own in sizes)
 
 
 def _some(names: list[str]) -> str:

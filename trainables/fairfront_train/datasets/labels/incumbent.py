@@ -3,7 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fairfront_train.datasets.cells.quantities import read_numbers, refuse_unreadable, table_notation
+from fairfront_train.datasets.cells.quantities import (
+    as_written,
+    read_numbers,
+    refuse_unreadable,
+    table_notation,
+)
 from fairfront_train.datasets.cells.table import Table
 from fairfront_train.datasets.cells.values import quoted
 from fairfront_train.datasets.decision import are_probabilities
@@ -27,7 +32,7 @@ def read_incumbent(table: Table, column: str, spec: DataSpec, assignment: Assign
     rows = rows if assignment.attack_rows is None else np.union1d(rows, assignment.attack_rows)
     numbers = read_numbers(table, column, spec, table_notation(table))
     refuse_unreadable(table, column, numbers, rows, "`incumbent` needs a score in every row.")
-    scores = numbers.values
+    scores = as_written(numbers.values)
     if len(bad := rows[~np.isfinite(scores[rows])]):
         raise InputError(
             f"{table.where(int(bad[0]))}: {named} has no finite score ({len(bad):,} in all). The models are "

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fairfront_train.datasets import limits
 from fairfront_train.datasets.cells.doubts import fill_warning, is_usual_fill
 from fairfront_train.datasets.cells.quantities import (
+    as_written,
     looks_like,
     read_numbers,
     refuse_unreadable,
@@ -101,7 +102,8 @@ def _cut(table: Table, column: str, spec: DataSpec, thresholds: float | list[flo
     table.warnings += filter(None, [fill_warning(column, table.columns[column], numbers.values, dates=False)])
     texts = [value_key(edge) for edge in edges]
     ranges = [f"<{texts[0]}", *(f"{low} to <{high}" for low, high in pairwise(texts)), f">={texts[-1]}"]
-    codes = np.where(np.isnan(numbers.values), UNKNOWN, np.searchsorted(edges, numbers.values, side="right"))
+    values = as_written(numbers.values) if table.rules.cuts_as_written else numbers.values
+    codes = np.where(np.isnan(values), UNKNOWN, np.searchsorted(edges, values, side="right"))
     return CodedColumn(codes, ranges, np.where(codes < 0, len(ranges), codes), [*ranges, ""])
 
 

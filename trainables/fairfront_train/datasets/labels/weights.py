@@ -3,12 +3,17 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fairfront_train.datasets.cells.quantities import read_numbers, refuse_unreadable, table_notation
+from fairfront_train.datasets.cells.quantities import (
+    as_written,
+    read_numbers,
+    refuse_unreadable,
+    table_notation,
+)
 from fairfront_train.datasets.cells.table import Table
 from fairfront_train.datasets.spec import ReadOptions
 from fairfront_train.errors import InputError
 
-# Bootstrap weights are multiplied by these in float32.
+# Training multiplies by these in float32.
 _WIDEST_RANGE = 1e12
 
 
@@ -18,7 +23,7 @@ def read_weights(
     """A weight for every row of the table. Those of `rows` are checked."""
     numbers = read_numbers(table, column, options, table_notation(table))
     refuse_unreadable(table, column, numbers, rows, "`weight` needs a number in every row.")
-    values = numbers.values
+    values = as_written(numbers.values)
     if len(bad := rows[~(np.isfinite(values[rows]) & (values[rows] >= 0))]):
         found = "is missing" if np.isnan(values[bad[0]]) else f"is {values[bad[0]]:g}"
         others = f", and {len(bad) - 1:,} more are wrong" if len(bad) > 1 else ""
@@ -37,12 +42,12 @@ def read_weights(
 
 def scaled_weights(
     weights: NDArray[np.float64] | None, rows: NDArray[np.int64]
-) -> NDArray[np.float32] | None:
+) -> NDArray[np.float64] | None:
     """These rows' weights at a mean of 1. Each split is scaled alone, so that none depends on another."""
     if weights is None:
         return None
     own = weights[rows] / weights[rows].max(initial=0)
-    return (own * len(own) / own.sum()).astype(np.float32)
+    return own * len(own) / own.sum()
 
 
 def effective_rows(weights: NDArray[np.floating]) -> float:

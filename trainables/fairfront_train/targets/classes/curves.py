@@ -23,8 +23,7 @@ def dev_curves(logits: Floats, dev: Split, loss_weights: Floats) -> dict[str, fl
         "dev_brier": (np.square(odds / total - actual).sum(0) * loss_weights).mean(),
         "dev_accuracy": (right * weights).mean(),
         "dev_balanced_accuracy": np.nanmean(_shares(right, dev.labels, weights, classes)),
-        "dev_gap": _gap(recalls.reshape(classes, -1)),
-    }
+    } | _gap(recalls.reshape(classes, -1))
     return {name: float(value) for name, value in scores.items()}
 
 
@@ -33,8 +32,11 @@ def _shares(right: np.ndarray, cells: np.ndarray, weights: np.ndarray, size: int
     return np.bincount(cells, right * weights, size) / np.bincount(cells, weights, size)
 
 
-def _gap(recalls: np.ndarray) -> float:
-    """The root mean square, over classes, of the spread of recall among the groups that have rows."""
+def _gap(recalls: np.ndarray) -> dict[str, float]:
+    """The root mean square, over classes, of the spread of recall among the groups that have rows.
+
+    As the metric does, it needs both classes of two, and any one of more.
+    """
     comparable = recalls[np.isfinite(recalls).sum(1) > 1]
     spreads = np.nanmax(comparable, 1) - np.nanmin(comparable, 1)
-    return float(np.sqrt(np.square(spreads).sum() / max(len(spreads), 1)))
+    return {"dev_gap": np.sqrt(np.square(spreads).mean())} if len(spreads) > (len(recalls) == 2) else {}

@@ -30,7 +30,7 @@ def find_cut(
     decision: Decision,
     positive: int,
     logits: Tensor,
-    weights: NDArray[np.float32] | None,
+    weights: NDArray[np.float64] | None,
     calibrator: Calibrator,
 ) -> float:
     """The least margin that is selected, from the dev rows' logits before calibration."""

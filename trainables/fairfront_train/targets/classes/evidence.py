@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_softmax, softmax
 
 from fairfront_train.datasets.dataset import UNKNOWN
-from fairfront_train.evidence.base import Evidence
+from fairfront_train.evidence.base import Evidence, Gap
 from fairfront_train.evidence.bootstrap import (
     UNMEASURED,
     percentile,
@@ -26,6 +26,8 @@ from fairfront_train.evidence.bootstrap import (
 from fairfront_train.metrics import Codes, Estimate, Floats
 
 _CALIBRATION_BINS = 15
+_ROUNDING = 1e-9
+"""A probability of 0.2 belongs to the bin that starts there, though its logarithm was taken and undone."""
 
 
 class ClassEvidence(Evidence):
@@ -44,25 +46,29 @@ class ClassEvidence(Evidence):
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
-        self._tabulate(self._counts(self.groups, self.weights))
+        self._tabulate(self._counts(self.groups, self.weights, self.all_weights))
 
-    def _counts(self, groups: Codes, weights: Floats) -> Floats:
-        """The wrong, right and predicted rows, each as groups × classes × draws. Unknown is a last group."""
+    def _counts(self, groups: Codes, weights: Floats, all_weights: Floats) -> Floats:
+        """The wrong, right and predicted rows, and those predicted with or without a label.
+
+        Each is groups × classes × draws, and unknown is a last group.
+        """
         classes = self.scores.shape[1]
         offsets = np.where(groups == UNKNOWN, len(self.group_names), groups) * classes
         cells = (len(self.group_names) + 1) * classes
         judged = totals(offsets + self.labels + cells * (self.decisions == self.labels), 2 * cells, weights)
         predicted = totals(offsets + self.decisions, cells, weights)
-        return np.vstack([judged, predicted]).reshape(3, len(self.group_names) + 1, classes, -1)
+        decided = predicted if self.labelled.all() else totals(offsets + self.decisions, cells, all_weights)
+        return np.vstack([judged, predicted, decided]).reshape(4, len(self.group_names) + 1, classes, -1)
 
     def _tabulate(self, counts: Floats) -> None:
-        wrong, right, predicted = counts
+        wrong, right, predicted, decided = counts
         actual = wrong + right
         self.right, self.actual, self.predicted = right.sum(0), actual.sum(0), predicted.sum(0)
-        sizes = actual[:-1].sum(1)
-        self.group_accuracy = ratio(right[:-1].sum(1), sizes)
+        self.group_accuracy = ratio(right[:-1].sum(1), actual[:-1].sum(1))
         self.group_recall = ratio(right[:-1], actual[:-1])
-        self.group_rate = ratio(predicted[:-1], sizes[:, None])
+        self.group_rate = ratio(decided[:-1], decided[:-1].sum(1, keepdims=True))
+        self._rates = ratio(decided.sum(0), decided.sum((0, 1)))
 
     @cached_property
     def probabilities(self) -> NDArray[np.float64]:
@@ -80,10 +86,9 @@ class ClassEvidence(Evidence):
 
     def area_under_curve(self, rows: Codes | slice = slice(None)) -> Floats:
         labels, weights = self.labels[rows], self.weights[rows]
-        present = np.unique(labels)
+        present = np.unique(labels[self.labelled[rows]])
         if len(present) < 2:
-            # Rows of one class show no ranking at all.
-            return np.full(self.weights.shape[1], 0.5)
+            return np.full(self.weights.shape[1], np.nan)
         if self.scores.shape[1] == 2:
             return _area(labels == 1, self.scores[rows, 1] - self.scores[rows, 0], weights)
         scores = self.log_probabilities[rows]
@@ -92,19 +97,29 @@ class ClassEvidence(Evidence):
     def average_precision(self) -> Floats:
         """As in scikit-learn: the mean, over the positive rows, of the precision at each one's score."""
         scores = self.scores[:, self.positive] - self.scores[:, 1 - self.positive]
-        is_positive = self.labels == self.positive
+        is_positive = (self.labels == self.positive) & self.labelled
+        if not self.actual[:, 0].all():
+            return np.full(self.weights.shape[1], np.nan)
         cuts = np.unique(-scores[is_positive])
         # A row joins the selection at the first cut that it reaches, and the last bin holds the others.
         binned = totals(2 * np.searchsorted(cuts, -scores) + is_positive, 2 * len(cuts) + 2, self.weights)
         found, selected = binned[1:-2:2], (binned[:-2:2] + binned[1:-2:2]).cumsum(0)
         return ratio((found * found.cumsum(0) / selected).sum(0), found.sum(0))
 
+    def class_mean(self, part: Floats, whole: Floats) -> Floats:
+        """The mean ratio over the classes that occur, if the labels hold two."""
+        return np.nanmean(ratio(part, whole), 0) * (1 if np.count_nonzero(self.actual[:, 0]) > 1 else np.nan)
+
+    def hit_rate(self, among: Floats) -> Floats:
+        """The share of the `actual` or the `predicted` positive rows that are both."""
+        return ratio(self.right[self.positive], among[self.positive])
+
     def calibration_error(self) -> Estimate:
         """With two classes it judges one class's probability, and with more the highest."""
         binary = self.scores.shape[1] == 2
         named = np.ones_like(self.labels) if binary else self.scores.argmax(1)
         chances = self.probabilities[np.arange(len(named)), named]
-        bins = (chances * _CALIBRATION_BINS).astype(np.int64).clip(max=_CALIBRATION_BINS - 1)
+        bins = (chances * _CALIBRATION_BINS + _ROUNDING).astype(np.int64).clip(max=_CALIBRATION_BINS - 1)
         excess = totals(bins, _CALIBRATION_BINS, self.weights, chances - (named == self.labels))
         excess /= self.actual.sum(0)
         draws = unfolded(np.abs(excess).sum(0), np.sign(excess[:, 0]) @ excess)
@@ -115,22 +130,23 @@ class ClassEvidence(Evidence):
         recall = self.group_recall if label is None else self.group_recall[:, [label]]
         measured = np.isfinite(recall[..., 0]).sum(0) >= 2
         if measured.all() or (measured.any() and (len(measured) > 2 or self.is_partial)):
-            return replace(self.gap(recall[:, measured], power), within_label=True)
+            return replace(cast(Gap, self.gap(recall[:, measured], power)), within_label=True)
         return UNMEASURED
 
     @property
     def selection_rate(self) -> float | None:
-        shares = self.predicted[:, 0] / self.predicted[:, 0].sum()
-        return None if self.schema.positive is None else float(shares[self.schema.positive])
+        return None if self.schema.positive is None else float(self._rates[self.schema.positive, 0])
 
     @property
     def is_constant(self) -> bool:
         return not np.ptp(self.decisions)
 
     def regrouped(self, groupings: Iterable[Codes]) -> Self:
-        plain, found = self.weights[:, :1].copy(), copy(self)
-        counts = np.concatenate([self._counts(groups, plain) for groups in groupings], axis=-1)
-        found.weights = np.broadcast_to(plain, (len(plain), counts.shape[-1]))
+        plain, found = [own[:, :1].copy() for own in (self.weights, self.all_weights)], copy(self)
+        counts = np.concatenate([self._counts(groups, *plain) for groups in groupings], axis=-1)
+        found.weights, found.all_weights = (
+            np.broadcast_to(own, (len(own), counts.shape[-1])) for own in plain
+        )
         found._tabulate(counts)
         return found
 
@@ -140,16 +156,16 @@ class ClassEvidence(Evidence):
         for index, group in enumerate(self.group_names):
             if not len(rows := np.flatnonzero(self.groups == index)):
                 continue
-            weights, labels = self.weights[rows, 0], self.labels[rows]
-            shares = {"accuracy": (self.group_accuracy[index], weights)}
+            weights, labels = (own[rows[self.labelled[rows]]] for own in (self.weights[:, 0], self.labels))
+            shares = {"accuracy": (self.group_accuracy[index], weights)} if len(labels) else {}
             for code in np.unique(labels):
                 shares[f"recall:{classes[code]}"] = self.group_recall[index, code], weights[labels == code]
             for code, name in enumerate(classes):
-                shares[f"rate:{name}"] = self.group_rate[index, code], weights
+                shares[f"rate:{name}"] = self.group_rate[index, code], self.all_weights[rows, 0]
             figures = {"rows": len(rows)} | {name: float(draws[0]) for name, (draws, _) in shares.items()}
             if self.weights.shape[1] > 1:
                 estimates = {name: proportion(*share) for name, share in shares.items()}
-                if np.ptp(labels):
+                if len(np.unique(labels)) > 1:
                     estimates["auc"] = percentile(self.area_under_curve(rows).clip(0, 1))
                 figures |= with_ends(estimates)
             table[group] = figures

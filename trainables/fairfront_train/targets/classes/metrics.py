@@ -1,5 +1,7 @@
 """The metrics of a label with classes. To add one, add a row to `METRICS`."""
 
+import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -14,10 +16,13 @@ from fairfront_train.metrics import (
     Metric,
 )
 
+_LARGEST_LOSS = -math.log(sys.float_info.epsilon)
 
-def _class_mean(part: Draws, whole: Draws) -> Draws:
-    """The mean ratio over the classes that occur."""
-    return np.nanmean(part / np.where(whole > 0, whole, np.nan), 0)
+
+def _log_loss(evidence: Any) -> Draws:
+    """As in scikit-learn, which takes no probability to be less than the precision of a float."""
+    own = evidence.log_probabilities[np.arange(len(evidence.labels)), evidence.labels]
+    return evidence.mean(np.minimum(-own, _LARGEST_LOSS))
 
 
 def _brier(evidence: Any) -> Draws:
@@ -32,23 +37,23 @@ METRICS = {metric.name: metric for metric in (
     Metric("accuracy", "accuracy", "maximize", FRACTION,
            lambda e: e.right.sum(0) / e.actual.sum(0), task=True),
     Metric("balanced_accuracy", "balanced accuracy", "maximize", FRACTION,
-           lambda e: _class_mean(e.right, e.actual), task=True),
+           lambda e: e.class_mean(e.right, e.actual), task=True),
     Metric("macro_f1", "macro F1", "maximize", FRACTION,
-           lambda e: _class_mean(2 * e.right, e.actual + e.predicted), task=True),
+           lambda e: e.class_mean(2 * e.right, e.actual + e.predicted), task=True),
     Metric("auc", "AUC", "maximize", FRACTION,
            lambda e: e.area_under_curve(), task=True),
     Metric("average_precision", "average precision", "maximize", FRACTION,
            lambda e: e.average_precision(), task=True, binary=True),
     Metric("precision", "precision", "maximize", FRACTION,
-           lambda e: e.right[e.positive] / e.predicted[e.positive].clip(1e-300), task=True, binary=True),
+           lambda e: e.hit_rate(e.predicted), task=True, binary=True),
     Metric("recall", "recall", "maximize", FRACTION,
-           lambda e: e.right[e.positive] / e.actual[e.positive], task=True, binary=True),
+           lambda e: e.hit_rate(e.actual), task=True, binary=True),
     Metric("worst_group_accuracy", "worst-group accuracy", "maximize", FRACTION,
-           lambda e: np.nanmin(e.group_accuracy, 0), task=True, per_attribute=True, compares="groups"),
+           lambda e: np.fmin.reduce(e.group_accuracy), task=True, per_attribute=True, compares="groups"),
     Metric("brier", "Brier score", "minimize", SQUARED_ERROR,
            _brier, of_probabilities=True),
     Metric("log_loss", "log loss", "minimize", LOSS,
-           lambda e: e.mean(-e.log_probabilities[np.arange(len(e.labels)), e.labels]), of_probabilities=True),
+           _log_loss, of_probabilities=True),
     Metric("ece", "calibration error", "minimize", FRACTION,
            lambda e: e.calibration_error(), of_probabilities=True),
     Metric("gap", "gap", "minimize", FRACTION,

@@ -69,4 +69,4 @@ def fit_output(
 
 
 def _weights(split: Split) -> Tensor | None:
-    return None if split.weights is None else torch.tensor(split.weights)
+    return None if split.weights is None else torch.tensor(split.weights, dtype=torch.float32)

@@ -152,7 +152,7 @@ function staircase(trials, split, pair, colour) {
 
 function extent(trials, split, metric) {
   return trials.flatMap(({ [split]: scores }) =>
-    scores ? [scores.metrics[metric], ...(split === "test" ? scores.intervals[metric] ?? [] : [])] : []).map((value) => scaled(metric, value));
+    scores ? [scores.metrics[metric], ...(split === "test" ? scores.intervals[metric] ?? [] : [])] : []).map((value) => scaled(metric, value)).filter(Number.isFinite);
 }
 
 // The reference lines of leakage. The other leakage metrics share only its chance level. A gap has one of its own.

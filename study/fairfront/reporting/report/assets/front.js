@@ -8,8 +8,8 @@ const trialHeading = (trial) => `${trialName(trial)}: ${trial.method}`;
 const constraints = () => Object.entries(view.constraints).filter(([, text]) => text !== "").map(([metric, text]) => [metric, Number(text) / DATA.units[metric].scale]);
 
 function meetsConstraints(scores) {
-  return constraints().every(([metric, bound]) =>
-    higherIsBetter(metric) ? scores.metrics[metric] >= bound : scores.metrics[metric] <= bound);
+  // A figure that equals its bound on paper may miss it by a rounding error.
+  return constraints().every(([metric, bound]) => cost(metric, scores.metrics[metric] - bound) <= 1e-11);
 }
 
 // A limit on leakage is judged on the protected columns together, where chance is lower than for each alone.
@@ -97,7 +97,7 @@ function frontLabels(trials, split, [x, y], best) {
     trial.number === DATA.recommended && "recommended", trial === best && "best within constraints",
     trial.number === DATA.baseline ? trial.baseline : trial.baseline && `baseline: ${trial.baseline}`, trial.name,
   ].filter(Boolean).join(", ");
-  return trials.filter(name).map((trial) => ({
+  return trials.filter((trial) => name(trial) && x in trial[split].metrics && y in trial[split].metrics).map((trial) => ({
     text: name(trial) + (trial.doubts.length ? " †" : ""),
     x: scaled(x, trial[split].metrics[x]),
     y: scaled(y, trial[split].metrics[y]),
@@ -140,7 +140,8 @@ function describeBest(best) {
   const figures = (split) => DATA.metrics.map((metric) => `${DATA.names[metric]} ${withUnit(metric, best[split].metrics[metric])}`).join(", ");
   const choice = `${trialName(best)} has the best ${DATA.names[DATA.ranking]} within these constraints on dev rows: ${figures("dev")}.`;
   if (!best.test) return `${choice} It has no test figures to confirm that.`;
-  const verdict = meetsConstraints(best.test) ? "meets them too" : "misses them";
+  const known = constraints().every(([metric]) => metric in best.test.metrics);
+  const verdict = meetsConstraints(best.test) ? "meets them too" : known ? "misses them" : "cannot be judged";
   return `${choice} On test rows it ${verdict}: ${figures("test")}.${best.doubts.length ? " It is in doubt." : ""}`;
 }
 
