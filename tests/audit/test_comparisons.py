@@ -49,7 +49,7 @@ def test_paired_intervals_cover_the_truth_and_are_narrower_than_unpaired_ones():
         for skill, leak in ((1 - 0.3 * groups, 0.7), (1, 0.5)):
             found = predictions(labels, np.where(noise < skill, labels, 1 - labels), groups, weights)
             guess = Guesses("a", np.eye(2)[np.where(noise < leak, groups, 1 - groups)][None], False, True)
-            estimates = {name: found.estimate(METRICS[name]) for name in ("accuracy", "tpr_gap")}
+            estimates = found.measure(METRICS[name] for name in ("accuracy", "tpr_gap"))
             models.append(stored(estimates | {"leakage": leakage([guess], groups, weights).estimate()}))
         ends = np.array([paired_difference(*models, name).interval for name in truth])
         covered.append((ends[:, 0] <= list(truth.values())) & (ends[:, 1] >= list(truth.values())))

@@ -12,7 +12,17 @@ from fairfront.core.methods import FAIR_TREES
 from fairfront.core.results import ReferenceModel
 from fairfront.exporting.model_card import model_card
 from fairfront.findings import doubts
-from fairfront.findings.cautions import Caution, EasyAccuracy, Flag, OfSetting, SmallCells, cautions
+from fairfront.findings.cautions import (
+    Caution,
+    EasyAccuracy,
+    EmptyCells,
+    Flag,
+    OfSetting,
+    Proxies,
+    SmallCells,
+    Unlabelled,
+    cautions,
+)
 from fairfront.findings.comparisons import Caveat, UnlikeRates
 from fairfront.findings.leakage import Exposure, Leakage
 from fairfront.findings.measurements import Measurement
@@ -50,6 +60,11 @@ WORDED = [
     (EasyAccuracy("test", 0.76, 0.61, 0.7), "61.0%, against the plain model's 70.0%"),
     (Beaten(2, "boosted trees"), "trial 2 (boosted trees)"),
     (SmallCells("test", [["yes", str(group)] for group in range(8)]), "yes × 5 and 2 more"),
+    (EmptyCells("dev", [["yes", "Female"]]), "no dev rows: yes × Female"),
+    (Unlabelled(1200, 800), "1,200 rows have no label"),
+    (doubts.Unmeasured("gap"), "gap cannot be measured"),
+    (Proxies("Female", "yes", 0.06, [0.05, 0.07], [0.9, 0.28]), "90.0% of them, and for 28.0%"),
+    (Proxies("Female", "yes", -0.01, [-0.03, 0.01], [0.9, 0.28]), "1.0 points (-1.0 to 3.0) less often"),
     (OfSetting(doubts.OneClass("test")), "every test row"),
     (doubts.OneClass("dev"), "every dev row"),
     (doubts.NearChance(TABLE["balanced_accuracy"], 0.51), "balanced accuracy is 51.0%"),
@@ -75,7 +90,7 @@ def test_every_kind_of_finding_has_a_sentence_of_its_own():
     sentences = [caution_text(each) for each in (*Flag, *Shortfall, *(caution for caution, _ in WORDED))]
     sentences += [*map(caveat_text, [*Caveat, UnlikeRates(0.3, 0.2)]), *map(no_model_text, Unusable)]
     assert len(set(sentences)) == len(sentences)
-    assert all(sentence[0].isupper() and sentence.endswith(".") for sentence in sentences)
+    assert all((own[0].isupper() or own[0].isdigit()) and own.endswith(".") for own in sentences)
     assert "leaks" not in caution_text(Leakage("full", False))
 
 

@@ -94,6 +94,7 @@ def test_the_sampler_waits_for_the_starts_and_a_worker_does_a_check_meanwhile(tm
 def table_study(tmp_path_factory):
     keys = {"space": QUICK, "trials": 6, "reference_models": True, "max_cost": 1}
     keys["objectives"] = ["accuracy", "leakage"]
+    keys["constraints"] = ["adversary_accuracy<=1"]
     folder = small.create(tmp_path_factory.mktemp("table"), small.table(3000), **keys).folder
     with brief_attackers():
         return folder, small.work_through(folder)

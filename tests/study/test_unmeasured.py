@@ -33,7 +33,7 @@ def surfaces(folder, capsys):
     commands = [["front", out], ["front", out, "--json"], ["status", out], ["export", out, "--out", model]]
     commands += [["report", out], ["compare", out, out]]
     assert [exit_status(*command) for command in commands] == [0] * len(commands)
-    return " ".join(capsys.readouterr().out.split()), (model / "README.md").read_text()
+    return " ".join(capsys.readouterr().out.split()), (model / "README.md").read_text().replace("\\", "")
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +60,7 @@ def test_the_report_draws_what_was_measured(untested):
 
 
 def test_the_default_objectives_are_ones_that_dev_rows_can_show(tmp_path, capsys):
-    results = studied(tmp_path, without_hired_women("dev", "test"), reference_models=True)
+    results = studied(tmp_path, without_hired_women("dev", "test"), objectives=[], reference_models=True)
     assert results.objectives == ["accuracy", "dp_gap", "leakage"]
     assert "gap" not in results.recommended.dev and "dev_gap" not in results.recommended.curves
     surfaces(tmp_path, capsys)
@@ -80,7 +80,7 @@ def test_a_study_by_a_figure_that_dev_rows_cannot_show_is_refused(tmp_path, keys
 
 @pytest.mark.parametrize("keys", [{"prune": True}, {"repeats": 2}])
 def test_a_model_that_selects_nobody_has_no_ratio_and_no_precision(tmp_path, capsys, keys):
-    space = small.SPACE | {"baselines": {"no adversary": {"k": 0, "rounding": 1000}}}
+    space = small.SPACE | {"baselines": {"no adversary": {"k": 0, "rounding": 100}}}
     aims = {"objectives": ["precision", "impact_ratio"], "threshold": 0.7, "space": space}
     results = studied(tmp_path, small.table(), **aims, **keys)
     assert results.baseline.one_class and not {"precision", "impact_ratio"} & results.baseline.dev.keys()

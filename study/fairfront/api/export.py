@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from fairfront.core import confirmation
+from fairfront.core import confirmation, proxies
 from fairfront.core.reference_models import TREE_FOLDS
 from fairfront.core.results import Results, Trial
 from fairfront.core.tasks import Outcome, Task
@@ -187,21 +187,24 @@ def _choose_audited(
             )
         # A choice that rests on a setting's mean needs the audit of all its seeds.
         seeds = [chosen] if number is not None else results.seeds_of(results.point_of(chosen.number))
-        audits = (Task("audit", seed.number) for seed in seeds)
-        if (audit := next((task for task in audits if task.key not in done), None)) is None:
+        checks = [Task("audit", seed.number) for seed in seeds]
+        checks += proxies.task_for(results, [chosen]) if results.spec.get("reference_models") else []
+        if (check := next((task for task in checks if task.key not in done), None)) is None:
             return results, chosen
+        whose, lacking = (check.number, "full audit") if check.kind == "audit" else (chosen.number, check)
+        lack = f"Trial {whose} has no {lacking}"
         if worker is None:
             from fairfront.execution.worker import Worker
 
             try:
                 worker = Worker(recovery.dataset, record.storage, "cpu")
             except InputError as error:
-                Progress().warn(f"Trial {audit.number} has no full audit, and cannot get one now. {error}")
+                Progress().warn(f"{lack}, and cannot get one now. {error}")
                 return results, chosen
-        Progress().say(f"Trial {audit.number} has no full audit yet. Running it now.")
+        Progress().say(f"{lack} yet. Running it now.")
         try:
-            recovery.inputs_of(audit := Schedule(record).filled_in(audit))
-            done[audit.key] = worker.perform(audit)
+            recovery.inputs_of(check := Schedule(record).filled_in(check))
+            done[check.key] = worker.perform(check)
         except Unrecoverable as error:
-            done[audit.key] = Outcome(failure=str(error))
+            done[check.key] = Outcome(failure=str(error))
         results = confirmation.applied(results, done)

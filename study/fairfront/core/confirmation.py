@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from fairfront.core import reference_models, repeats
+from fairfront.core import proxies, reference_models, repeats
 from fairfront.core.methods import is_simple
 from fairfront.core.pareto import cost
 from fairfront.core.results import Results, Trial
@@ -25,7 +25,7 @@ def pending(results: Results, done: Mapping[str, Outcome]) -> list[Task]:
     later = []
     if all(task.key in done for task in audits):
         seeds = range(results.spec["confirm_seeds"])
-        later = reference_models.due(results, done)
+        later = proxies.wanted(results) + reference_models.due(results, done)
         later += [Task("retrain", t.number, repeat) for t in finalists(results) for repeat in seeds]
     due = {task.key: task for task in [Task("references"), *audits, *later] if task.key not in done}
     return list(due.values())
@@ -64,6 +64,7 @@ def applied(results: Results, done: Mapping[str, Outcome]) -> Results:
         results, references=references, trials=[_checked(t, results, done) for t in results.trials]
     )
     results = replace(results, means=repeats.mean_trials(results))
+    results = replace(results, proxies=proxies.measured(results, done))
     models, ablations = reference_models.finished(results, done)
     failed = _failed_checks(results, done)
     return replace(results, reference_models=models, ablations=ablations, failed_checks=failed)
@@ -77,6 +78,7 @@ def _failed_checks(results: Results, done: Mapping[str, Outcome]) -> dict[str, s
     seeds = range(results.spec["confirm_seeds"])
     tasks = [Task("audit", trial.number) for trial in results.trials]
     tasks += [Task("references"), *reference_models.TREE_FOLDS, *reference_models.wanted(results)]
+    tasks += proxies.wanted(results)
     tasks += [Task("retrain", trial.number, seed) for trial in results.trials for seed in seeds]
     return {str(task): failed[task.key] for task in tasks if task.key in failed}
 

@@ -170,6 +170,8 @@ class Results:
     """If the objectives were chosen for the data: the figures that changed the usual ones."""
     ablations: list[ReferenceModel] = field(default_factory=list)
     """The recommended model, retrained without each of its parts. Each is named for what it lacks."""
+    proxies: dict[int, dict[str, Any]] = field(default_factory=dict)
+    """By trial: how far its decisions follow the group that its inputs suggest. See `audit/proxies.py`."""
 
     @cached_property
     def metrics(self) -> MetricTable:

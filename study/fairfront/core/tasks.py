@@ -15,6 +15,7 @@ TaskKind = Literal[
     "control",
     "ablation",
     "incumbent",
+    "proxies",
 ]
 """
 search: train, and score on dev with the quick suite.
@@ -26,6 +27,7 @@ plain_trees, fair_trees: audit those trees as a model, plain or as fair as a tri
 control: train a trial's model with no removal, and audit that.
 ablation: the same without one part of its removal.
 incumbent: audit the column of scores that `incumbent` names.
+proxies: measure how far stored models follow the group that their inputs suggest, beyond a plain one.
 """
 
 
@@ -62,6 +64,8 @@ class Task:
     """For a search trial of a study that prunes."""
     quick_audit: bool = True
     """Whether attackers score a search trial."""
+    trials: list[int] = field(default_factory=list)
+    """For `proxies`: those that are held against the plain trial."""
 
     @property
     def key(self) -> str:
@@ -81,6 +85,7 @@ class Task:
             "plain_trees": "audit of the boosted trees",
             "fair_trees": "audit of the boosted trees with a fair rule",
             "incumbent": "audit of the incumbent",
+            "proxies": "test for proxies",
             "ablation": f"ablation {self.repeat + 1} of trial {self.number}",
             "control": f"control of trial {self.number}",
         }[self.kind]

@@ -50,6 +50,10 @@ class Recovery:
             self.trees(needed=_ESTIMATES)
         if task.kind == "audit":
             self.model(task.number, needed=self._model_files(task.number))
+        if task.kind == "proxies":
+            self.trees()
+            for number in (task.number, *task.trials):
+                self.model(number)
 
     def trees(self, needed: Collection[str] = ()) -> None:
         done = self._record.checks()

@@ -10,6 +10,7 @@ from fairfront.execution.executor import Epoch
 from fairfront.search import pruning
 from fairfront.store.artifacts import ArtifactStore, Damaged, of_fold
 from fairfront_train import trial
+from fairfront_train.audit.proxies import ProxyTest, suggested_groups
 from fairfront_train.audit.references import reference_lines
 from fairfront_train.baselines.crossfit import CrossFitted, fit_fold
 from fairfront_train.baselines.incumbent import score_incumbent
@@ -22,6 +23,7 @@ from fairfront_train.settings import TrainSettings
 from fairfront_train.trial import OnStep
 
 _TEST_ONLY = ("retrain", "ablation")
+_LOGITS, _DECISIONS = 1, 2
 
 Ending = tuple[Task, dict[str, Any] | Exception]
 """With the fields of the task's outcome, or with an error that is the task's own, whatever its companions."""
@@ -53,6 +55,8 @@ class TaskRunner:
             return {"digests": self.storage.save_trees(task.number, trees.to_bytes(), estimates)}
         if task.kind == "incumbent":
             return _json(score_incumbent(self.dataset, seed=task.seed, device=self.device))
+        if task.kind == "proxies":
+            return {"scores": {str(task.number): self._proxies(task)}}
         if task.kind == "audit":
             network, *folds = (self._stored(task.number, fold) for fold in (None, *self._folds))
             dataset = self._inputs(network.architecture.encoder.reads_trees)
@@ -62,6 +66,17 @@ class TaskRunner:
         rule = dict(task.settings)
         keys: dict[str, Any] = {"seed": task.seed, "selection_rate": rule.pop("selection_rate", None)}
         return _json(trial.score_trees(self._inputs(True), TrainSettings(**rule), **keys, device=self.device))
+
+    def _proxies(self, task: Task) -> dict[str, Any]:
+        suggested = suggested_groups(self.dataset, seed=task.seed, device=self.device)
+
+        def outputs(number: int, field: int) -> dict[str, Any]:
+            network = self._stored(number, None)
+            dataset = self._inputs(network.architecture.encoder.reads_trees)
+            return {name: network.outputs(getattr(dataset, name).features)[field] for name in suggested}
+
+        test = ProxyTest(self.dataset.schema, suggested, outputs(task.number, _LOGITS))
+        return {str(number): test.measure(outputs(number, _DECISIONS)) for number in task.trials}
 
     def _stored(self, number: int, fold: int | None) -> Network:
         is_own = self.dataset.code.module is not None
@@ -173,7 +188,7 @@ def _curves(training: trial.Training) -> dict[str, list[float]]:
 def _seen(task: Task, training: trial.Training) -> dict[str, Any]:
     """What a search trial's training adds to its outcome."""
     objectives = task.reference_trials["margins"] if task.reference_trials else []
-    rungs = [{name: rung[name] for name in objectives} for rung in training.rungs.metrics]
+    rungs = [{name: rung[name] for name in objectives if name in rung} for rung in training.rungs.metrics]
     return {"curves": _curves(training), "intermediate_metrics": rungs}
 
 

@@ -74,15 +74,7 @@ def _verdicts(results: Results, trial: Trial) -> list[str]:
 
 
 def _workings(results: Results, trial: Trial) -> list[str]:
-    if results.estimates_attribute(trial):
-        attribute = (
-            "It estimates the protected attribute from the other columns whenever it predicts, with boosted "
-            "trees. Check that your use allows this."
-        )
-    else:
-        attribute = "It makes no estimate of the protected attribute when it predicts."
-        if results.settings(trial).get("teacher"):
-            attribute += " Boosted trees that estimate it only taught it in training, and are not included."
+    taught = "Boosted trees that estimate the attribute taught it in training, and are not included."
     calibration = "calibrated on dev rows" if results.calibrated(trial) else "not calibrated"
     code = (
         "Its encoder is the Python code in module.py, which runs only with `trust_code`. Read it first, and "
@@ -90,7 +82,7 @@ def _workings(results: Results, trial: Trial) -> list[str]:
     )
     return [
         *[code] * bool(module_of(results, trial)),
-        attribute,
+        *[taught] * bool(results.settings(trial).get("teacher") and not results.estimates_attribute(trial)),
         f"Its probabilities are {calibration}.",
         "The prediction comes from the model's own decision rule, and need not be the most probable class.",
         *conditions.decision_sentences(results, trial),

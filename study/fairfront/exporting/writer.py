@@ -153,6 +153,7 @@ def model_files(
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
         "trees_sha256": [hashlib.sha256(fold).hexdigest() for fold in trees.values()],
         "estimates_attribute": estimates_attribute,
+        "follows_proxies": results.proxies.get(trial.number) or None,
         "study": {"id": results.id, "name": results.name, "fingerprint": results.fingerprint},
         "trial": trial.number,
         "settings": metadata.defaults | trial.params,

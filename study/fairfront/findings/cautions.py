@@ -28,6 +28,9 @@ class Flag(Enum):
     UNCALIBRATED = auto()
     ONE_SEED = auto()
     CHANGED_AFTER_TEST = auto()
+    HOLDS_ESTIMATOR = auto()
+    HOLDS_NO_ESTIMATOR = auto()
+    PROXIES_UNMEASURED = auto()
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,22 @@ class Unlabelled:
 
 
 @dataclass(frozen=True)
+class Proxies:
+    """Among rows of like plain scores: how much more often those that suggest a group get a class."""
+
+    group: str
+    label: str
+    value: float
+    interval: list[float]
+    rates: list[float]
+    """Theirs and the other rows', in the band of scores where they differed most on dev. It may be empty."""
+
+    @property
+    def is_clear(self) -> bool:
+        return self.interval[0] > 0 or self.interval[1] < 0
+
+
+@dataclass(frozen=True)
 class OfSetting:
     """With `repeats`: a doubt about the mean that one seed's model belongs to."""
 
@@ -72,7 +91,8 @@ class OfSetting:
 
 
 _OfRows = SmallCells | EmptyCells | Unlabelled
-Caution = Flag | Shortfall | Beaten | EasyAccuracy | _OfRows | Doubt | OfSetting | Leakage | Exposure
+_OfAttribute = Leakage | Exposure | Proxies
+Caution = Flag | Shortfall | Beaten | EasyAccuracy | _OfRows | Doubt | OfSetting | _OfAttribute
 
 
 def cautions(results: Results, trial: Trial, where: Sequence[Constraint] = ()) -> list[Caution]:
@@ -105,6 +125,11 @@ def _cautions(results: Results, trial: Trial, constraints: list[Constraint]) -> 
         lost = [c.key for c in constraints if c.key in trial.figures("dev").keys() - trial.figures("test")]
         yield from map(Unmeasured, lost)
     yield from _of_rows(results, trial)
+    yield Flag.HOLDS_ESTIMATOR if results.estimates_attribute(trial) else Flag.HOLDS_NO_ESTIMATOR
+    if figures := results.proxies.get(trial.number):
+        yield Proxies(**figures)
+    elif trial.test and point is not results.plain:
+        yield Flag.PROXIES_UNMEASURED
     yield leakage(results, trial)
     if exposed := exposure(results, trial):
         yield exposed

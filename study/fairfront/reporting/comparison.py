@@ -165,7 +165,8 @@ class Comparison:
         >>> comparison.hypervolume(comparison.studies[0], "test")
         """
         points = [trial.test if split == "test" else trial.dev for trial in study.front]
-        return pareto.hypervolume(points, self._goals) if points and all(points) else None
+        is_scored = points and all(goal.name in point for point in points for goal in self._goals)
+        return pareto.hypervolume(points, self._goals) if is_scored else None
 
     def to_json(self) -> dict[str, Any]:
         """Give what `fairfront compare --json` prints.

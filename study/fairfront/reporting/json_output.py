@@ -97,6 +97,8 @@ def point_json(trial: Trial, results: Results) -> dict[str, Any]:
         "attackers": scores.attackers if scores else {},
         "retrained": trial.retrained,
         "doubts": doubt_sentences(results, trial),
+        "estimates_attribute": results.estimates_attribute(trial),
+        "follows_proxies": results.proxies.get(trial.number) or None,
         **_breakdowns(trial),
         "leakage_chance": {split: results.leakage_chance(split) for split in SPLITS},
         "leakage_label": {split: _label_alone(results, split) for split in SPLITS},

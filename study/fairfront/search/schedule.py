@@ -103,9 +103,9 @@ class Schedule:
 
     def filled_in(self, check: Task) -> Task:
         """The check with its settings and seed filled in."""
-        if check.kind == "trees":
-            # The folds share a seed, since it decides which rows each holds out.
-            return replace(check, seed=derived_seed(self._spec["seed"], "trees"))
+        if check.kind in ("trees", "proxies"):
+            # The folds share a seed, which decides the rows that each holds out. So do all tests for proxies.
+            return replace(check, seed=derived_seed(self._spec["seed"], check.kind))
         # An audit shares its trial's seed, so that the full suite repeats the quick one and adds to it.
         # So do a control and an ablation, which then start from the same weights.
         purpose, repeat = ("train", 0) if check.kind in _SHARE_A_SEED else (check.kind, check.repeat)

@@ -42,6 +42,7 @@ _SEED_PURPOSES = (
     "plain_trees",
     "fair_trees",
     "incumbent",
+    "proxies",
 )
 
 

@@ -18,13 +18,17 @@ _TOKEN_FOLDS = 10
 
 def reference_lines(dataset: Dataset, *, seed: int, device: str) -> dict[str, dict[str, float]]:
     """The value of each of `metrics.REFERENCES` on `dev` and, if the dataset has it, `test`."""
-    rows, schema = _known(dataset, seed), dataset.schema
-    if dataset.text is not None:
-        rows = _with_bags(rows, dataset.text, (len(schema.groups), len(schema.classes)), seed)
+    rows, schema = input_rows(dataset, seed), dataset.schema
     inputs = _strongest(rows, suites.REPRESENTATION, len(schema.groups), seed, device)
     lines = baselines(rows, len(schema.groups), len(schema.classes), seed=seed, device=device)
     lines = {name: lines[name] | {"leakage_input": inputs[name]} for name in lines}
     return lines | {"dev": _out_of_fold(dataset, seed, device)} if dataset.folds else lines
+
+
+def input_rows(dataset: Dataset, seed: int) -> dict[str, AttackRows]:
+    """Each split's inputs, in a form that attackers can read."""
+    rows, shape = _known(dataset, seed), (len(dataset.schema.groups), len(dataset.schema.classes))
+    return rows if dataset.text is None else _with_bags(rows, dataset.text, shape, seed)
 
 
 def _known(dataset: Dataset, seed: int) -> dict[str, AttackRows]:

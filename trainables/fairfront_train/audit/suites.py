@@ -98,6 +98,11 @@ WITHIN_LABEL = (
     Attacker("mlp", "whitened", "unseen", _short_mlp),
 )
 """These see the label too. Their stack also draws on the attackers of the representation."""
+PROXY = (
+    Attacker("linear", "whitened", "train", logistic),
+    Attacker("trees", "raw", "train", partial(trees, rounds=60, columns=48)),
+)
+"""These say which group a row's inputs suggest."""
 LABEL = (
     Attacker("linear", "raw", "train", logistic, quick=True),
     Attacker("linear", "raw", "unseen", logistic, quick=True),

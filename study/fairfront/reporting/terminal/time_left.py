@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Self
 
-from fairfront.core import confirmation, reference_models
+from fairfront.core import confirmation, proxies, reference_models
 from fairfront.core.results import Results, Trial
 from fairfront.core.tasks import Outcome, Task
 
@@ -55,6 +55,7 @@ def _planned_checks(results: Results) -> list[Task]:
 
 def _ended_checks(results: Results) -> set[str]:
     ended = [Task("references")] * ("test" in results.references)
+    ended += [Task("proxies")] * bool(results.proxies and not proxies.wanted(results))
     models = {model.name for model in (*results.reference_models, *results.ablations)}
     ended += [t for t in reference_models.wanted(results) if reference_models.name_of(t, results) in models]
     for trial in (trial for trial in results.trials if trial.test):

@@ -10,6 +10,7 @@ from fairfront.findings.cautions import (
     EmptyCells,
     Flag,
     OfSetting,
+    Proxies,
     SmallCells,
     Unlabelled,
 )
@@ -34,6 +35,11 @@ _FLAGS = {
     Flag.ONE_SEED: "It is one training run, so the intervals leave out the luck of the seed.",
     Flag.CHANGED_AFTER_TEST: "The search was changed once test figures were known. If they guided the "
     "change, the test figures flatter the model.",
+    Flag.HOLDS_ESTIMATOR: "It holds an estimator of the protected attribute, and consults it for every "
+    "prediction. Check that your use allows this.",
+    Flag.HOLDS_NO_ESTIMATOR: "It holds no separate estimator of the protected attribute.",
+    Flag.PROXIES_UNMEASURED: "Its decisions may follow the group that its inputs suggest, which was not "
+    "measured.",
 }
 
 
@@ -47,10 +53,27 @@ def _named(cells: list[list[str]]) -> str:
     return listed(names + [f"{len(cells) - _MOST_CELLS:,} more"] * (len(cells) > _MOST_CELLS))
 
 
+def _proxies_text(found: Proxies) -> str:
+    sign = 1 if found.value >= 0 else -1
+    low, high = map(percent, sorted(sign * end for end in found.interval))
+    verb = "follow" if found.is_clear else "do not clearly follow"
+    text = (
+        f"Its decisions {verb} the group that its inputs suggest, beyond the plain model's: among rows that "
+        f"the plain model scores alike, it predicts {found.label} {percent(abs(found.value))} points "
+        f"({low} to {high}) {'more' if sign > 0 else 'less'} often for those that suggest {found.group}."
+    )
+    if found.is_clear and found.rates:
+        theirs, others = map(percent, found.rates)
+        text += f" In one band of scores it does so for {theirs}% of them, and for {others}% of the others."
+    return text
+
+
 def caution_text(caution: Caution) -> str:
     match caution:
         case Flag() | Shortfall():
             return _FLAGS[caution]
+        case Proxies():
+            return _proxies_text(caution)
         case Beaten(number, method):
             return f"A simple method is clearly better on test rows: trial {number} ({method})."
         case SmallCells(split, cells):
