@@ -46,16 +46,16 @@ def random_trials_to_match(ours: Results, random: Results, split: str) -> float:
     return next(matching, np.inf)
 
 
-def measure(job: str, seed: int) -> dict:
-    folder = ARGUMENTS.out / f"{job}-{seed}"
-    ours = study(
-        job, seed, folder / (ARGUMENTS.sampler or "default"), trials=TRIALS, sampler=ARGUMENTS.sampler
-    )
+def against_random(ours: Results, job: str, seed: int, folder: Path) -> list[float]:
     unchecked = {"confirm_seeds": 0, "reference_models": False, "audit": "all"}
     space = {"extends": "default", "starts": []}
-    random = study(
-        job, seed, folder / "random", trials=RANDOM_TRIALS, sampler="random", space=space, **unchecked
-    )
+    random = study(job, seed, folder, trials=RANDOM_TRIALS, sampler="random", space=space, **unchecked)
+    return [random_trials_to_match(ours, random, split) for split in ("dev", "test")]
+
+
+def measure(job: str, seed: int) -> dict:
+    folder, sampler = ARGUMENTS.out / f"{job}-{seed}", ARGUMENTS.sampler
+    ours = study(job, seed, folder / (sampler or "default"), trials=TRIALS, sampler=sampler)
     chosen, found = ours.recommended, list(shortfalls(ours, ours.recommended))
     best = max(ours.simple, key=lambda trial: ours.paid_in.of(trial.test))
     has_skill = not {Shortfall.NO_SKILL, Shortfall.NO_MODEL_HAS_SKILL} & {*shortfalls(ours, best)}
@@ -68,7 +68,9 @@ def measure(job: str, seed: int) -> dict:
         "kept": ours.paid_in.of(chosen.test) / ours.paid_in.of(best.test) if has_skill else None,
         "beaten": any(isinstance(each, Beaten) for each in found),
         "suggested": sum(trial.origin == "sampler" for trial in ours.trials),
-        "random": [random_trials_to_match(ours, random, split) for split in ("dev", "test")],
+        "random": against_random(ours, job, seed, folder / "random")
+        if seed in ARGUMENTS.random_seeds
+        else [],
     }
 
 
@@ -88,6 +90,7 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("--jobs", nargs="+", default=list(JOBS), choices=JOBS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
+    parser.add_argument("--random-seeds", nargs="*", type=int, default=[0])
     parser.add_argument("--sampler")
     parser.add_argument("--out", type=Path, default=Path("runs/bench-defaults"))
     ARGUMENTS = parser.parse_args()
@@ -97,4 +100,6 @@ if __name__ == "__main__":
             rows.append(measure(name, number))
             print(json.dumps(rows[-1]), flush=True)
     print(Table(list(map(Column, HEADINGS)), list(map(row, rows))).markdown())
-    print("The median job:", counts_text(np.median([each["random"] for each in rows], axis=0)))
+    print(
+        "The median job:", counts_text(np.median([each["random"] for each in rows if each["random"]], axis=0))
+    )

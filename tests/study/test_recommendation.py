@@ -57,6 +57,17 @@ def test_a_difference_within_noise_goes_to_the_simpler_model(noise, number):
     assert recommended(simple, model(1, 0.86, 0.045, 0.59, noise=noise)) == number
 
 
+def test_a_network_that_is_clearly_less_fair_is_not_saved_by_noisy_figures():
+    models = [(0, 0.86, 0.12, 0.63), (1, 0.855, 0.04, 0.6)]
+    assert recommended(*(model(*own, noise=0.035) for own in models)) == 1
+
+
+@pytest.mark.parametrize(("noise", "max_cost", "number"), [(0.02, 0.1, 1), (0.002, 0.1, 0), (0.02, 0, 0)])
+def test_a_lucky_network_sets_no_bar_for_a_simple_method_within_its_noise(noise, max_cost, number):
+    models = model(0, 0.86, 0.2, 0.8, noise=noise), model(1, 0.845, 0.2, 0.7, SIMPLE, noise)
+    assert recommended(*models, max_cost=max_cost) == number
+
+
 def test_a_gap_below_that_of_shuffled_groups_is_luck():
     models = [(0, 0.86, 0.07, 0.6), (1, 0.855, 0.02, 0.6)]
     assert recommended(*(model(*own) for own in models)) == 1

@@ -41,24 +41,38 @@ class _Figure:
     value: float
     errors: np.ndarray
 
-    def is_clearly_above(self, other: "_Figure") -> bool:
+    def is_above(self, other: "_Figure", standard_errors: float) -> bool:
         count = min(len(self.errors), len(other.errors))
         noise = math.sqrt(np.mean((self.errors[:count] - other.errors[:count]) ** 2)) if count else 0.0
-        return self.value - other.value > _NORMAL_QUANTILE * noise
+        return self.value - other.value > standard_errors * noise
 
 
-def recommend(
-    front: Sequence[Scores], parts: Sequence[int], skill: Skill, others: Sequence[Metric], max_cost: float
-) -> int:
-    """The index of a point. `parts` tells how complex each is, and `others` are the remaining objectives."""
-    skills = [skill.of(own.metrics) for own in front]
-    least = max(skills) - max_cost * max(max(skills), 0)
-    left = [index for index, own in enumerate(skills) if own >= least]
-    for metrics in (others, [skill.metric]):
-        figures = dict(zip(left, _summed([front[index] for index in left], metrics), strict=True))
+@dataclass(frozen=True)
+class Candidate:
+    scores: Scores
+    is_simple: bool
+    """Whether it is a simple method, and not a network."""
+    parts: int
+    """How many act on the attribute."""
+
+
+def recommend(front: Sequence[Candidate], skill: Skill, others: Sequence[Metric], max_cost: float) -> int:
+    """The index of a point. `others` are the objectives besides the skill."""
+    skills = [skill.of(own.scores.metrics) for own in front]
+
+    def within_noise(among: Sequence[int], metrics: Sequence[Metric], for_simple: float) -> list[int]:
+        figures = dict(zip(among, _summed([front[index].scores for index in among], metrics), strict=True))
         best = min(figures.values(), key=lambda figure: figure.value)
-        left = [index for index in left if not figures[index].is_clearly_above(best)]
-    return min(left, key=lambda index: (parts[index], -skills[index]))
+        return [i for i in among if not figures[i].is_above(best, for_simple if front[i].is_simple else 1)]
+
+    # On few dev rows, one lucky network would otherwise set a bar that no other model can reach.
+    tied = within_noise(range(len(front)), [skill.metric], 1) if max_cost else []
+    best = max((skills[index] for index in tied if front[index].is_simple), default=max(skills))
+    left = [index for index, own in enumerate(skills) if own >= best - max_cost * max(best, 0)]
+    for metrics in (others, [skill.metric]):
+        # A network is picked from many, which flatters it, so a simple method gets more room.
+        left = within_noise(left, metrics, _NORMAL_QUANTILE)
+    return min(left, key=lambda index: (not front[index].is_simple, front[index].parts, -skills[index]))
 
 
 def _summed(models: Sequence[Scores], metrics: Sequence[Metric]) -> list[_Figure]:

@@ -9,7 +9,7 @@ from fairfront.core import pareto
 from fairfront.core.changes import Change
 from fairfront.core.methods import PLAIN_TREES, is_simple, removal_parts
 from fairfront.core.pareto import Constraint
-from fairfront.core.recommendation import Skill, recommend
+from fairfront.core.recommendation import Candidate, Skill, recommend
 from fairfront.core.tasks import Task
 from fairfront_train.datasets.dataset import Schema
 from fairfront_train.datasets.decision import misses_rate
@@ -336,11 +336,13 @@ class Results:
         if (max_cost := self.spec.get("max_cost")) is None:
             # A study from before `max_cost` keeps the model that it recommended and confirmed.
             return points[pareto.nearest_to_ideal([trial.dev for trial in points], self.goals)]
-        scores = [trial.dev_scores.steering for trial in points if trial.dev_scores]
-        # A simple method is simpler than any network.
-        parts = [len(removal_parts(own)) + 10 * (not is_simple(own)) for own in map(self.settings, points)]
+        candidates = [
+            Candidate(trial.dev_scores.steering, is_simple(own), len(removal_parts(own)))
+            for trial, own in zip(points, map(self.settings, points), strict=True)
+            if trial.dev_scores
+        ]
         others = [goal for goal in self.goals if goal is not self.paid_in.metric]
-        return points[recommend(scores, parts, self.paid_in, others, max_cost)]
+        return points[recommend(candidates, self.paid_in, others, max_cost)]
 
     @cached_property
     def simple(self) -> list[Trial]:
