@@ -9,7 +9,7 @@ INTERRUPTIONS := tests/study/test_interruptions.py
 
 # DATA names the folder of public data sets that docs/benchmarks.md lists.
 BENCHES := $(addprefix bench-,epoch lstm handwritten mathematics workers driver scale commands)
-DATA_BENCHES := $(addprefix bench-,audit counting pruning fairlib_grid)
+DATA_BENCHES := $(addprefix bench-,audit counting samplers pruning fairlib_grid)
 
 .PHONY: install old-runtimes demo test test-quick lint test-cluster chaos bench $(BENCHES) $(DATA_BENCHES) bench-defaults bench-front bench-peers bench-gpu
 .NOTPARALLEL:
@@ -43,7 +43,7 @@ $(SERVICES)/bin/weed:
 	micromamba create --quiet --yes --prefix "$(CURDIR)/$(SERVICES)" --channel conda-forge \
 		postgresql seaweedfs docker-compose shellcheck
 
-# Needs root, for network namespaces, and the system's PgBouncer, which conda-forge lacks.
+# Needs root, for network namespaces, and the system's PgBouncer and HAProxy, which conda-forge lacks.
 test-cluster: install $(SERVICES)/bin/weed
 	PATH="$(CURDIR)/$(SERVICES)/bin:$$PATH" $(BIN)/python -m pytest -q tests/deploy tests/cluster
 

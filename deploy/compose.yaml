@@ -109,17 +109,31 @@ services:
   s3:
     image: chrislusf/seaweedfs:4.18
     restart: unless-stopped
-    # The master, the volume server and the filer have no login, so they stay on the container's loopback.
+    # Only S3's HTTP port has a login, so all stay on the container's loopback, and `s3-door` passes that one on.
     command: >-
       server -dir=/data -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false
       -volume.max=0 -master.volumeSizeLimitMB=1024 -master.volumePreallocate=false
-      -s3 -s3.ip.bind=0.0.0.0 -s3.port=8333 -s3.port.iceberg=0
+      -s3 -s3.ip.bind=127.0.0.1 -s3.port=8334 -s3.port.iceberg=0
     # Without these keys SeaweedFS lets anyone in.
     environment: *s3-keys
     volumes: ["s3:/data"]
     healthcheck:
       <<: *patience
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8334/healthz"]
+
+  s3-door:
+    image: haproxy:3.2-alpine
+    restart: unless-stopped
+    cap_drop: [ALL]
+    network_mode: service:s3
+    configs:
+      - source: s3-door
+        target: /usr/local/etc/haproxy/haproxy.cfg
+    healthcheck:
+      <<: *patience
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8333/healthz"]
+    depends_on:
+      s3: {condition: service_healthy, restart: true}
 
   bucket:
     <<: *fairfront
@@ -133,7 +147,7 @@ services:
         s3.create_dir("fairfront")
     environment: *s3-client
     depends_on:
-      s3: {condition: service_healthy}
+      s3-door: {condition: service_healthy}
 
 configs:
   # Optuna and MLflow each want a table named alembic_version, so they cannot share a database.
@@ -146,6 +160,14 @@ configs:
       default_permission = READ
       database_uri = sqlite:///basic_auth.db
       auth_cache_ttl_seconds = 60
+  s3-door:
+    content: |
+      listen s3
+        bind :8333
+        timeout connect 5s
+        timeout client 10m
+        timeout server 10m
+        server seaweedfs 127.0.0.1:8334
 
 volumes:
   head:

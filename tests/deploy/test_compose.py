@@ -38,10 +38,10 @@ def check(text):
     given = "|".join(SECRETS)
     assert not re.search(rf"\$\{{({given})(?!:\?)", text), "a secret may be left out"
     for name, service in services.items():
-        for key, value in service["environment"].items():
+        for key, value in service.get("environment", {}).items():
             assert not SECRET_NAME.search(key) or value in SECRETS.values(), "a secret is written out"
         assert not re.search(r"://[^/\s]*:[^/\s]*@", json.dumps(service)), "a password is in an address"
-        assert "network_mode" not in service, "open port"
+        assert service.get("network_mode") == ("service:s3" if name == "s3-door" else None), "open port"
         for port in service.get("ports", []):
             assert (name, port["target"]) in {("head", 8265), ("mlflow", 5000)}, "open port"
             assert port.get("host_ip") == "127.0.0.1", "open port"
@@ -62,7 +62,7 @@ def check_logins(services):
     assert head["RAY_AUTH_TOKEN"] == worker["RAY_AUTH_TOKEN"], "logins differ"
     for key in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         assert head[key] == worker[key] == s3.get(key), "logins differ"
-    assert "-ip.bind=127.0.0.1" in services["s3"]["command"], "no login"
+    assert {"-ip.bind=127.0.0.1", "-s3.ip.bind=127.0.0.1"} <= set(services["s3"]["command"]), "no login"
     assert all(key.startswith(("AWS_", "RAY_")) for key in worker), "a worker knows too much"
 
 
@@ -73,7 +73,7 @@ def check_addresses(services):
     tracking = urlsplit(settings["MLFLOW_TRACKING_URI"]).netloc
     assert tracking == f"mlflow:{mlflow['port']}", "address"
     assert tracking in mlflow["allowed_hosts"].split(","), "address"
-    assert f"-s3.port={urlsplit(settings['AWS_ENDPOINT_URL']).port}" in services["s3"]["command"], "address"
+    assert f"bind :{urlsplit(settings['AWS_ENDPOINT_URL']).port}\n" in read("compose.yaml"), "address"
     bucket = urlsplit(settings["FAIRFRONT_STORAGE"]).hostname
     assert f'create_dir("{bucket}")' in services["bucket"]["command"][-1], "address"
 
@@ -94,6 +94,7 @@ def test_every_service_has_a_login_and_finds_the_others():
         ("fairfront@postgres", "fairfront:changeme@postgres", "a password is in an address"),
         ("127.0.0.1:5000:5000", "5000:5000", "open port"),
         ("environment: *s3-keys", 'environment: *s3-keys\n    ports: ["127.0.0.1:8888:8888"]', "open port"),
+        ("-s3.ip.bind=127.0.0.1", "-s3.ip.bind=0.0.0.0", "no login"),
         (" --app-name=basic-auth", "", "no login"),
         ("environment: *s3-keys", "environment: {TZ: UTC}", "logins differ"),
         ("  RAY_AUTH_TOKEN:", "  RAY_AUTH_MODE: disabled\n  RAY_AUTH_TOKEN:", "RAY_AUTH_MODE is wrong"),
