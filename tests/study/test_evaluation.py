@@ -276,6 +276,15 @@ def test_every_metric_agrees_with_scikit_learn_and_fairlearn_on_awkward_tables(s
     json.dumps(vars(found), allow_nan=False)
 
 
+def test_the_label_alone_stands_beside_chance():
+    found, shares = (
+        fairfront.evaluate(SCORED, **BY_SCORES),
+        pd.crosstab(SCORED.hired, SCORED.sex, normalize=1),
+    )
+    assert found.leakage_label == pytest.approx(shares.max(axis=1).mean(), abs=0.01)
+    assert fairfront.evaluate(SCORED, scores="risk", protected="sex").leakage_label is None
+
+
 def test_outcomes_of_only_the_approved_hide_no_gap(tmp_path, capsys):
     approved = SCORED.risk >= 0.5
     rows, rates = SCORED.assign(hired=SCORED.hired.where(approved)), approved.groupby(SCORED.sex).mean()

@@ -57,6 +57,8 @@ class Evaluation:
         The share of rows that are predicted as the positive class.
     leakage_chance : float or None
         The leakage of a guess. It is None if leakage cannot be measured.
+    leakage_label : float or None
+        The leakage of the label alone, and so of a model that is always right.
     card : dict or None
         For a model, the same figures from its card, and the `split` that they were measured on.
     moved : dict of str to str
@@ -87,6 +89,7 @@ class Evaluation:
     positive: str | None
     selection_rate: float | None
     leakage_chance: float | None
+    leakage_label: float | None
     card: dict[str, Any] | None
     moved: dict[str, str]
     requirements: list[dict[str, Any]]
@@ -176,7 +179,7 @@ def evaluate(
     decision = decision_of(keys.pop("threshold", None), keys.pop("select_rate", None))
     rows = evaluation.rows_with_scores(data, str(scores), DataSpec(data="", **{"label": "", **keys}))
     requirements = _requirements(texts, rows.schema)
-    return _result(rows, *evaluation.score_given(rows, decision, seed), None, requirements)
+    return _result(rows, *evaluation.score_given(rows, decision, seed), None, requirements, seed)
 
 
 def _of_model(
@@ -191,7 +194,7 @@ def _of_model(
         raise InputError(f"{file} is damaged: {error!r}") from None
     requirements = _requirements(texts, trained)
     rows = evaluation.rows_for_model(parts, trained, description.get("study_keys", {}), data, keys)
-    return _result(rows, *evaluation.score_exported(parts, rows, seed), card, requirements)
+    return _result(rows, *evaluation.score_exported(parts, rows, seed), card, requirements, seed)
 
 
 def _requirements(texts: list[str], schema: Schema) -> list[Constraint]:
@@ -211,6 +214,7 @@ def _result(
     grounds: Grounds,
     card: dict[str, Any] | None,
     requirements: list[Constraint],
+    seed: int,
 ) -> Evaluation:
     figures = {"metrics": scores.metrics, **stored_figures(scores)}
     schema, table = rows.schema, metric_table(rows.schema.target)
@@ -239,6 +243,7 @@ def _result(
         rows=len(rows.split),
         positive=None if schema.positive is None else schema.classes[schema.positive],
         leakage_chance=1 / len(schema.groups) if "leakage" in found else None,
+        leakage_label=evaluation.revealed_by_label(rows, seed) if "leakage" in found else None,
         card=card,
         moved={key: verdict.value for key, verdict in moved.items()},
         requirements=verdicts,

@@ -106,7 +106,8 @@ def _describe(found: "Evaluation") -> list[str]:
     if found.leakage_chance is not None:
         chances = [f"{name} alone {own['leakage_chance']:.1%}" for name, own in found.by_attribute.items()]
         notes += [
-            f"Chance for leakage is {', '.join([f'{found.leakage_chance:.1%}', *chances])}.",
+            f"Chance for leakage is {', '.join([f'{found.leakage_chance:.1%}', *chances])}."
+            + (f" The label alone reveals {found.leakage_label:.1%}." if found.leakage_label else ""),
             "Attackers learn from these rows alone, so with few rows they find less than a study's do.",
         ]
     return [opening, "", *_figures(found).text(), "", *groups.text(), "", *notes]

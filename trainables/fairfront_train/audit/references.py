@@ -81,14 +81,25 @@ def baselines(
         "leakage_shuffled": _strongest(shuffled, suites.REPRESENTATION, group_count, seed, device, progress)
     }
     if class_count:
-        codes = np.eye(class_count, dtype=np.float32)
-        labels = {name: replace(part, x=codes[part.labels]) for name, part in rows.items()}
-        lines["leakage_label"] = _strongest(labels, suites.LABEL, group_count, seed, device, progress)
+        lines["leakage_label"] = label_alone(rows, group_count, class_count, seed, device, progress)
     return {
         name: {"leakage_chance": 1 / len(np.unique(part.groups))} | {k: v[name] for k, v in lines.items()}
         for name, part in rows.items()
         if name != "train"
     }
+
+
+def label_alone(
+    rows: dict[str, AttackRows],
+    group_count: int,
+    class_count: int,
+    seed: int,
+    device: str = "cpu",
+    progress: Progress | None = None,
+) -> dict[str, float]:
+    codes = np.eye(class_count, dtype=np.float32)
+    labels = {name: replace(part, x=codes[part.labels]) for name, part in rows.items()}
+    return _strongest(labels, suites.LABEL, group_count, seed, device, progress)
 
 
 def _with_bags(

@@ -10,10 +10,12 @@ import numpy as np
 
 from fairfront_train.audit.audit import Attacked, Encoded
 from fairfront_train.audit.columns import column_cut, score_column
+from fairfront_train.audit.references import label_alone
+from fairfront_train.audit.sampling import AttackRows
 from fairfront_train.audit.scoring import score_model, scores_of
 from fairfront_train.datasets.cells.table import ReadRequest, Table
 from fairfront_train.datasets.corpora.derivation import derive_task
-from fairfront_train.datasets.dataset import Schema, Split
+from fairfront_train.datasets.dataset import UNKNOWN, Schema, Split
 from fairfront_train.datasets.decision import Decision, are_probabilities, misses_rate, tied_scores
 from fairfront_train.datasets.labels.annotations import check_named_columns
 from fairfront_train.datasets.labels.evaluated import (
@@ -109,6 +111,16 @@ def score_given(rows: LabelledRows, decision: Decision | None, seed: int) -> tup
         rows.warnings.append(tied_scores(scores.selection_rate))
     decisions = np.where(values >= column_cut(decision, split, values), schema.positive, 1 - schema.positive)
     return scores, Grounds(schema, split, decisions, are_probabilities(values))
+
+
+def revealed_by_label(rows: LabelledRows, seed: int) -> float | None:
+    """The leakage of the label alone, among the rows that have one."""
+    schema, split = rows.schema, rows.split
+    groups = np.where(split.labels == UNKNOWN, UNKNOWN, split.groups)
+    if not has_two_groups(groups[:, None]):
+        return None
+    known = AttackRows.known(split.labels[:, None], groups, split.labels, split.persons, seed, split.weights)
+    return label_alone({"dev": known}, len(schema.groups), len(schema.classes), seed)["dev"]
 
 
 def _roles(spec: DataSpec) -> list[str]:
