@@ -92,7 +92,7 @@ def end_session(leader: int) -> None:
 
 def _members(leader: int) -> dict[psutil.Process, str]:
     """Each with its status."""
-    members = {}
+    members: dict[psutil.Process, str] = {}
     for pid in psutil.pids():
         with suppress(OSError, psutil.Error):
             if pid != os.getpid() and os.getsid(pid) == leader:

@@ -119,7 +119,7 @@ def revealed_by_label(rows: LabelledRows, seed: int) -> float | None:
     groups = np.where(split.labels == UNKNOWN, UNKNOWN, split.groups)
     if not has_two_groups(groups[:, None]):
         return None
-    known = AttackRows.known(split.labels[:, None], groups, split.labels, split.persons, seed, split.weights)
+    known = AttackRows.known(split.features[:, :1], groups, split.labels, split.persons, seed, split.weights)
     return label_alone({"dev": known}, len(schema.groups), len(schema.classes), seed)["dev"]
 
 
