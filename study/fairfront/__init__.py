@@ -29,12 +29,14 @@ if TYPE_CHECKING:
     from fairfront_train.errors import InputError, InputWarning
     from fairfront_train.serving.classifier import FairFrontClassifier
     from fairfront_train.serving.model import Model
+    from fairfront_train.serving.regressor import FairFrontRegressor
 
 __all__ = [
     "Audit",
     "Comparison",
     "Evaluation",
     "FairFrontClassifier",
+    "FairFrontRegressor",
     "InputError",
     "InputWarning",
     "Model",
@@ -83,6 +85,7 @@ _MODULES = {
     "fairfront.api.audit": ("Audit", "audit"),
     "fairfront_train.serving.model": ("Model",),
     "fairfront_train.serving.classifier": ("FairFrontClassifier",),
+    "fairfront_train.serving.regressor": ("FairFrontRegressor",),
     "fairfront_train.errors": ("InputError", "InputWarning"),
 }
 

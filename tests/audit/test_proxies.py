@@ -26,9 +26,9 @@ def measured(decide, seed=0, groups=2, weighted=False):
         group = rng.choice(groups, ROWS, p=np.arange(1, groups + 1) / sum(range(groups + 1)))
         score, weights = rng.normal(group / 2, 1), rng.uniform(0.2, 2, ROWS) if weighted else None
         suggested[name] = Suggested(AttackRows.known(score[:, None], group, group, None, 0, weights), group)
-        plain[name], decisions[name] = np.c_[0 * score, score], 1 * decide(score, group, rng)
+        plain[name], decisions[name] = (np.c_[0 * score, score], None), (None, 1 * decide(score, group, rng))
     test = ProxyTest(schema_of(groups), suggested, plain)
-    table = {"band": test._bands["test"], "member": group == 0, "y": decisions["test"], "score": score}
+    table = {"band": test._bands["test"], "member": group == 0, "y": decisions["test"][1], "score": score}
     return test.measure(decisions), pd.DataFrame(table | {"w": suggested["test"].rows.weights})
 
 
@@ -40,8 +40,11 @@ def test_another_cut_of_the_plain_score_follows_nothing(cut):
 
 def test_a_plain_model_that_learnt_nothing_is_no_yardstick():
     rows = AttackRows.known(np.zeros((400, 1)), *[np.arange(400) % 2] * 2, None, 0)
-    each = [dict.fromkeys(("dev", "test"), own) for own in (Suggested(rows, rows.groups), np.zeros((400, 2)))]
-    assert ProxyTest(schema_of(), *each).measure(dict.fromkeys(("dev", "test"), rows.groups)) == {}
+    each = [
+        dict.fromkeys(("dev", "test"), own)
+        for own in (Suggested(rows, rows.groups), (np.zeros((400, 2)), None))
+    ]
+    assert ProxyTest(schema_of(), *each).measure(dict.fromkeys(("dev", "test"), (None, rows.groups))) == {}
 
 
 def test_noise_is_seldom_taken_for_a_proxy():

@@ -29,6 +29,8 @@ class Unit:
     decimals: int = 3
     point: float = 0.01
     """The smallest difference that matters in practice."""
+    of_label: bool = False
+    """Whether its size follows from the label's, and so from the rows that it is measured on."""
 
     def number(self, value: float) -> str:
         """The value as a table shows it, with no symbol."""
@@ -83,6 +85,10 @@ class Metric:
     """What it sets against each other: whole groups, or the groups within each label."""
     of_probabilities: bool = False
     """Whether it has no meaning for scores that are not probabilities."""
+    reads_label: bool = False
+    """Whether it needs a label although it measures no skill."""
+    ideal: float | None = None
+    """The best value, if that lies within its range. Such a metric cannot be an objective."""
 
     @property
     def higher_is_better(self) -> bool:
@@ -90,7 +96,7 @@ class Metric:
 
     @property
     def needs_label(self) -> bool:
-        return self.task or self.of_probabilities or self.compares == "cells"
+        return self.task or self.of_probabilities or self.reads_label or self.compares == "cells"
 
     @property
     def known_in_training(self) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ from fairfront_train.serving.model import read_parts
 from fairfront_train.targets import metric_table
 
 _ONLY_IN_STUDIES = ("adversaries", "levels")
-_ROW_KEYS = ("cut", "merge", "select", "categorical", "numeric", "weight", "group_by")
+_ROW_KEYS = ("cut", "merge", "select", "categorical", "numeric", "weight", "group_by", "exposure")
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,8 @@ class Evaluation:
         The leakage of a guess. It is None if leakage cannot be measured.
     leakage_label : float or None
         The leakage of the label alone, and so of a model that is always right.
+    response : dict or None
+        If the label is a number: its `loss`, and the `mean` and `spread` that its errors are read against.
     card : dict or None
         For a model, the same figures from its card, and the `split` that they were measured on.
     moved : dict of str to str
@@ -90,6 +92,7 @@ class Evaluation:
     selection_rate: float | None
     leakage_chance: float | None
     leakage_label: float | None
+    response: dict[str, Any] | None
     card: dict[str, Any] | None
     moved: dict[str, str]
     requirements: list[dict[str, Any]]
@@ -122,10 +125,10 @@ def evaluate(
         The folder that `export` wrote. The label, the protected columns, their cuts and the decision then
         come from the model.
     scores : str, optional
-        In place of `model`, a column of scores that rise with the positive class.
+        In place of `model`, a column of predicted numbers, or of scores that rise with the positive class.
     label : str, optional
-        With `scores`, the column that they predict. It must have two classes. Without it, only selection
-        rates, their gaps and leakage are measured.
+        With `scores`, the column that they predict. It must be a number or have two classes. Without it,
+        only the gaps that need no label, and leakage, are measured.
     protected : str or list of str, optional
         With `scores`, the protected column. With several, the groups are their intersection.
     threshold : float, optional
@@ -141,7 +144,8 @@ def evaluate(
         Whether to run the model's `module.py`, if its study had a `module`. It is refused otherwise.
     **settings
         The keys of study.yaml that say how a file is read, and `weight`, `group_by`, `cut`, `merge`,
-        `select`, `categorical` and `numeric`. With `scores` also `positive`, and with `model` also `table`.
+        `select`, `categorical` and `numeric`. With `scores` also `positive`, `task`, `loss` and
+        `exposure`, and with `model` also `table`.
 
     Returns
     -------
@@ -174,10 +178,16 @@ def evaluate(
         )
     if not protected:
         raise InputError("`scores` needs `protected`, the column whose groups are compared.")
-    keys = checked_keys(own | settings, [*own, *_ROW_KEYS, "positive"], "An evaluation")
+    keys = checked_keys(
+        own | settings, [*own, *_ROW_KEYS, "positive", "task", "loss", "tweedie_power"], "An evaluation"
+    )
     # A study's threshold is a probability, but this one is in the units of the scores.
     decision = decision_of(keys.pop("threshold", None), keys.pop("select_rate", None))
     rows = evaluation.rows_with_scores(data, str(scores), DataSpec(data="", **{"label": "", **keys}))
+    if decision and rows.schema.response:
+        raise InputError(
+            f"`{decision.key}` is for a label with two classes. Turn the number into two with `cut`."
+        )
     requirements = _requirements(texts, rows.schema)
     return _result(rows, *evaluation.score_given(rows, decision, seed), None, requirements, seed)
 
@@ -198,7 +208,7 @@ def _of_model(
 
 
 def _requirements(texts: list[str], schema: Schema) -> list[Constraint]:
-    table = metric_table(schema.target)
+    table = metric_table(schema)
     requirements = parse_constraints(texts, table, list(schema.attributes))
     for name in (requirement.metric for requirement in requirements):
         if table[name].needs in _ONLY_IN_STUDIES:
@@ -217,7 +227,7 @@ def _result(
     seed: int,
 ) -> Evaluation:
     figures = {"metrics": scores.metrics, **stored_figures(scores)}
-    schema, table = rows.schema, metric_table(rows.schema.target)
+    schema, table = rows.schema, metric_table(rows.schema)
     found, unjudged = by_key(figures, table), {}
     for attribute, metric in product([None, *scores.by_attribute], table.values()):
         applies = metric.needs not in _ONLY_IN_STUDIES and not (metric.binary and schema.positive is None)
@@ -244,6 +254,7 @@ def _result(
         positive=None if schema.positive is None else schema.classes[schema.positive],
         leakage_chance=1 / len(schema.groups) if "leakage" in found else None,
         leakage_label=evaluation.revealed_by_label(rows, seed) if "leakage" in found else None,
+        response=asdict(schema.response) if schema.response else None,
         card=card,
         moved={key: verdict.value for key, verdict in moved.items()},
         requirements=verdicts,

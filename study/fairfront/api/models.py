@@ -67,7 +67,7 @@ def predict(
     Returns
     -------
     DataFrame
-        A `prediction` column and a `probability_CLASS` column for each class, in the order of the rows.
+        A `prediction` column and a `probability_CLASS` column for any class, in the order of the rows.
 
     Examples
     --------
@@ -79,10 +79,13 @@ def predict(
     loaded = load_model(model, trust_code=trust_code)
     frame = loaded.predict_frame(data, strict=strict)
     if out is not None:
-        spelling = dict(zip(loaded.classes.tolist(), loaded.class_names, strict=True))
-        write_atomically(
-            Path(out), to_csv(frame.assign(prediction=frame["prediction"].map(spelling))).encode()
+        spelling = (
+            dict(zip(loaded.classes.tolist(), loaded.class_names, strict=True))
+            if loaded.class_names
+            else None
         )
+        spelt = frame.assign(prediction=frame["prediction"].map(spelling)) if spelling else frame
+        write_atomically(Path(out), to_csv(spelt).encode())
     return frame
 
 

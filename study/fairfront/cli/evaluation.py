@@ -16,6 +16,7 @@ from fairfront_train.errors import InputError
 if TYPE_CHECKING:
     from fairfront.api.evaluation import Evaluation
     from fairfront.reporting.tables.writer import Table
+    from fairfront_train.metrics import MetricTable
 
 _NOT_MET = 3
 _WIDTH = 110
@@ -27,10 +28,13 @@ def evaluate(
     model: Annotated[Path | None, Option("--model", metavar="MODEL", help="An exported model.")] = None,
     scores: Annotated[
         str | None,
-        Option(metavar="COL", help="In place of a model: scores that rise with the positive class."),
+        Option(metavar="COL", help="In place of a model: predictions, or scores of the positive class."),
     ] = None,
     label: options.Label = None,
     protected: options.Protected = None,
+    task: options.Task = None,
+    loss: options.Loss = None,
+    exposure: options.Exposure = None,
     threshold: Annotated[
         float | None, Option(metavar="X", help="Predict the positive class from this score up.")
     ] = None,
@@ -88,13 +92,19 @@ def _verdict(verdict: dict[str, Any]) -> str:
 
 def _describe(found: "Evaluation") -> list[str]:
     from fairfront.reporting.tables.groups import every_group, group_table
+    from fairfront_train.datasets.response import Response
+    from fairfront_train.targets import metric_table
+    from fairfront_train.targets.numbers.metrics import metrics_for
 
-    opening = f"{found.rows:,} rows."
+    opening, table = (
+        f"{found.rows:,} rows.",
+        metrics_for(Response(**found.response)) if found.response else metric_table(None),
+    )
     if found.selection_rate is not None:
         before = found.card and found.card["selection_rate"]
         opening += f" {found.positive!r} is predicted for {found.selection_rate:.1%} of them"
         opening += "." if before is None else f", and for {before:.1%} on the card."
-    groups = group_table(every_group(found.by_group, found.by_attribute_group), found.positive)
+    groups = group_table(every_group(found.by_group, found.by_attribute_group), found.positive, table)
     notes = []
     for reason in dict.fromkeys(found.unjudged.values()):
         keys = [key for key, own in found.unjudged.items() if own == reason]
@@ -110,16 +120,15 @@ def _describe(found: "Evaluation") -> list[str]:
             + (f" The label alone reveals {found.leakage_label:.1%}." if found.leakage_label else ""),
             "Attackers learn from these rows alone, so with few rows they find less than a study's do.",
         ]
-    return [opening, "", *_figures(found).text(), "", *groups.text(), "", *notes]
+    return [opening, "", *_figures(found, table).text(), "", *groups.text(), "", *notes]
 
 
-def _figures(found: "Evaluation") -> "Table":
+def _figures(found: "Evaluation", table: "MetricTable") -> "Table":
     from fairfront.findings.drift import by_key
     from fairfront.reporting.formats import phrase
     from fairfront.reporting.tables.writer import Column, Row, Table
-    from fairfront_train.targets import metric_table
 
-    columns, rows, table = [Column("Metric"), Column("These rows", figures=True)], [], metric_table(None)
+    columns, rows = [Column("Metric"), Column("These rows", figures=True)], []
     card = by_key(found.card, table) if found.card else {}
     if found.card:
         columns += [Column(f"Card, {found.card['split']}", figures=True), Column("Moved")]

@@ -88,7 +88,7 @@ def predict(
     strict: Strict = False,
     trust_code: options.TrustCode = False,
 ) -> None:
-    """Write a prediction and each class's probability for every row."""
+    """Write a prediction, and any class's probability, for every row."""
     from fairfront.api import models
     from fairfront.system.terminal import printable
 

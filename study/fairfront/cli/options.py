@@ -17,6 +17,11 @@ Label = Annotated[str | None, Option(metavar="COL", help="The column to predict.
 Protected = Annotated[
     list[str] | None, Option(metavar="COL", help="The protected column. Repeat for several.")
 ]
+Task = Annotated[
+    str | None, Option(metavar="KIND", help="classification or regression. By default, by the label.")
+]
+Loss = Annotated[str | None, Option(metavar="NAME", help="squared, absolute, poisson, gamma or tweedie.")]
+Exposure = Annotated[str | None, Option(metavar="COL", help="What a numeric label is proportional to.")]
 Split = Annotated[str | None, Option(metavar="COL", help="A column that holds train, dev or test.")]
 SplitByTime = Annotated[
     str | None, Option(metavar="COL", help="Hold out the latest rows, by this column of dates or numbers.")

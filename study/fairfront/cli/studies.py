@@ -28,6 +28,9 @@ def run(
     data: options.Data,
     label: options.Label = None,
     protected: options.Protected = None,
+    task: options.Task = None,
+    loss: options.Loss = None,
+    exposure: options.Exposure = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="The study's folder.")] = None,
     text: options.Text = None,
     encoder: options.Encoder = None,
@@ -50,7 +53,9 @@ def run(
         list[str] | None, Option("--constraint", metavar="LIMIT", help='Such as "accuracy>=0.83".')
     ] = None,
     trials: options.Trials = None,
-    sampler: Annotated[str | None, Option(metavar="NAME", help="tpe, gp, nsga2, random or grid.")] = None,
+    sampler: Annotated[
+        str | None, Option(metavar="NAME", help="front, tpe, gp, nsga2, random or grid.")
+    ] = None,
     repeats: Annotated[int | None, Option(metavar="N", help="The seeds for each setting.")] = None,
     prune: Annotated[bool | None, Option("--prune/--no-prune", help="Stop hopeless trials early.")] = None,
     seed: options.Seed = None,

@@ -6,13 +6,15 @@ from typing import Any
 from fairfront_train.datasets.spec import names_lstm
 from fairfront_train.methods.base import ERASERS, NO_ERASER, active_penalties
 
-PLAIN_TREES, FAIR_TREES, LOGISTIC = "boosted trees", "boosted trees + fair rule", "logistic regression"
+PLAIN_TREES, FAIR_TREES = "boosted trees", "boosted trees + fair rule"
+REPAIR = "quantile repair (reads the attribute)"
+LINEAR_MODELS = {"logistic": "logistic regression", "linear": "linear model"}
 _RULES = {"rule_gap": "equalised odds", "rule_dp_gap": "parity"}
 _WITHOUT_GROUPS = {"independence": "none", "balance": "classes"}
 
 
 def is_simple(settings: Mapping[str, Any]) -> bool:
-    return settings.get("model") in ("trees", "logistic")
+    return settings.get("model") in ("trees", *LINEAR_MODELS)
 
 
 def removal_parts(settings: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
@@ -42,9 +44,7 @@ def method_name(settings: Mapping[str, Any], spec: Mapping[str, Any] | None = No
     if settings.get("model") == "random":
         return "random"
     if is_simple(settings):
-        return " + ".join(
-            [PLAIN_TREES if settings["model"] == "trees" else LOGISTIC, *removal_parts(settings)]
-        )
+        return " + ".join([LINEAR_MODELS.get(settings["model"], PLAIN_TREES), *removal_parts(settings)])
     inputs = [name for name in ("trees", "bins") if settings.get("table_encoder") == name]
     inputs += ["teacher"] * bool(settings.get("teacher"))
     removal = [part for part in removal_parts(settings) if part not in ("adversary", "difference loss")]

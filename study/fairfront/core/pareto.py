@@ -179,7 +179,7 @@ def _on_unit_interval(metric: Metric, distances: NDArray[np.float64]) -> NDArray
     unit = metric.unit
     if math.isfinite(unit.high - unit.low):
         return distances / (unit.high - unit.low)
-    squeezed = distances / (1 + np.abs(distances))
+    squeezed = distances / ((100 * unit.point if unit.of_label else 1) + np.abs(distances))
     return squeezed if math.isfinite(_best(metric)) else (1 + squeezed) / 2
 
 

@@ -10,10 +10,10 @@ from fairfront.core.tasks import Outcome, Task
 
 def task_for(results: Results, trials: Iterable[Trial]) -> list[Task]:
     """One task, if any of these lacks the figure. It fits an attacker on the inputs once for them all."""
-    if (plain := _plain(results)) is None:
+    if (plain := results.stored_plain) is None:
         return []
-    numbers = sorted({trial.number for trial in trials} - {plain, *results.proxies})
-    return [Task("proxies", plain, crc32(repr(numbers).encode()), trials=numbers)] if numbers else []
+    numbers = sorted({trial.number for trial in trials} - {plain.number, *results.proxies})
+    return [Task("proxies", plain.number, crc32(repr(numbers).encode()), trials=numbers)] if numbers else []
 
 
 def wanted(results: Results) -> list[Task]:
@@ -25,12 +25,6 @@ def wanted(results: Results) -> list[Task]:
 
 def measured(results: Results, done: Mapping[str, Outcome]) -> dict[int, dict[str, Any]]:
     outcomes = [outcome for key, outcome in done.items() if key.startswith("proxies-")]
-    against = str(_plain(results)) if outcomes else None
+    against = str(results.stored_plain.number) if outcomes and results.stored_plain else None
     found = (own.scores[against] for own in outcomes if against in own.scores)
     return {int(number): figures for own in found for number, figures in own.items()}
-
-
-def _plain(results: Results) -> int | None:
-    """Trees that are only a reference are not stored as a model."""
-    plain = results.plain if isinstance(results.plain, Trial) else results.baseline
-    return plain.number if plain else None

@@ -12,8 +12,6 @@ from fairfront_train.scores import Scores
 
 MAX_COST = 0.1
 _NORMAL_QUANTILE = 1.96
-# The share of the way from chance to a perfect score.
-_LEAST_SKILL = 0.05
 _RANGE_POINTS = 10
 
 
@@ -23,6 +21,8 @@ class Skill:
 
     metric: Metric
     chance: float
+    least: float = 0.05
+    """The share of the way from chance to a perfect score under which a model is near chance."""
 
     def of(self, metrics: pareto.Metrics) -> float:
         """How much better than no model."""
@@ -31,7 +31,7 @@ class Skill:
 
     def near_chance(self, metrics: pareto.Metrics) -> bool:
         """Whether a model has hardly learnt the task. It then looks fair, and may even look accurate."""
-        return self.of(metrics) < _LEAST_SKILL * pareto.cost(self.metric, self.chance)
+        return self.of(metrics) < self.least * pareto.cost(self.metric, self.chance)
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,8 @@ def _summed(models: Sequence[Scores], metrics: Sequence[Metric]) -> list[_Figure
         name, unit = metric.name, metric.unit
         costs = [pareto.cost(metric, own.metrics[name]) for own in models]
         # A metric in units of its own is scaled by its range.
-        point = unit.point if math.isfinite(unit.high - unit.low) else np.ptp(costs) / _RANGE_POINTS or 1.0
+        is_sized = unit.of_label or math.isfinite(unit.high - unit.low)
+        point = unit.point if is_sized else np.ptp(costs) / _RANGE_POINTS or 1.0
         floors = [pareto.cost(metric, own.shuffled[name]) for own in models if name in own.shuffled]
         values += np.maximum(costs, np.mean(floors) if floors else -np.inf) / point
         for own, scores in zip(errors, models, strict=True):

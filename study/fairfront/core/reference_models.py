@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from fairfront.core.methods import FAIR_TREES, PLAIN_TREES, is_simple, removal_parts
+from fairfront.core.methods import FAIR_TREES, PLAIN_TREES, REPAIR, is_simple, removal_parts
 from fairfront.core.repeats import averaged
 from fairfront.core.results import CONTROL, INCUMBENT, ReferenceModel, Results
 from fairfront.core.tasks import Outcome, Task
@@ -12,7 +12,13 @@ from fairfront_train.datasets.estimates import FOLDS
 from fairfront_train.scores import Scores
 
 TREE_FOLDS = [Task("trees", fold) for fold in range(FOLDS)]
-_NAMES = {"plain_trees": PLAIN_TREES, "fair_trees": FAIR_TREES, "control": CONTROL, "incumbent": INCUMBENT}
+_NAMES = {
+    "plain_trees": PLAIN_TREES,
+    "fair_trees": FAIR_TREES,
+    "control": CONTROL,
+    "incumbent": INCUMBENT,
+    "repair": REPAIR,
+}
 _OF_TREES = ("plain_trees", "fair_trees")
 
 
@@ -23,8 +29,16 @@ def wanted(results: Results) -> list[Task]:
         return tasks
     if results.suits_trees and not any(trial.method == PLAIN_TREES for trial in results.usable):
         tasks.append(Task("plain_trees"))
+    if results.response:
+        plain = (
+            trial
+            for trial in (*results.simple, results.baseline)
+            if trial and not removal_parts(results.settings(trial))
+        )
+        best = max(plain, key=lambda trial: results.paid_in.of(trial.dev), default=None)
+        tasks += [Task("repair", best.number)] if best else []
     if (trial := results.recommended) is not None and not is_simple(results.settings(trial)):
-        tasks += [Task("fair_trees", trial.number)] if results.suits_trees else []
+        tasks += [Task("fair_trees", trial.number)] if results.suits_trees and not results.response else []
         parts = len(removal_parts(results.settings(trial)))
         for seed in results.seeds_of(trial) if parts else ():
             tasks.append(Task("control", seed.number))

@@ -13,9 +13,10 @@ from fairfront.core.recommendation import Candidate, Skill, recommend
 from fairfront.core.tasks import Task
 from fairfront_train.datasets.dataset import Schema
 from fairfront_train.datasets.decision import misses_rate
+from fairfront_train.datasets.response import Response
 from fairfront_train.metrics import Metric, MetricTable
 from fairfront_train.scores import Scores
-from fairfront_train.targets import TARGETS, metric_table
+from fairfront_train.targets import metric_table, target_of
 
 TrialState = Literal["complete", "pruned", "failed", "running"]
 StudyState = Literal["running", "interrupted", "finished"]
@@ -174,8 +175,13 @@ class Results:
     """By trial: how far its decisions follow the group that its inputs suggest. See `audit/proxies.py`."""
 
     @cached_property
+    def response(self) -> Response | None:
+        """None unless the label is a number."""
+        return Response.of(self.data.get("response"))
+
+    @cached_property
     def metrics(self) -> MetricTable:
-        return metric_table(self.target, self.spec.get("metrics"))
+        return metric_table(self, self.spec.get("metrics"))
 
     @cached_property
     def goals(self) -> list[Metric]:
@@ -185,7 +191,7 @@ class Results:
     @cached_property
     def headline(self) -> list[Metric]:
         """The objectives, and then the metrics that the target shows in any case."""
-        names = dict.fromkeys([*self.objectives, *TARGETS[self.target].headline])
+        names = dict.fromkeys([*self.objectives, *target_of(self).headline])
         return [self.metrics[name] for name in names]
 
     @property
@@ -202,13 +208,13 @@ class Results:
     @cached_property
     def chance(self) -> dict[str, float]:
         """What the task's metrics read with no model."""
-        found = TARGETS[self.target].chance(self.data)
+        found = target_of(self).chance(self.data)
         return {name: value for name, value in found.items() if name not in (self.spec.get("metrics") or ())}
 
-    @property
+    @cached_property
     def skill(self) -> Skill:
-        name = TARGETS[self.target].skill
-        return Skill(self.metrics[name], self.chance[name])
+        target = target_of(self)
+        return Skill(self.metrics[target.skill], self.chance[target.skill], target.least_skill)
 
     @property
     def paid_in(self) -> Skill:
@@ -356,6 +362,11 @@ class Results:
         models: list[Model] = [trial for trial in trials if trial.method != "random"]
         models += filter(None, [self.reference_model(PLAIN_TREES)])
         return max(models, key=lambda model: self.paid_in.of(model.dev), default=None)
+
+    @property
+    def stored_plain(self) -> Trial | None:
+        """The best plain model that is a trial. Trees that are only a reference are not stored as a model."""
+        return self.plain if isinstance(self.plain, Trial) else self.baseline
 
     @cached_property
     def baseline(self) -> Trial | None:

@@ -16,6 +16,7 @@ TaskKind = Literal[
     "ablation",
     "incumbent",
     "proxies",
+    "repair",
 ]
 """
 search: train, and score on dev with the quick suite.
@@ -27,6 +28,7 @@ plain_trees, fair_trees: audit those trees as a model, plain or as fair as a tri
 control: train a trial's model with no removal, and audit that.
 ablation: the same without one part of its removal.
 incumbent: audit the column of scores that `incumbent` names.
+repair: audit a plain regressor's predictions after quantile repair.
 proxies: measure how far stored models follow the group that their inputs suggest, beyond a plain one.
 """
 
@@ -85,6 +87,7 @@ class Task:
             "plain_trees": "audit of the boosted trees",
             "fair_trees": "audit of the boosted trees with a fair rule",
             "incumbent": "audit of the incumbent",
+            "repair": "audit of the quantile repair",
             "proxies": "test for proxies",
             "ablation": f"ablation {self.repeat + 1} of trial {self.number}",
             "control": f"control of trial {self.number}",

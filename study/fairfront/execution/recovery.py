@@ -48,7 +48,7 @@ class Recovery:
         is_rule = task.kind in ("plain_trees", "fair_trees")
         if is_rule or (task.settings and TrainSettings(**task.settings).needs_trees):
             self.trees(needed=_ESTIMATES)
-        if task.kind == "audit":
+        if task.kind in ("audit", "repair"):
             self.model(task.number, needed=self._model_files(task.number))
         if task.kind == "proxies":
             self.trees()

@@ -14,8 +14,10 @@ from fairfront_train.audit.proxies import ProxyTest, suggested_groups
 from fairfront_train.audit.references import reference_lines
 from fairfront_train.baselines.crossfit import CrossFitted, fit_fold
 from fairfront_train.baselines.incumbent import score_incumbent
-from fairfront_train.datasets.dataset import Dataset
+from fairfront_train.baselines.repair import score_repair
+from fairfront_train.datasets.dataset import Dataset, Split
 from fairfront_train.datasets.estimates import FOLDS
+from fairfront_train.metrics import Floats
 from fairfront_train.models.network import Network
 from fairfront_train.models.storage import load_network, network_bytes
 from fairfront_train.scores import Scores, Suite
@@ -23,7 +25,6 @@ from fairfront_train.settings import TrainSettings
 from fairfront_train.trial import OnStep
 
 _TEST_ONLY = ("retrain", "ablation")
-_LOGITS, _DECISIONS = 1, 2
 
 Ending = tuple[Task, dict[str, Any] | Exception]
 """With the fields of the task's outcome, or with an error that is the task's own, whatever its companions."""
@@ -55,11 +56,15 @@ class TaskRunner:
             return {"digests": self.storage.save_trees(task.number, trees.to_bytes(), estimates)}
         if task.kind == "incumbent":
             return _json(score_incumbent(self.dataset, seed=task.seed, device=self.device))
+        if task.kind == "repair":
+            networks = [self._stored(task.number, fold) for fold in (None, *self._folds)]
+            dataset, plain = self._inputs_of(networks[0]), [partial(_rates, network) for network in networks]
+            return _json(score_repair(dataset, plain, seed=task.seed, device=self.device))
         if task.kind == "proxies":
             return {"scores": {str(task.number): self._proxies(task)}}
         if task.kind == "audit":
             network, *folds = (self._stored(task.number, fold) for fold in (None, *self._folds))
-            dataset = self._inputs(network.architecture.encoder.reads_trees)
+            dataset = self._inputs_of(network)
             return _json(
                 trial.score(network, dataset, "full", seed=task.seed, device=self.device, folds=folds)
             )
@@ -70,13 +75,13 @@ class TaskRunner:
     def _proxies(self, task: Task) -> dict[str, Any]:
         suggested = suggested_groups(self.dataset, seed=task.seed, device=self.device)
 
-        def outputs(number: int, field: int) -> dict[str, Any]:
+        def outputs(number: int) -> dict[str, Any]:
             network = self._stored(number, None)
-            dataset = self._inputs(network.architecture.encoder.reads_trees)
-            return {name: network.outputs(getattr(dataset, name).features)[field] for name in suggested}
+            dataset = self._inputs_of(network)
+            return {name: network.outputs(getattr(dataset, name).features)[1:] for name in suggested}
 
-        test = ProxyTest(self.dataset.schema, suggested, outputs(task.number, _LOGITS))
-        return {str(number): test.measure(outputs(number, _DECISIONS)) for number in task.trials}
+        test = ProxyTest(self.dataset.schema, suggested, outputs(task.number))
+        return {str(number): test.measure(outputs(number)) for number in task.trials}
 
     def _stored(self, number: int, fold: int | None) -> Network:
         is_own = self.dataset.code.module is not None
@@ -117,7 +122,7 @@ class TaskRunner:
             return
         networks, tasks = [training.network() for training in trained], list(trained.values())
         suite: Suite = "full" if tasks[0].kind != "search" else "quick" if tasks[0].quick_audit else "none"
-        dataset = self._inputs(networks[0].architecture.encoder.reads_trees)
+        dataset = self._inputs_of(networks[0])
         dataset = dataset if suite == "full" else dataset.without_test()
         found = trial.score_pack(
             networks,
@@ -179,6 +184,13 @@ class TaskRunner:
 
     def _inputs(self, from_trees: bool) -> Dataset:
         return self._tree_inputs if from_trees else self.dataset
+
+    def _inputs_of(self, network: Network) -> Dataset:
+        return self._inputs(network.architecture.encoder.reads_trees)
+
+
+def _rates(network: Network, split: Split) -> Floats:
+    return network.outputs(split.features).logits[:, 0]
 
 
 def _curves(training: trial.Training) -> dict[str, list[float]]:

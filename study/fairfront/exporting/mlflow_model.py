@@ -15,12 +15,15 @@ def mlmodel(preprocessor: Mapping[str, Any], classes: list[str], python: str) ->
         "python_version": python,
         "env": {"virtualenv": "python_env.yaml"},
     }
-    by_label = sorted(zip(preprocessor["label_values"], classes, strict=True))
-    outputs = [
-        _column("prediction", _LABEL_TYPES[type(preprocessor["label_values"][0])]),
-        *(_column(f"probability_{name}", "double") for _, name in by_label),
-    ]
-    signature = {"inputs": json.dumps(_inputs(preprocessor["features"])), "outputs": json.dumps(outputs)}
+    outputs, inputs = [_column("prediction", "double")], _inputs(preprocessor["features"])
+    if values := preprocessor["label_values"]:
+        outputs = [_column("prediction", _LABEL_TYPES[type(values[0])])]
+        outputs += [
+            _column(f"probability_{name}", "double") for _, name in sorted(zip(values, classes, strict=True))
+        ]
+    if preprocessor.get("exposure") and "name" in inputs[0]:
+        inputs.append(_column(preprocessor["exposure"], "any"))
+    signature = {"inputs": json.dumps(inputs), "outputs": json.dumps(outputs)}
     return yaml.safe_dump({"flavors": {"python_function": pyfunc}, "signature": signature})
 
 

@@ -16,6 +16,7 @@ from fairfront.reporting.wording.comparisons import verdict_paragraphs
 from fairfront.reporting.wording.failures import check_failed_text
 from fairfront.reporting.wording.leakage import scale_sentences
 from fairfront.spec.code import module_of
+from fairfront_train.datasets.response import Response
 
 
 def model_card(results: Results, trial: Trial) -> str:
@@ -32,7 +33,7 @@ def model_card(results: Results, trial: Trial) -> str:
         "import fairfront",
         "",
         f'model = fairfront.load_model("THIS_FOLDER"{", trust_code=True" * bool(module_of(results, trial))})',
-        "model.predict(rows), model.predict_proba(rows), model.transform(rows)",
+        f"model.predict(rows), {'model.predict_proba(rows), ' * (not results.response)}model.transform(rows)",
         "```",
         "",
         "## How it predicts",
@@ -76,6 +77,10 @@ def _verdicts(results: Results, trial: Trial) -> list[str]:
 def _workings(results: Results, trial: Trial) -> list[str]:
     taught = "Boosted trees that estimate the attribute taught it in training, and are not included."
     calibration = "calibrated on dev rows" if results.calibrated(trial) else "not calibrated"
+    of_classes = [
+        f"Its probabilities are {calibration}.",
+        "The prediction comes from the model's own decision rule, and need not be the most probable class.",
+    ]
     code = (
         "Its encoder is the Python code in module.py, which runs only with `trust_code`. Read it first, and "
         "install what it imports."
@@ -83,9 +88,17 @@ def _workings(results: Results, trial: Trial) -> list[str]:
     return [
         *[code] * bool(module_of(results, trial)),
         *[taught] * bool(results.settings(trial).get("teacher") and not results.estimates_attribute(trial)),
-        f"Its probabilities are {calibration}.",
-        "The prediction comes from the model's own decision rule, and need not be the most probable class.",
+        *(_of_number(results.response, results.calibrated(trial)) if results.response else of_classes),
         *conditions.decision_sentences(results, trial),
+    ]
+
+
+def _of_number(response: Response, calibrated: bool) -> list[str]:
+    total = ", and its total on dev rows matches the label's" * calibrated
+    rate = f"It predicts a rate and multiplies it by {response.exposure}. Its gaps compare the rates."
+    return [
+        f"It predicts in the label's units under the {response.loss} loss{total}.",
+        *[rate] * bool(response.exposure),
     ]
 
 
@@ -128,7 +141,10 @@ def _by_group(results: Results, trial: Trial) -> list[str]:
     if (scores := trial.scores(trial.split)) is None:
         return []
     split, groups = trial.split.capitalize(), every_group(scores.by_group, scores.by_attribute_group)
-    lines = [group_table(groups, results.data.get("positive"), f"{split} rows").markdown(), ""]
+    lines = [
+        group_table(groups, results.data.get("positive"), results.metrics, f"{split} rows").markdown(),
+        "",
+    ]
     if columns := [in_column(own, results.metrics) for own in scores.by_attribute.values()]:
         shown = [metric for name, metric in results.metrics.items() if all(name in own for own in columns)]
         rows = [
@@ -151,5 +167,10 @@ def _limits(results: Results, trial: Trial) -> list[str]:
         "The model was chosen on dev rows, so dev figures flatter it. Quote the test figures.",
         *conditions.change_sentences(results),
         "The figures hold for rows like the study's, and only for the attribute that was audited.",
+        *(
+            f"{column} was cut into ranges, and differences within a range were not attacked."
+            for column in results.data["protected"]
+            if column in results.data.get("cuts", results.spec["cut"])
+        ),
         *results.data.get("warnings", []),
     ]

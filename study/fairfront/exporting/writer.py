@@ -34,7 +34,18 @@ from fairfront_train.serving.files import DESCRIPTION, ENCODER, FORMAT, MODULE, 
 
 _TREES = [TREES.format(fold=fold) for fold in range(FOLDS)]
 # They say what the labels and groups of later rows are, for `evaluate`.
-_STUDY_KEYS = ("cut", "merge", "select", "categorical", "numeric", "weight", "group_by", "text", "derive")
+_STUDY_KEYS = (
+    "cut",
+    "merge",
+    "select",
+    "categorical",
+    "numeric",
+    "weight",
+    "group_by",
+    "text",
+    "derive",
+    "exposure",
+)
 _NEEDED_TO_PREDICT = (
     "beautifulsoup4",
     "fsspec",
@@ -148,6 +159,8 @@ def model_files(
         raise StudyError(f"Cannot export trial {trial.number}: {error}") from None
     if not estimates_attribute:
         trees = {name: without_group_model(fold) for name, fold in trees.items()}
+    # Later rows must be cut where these were, and not at quantiles of their own.
+    keys = results.spec | {"cut": results.data.get("cuts", results.spec.get("cut"))}
     description = {
         "format": FORMAT,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
@@ -163,7 +176,7 @@ def model_files(
         "doubts": doubt_sentences(results, trial),
         "repeats": repeats_json(results.point_of(trial.number)),
         "decision": results.data.get("decision"),
-        "study_keys": {key: value for key in _STUDY_KEYS if (value := results.spec.get(key))},
+        "study_keys": {key: value for key in _STUDY_KEYS if (value := keys.get(key))},
         "versions": metadata.versions,
         "schema": metadata.schema,
         "preprocessor": metadata.preprocessor,

@@ -119,7 +119,10 @@ def _cautions(results: Results, trial: Trial, constraints: list[Constraint]) -> 
         yield from (OfSetting(doubt) for doubt in doubts(results, point) if doubt not in own)
     # A column can break a constraint before the audit that brings the other doubts.
     yield from column_breaches(trial, constraints)
-    if not results.calibrated(trial) and results.settings(trial).get("reweight", "none") != "none":
+    if (
+        not (results.calibrated(trial) or results.response)
+        and results.settings(trial).get("reweight", "none") != "none"
+    ):
         yield Flag.UNCALIBRATED
     if trial.test:
         lost = [c.key for c in constraints if c.key in trial.figures("dev").keys() - trial.figures("test")]
@@ -145,7 +148,11 @@ def _of_rows(results: Results, trial: Trial) -> Iterator[_OfRows]:
             yield SmallCells(trial.split, scores.small_cells)
         cells = [[label, group] for label, groups in results.data["counts"].items() for group in groups]
         held = scores.by_group
-        if held and (empty := [c for c in cells if f"recall:{c[0]}" not in held.get(c[1], ())]):
+        if (
+            held
+            and not results.response
+            and (empty := [c for c in cells if f"recall:{c[0]}" not in held.get(c[1], ())])
+        ):
             yield EmptyCells(trial.split, empty)
     if dropped := results.data.get("dropped", {}).get("no label"):
         yield Unlabelled(dropped, results.data["rows"])

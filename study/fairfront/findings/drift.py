@@ -31,5 +31,8 @@ def movements(before: Mapping[str, Measurement], after: Mapping[str, Measurement
         reach = abs(now.interval[not rose] - now.value)
         other = abs(then.interval[rose] - then.value) if then.interval else reach
         if abs(now.value - then.value) > max(math.hypot(reach, other), now.metric.unit.point):
-            moved[key] = Verdict.BETTER if rose == now.metric.higher_is_better else Verdict.WORSE
+            is_gain = rose == now.metric.higher_is_better
+            if (ideal := now.metric.ideal) is not None:
+                is_gain = abs(now.value - ideal) < abs(then.value - ideal)
+            moved[key] = Verdict.BETTER if is_gain else Verdict.WORSE
     return moved

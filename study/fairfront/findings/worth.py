@@ -58,7 +58,7 @@ def _over_chance(results: Results, trial: Trial) -> list[Difference]:
     return [
         Difference(own.metric, trial.test[name] - own.chance, [end - own.chance for end in intervals[name]])
         for own in (results.skill, results.paid_in)
-        if (name := own.metric.name) in intervals
+        if (name := own.metric.name) in intervals and not own.metric.unit.of_label
     ]
 
 

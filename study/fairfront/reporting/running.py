@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from fairfront.core.results import Results
 from fairfront.reporting.formats import percent
+from fairfront_train.targets import target_of
 
-SHOWN_CURVES = {"task_loss": "task loss", "dev_accuracy": "dev accuracy", "dev_gap": "dev gap"}
 _MOST_POINTS = 60
 
 
@@ -18,6 +18,8 @@ class RunningTrial:
     most_epochs: int | None
     """Early stopping and pruning can end it sooner."""
     curves: dict[str, list[float]]
+    titles: dict[str, str]
+    """Of the curves that are shown."""
 
     @property
     def epoch(self) -> int:
@@ -36,17 +38,27 @@ class RunningTrial:
     def figure(self, curve: str) -> str | None:
         if (value := self.latest.get(curve)) is None:
             return None
-        return f"{value:.3f}" if curve.endswith("loss") else f"{percent(value)}%"
+        return f"{value:.3f}" if curve not in ("dev_accuracy", "dev_gap") else f"{percent(value)}%"
 
     def __str__(self) -> str:
-        figures = [f"{title} {text}" for name, title in SHOWN_CURVES.items() if (text := self.figure(name))]
+        figures = [f"{title} {text}" for name, title in self.titles.items() if (text := self.figure(name))]
         return ", ".join([f"trial {self.number} ({self.method}): {self.progress}", *figures])
+
+
+def shown_curves(results: Results) -> dict[str, str]:
+    return {"task_loss": "task loss", **target_of(results).leading_curves}
 
 
 def running_trials(results: Results) -> list[RunningTrial]:
     """In an interrupted study, these are the trials that `resume` goes on with."""
     return [
-        RunningTrial(trial.number, trial.method, results.settings(trial).get("epochs"), trial.curves)
+        RunningTrial(
+            trial.number,
+            trial.method,
+            results.settings(trial).get("epochs"),
+            trial.curves,
+            shown_curves(results),
+        )
         for trial in results.trials
         if trial.state == "running"
     ]

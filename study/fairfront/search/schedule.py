@@ -111,7 +111,7 @@ class Schedule:
         purpose, repeat = ("train", 0) if check.kind in _SHARE_A_SEED else (check.kind, check.repeat)
         part = check.repeat if check.kind == "ablation" else None
         check = replace(check, seed=derived_seed(self._spec["seed"], purpose, check.number, repeat))
-        if check.kind in ("references", "incumbent"):
+        if check.kind in ("references", "incumbent", "repair"):
             return check
         if check.kind in ("plain_trees", "fair_trees"):
             return replace(check, settings=self._rule_for(check))

@@ -43,6 +43,7 @@ _SEED_PURPOSES = (
     "fair_trees",
     "incumbent",
     "proxies",
+    "repair",
 )
 
 

@@ -16,6 +16,12 @@ def load_study_data(spec: StudySpec, *, quiet: bool = False, rules: Rules = LATE
     """The data as a new study reads it. For a stored one, use `definition.load_same_data`."""
     loaded = load_data(spec, seed=spec.seed, quiet=quiet, rules=rules)
     schema = loaded.dataset.schema
+    for name in (name for name in spec.metrics_named if name not in metric_table(schema, spec.metrics)):
+        kinds = ("a number", "classes") if schema.response else ("classes", "a number")
+        raise InputError(
+            f"{name} is a metric of {kinds[1]}, and {spec.label!r} is read as {kinds[0]}. "
+            "Name another, or set `task`."
+        )
     check_metrics(spec, schema.target)
     for name in spec.metrics_named:
         if metric_table(schema.target, spec.metrics)[name].binary and (classes := len(schema.classes)) > 2:

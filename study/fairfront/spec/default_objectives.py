@@ -9,7 +9,7 @@ from fairfront_train.datasets.dataset import UNKNOWN, Dataset
 from fairfront_train.errors import InputError
 from fairfront_train.targets import TARGETS
 
-RARE_CLASS, LABEL_ALONE, NO_GAP = "rare_class", "label_alone", "no_gap"
+RARE_CLASS, LABEL_ALONE, NO_GAP, NUMBER = "rare_class", "label_alone", "no_gap", "number"
 # A class is rare below this share of what equal classes would have: 15% of the rows, with two.
 _RARE = 0.3
 # The share of the way from chance to certainty that the label alone must go.
@@ -21,6 +21,8 @@ def with_objectives(spec: StudySpec, dataset: Dataset) -> tuple[StudySpec, dict[
     """The spec with objectives, and the figures that changed the usual ones. None if it had its own."""
     if spec.objectives:
         return spec, None
+    if dataset.schema.response:
+        return replace(spec, objectives=["r2", "ks_gap", *["leakage"] * spec.quick_audit]), {NUMBER: 0.0}
     skill, gap, leakage, reasons = "accuracy", "gap", "leakage", {}
     if gap in (lacking := _unmeasurable(dataset)):
         gap, reasons[NO_GAP] = "dp_gap", 0.0
@@ -47,6 +49,8 @@ def check_measurable(spec: StudySpec, dataset: Dataset) -> None:
 
 def _unmeasurable(dataset: Dataset) -> set[str]:
     """The metrics that not even a perfect model has on the rows that models are chosen on."""
+    if dataset.schema.response:
+        return set()
     rows, schema = dataset.train if dataset.folds else dataset.dev, replace(dataset.schema, own_metrics=())
     target, perfect = TARGETS[schema.target], np.eye(len(schema.classes))[rows.labels]
     found = target.evidence(schema, rows, perfect, rows.labels, np.ones((len(rows), 1))).estimates()

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fairfront.core.methods import LINEAR_MODELS
 from fairfront.core.pareto import aims_at_balance
 from fairfront.spec.code import check_space_fits_code
 from fairfront.spec.schema import StudySpec
@@ -9,16 +10,19 @@ from fairfront.spec.space import build_space
 from fairfront_spaces.space import expand
 from fairfront_train.datasets.dataset import UNKNOWN, Dataset
 from fairfront_train.errors import InputError
+from fairfront_train.settings import check_target
+from fairfront_train.targets import target_of
 
 # The trees estimate one number for each class and group, and their cost grows with both.
 _MOST_CELLS_FOR_TREES = 256
 _WIDEST, _MOST_LEVELS = 32, 256
 _EQUAL_CLASSES = {"none": "classes", "independence": "balance"}
+_LADDER = ((0.3, 4.0), (1.0, 30.0), (0.1, 0.7), (0.1, 0.1))
 _PENALTY_WEIGHTS = {"low": 0.01, "high": 100.0, "log": True}
 
 
 def suits_trees(dataset: Dataset) -> bool:
-    cells = len(dataset.schema.classes) * len(dataset.schema.groups)
+    cells = target_of(dataset.schema).outputs(dataset.schema) * len(dataset.schema.groups)
     return dataset.table is not None and cells <= _MOST_CELLS_FOR_TREES
 
 
@@ -28,20 +32,23 @@ def space_for(spec: StudySpec, dataset: Dataset) -> dict[str, Any]:
     space = expand(given)
     if given.get("extends") == "default":
         space = _default(spec, dataset) | {name: given[name] for name in given if name != "extends"}
+    if dataset.schema.response and "baselines" not in given:
+        space["baselines"] = _for_numbers(space["baselines"])
     if dataset.text is not None and "baselines" not in given:
-        # Logistic regression needs fixed vectors.
+        # A linear model needs fixed vectors.
         space["baselines"] = {
-            name: own for name, own in space["baselines"].items() if own.get("model") != "logistic"
+            name: own for name, own in space["baselines"].items() if own.get("model") not in LINEAR_MODELS
         }
     built = build_space(space)
+    check_target(built.values_of, is_number=bool(dataset.schema.response))
     check_space_fits_code(built, dataset)
     encoders = built.values_of("table_encoder") - {"none"}
     models, has_rule = (
         built.values_of("model"),
         built.values_of("rule_gap") | built.values_of("rule_dp_gap") != {1},
     )
-    if dataset.text is not None and "logistic" in models:
-        raise InputError("`model: logistic` needs fixed inputs, so a text needs a frozen `encoder`.")
+    for model in models & LINEAR_MODELS.keys() if dataset.text is not None else ():
+        raise InputError(f"`model: {model}` needs fixed inputs, so a text needs a frozen `encoder`.")
     if has_rule and not spec.estimate_attribute:
         raise InputError(
             "A fair rule estimates the protected attribute, which `estimate_attribute: false` forbids."
@@ -64,6 +71,8 @@ def _default(spec: StudySpec, dataset: Dataset) -> dict[str, Any]:
     space = expand(("trees" if spec.estimate_attribute else "bins") if for_tables else "vectors")
     if spec.penalty:
         space["lambda_penalty"] = _PENALTY_WEIGHTS
+    if dataset.schema.response:
+        return _continuous(space, spec.objectives)
     classes, levels = len(dataset.schema.classes), space["levels"]
     sizes = {
         "width": min(classes - 1, _WIDEST),
@@ -73,6 +82,31 @@ def _default(spec: StudySpec, dataset: Dataset) -> dict[str, Any]:
     if _is_skewed(dataset):
         space["starts"] = [start | {"reweight": "independence"} for start in space["starts"]]
     return _with_equal_classes(space) if aims_at_balance(spec.objectives) else space
+
+
+def _continuous(space: dict[str, Any], objectives: list[str]) -> dict[str, Any]:
+    """A number has no levels. Its gaps compare whole groups, unless an objective looks within labels."""
+    unused = [
+        "levels",
+        *([] if "leakage_within_label" in objectives else ["adversary_sees_label", "reweight"]),
+    ]
+    ladder = [{"lambda_adv": adversary, "lambda_mmd": mmd} for adversary, mmd in _LADDER]
+    starts = [start | rung for start, rung in zip(space["starts"], ladder, strict=True)]
+    starts = [{name: value for name, value in start.items() if name not in unused} for start in starts]
+    return {name: value for name, value in space.items() if name not in unused} | {"starts": starts}
+
+
+def _for_numbers(baselines: dict[str, Any]) -> dict[str, Any]:
+    """A preset's simple methods, as a regression has them. No fair rule moves a number."""
+    kept = {
+        name: own
+        for name, own in baselines.items()
+        if own.get("model") != "logistic" and not own.keys() & {"rule_gap", "rule_dp_gap"}
+    }
+    if len(kept) < len(baselines) or any(own.get("model") == "trees" for own in kept.values()):
+        kept["linear model"] = {"k": 0, "model": "linear"}
+        kept["linear model after LEACE"] = {"k": 0, "model": "linear", "eraser": "leace"}
+    return kept
 
 
 def _with_equal_classes(space: dict[str, Any]) -> dict[str, Any]:

@@ -48,6 +48,7 @@ _NUMBER_KEYS = (
     "select_rate",
     "train_rows",
     "max_tokens",
+    "tweedie_power",
 )
 _INSTEAD_OF_URL = {
     "data": "Download the file and give its path, or name it as openml:ID or hf:OWNER/NAME.",
@@ -204,11 +205,8 @@ def validate(keys: Mapping[str, Any]) -> StudySpec:
     for key in keys:
         if key in ("baselines", "starts"):
             raise InputError(f"`{key}` belongs inside `space`, as in space: {{extends: core, {key}: ...}}.")
-        if key in ("task", "regression"):
-            raise InputError(
-                f"There is no spec key {key!r}, as labels are always classes. `cut` turns a number into "
-                "classes, as in cut: {income: [50000]}."
-            )
+        if key == "regression":
+            raise InputError("There is no spec key 'regression'. Write `task: regression`.")
         if key not in known and key in all_settings():
             raise InputError(
                 f"There is no spec key {key!r}. As a training setting, it belongs inside `space`."
@@ -258,6 +256,10 @@ def check_metrics(spec: StudySpec, target: str | None = None) -> None:
             raise InputError(
                 f"With `quick_audit: false` the search never sees {name}, so that can be neither an "
                 "objective nor a constraint. Keep the quick audit, or aim at others, such as [accuracy, gap]."
+            )
+        if metric.ideal is not None and is_objective:
+            raise InputError(
+                f"{name} is best at {metric.ideal:g}, so it can be a constraint but no objective."
             )
         if metric.test_only:
             raise InputError(f"{name} is measured on test rows alone, so no model may be chosen by it.")

@@ -7,6 +7,7 @@ from fairfront.core.changes import Change
 from fairfront.core.results import Origin
 from fairfront.core.tasks import Outcome
 from fairfront_train.datasets.dataset import Schema
+from fairfront_train.datasets.response import Response
 from fairfront_train.metrics import MetricTable
 from fairfront_train.targets import metric_table
 
@@ -71,8 +72,12 @@ class StudyMetadata:
         return self.schema.get("target", Schema.target)
 
     @property
+    def response(self) -> Response | None:
+        return Response.of(self.schema.get("response"))
+
+    @property
     def metrics(self) -> MetricTable:
-        return metric_table(self.target, self.spec.get("metrics"))
+        return metric_table(self, self.spec.get("metrics"))
 
 
 def _are_like_ranges(*entries: Any) -> bool:

@@ -8,6 +8,7 @@ from typing import Self
 from fairfront.core.results import BOUND, SPLITS, Model, ReferenceModel, Results, Trial
 from fairfront.findings.measurements import measured
 from fairfront.reporting.formats import named, numbers_text
+from fairfront.reporting.running import shown_curves
 from fairfront.reporting.tables.paper import front_markdown
 from fairfront.reporting.tables.writer import markdown_text
 from fairfront.reporting.wording.cautions import doubt_sentences
@@ -37,11 +38,16 @@ class Context:
     experiment: str
     metrics: list[Metric]
     doubts: list[str]
+    curves: list[str]
 
     @classmethod
     def of(cls, results: Results, model: Model, experiment: str) -> Self:
         doubts = doubt_sentences(results, model) if isinstance(model, Trial) else []
-        return cls(experiment, [*results.headline, results.metrics[BOUND]], doubts)
+        return cls(experiment, [*results.headline, results.metrics[BOUND]], doubts, leading_curves(results))
+
+
+def leading_curves(results: Results) -> list[str]:
+    return [*shown_curves(results), "dev_adversary_accuracy"]
 
 
 def experiment_note(results: Results, experiment: str, summary: str) -> str:

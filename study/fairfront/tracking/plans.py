@@ -27,7 +27,6 @@ CURVES = "epoch"
 """The prefix of the training curves' keys."""
 LEADING = "Training curves"
 """A run's page sorts its charts by key, capitals first, so a copy under this prefix leads the page."""
-LEADING_CURVES = ("task_loss", "dev_accuracy", "dev_gap", "dev_adversary_accuracy")
 _HYPERVOLUME = "hypervolume"
 
 # The charts load runs in descending order of role, and rely on these names for it.
@@ -160,7 +159,7 @@ def trial_plan(
         curves=[
             Point(f"{prefix}/{safe_name(name)}", epoch, float(value))
             for name, values in trial.curves.items()
-            for prefix in ((CURVES, LEADING) if name in LEADING_CURVES else (CURVES,))
+            for prefix in ((CURVES, LEADING) if name in context.curves else (CURVES,))
             for epoch, value in enumerate(values, 1)
             if math.isfinite(value)
         ],
@@ -262,8 +261,10 @@ def _score_points(prefix: str, step: int, scores: Scores | None) -> list[Point]:
     points = _points(prefix, step, scores.metrics) + _points(f"{prefix}attacker/", step, attackers)
     for attribute, metrics in scores.by_attribute.items():
         points += _points(f"{prefix}attribute/{safe_name(attribute)}.", step, metrics)
-    accuracies = {group: row["accuracy"] for group, row in scores.by_group.items() if "accuracy" in row}
-    return points + _points(f"{prefix}group_accuracy/", step, accuracies)
+    for name in ("accuracy", "mean", "rmse"):
+        figures = {group: row[name] for group, row in scores.by_group.items() if name in row}
+        points += _points(f"{prefix}group_{name}/", step, figures)
+    return points
 
 
 def _retrained_points(trial: Trial) -> list[Point]:

@@ -6,7 +6,8 @@ from typing import Any
 
 from fairfront.core.results import Results
 from fairfront.tracking.links import View
-from fairfront.tracking.plans import CHART_TAG, CURVES, LEADING, LEADING_CURVES, RunPlan
+from fairfront.tracking.notes import leading_curves
+from fairfront.tracking.plans import CHART_TAG, CURVES, LEADING, RunPlan
 
 _CHART = {"deleted": False, "isGenerated": False, "runsCountToCompare": 1000}
 
@@ -19,7 +20,7 @@ def view_tags(results: Results, plans: Sequence[RunPlan]) -> dict[str, str]:
     states: dict[View, dict[str, Any]] = {
         "pareto": _front_state(results, f"tags.`{CHART_TAG}` = 'true'", prefixes),
         "trials": _front_state(results, "tags.role != 'excluded' and tags.role != 'a seed'", prefixes),
-        "curves": _curves_state(prefixes),
+        "curves": _curves_state(results, prefixes),
     }
     # With a name, a view would be listed in MLflow's menu, which opens it as a table with no chart.
     return {f"mlflow.sharedViewState.{view}": json.dumps(state) for view, state in states.items()}
@@ -60,13 +61,13 @@ def _front_state(results: Results, search: str, prefixes: set[str]) -> dict[str,
     }
 
 
-def _curves_state(prefixes: set[str]) -> dict[str, Any]:
+def _curves_state(results: Results, prefixes: set[str]) -> dict[str, Any]:
     """The newest trials come first, and those that are running are among them."""
     title = "The newest trials, by epoch"
     charts = [
         {"uuid": key, "type": "LINE", "metricSectionId": title, "metricKey": key, **_CHART}
         | {"xAxisKey": "step", "scaleType": "linear", "lineSmoothness": 0}
-        for key in (f"{CURVES}/{name}" for name in LEADING_CURVES)
+        for key in (f"{CURVES}/{name}" for name in leading_curves(results))
     ]
     return {
         "searchFilter": "tags.`fairfront.trial` != ''",

@@ -15,6 +15,7 @@ from fairfront_train.models.encoders.module import ModuleConfig
 from fairfront_train.models.storage import load_network, network_bytes
 from fairfront_train.nn.modes import seeded, training
 from fairfront_train.settings import TrainSettings
+from fairfront_train.targets import target_of
 from fairfront_train.training.member import Member
 from fairfront_train.user_code.metrics import UserMetric
 from fairfront_train.user_code.source import Source, explained
@@ -96,7 +97,10 @@ def _cells(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
 def _try_penalty(dataset: Dataset, settings: TrainSettings, source: Source) -> None:
     labels, groups = (torch.tensor(column[: settings.batch_size]) for column in _shuffled(*_cells(dataset)))
     classes, rows = len(dataset.schema.classes), len(labels)
-    h, logits = (torch.randn(rows, size, requires_grad=True) for size in (settings.width, classes))
+    h, logits = (
+        torch.randn(rows, size, requires_grad=True)
+        for size in (settings.width, target_of(dataset.schema).outputs(dataset.schema))
+    )
     context = Context(torch.ones(rows), classes, len(dataset.schema.groups), False, source)
     value = UserPenalty().loss(h, logits, labels, groups, context)
     if not value.isfinite():
@@ -117,6 +121,9 @@ def _try_metric(dataset: Dataset, metric: UserMetric) -> None:
     for _ in range(_ROWS):
         probabilities = rng.dirichlet(np.ones(len(dataset.schema.classes)), len(labels))
         rows = labels, probabilities.argmax(1), probabilities, groups
+        if (values := dataset.train.values) is not None:
+            actual, expected = rng.choice(values, len(labels)), rng.choice(values, (len(labels), 8)).mean(1)
+            rows = actual, expected, expected[:, None], groups
         plain, weighted = (
             metric.value(*rows, w) for w in (np.ones(len(labels)), rng.exponential(size=len(labels)))
         )

@@ -50,6 +50,11 @@ class Encoded:
     def decided(self) -> Codes:
         return self.logits.argmax(1) if self.decisions is None else self.decisions
 
+    @property
+    def is_constant(self) -> bool:
+        """A regressor has one score, and no decisions."""
+        return not np.ptp(self.decided if self.logits.shape[1] > 1 else self.logits)
+
 
 class Encodings(NamedTuple):
     """What one model makes of each split. Attackers are fitted on `train`."""

@@ -47,21 +47,25 @@ def score_column(
     device: str = "cpu",
     folds: Sequence[_Parts] = (),
 ) -> dict[str, Scores]:
-    """The full audit of scores that rise with the positive class, on `dev` and, if it is given, `test`.
+    """The full audit of predicted numbers, or of scores that rise with the positive class, on
+    `dev` and, if it is given, `test`.
 
     `parts` holds the rows and their finite scores. Attackers read the score, and are fitted on `train`, or
     without it by cross-fitting. Scores outside 0 to 1 get none of the metrics of probabilities.
     """
-    if (positive := schema.positive) is None:
+    if (positive := schema.positive) is None and not schema.response:
         raise InputError(
             f"One column of scores needs a label with two classes, and {schema.label!r} has "
             f"{len(schema.classes)}. Join classes with `merge`."
         )
-    probabilities = all(are_probabilities(scores) for _, scores in parts.values())
+    probabilities = positive is None or all(are_probabilities(scores) for _, scores in parts.values())
 
     def encoded(split: Split, scores: NDArray[Any], cut: float) -> Encoded:
         values, logits = scores.astype(np.float64), np.zeros((len(scores), 2))
+        values = values if split.exposure is None else values / split.exposure
         h = scaled_into_range(values[:, None], parts["dev"][1][:, None]).clip(-_LARGEST_SCORE, _LARGEST_SCORE)
+        if positive is None:
+            return Encoded(split, h, values[:, None], decisions=np.zeros(len(values), np.int64))
         if probabilities:
             logits[:, positive] = np.log(values.clip(_LEAST_PROBABILITY))
             logits[:, 1 - positive] = np.log((1 - values).clip(_LEAST_PROBABILITY))
@@ -70,7 +74,7 @@ def score_column(
         return Encoded(split, h, logits, decisions=np.where(values >= cut, positive, 1 - positive))
 
     def encodings(own: _Parts) -> Encodings:
-        cut = column_cut(decision, *own["dev"])
+        cut = 0.0 if positive is None else column_cut(decision, *own["dev"])
         given = {name: encoded(*part, cut) for name, part in own.items()}
         return Encodings(given.get("train"), given["dev"], given.get("test"))
 

@@ -64,9 +64,7 @@ class Scoring:
         }
         if parts:
             # Models that each predict one class need not agree on which.
-            scores["dev"] = replace(
-                scores["dev"], one_class=all(not np.ptp(p.encoded.decided) for p in parts)
-            )
+            scores["dev"] = replace(scores["dev"], one_class=all(part.encoded.is_constant for part in parts))
         return scores
 
 

@@ -5,6 +5,7 @@ point to. Rows are compared within bands of the plain model's score. The group, 
 are reported are chosen on dev rows, and measured on test rows.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,9 +21,12 @@ from fairfront_train.audit.sampling import AttackRows, stream
 from fairfront_train.datasets.dataset import Dataset, Schema
 from fairfront_train.evidence.bootstrap import percentile, ratio, resampling, totals
 from fairfront_train.metrics import Codes, Floats
+from fairfront_train.targets import target_of
 
 _ROWS_IN_BAND, _MOST_BANDS = 200, 20
 _LEAST_IN_BAND = 10
+_Outputs = Mapping[str, tuple[Floats, Codes]]
+"""A model's scores and decisions for all the rows of each split."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +52,12 @@ def suggested_groups(dataset: Dataset, *, seed: int, device: str) -> dict[str, S
 
 
 class ProxyTest:
-    def __init__(self, schema: Schema, suggested: dict[str, Suggested], plain: dict[str, Floats]) -> None:
-        """`plain` holds the plain model's logits for all the rows of each split."""
-        self._schema, self._suggested = schema, suggested
+    def __init__(self, schema: Schema, suggested: dict[str, Suggested], plain: _Outputs) -> None:
+        self._groups, self._suggested, self._target = schema.groups, suggested, target_of(schema)
+        self._classes, self._positive = self._target.class_names(schema)
+        plain = self._target.as_classes(plain)
         self._scores = {
-            name: log_softmax(plain[name][own.rows.positions].astype(np.float64), axis=1)
+            name: log_softmax(plain[name][0][own.rows.positions].astype(np.float64), axis=1)
             for name, own in suggested.items()
         }
         self._bands = {name: np.zeros(len(own), np.int64) for name, own in self._scores.items()}
@@ -68,12 +73,13 @@ class ProxyTest:
         test = suggested["test"].rows
         self._weights = resampling(test.persons, stream(0, "proxies")) * test.weights[:, None]
 
-    def measure(self, decisions: dict[str, Codes]) -> dict[str, Any]:
+    def measure(self, outputs: _Outputs) -> dict[str, Any]:
         """The `group`, the `label`, the `value` with its `interval`, and the two `rates` in one band.
 
         It is empty if the inputs suggest one group for nearly all rows, or the plain model scores all alike.
         """
-        decided = {name: decisions[name][own.rows.positions] for name, own in self._suggested.items()}
+        outputs = self._target.as_classes(outputs)
+        decided = {name: outputs[name][1][own.rows.positions] for name, own in self._suggested.items()}
         if not np.ptp(self._scores["dev"], axis=0).any() or (choice := self._choose(decided["dev"])) is None:
             return {}
         group, label, band = choice
@@ -86,8 +92,8 @@ class ProxyTest:
         sides = [(self._bands["test"] == band) & (is_member == side) for side in (True, False)]
         sides = sides if min(side.sum() for side in sides) >= _LEAST_IN_BAND else []
         return {
-            "group": self._schema.groups[group],
-            "label": self._schema.classes[label],
+            "group": self._groups[group],
+            "label": self._classes[label],
             "value": found.value,
             "interval": found.interval,
             "rates": [float(np.average(is_given[s], weights=self._weights[s, 0])) for s in sides],
@@ -95,13 +101,13 @@ class ProxyTest:
 
     def _choose(self, decided: Codes) -> tuple[int, int, int] | None:
         """The group, class and band whose difference on dev stands out most from its noise."""
-        dev, positive = self._suggested["dev"], self._schema.positive
+        dev, positive = self._suggested["dev"], self._positive
         counts = np.bincount(dev.groups)
         groups = [group for group in np.argsort(counts, kind="stable") if counts[group] >= LEAST_CELL]
         # Two groups have one difference, which is told for the smaller.
         groups = groups if len(groups) > 2 else groups[:-1]
         found = {}
-        for label in range(len(self._schema.classes)) if positive is None else [positive]:
+        for label in range(len(self._classes)) if positive is None else [positive]:
             excess = self._excess("dev", decided, label)
             for group in groups:
                 differences, sizes = self._by_band(

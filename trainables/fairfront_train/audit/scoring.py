@@ -22,7 +22,7 @@ from fairfront_train.evidence.bootstrap import resampling, row_weights, stored_d
 from fairfront_train.evidence.bound import Levels
 from fairfront_train.metrics import Codes, Floats, Metric
 from fairfront_train.scores import Scores, Suite
-from fairfront_train.targets import TARGETS
+from fairfront_train.targets import target_of
 
 _SHARED_SEED = 0
 """Resamples and shuffles ignore a trial's seed, so that all models of a study can be compared in pairs."""
@@ -57,7 +57,7 @@ def scores_of(schema: Schema, attacked: Attacked, name: str, suite: Suite, inter
     # The bound's proof needs rows that count equally.
     has_bound = encoded.discrete and name == "test" and split.weights is None
     attacks = _attack_results(attacked, weights) if attacked.attacks else None
-    target = TARGETS[schema.target]
+    target = target_of(schema)
     evidence_of = partial(target.evidence, schema, split, encoded.logits, encoded.decided, weights)
     evidence = evidence_of(attacks=attacks, levels=_levels(encoded, persons) if has_bound else None)
     estimates = evidence.estimates(test=name == "test")
@@ -74,7 +74,7 @@ def scores_of(schema: Schema, attacked: Attacked, name: str, suite: Suite, inter
         draws={metric: values for metric, values in draws.items() if values},
         shuffled=evidence.shuffled_gaps(persons, stream(_SHARED_SEED, "gaps", name)) if full else {},
         selection_rate=evidence.selection_rate,
-        small_cells=[[schema.classes[label], schema.groups[group]] for label, group in _small_cells(split)],
+        small_cells=_small_cells(schema, split),
     )
     if scores.small_cells and name == "dev":
         for unit in ("groups", "cells"):
@@ -96,9 +96,16 @@ def scores_of(schema: Schema, attacked: Attacked, name: str, suite: Suite, inter
     return scores
 
 
-def _small_cells(split: Split) -> Codes:
-    is_small = (_cell_sizes(split.labels, split.groups) < LEAST_CELL) & (split.groups != UNKNOWN)
-    return np.unique(np.c_[split.labels, split.groups][is_small & (split.labels != UNKNOWN)], axis=0)
+def _small_cells(schema: Schema, split: Split) -> list[list[str]]:
+    """A regression's gaps compare whole groups."""
+    labels = 0 * split.labels if schema.response else split.labels
+    is_small = (
+        (_cell_sizes(labels, split.groups) < LEAST_CELL) & (split.groups != UNKNOWN) & (labels != UNKNOWN)
+    )
+    return [
+        [schema.groups[group]] if schema.response else [schema.classes[label], schema.groups[group]]
+        for label, group in np.unique(np.c_[labels, split.groups][is_small], axis=0)
+    ]
 
 
 def _cell_sizes(strata: Codes, groups: Codes) -> Codes:
@@ -127,7 +134,7 @@ def _judged(
         left = {aim: own.among(kept) for aim, own in attacked.attacks.items()}
         attacks = _attack_results(replace(attacked, attacks=left), weights, attacks.exposure)
     split = replace(split, groups=np.where(kept, split.groups, UNKNOWN))
-    evidence = TARGETS[schema.target].evidence(
+    evidence = target_of(schema).evidence(
         schema, split, encoded.logits, encoded.decided, weights, attacks=attacks, is_partial=True
     )
     estimates = evidence.measure(metrics)

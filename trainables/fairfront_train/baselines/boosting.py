@@ -10,11 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairfront_train.datasets.dataset import UNKNOWN, TableLayout
+from fairfront_train.datasets.response import Response
+from fairfront_train.metrics import Floats
 
 _MOST_ROUNDS = 1500
 _PATIENCE = 30
 _CHUNK_ROWS = 65_536
 _SORTED_COLUMNS = 16
+_OBJECTIVES = {"squared": "regression", "absolute": "regression_l1"}
 _PARAMETERS = {
     "learning_rate": 0.05,
     "feature_fraction": 0.7,
@@ -48,14 +51,27 @@ class Trees:
         cells: tuple[int, int],
         seed: int,
         weights: NDArray[np.float64] | None = None,
+        numbers: tuple[Response, Floats] | None = None,
     ) -> Self:
-        """The held-out rows only decide when to stop. `cells` is the number of classes and of groups."""
+        """The held-out rows only decide when to stop. `cells` is the number of classes and of groups.
+
+        A regression has one class, and gives its `Target.targets` in `numbers`.
+        """
         x, known = _columns(features, table), groups != UNKNOWN
         categories = list(range(len(table.numbers), x.shape[1]))
-        label_model = _boost(x, labels, cells[0], held_out, categories, seed, weights)
+        if numbers is None:
+            label_model = _boost(x, labels, _of_classes(cells[0]), held_out, categories, seed, weights)
+        else:
+            response, (rates, mass), labels = numbers[0], numbers[1].T, 0 * labels
+            objective = {"objective": _OBJECTIVES.get(response.loss, response.loss)}
+            objective |= {"tweedie_variance_power": str(response.power)} if response.loss == "tweedie" else {}
+            mass = mass / mass.mean() * (1 if weights is None else weights)
+            label_model = _boost(x, rates.copy(), objective, held_out, categories, seed, mass)
         x = np.column_stack([x, labels.astype(np.float32)])[known]
         categories, weights = [*categories, x.shape[1] - 1], None if weights is None else weights[known]
-        group_model = _boost(x, groups[known], cells[1], held_out[known], categories, seed, weights)
+        group_model = _boost(
+            x, groups[known], _of_classes(cells[1]), held_out[known], categories, seed, weights
+        )
         return cls(table, cells[0], label_model, group_model)
 
     @property
@@ -76,7 +92,7 @@ class Trees:
                 np.column_stack([x, np.full(len(x), label, np.float32)]) for label in range(self.classes)
             )
             parts = [
-                _probabilities(label_booster, x),
+                _probabilities(label_booster, x) if self.classes > 1 else _scores(label_booster, x),
                 *(_probabilities(booster, rows) for booster in group_boosters for rows in given),
             ]
             estimates[first + order] = np.hstack(parts)
@@ -116,10 +132,14 @@ def _columns(features: NDArray[np.float32], table: TableLayout) -> NDArray[np.fl
     return np.column_stack([features[:, table.numbers], *codes]).astype(np.float32)
 
 
+def _of_classes(count: int) -> dict[str, Any]:
+    return {"objective": "binary"} if count == 2 else {"objective": "multiclass", "num_class": count}
+
+
 def _boost(
     x: NDArray[np.float32],
-    targets: NDArray[np.int64],
-    count: int,
+    targets: NDArray[Any],
+    objective: dict[str, Any],
     held_out: NDArray[np.bool_],
     categories: list[int],
     seed: int,
@@ -132,7 +152,7 @@ def _boost(
     checked = held_out if held_out.any() else fitted
     rows = int(fitted.sum())
     parameters = _PARAMETERS | {
-        **({"objective": "binary"} if count == 2 else {"objective": "multiclass", "num_class": count}),
+        **objective,
         "num_leaves": int(np.clip(rows // 500, 4, 24)),
         "min_data_in_leaf": int(np.clip(rows // 30, 1, 20)),
         "seed": seed,
@@ -149,6 +169,10 @@ def _boost(
         callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=1e-5)],
     )
     return str(booster.model_to_string())
+
+
+def _scores(booster: Any, x: NDArray[np.float32]) -> NDArray[np.float64]:
+    return np.asarray(booster.predict(x, raw_score=True))[:, None]
 
 
 def _probabilities(booster: Any, x: NDArray[np.float32]) -> NDArray[np.float64]:

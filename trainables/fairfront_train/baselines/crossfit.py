@@ -11,6 +11,7 @@ from fairfront_train.audit.sampling import stratified_group_folds, stream
 from fairfront_train.baselines.boosting import Trees, mean_estimates
 from fairfront_train.datasets.dataset import Dataset, Split
 from fairfront_train.datasets.estimates import FOLDS
+from fairfront_train.targets import target_of
 
 _SPLITS = ("train", "dev", "test", "attack")
 _OF_A_FOLD = ("held_out", "train", "dev", "test")
@@ -36,7 +37,8 @@ def _fitted(dataset: Dataset, fold: int, seed: int) -> tuple[Trees, _Arrays]:
     persons = np.arange(len(train)) if train.persons is None else train.persons
     strata = (train.groups + 1) * len(schema.classes) + train.labels
     held_out = stratified_group_folds(strata, persons, FOLDS, stream(seed, "trees")) == fold
-    cells = len(schema.classes), len(schema.groups)
+    target = target_of(schema)
+    cells, targets = (target.outputs(schema), len(schema.groups)), target.targets(train)
     trees = Trees.fit(
         train.features,
         train.labels,
@@ -46,6 +48,7 @@ def _fitted(dataset: Dataset, fold: int, seed: int) -> tuple[Trees, _Arrays]:
         cells=cells,
         seed=seed + fold,
         weights=train.weights,
+        numbers=(schema.response, targets) if schema.response and targets is not None else None,
     )
     splits = {name: split for name in _SPLITS if (split := getattr(dataset, name)) is not None}
     estimates = {name: trees.estimate(split.features) for name, split in splits.items()}

@@ -1,5 +1,8 @@
 """From inputs, labels and groups that are in memory to the train and dev rows of one model."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
@@ -7,11 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 from fairfront_train.datasets import limits
 from fairfront_train.datasets.cells.table import Table, from_frame, numbered
 from fairfront_train.datasets.cells.values import CodedColumn, name_key, read_categories
-from fairfront_train.datasets.dataset import UNKNOWN, Dataset, Schema, Split
-from fairfront_train.datasets.labels.annotations import Roles
+from fairfront_train.datasets.dataset import NUMBERS, UNKNOWN, Dataset, Schema, Split
+from fairfront_train.datasets.decision import Decision
+from fairfront_train.datasets.labels.annotations import Roles, restrict_to_rows
+from fairfront_train.datasets.labels.numbers import NumericLabel
 from fairfront_train.datasets.labels.targets import intersect
 from fairfront_train.datasets.labels.weights import read_weights, scaled_weights
 from fairfront_train.datasets.preprocessor import Preprocessor
+from fairfront_train.datasets.response import Loss, Response
 from fairfront_train.datasets.spec import DataSpec, ReadOptions
 from fairfront_train.datasets.splitting.splits import DEV, TRAIN, stratified_group_split
 from fairfront_train.datasets.tabular.kinds import FREE_TEXT, choose_inputs
@@ -20,10 +26,37 @@ from fairfront_train.errors import InputError, warn_or_refuse
 _MOST_SPELLINGS = 10
 
 
+class GivenLabel(NamedTuple):
+    codes: NDArray[np.int64]
+    classes: list[str]
+    decision: Decision | None = None
+    number: tuple[NumericLabel, DataSpec] | None = None
+    """With the spec that names its loss."""
+
+    @classmethod
+    def of_numbers(
+        cls, values: NDArray[np.float64], exposure: ArrayLike | None, loss: Loss, tweedie_power: float
+    ) -> "GivenLabel":
+        spec, rows = (
+            DataSpec(data="", label="y", protected=[], loss=loss, tweedie_power=tweedie_power),
+            np.arange(len(values)),
+        )
+        if not np.ptp(values):
+            raise InputError(
+                f"y is {values[0]:g} in {len(values):,} sample(s), and a regressor needs two values or more."
+            )
+        columns = {"y": values} | ({} if exposure is None else {"exposure": np.ravel(exposure)})
+        table = from_frame(pd.DataFrame(columns), numbered("y", len(values)))
+        number = NumericLabel("y", values).checked(
+            table, spec, None if exposure is None else "exposure", rows
+        )
+        codes, ranges = restrict_to_rows(number.strata(rows), rows)
+        return cls(codes, ranges, number=(number, spec))
+
+
 def from_arrays(
     frame: pd.DataFrame,
-    labels: NDArray[np.int64],
-    classes: list[str],
+    label: GivenLabel,
     protected: pd.DataFrame | None,
     *,
     weight: ArrayLike | None,
@@ -32,16 +65,17 @@ def from_arrays(
 ) -> tuple[Dataset, Preprocessor, dict[str, str]]:
     """The data, its preprocessor, and why each unused column is left out.
 
-    The preprocessor's labels are indexes into `classes`. Without `protected`, all rows are in one group.
+    The preprocessor's labels are indexes into the classes. Without `protected`, all rows are in one group.
     """
+    labels, classes, given = label.codes, label.classes, np.arange(len(frame))
     if len(classes) > limits.MAX_CLASSES:
         raise InputError(f"y has {len(classes):,} classes, and the limit is {limits.MAX_CLASSES:,}.")
     weights = None if weight is None else _weights(weight)
     if weights is not None:
         kept = weights > 0
-        frame, labels, weights = frame[kept], labels[kept], weights[kept]
+        frame, labels, weights, given = frame[kept], labels[kept], weights[kept], given[kept]
         protected = None if protected is None else protected[kept]
-        if len(lost := np.setdiff1d(np.arange(len(classes)), labels)):
+        if not label.number and len(lost := np.setdiff1d(np.arange(len(classes)), labels)):
             raise InputError(f"Every row of the class {classes[lost[0]]!r} has a `weight` of 0.")
     everyone = np.arange(len(frame))
     columns = _groups(protected) if protected is not None else {"": read_categories(pd.Series(0 * everyone))}
@@ -69,6 +103,7 @@ def from_arrays(
     warn_or_refuse([f"{name!r} is free text, and is left out." for name in texts], strict=False)
     features = [column.feature for column in inputs.columns]
     preprocessor = Preprocessor(features, spec.read_options, [table.names], False, list(range(len(classes))))
+    number = label.number and label.number[0]
 
     def split(rows: NDArray[np.int64]) -> Split:
         encoded = preprocessor.encode([column.values for column in inputs.columns], rows)
@@ -80,10 +115,18 @@ def from_arrays(
             None,
             rows,
             weights=scaled_weights(weights, rows),
+            values=number.values[given[rows]] if number else None,
+            exposure=number.exposure[given[rows]] if number and number.exposure is not None else None,
         )
 
     schema = Schema("y", classes, 1 if len(classes) == 2 else None, attribute_names, group_names)
-    dataset = Dataset(schema, split(train), split(dev), None, table=preprocessor.table_layout)
+    dataset = Dataset(
+        schema, split(train), split(dev), None, table=preprocessor.table_layout, decision=label.decision
+    )
+    if label.number and (values := dataset.train.values) is not None:
+        loss, power = label.number[1].loss or "squared", label.number[1].tweedie_power
+        response = Response.fit(loss, power, values, dataset.train.exposure, dataset.train.weights)
+        dataset = replace(dataset, schema=replace(schema, positive=None, target=NUMBERS, response=response))
     return dataset, preprocessor, left_out
 
 

@@ -55,16 +55,18 @@ def cell_warnings(assignment: Assignment) -> Iterator[str]:
     for name, counts in (("dev", dev), ("test", test)):
         if absent := [repr(schema.groups[group]) for group in np.flatnonzero(counts.sum(axis=0) == 0)]:
             yield f"No {name} row is in the group {_listed(absent)}, so {name} scores say nothing of it."
+    labels, unit = [f"{label} × " for label in schema.classes], "label × group cell"
+    if schema.response:
+        dev, test, labels, unit = dev.sum(0, keepdims=True), test.sum(0, keepdims=True), [""], "group"
     smallest = np.minimum(dev, test)
     cells = sorted(np.argwhere(smallest < SMALL_CELL).tolist(), key=lambda cell: smallest[cell[0], cell[1]])
     if cells:
         described = [
-            f"{schema.classes[label]} × {schema.groups[group]} (dev {dev[label, group]}, test "
-            f"{test[label, group]})"
+            f"{labels[label]}{schema.groups[group]} (dev {dev[label, group]}, test {test[label, group]})"
             for label, group in cells
         ]
         yield (
-            f"Gaps are unstable where a label × group cell has fewer than {SMALL_CELL} rows: "
+            f"Gaps are unstable where a {unit} has fewer than {SMALL_CELL} rows: "
             f"{_listed(described)}. Join small groups with `merge`, or leave them out with `select`."
         )
 
@@ -146,7 +148,7 @@ def duplicate_warnings(dataset: Dataset, inputs: Inputs, text: Texts | None) -> 
         if split is not None:
             parts = {
                 "inputs": [hash(row.tobytes()) for row in split.features[:, :width]],
-                "label": split.labels,
+                "label": split.labels if split.values is None else split.values,
             }
             texts = {f"text {number}": column[split.rows] for number, column in enumerate(codes)}
             hashes[name] = pd.util.hash_pandas_object(pd.DataFrame(parts | texts), index=False).to_numpy()

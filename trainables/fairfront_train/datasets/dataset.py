@@ -7,11 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairfront_train.datasets.decision import Decision
+from fairfront_train.datasets.response import Response
 from fairfront_train.user_code import UserCode
 from fairfront_train.user_code.metrics import UserMetric
 
 UNKNOWN = -1
 """The code of a missing protected value."""
+NUMBERS = "numbers"
+"""The `Schema.target` of a regression."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class Schema:
 
     label: str
     classes: list[str]
+    """For a label that is a number, these are its ranges."""
     positive: int | None
     """The index of the positive class; None with more than two classes."""
     attributes: dict[str, list[str]]
@@ -30,6 +34,11 @@ class Schema:
     """The kind of target, as a key of `targets.TARGETS`."""
     own_metrics: tuple[UserMetric, ...] = ()
     """The study's own, which whatever is scored under this schema gets as well."""
+    response: Response | None = None
+    """None unless the label is a number."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "response", Response.of(self.response))
 
     def to_json(self) -> dict[str, Any]:
         """The names alone."""
@@ -51,6 +60,9 @@ class Split:
     """Each row's position among the rows read."""
     weights: NDArray[np.float64] | None = None
     """Each row's sample weight, scaled to a mean of 1, or None without `weight`."""
+    values: NDArray[np.float64] | None = None
+    """The label itself, if it is a number."""
+    exposure: NDArray[np.float64] | None = None
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -1,4 +1,7 @@
-"""The trees' estimates as one matrix: P(y | x) for each class, then P(s | x, y) for each class and group."""
+"""The trees' estimates as one matrix: P(y | x) for each class, then P(s | x, y) for each class and group.
+
+A label that is a number counts as one class, whose place holds the trees' score.
+"""
 
 from typing import Any, TypeVar
 
@@ -22,7 +25,7 @@ def cell_shares(train: Split, cells: tuple[int, int]) -> NDArray[np.float64]:
     known, counts = train.groups != UNKNOWN, np.full(cells, 0.5)
     np.add.at(
         counts,
-        (train.labels[known], train.groups[known]),
+        (train.labels[known] * (cells[0] > 1), train.groups[known]),
         1 if train.weights is None else train.weights[known],
     )
     return counts / counts.sum()

@@ -17,7 +17,7 @@ from fairfront_train.datasets.dataset import UNKNOWN, Dataset, Split
 from fairfront_train.datasets.labels.annotations import Roles, read_with_roles, restrict_to_rows
 from fairfront_train.datasets.labels.incumbent import read_incumbent
 from fairfront_train.datasets.labels.rows import assign_rows
-from fairfront_train.datasets.labels.targets import python_values
+from fairfront_train.datasets.labels.targets import by_column, cut_of, python_values
 from fairfront_train.datasets.labels.weights import scaled_weights
 from fairfront_train.datasets.preprocessor import Preprocessor
 from fairfront_train.datasets.spec import DataSpec
@@ -96,6 +96,9 @@ def prepare(
     summary = _summary(table, roles, assignment, inputs, preprocessor.width, text, blocking_error)
     summary["decision"] = None if spec.decision is None else asdict(spec.decision)
     summary["folds"] = spec.folds
+    summary["cuts"] = {column: cut_of(table, column, spec)[1] for column in by_column(table, "cut", spec.cut)}
+    if (response := dataset.schema.response) and (dev := dataset.dev).values is not None and len(dev):
+        summary["chance"] = response.errors_of_mean(dev.values, dev.exposure, dev.weights)
     fingerprint = _fingerprint(assignment, inputs, text)
     if dataset.incumbent is not None:
         fingerprint["incumbent"] = _digest(dataset.incumbent[kept].astype(np.float32) + 0)
@@ -118,6 +121,8 @@ def _dataset(
             persons=None if assignment.persons is None else assignment.persons[rows],
             rows=rows,
             weights=scaled_weights(assignment.weights, rows),
+            values=None if assignment.values is None else assignment.values[rows],
+            exposure=None if assignment.exposure is None else assignment.exposure[rows],
         )
 
     train, dev, test = (split(assignment.rows(code)) for code in (TRAIN, DEV, TEST))
@@ -176,7 +181,8 @@ def _preprocessor(
         [name for name in everything if name in used or name in left_out],
         [name for name in everything if name in used],
     ]
-    label_values = python_values(schema.classes, is_text=table.typed and schema.label in table.strings)
+    is_text = table.typed and schema.label in table.strings
+    label_values = [] if schema.response else python_values(schema.classes, is_text)
     return Preprocessor(
         [column.feature for column in columns],
         spec.read_options,
@@ -185,6 +191,7 @@ def _preprocessor(
         label_values,
         table.rules,
         float(text.texts.empty[assignment.rows(TRAIN)].mean()) if text else None,
+        roles.exposure,
     )
 
 
@@ -205,6 +212,8 @@ def _summary(
         "dropped": assignment.dropped,
         "skipped": [sentence for _, sentence in table.skips()],
         "label": schema.label,
+        "task": "regression" if schema.response else "classification",
+        "response": schema.response and asdict(schema.response),
         "positive": None if schema.positive is None else schema.classes[schema.positive],
         "protected": roles.protected,
         "counts": {
@@ -256,6 +265,9 @@ def _fingerprint(assignment: Assignment, inputs: Inputs, text: TextColumn | None
         parts["persons"] = _digest(assignment.persons[kept])
     if assignment.weights is not None:
         parts["weights"] = _digest(assignment.weights[kept].astype(np.float32))
+    for name, values in (("label's values", assignment.values), ("exposure", assignment.exposure)):
+        if values is not None:
+            parts[name] = _digest(values[kept].astype(np.float32) + 0)
     for column in inputs.columns:
         if isinstance(column.values, CodedColumn):
             codes, spellings = restrict_to_rows(column.values, kept)

@@ -15,7 +15,7 @@ from fairfront_train.datasets.readers.vectors import as_rows
 from fairfront_train.errors import InputError
 from fairfront_train.files import atomic_path
 
-ROLES = ("label", "protected", "split", "split_by_time", "group_by", "weight", "incumbent")
+ROLES = ("label", "protected", "split", "split_by_time", "group_by", "weight", "incumbent", "exposure")
 """The keys that name a column, and that beside data in memory may hold its values instead."""
 
 

@@ -27,6 +27,7 @@ from fairfront_train.datasets.cells.table import (
 )
 from fairfront_train.datasets.cells.values import missing_in, name_key, quoted
 from fairfront_train.datasets.dataset import TableLayout
+from fairfront_train.datasets.labels.numbers import read_exposure
 from fairfront_train.datasets.readers import files
 from fairfront_train.datasets.readers.vectors import as_rows
 from fairfront_train.datasets.reading import read_table
@@ -71,6 +72,8 @@ class Preprocessor:
     """The rules by which the study read its data."""
     empty_texts: float | None = None
     """The share of train rows without a text, where that is known."""
+    exposure: str | None = None
+    """The column that a regression's rate is multiplied by. It is no input."""
 
     @property
     def width(self) -> int:
@@ -119,10 +122,22 @@ class Preprocessor:
 
         Rows that are unlike train's draw an `InputWarning`, or with `strict` an `InputError`.
         """
+        return replace(self, exposure=None).with_exposure(data, strict=strict)[0]
+
+    def with_exposure(
+        self, data: Any, *, strict: bool = False
+    ) -> tuple[NDArray[np.float32], NDArray[np.float64] | float]:
+        """As `transform`, with each row's exposure."""
         table = replace(self._table(data), rules=self.rules)
-        inputs = self.inputs(table)
+        inputs, exposure = self.inputs(table), None
+        if self.exposure and (column := table.lookup(self.exposure)):
+            exposure = read_exposure(table, column, self.options, np.arange(len(table)))
+        elif self.exposure:
+            table.warnings.append(
+                f"{table.source} lacks {self.exposure!r}, so predictions are for an exposure of 1."
+            )
         warn_or_refuse(table.warnings, strict)
-        return inputs
+        return inputs, 1.0 if exposure is None else exposure
 
     def inputs(self, table: Table) -> NDArray[np.float32]:
         """As `transform`, but the doubts about the rows become the table's `warnings`."""
@@ -179,6 +194,7 @@ class Preprocessor:
             "label_values": self.label_values,
             "rules": self.rules.version,
             "empty_texts": self.empty_texts,
+            "exposure": self.exposure,
         }
 
     @classmethod
@@ -195,6 +211,7 @@ class Preprocessor:
                 *(features, options, saved["layouts"], saved["second_header"], saved["label_values"]),
                 rules=stored_rules(saved),
                 empty_texts=saved.get("empty_texts"),
+                exposure=saved.get("exposure"),
             )
         except (KeyError, TypeError) as error:
             raise InputError(

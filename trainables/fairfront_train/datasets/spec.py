@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Literal
 
 from fairfront_train.datasets.decision import Decision, check_share, decision_of
+from fairfront_train.datasets.response import Loss
 from fairfront_train.errors import InputError
 
 Value = str | int | float | bool
@@ -17,6 +18,8 @@ LSTM = "lstm"
 """The name of the built-in text encoder."""
 
 MOST_FOLDS = 20
+
+Quantiles = Literal["median", "tertiles", "quartiles", "quintiles", "deciles"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +54,14 @@ class DataSpec(ReadOptions):
     """The column to predict."""
     protected: str | list[str]
     """The protected column. With several, the groups are their intersection."""
+    task: Literal["classification", "regression"] | None = None
+    """Whether the label is a class or a number. By default, one that is plainly continuous is a number."""
+    loss: Loss | None = None
+    """A regression's loss: `squared` (the default), `absolute`, `poisson`, `gamma` or `tweedie`."""
+    tweedie_power: float = 1.5
+    """With `loss: tweedie`: between 1, which is Poisson, and 2, which is Gamma."""
+    exposure: str | None = None
+    """For a regression: a column, such as years insured, to which the label is proportional."""
     split: str | None = None
     """A column that holds `train`, `dev` or `test`. Without it, rows are split by label and group."""
     split_by_time: str | None = None
@@ -69,8 +80,8 @@ class DataSpec(ReadOptions):
     """Predict the positive class where its probability is at least this."""
     select_rate: float | None = None
     """Predict the positive class for this share of rows, by a cut that each model fixes on dev."""
-    cut: dict[str, float | list[float]] = field(default_factory=dict)
-    """Thresholds that turn a continuous label or attribute into ranges: `{age: [25, 60]}`."""
+    cut: dict[str, float | list[float] | Quantiles] = field(default_factory=dict)
+    """Thresholds that turn a continuous label or attribute into ranges: `{age: [25, 60]}` or `quartiles`."""
     merge: dict[str, dict[Value, list[Value]]] = field(default_factory=dict)
     """Classes or groups to join under a new name: `{race: {Other: [Asian, Eskimo]}}`."""
     select: dict[str, list[Value]] = field(default_factory=dict)
@@ -126,6 +137,10 @@ class DataSpec(ReadOptions):
             )
         if self.decision is not None and self.threshold is not None:
             check_share("threshold", self.threshold)
+        if self.task == "classification" and (self.loss or self.exposure):
+            raise InputError("`loss` and `exposure` are for a regression, and `task` is classification.")
+        if not 1 < self.tweedie_power < 2:
+            raise InputError(f"`tweedie_power` must be above 1 and below 2, not {self.tweedie_power:g}.")
         if self.split and self.split_by_time:
             raise InputError("Give `split` or `split_by_time`, not both.")
         if self.weight and (self.skew is not None or self.balanced_attacker):
@@ -153,6 +168,10 @@ class DataSpec(ReadOptions):
     @property
     def decision(self) -> Decision | None:
         return decision_of(self.threshold, self.select_rate)
+
+    @property
+    def asks_regression(self) -> bool:
+        return self.task == "regression" or bool(self.loss or self.exposure)
 
     @property
     def uses_lstm(self) -> bool:

@@ -94,6 +94,11 @@ class Evidence(ABC):
         """Whether the model predicts the same for every row."""
 
     @property
+    @abstractmethod
+    def user_rows(self) -> tuple[Any, ...]:
+        """What a user's metric is given before the weights."""
+
+    @property
     def selection_rate(self) -> float | None:
         return None
 
@@ -192,6 +197,8 @@ class Evidence(ABC):
         estimates = {}
         for metric in metrics:
             found, unit = metric.function(self), metric.unit
+            if found is UNMEASURED:
+                continue
             if not isinstance(found, Estimate):
                 found = percentile(found)
             if math.isfinite(found.value):

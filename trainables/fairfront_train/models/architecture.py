@@ -4,11 +4,12 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from fairfront_train.datasets.dataset import Dataset
+from fairfront_train.datasets.response import Response
 from fairfront_train.models.encoders import encoder_for, encoder_from_json, encoder_to_json
 from fairfront_train.models.encoders.base import DataShape, EncoderConfig
 from fairfront_train.nn.adversaries import AdversaryConfig
 from fairfront_train.settings import TrainSettings
-from fairfront_train.targets import TARGETS
+from fairfront_train.targets import target_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,7 @@ class Architecture:
     representation_dropout: float = 0.0
     head_hidden: int = 0
     adversaries: AdversaryConfig | None = None
+    response: Response | None = None
 
     @property
     def width(self) -> int:
@@ -34,10 +36,10 @@ class Architecture:
     @classmethod
     def of(cls, settings: TrainSettings, dataset: Dataset) -> Self:
         schema = dataset.schema
-        outputs = TARGETS[schema.target].outputs(schema)
+        outputs = target_of(schema).outputs(schema)
         encoder = encoder_for(settings, DataShape.of(dataset, outputs))
         if settings.model != "trained":
-            return cls(encoder=encoder, target=schema.target, outputs=outputs)
+            return cls(encoder=encoder, target=schema.target, outputs=outputs, response=schema.response)
         adversaries = AdversaryConfig(
             k=settings.k,
             hidden=[settings.capacity] * settings.adversary_layers,
@@ -57,6 +59,7 @@ class Architecture:
             representation_dropout=settings.representation_dropout,
             head_hidden=settings.head_hidden,
             adversaries=adversaries if settings.k else None,
+            response=schema.response,
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -68,5 +71,6 @@ class Architecture:
         parts: dict[str, Any] = {
             "encoder": encoder_from_json(stored["encoder"]),
             "adversaries": adversaries and AdversaryConfig(**adversaries),
+            "response": Response.of(stored.get("response")),
         }
         return cls(**stored | parts)

@@ -1,7 +1,7 @@
 """The network that is trained, audited and exported."""
 
 import copy
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -18,7 +18,7 @@ from fairfront_train.nn.fitted import Fitted
 from fairfront_train.nn.layers import Dropout, Head, Rounding
 from fairfront_train.nn.modes import mode, seeded
 from fairfront_train.nn.tensors import shared_tensor
-from fairfront_train.targets import TARGETS
+from fairfront_train.targets import target_of
 
 CHUNK_ROWS = 2048
 _CPU = torch.device("cpu")
@@ -28,8 +28,8 @@ class Outputs(NamedTuple):
     """All that a model gives out for some rows."""
 
     h: NDArray[np.float32]
-    logits: NDArray[np.float32]
-    """The target's finished scores. With classes, their softmax is the probabilities."""
+    logits: NDArray[Any]
+    """The target's finished scores: the logits of classes, or a regression's one rate in float64."""
     decisions: NDArray[np.int64]
     """With classes, the head's own choice, which need not be the most probable class."""
 
@@ -43,7 +43,7 @@ class Network(nn.Module):
 
     def __init__(self, architecture: Architecture, seed: int = 0) -> None:
         super().__init__()
-        self.architecture, self.target = architecture, TARGETS[architecture.target]
+        self.architecture, self.target = architecture, target_of(architecture)
         width, method, adversaries = architecture.width, architecture.normalization, architecture.adversaries
         with seeded(seed, _CPU):
             self.encoder = architecture.encoder.build()

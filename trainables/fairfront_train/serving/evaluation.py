@@ -82,6 +82,8 @@ def score_exported(parts: Parts, rows: LabelledRows, seed: int) -> tuple[Scores,
         scores = scores_of(rows.schema, Attacked(encoded, {}, {}), "dev", "full")
     # The last bits of equal rows' scores depend on their place in the batch.
     same = np.allclose(logits, logits[0], rtol=1e-5, atol=1e-5)
+    if rows.schema.response:
+        same, decisions = bool(np.ptp(logits) <= 1e-6 * rows.schema.response.spread), logits[:, 0]
     grounds = Grounds(
         rows.schema, rows.split, decisions, ignores_inputs=same, absent_groups=rows.absent_groups
     )
@@ -101,6 +103,8 @@ def score_given(rows: LabelledRows, decision: Decision | None, seed: int) -> tup
     """The figures of `rows_with_scores`. Reasons to doubt how the scores were read go to the warnings."""
     schema, split, values = rows.schema, rows.split, rows.split.features[:, 0]
     scores = score_column(schema, {"dev": (split, values)}, decision, seed=seed)["dev"]
+    if schema.response:
+        return scores, Grounds(schema, split, values if split.exposure is None else values / split.exposure)
     assert schema.positive is not None and scores.selection_rate is not None
     if "auc" in scores.intervals and scores.intervals["auc"][1] < 0.5:
         rows.warnings.append(
@@ -124,7 +128,11 @@ def revealed_by_label(rows: LabelledRows, seed: int) -> float | None:
 
 
 def _roles(spec: DataSpec) -> list[str]:
-    return [name for name in (spec.label, *spec.protected_columns, spec.weight, spec.group_by) if name]
+    return [
+        name
+        for name in (spec.label, *spec.protected_columns, spec.weight, spec.group_by, spec.exposure)
+        if name
+    ]
 
 
 def _read(preprocessor: Preprocessor, data: Any, spec: DataSpec, *, as_given: bool) -> Table:

@@ -1,4 +1,4 @@
-"""scikit-learn's interface for a classifier that is trained already. Importing it needs no scikit-learn."""
+"""scikit-learn's interface for a model that is trained already. Importing it needs no scikit-learn."""
 
 from abc import ABC, abstractmethod
 from typing import Any, Self
@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike, NDArray
 from fairfront_train.errors import InputError
 
 
-class FrozenClassifier(ABC):
+class FrozenPredictor(ABC):
     """As with scikit-learn's `FrozenEstimator`, `fit` changes nothing and a clone is the model itself."""
 
     _output = "default"
+    _is_regressor = False
 
     @property
     @abstractmethod
@@ -35,15 +36,16 @@ class FrozenClassifier(ABC):
         return self
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Compute the accuracy of `predict` on the rows `X`, whose labels are `y`. This needs scikit-learn.
+        """Compute the accuracy, or a regressor's R², on the rows `X` with labels `y`, by scikit-learn.
 
         Examples
         --------
         >>> model.score(frame, frame["hired"])
         """
-        from sklearn.metrics import accuracy_score
+        from sklearn.metrics import accuracy_score, r2_score
 
-        return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
+        metric = r2_score if self._is_regressor else accuracy_score
+        return float(metric(y, self.predict(X), sample_weight=sample_weight))
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Make `transform` return a DataFrame with `"pandas"`, or an array with `"default"`.
@@ -66,7 +68,7 @@ class FrozenClassifier(ABC):
         if params:
             raise InputError(
                 f"An exported model is trained already, so {', '.join(params)} cannot be set. "
-                "`FairFrontClassifier` trains one."
+                "`FairFrontClassifier` and `FairFrontRegressor` train one."
             )
         return self
 
@@ -77,12 +79,13 @@ class FrozenClassifier(ABC):
         return True
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags, TransformerTags
+        from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags, TransformerTags
 
         return Tags(
-            estimator_type="classifier",
+            estimator_type="regressor" if self._is_regressor else "classifier",
             target_tags=TargetTags(required=False),
             transformer_tags=TransformerTags(preserves_dtype=["float32"]),
-            classifier_tags=ClassifierTags(),
+            classifier_tags=None if self._is_regressor else ClassifierTags(),
+            regressor_tags=RegressorTags() if self._is_regressor else None,
             input_tags=InputTags(allow_nan=True, string=True, categorical=True),
         )

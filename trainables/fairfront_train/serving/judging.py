@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairfront_train.datasets.cells.values import quoted
 from fairfront_train.datasets.dataset import UNKNOWN, Schema, Split
 from fairfront_train.datasets.labels.evaluated import LEAST_ROWS, has_two_groups
-from fairfront_train.metrics import Codes, Metric
+from fairfront_train.metrics import Metric
 
 _OF_ALL_CLASSES = ("balanced_accuracy", "macro_f1", "auc", "average_precision", "precision")
 _OF_POSITIVES, _OF_NEGATIVES = ("tpr_gap", "fnr_gap", "recall"), ("tnr_gap", "fpr_gap")
@@ -20,7 +22,8 @@ class Grounds:
 
     schema: Schema
     split: Split
-    decisions: Codes
+    decisions: NDArray[Any]
+    """Or a regression's rates."""
     are_probabilities: bool = True
     ignores_inputs: bool = False
     """Whether a model gives every row the same scores."""
@@ -37,7 +40,7 @@ class Grounds:
         if metric.of_probabilities and not self.are_probabilities:
             yield "the scores are no probabilities"
         if metric.compares and metric.needs == "predictions" and not np.ptp(self.decisions):
-            yield "every row gets the same decision"
+            yield f"every row gets the same {'prediction' if self.schema.response else 'decision'}"
 
     def _of_labels(self, metric: Metric) -> Iterator[str]:
         labels = self.split.labels
@@ -45,6 +48,8 @@ class Grounds:
             return
         if not len(decided := self.decisions[labels != UNKNOWN]):
             yield "no row has a label"
+        elif self.schema.response:
+            return
         elif np.ptp(self.decisions) and not np.ptp(decided) and metric.name != "precision":
             yield f"only rows that are predicted {quoted(self.schema.classes[decided[0]])} have a label"
         for code in self._classes(metric):
@@ -75,4 +80,4 @@ class Grounds:
         if metric.name in _OF_POSITIVES + _OF_NEGATIVES:
             return [positive if metric.name in _OF_POSITIVES else 1 - positive]
         needs_all = metric.name in _OF_ALL_CLASSES or metric.compares == "cells"
-        return list(range(len(self.schema.classes))) if needs_all else []
+        return list(range(len(self.schema.classes))) if needs_all and not self.schema.response else []

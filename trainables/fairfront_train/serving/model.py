@@ -18,7 +18,7 @@ from fairfront_train.errors import InputError
 from fairfront_train.models.network import Network, Outputs
 from fairfront_train.models.storage import load_network
 from fairfront_train.serving.files import DESCRIPTION, ENCODER, FORMAT, MODULE, TREES, WEIGHTS, model_folder
-from fairfront_train.serving.frozen import FrozenClassifier
+from fairfront_train.serving.frozen import FrozenPredictor
 from fairfront_train.user_code.source import UntrustedCode
 
 ModelInput: TypeAlias = (
@@ -81,11 +81,11 @@ def _network(weights: bytes, copy: Path, trust_code: bool) -> Network:
     return load_network(weights, trust_code=True)
 
 
-class Model(FrozenClassifier):
+class Model(FrozenPredictor):
     """An exported model, which takes raw rows and gives a result for each, in order.
 
     `fairfront.load_model` makes one. To scikit-learn and fairlearn it is a fitted classifier, which `fit`
-    leaves as it is.
+    leaves as it is. A model of a number is a regressor, and has no `classes` or `predict_proba`.
 
     Attributes
     ----------
@@ -134,7 +134,8 @@ class Model(FrozenClassifier):
         --------
         >>> model = fairfront.Model.load("model")
         """
-        return cls(*read_parts(folder, trust_code=trust_code))
+        parts = read_parts(folder, trust_code=trust_code)
+        return cast(Self, (Regressor if parts.network.architecture.response else cls)(*parts))
 
     @property
     def classes(self) -> NDArray[Any]:
@@ -174,7 +175,8 @@ class Model(FrozenClassifier):
         -------
         ndarray of shape (rows,)
             One of `classes` for each row. It is the model's own decision, which need not be the most
-            probable class: a fair or reweighted model decides otherwise on purpose.
+            probable class: a fair or reweighted model decides otherwise on purpose. A regressor gives a
+            number in the label's units, for the row's exposure if its study had one.
 
         Examples
         --------
@@ -244,7 +246,7 @@ class Model(FrozenClassifier):
         -------
         DataFrame
             A `prediction` column and a `probability_CLASS` column for each class. A DataFrame's index is
-            kept.
+            kept. A regressor gives only the `prediction`.
 
         Examples
         --------
@@ -263,6 +265,30 @@ class Model(FrozenClassifier):
 
     def _of_features(self, features: NDArray[np.float32]) -> Outputs:
         return _run(self._network, self._trees, features)
+
+
+class Regressor(Model):
+    """An exported model of a label that is a number."""
+
+    _is_regressor = True
+
+    @property
+    def classes(self) -> NDArray[Any]:
+        raise AttributeError("A regressor has no classes.")
+
+    @property
+    def predict_proba(self) -> Any:
+        raise AttributeError("A regressor has no probabilities. Use `predict`.")
+
+    def predict(self, data: ModelInput, *, strict: bool = False) -> NDArray[np.float64]:
+        features, exposure = self._preprocessor.with_exposure(data, strict=strict)
+        return self._of_features(features).logits[:, 0] * exposure
+
+    def predict_frame(self, data: ModelInput, *, strict: bool = False) -> pd.DataFrame:
+        return _indexed_as(data, pd.DataFrame({"prediction": self.predict(data, strict=strict)}))
+
+    def _outputs(self, data: ModelInput, strict: bool) -> Outputs:
+        return self._of_features(self._preprocessor.transform(data, strict=strict))
 
 
 def _indexed_as(data: ModelInput, frame: pd.DataFrame) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """Everything that decides how one model is trained. Importing it does not import torch."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -46,8 +46,8 @@ class TrainSettings:
     lambda_diff: float = number(0.0, 0, 1e12)
     """The weight of the difference loss, which pushes two or more adversaries apart."""
 
-    model: Literal["trained", "random", "trees", "logistic"] = "trained"
-    """A network, or a baseline: random guesses, the study's boosted trees, or logistic regression."""
+    model: Literal["trained", "random", "trees", "logistic", "linear"] = "trained"
+    """A network, or a baseline: random guesses, the study's boosted trees, or a linear model."""
     rule_gap: float = number(1.0, 0, 1)
     """With `model: trees`: the `gap` that a fair rule may leave. 1 sets no bound."""
     rule_dp_gap: float = number(1.0, 0, 1)
@@ -81,7 +81,7 @@ class TrainSettings:
     levels: int = number(0, 0, 256)
     """After training, cut h into this many levels and give out only the level. 0 leaves h continuous."""
     calibrate: bool = True
-    """Whether to fit the probabilities to the dev rows after training. The decisions stay as they are."""
+    """Whether to fit the probabilities, or a regression's total, to the dev rows. No decision changes."""
 
     schedule: Literal["alternating", "joint", "nested"] = "alternating"
     """The adversaries learn before the encoder in each batch, with it in one step, or after each epoch."""
@@ -205,6 +205,18 @@ class TrainSettings:
         # The epoch that is best at the task tends to be one in which the attribute is not yet removed.
         removes = (self.k > 0 and self.lambda_adv > 0) or bool(self.penalties)
         return self.keep == "best" or (self.keep == "auto" and not removes)
+
+
+def check_target(values_of: Callable[[str], set[Any]], *, is_number: bool) -> None:
+    """Refuses the settings that need the other kind of label."""
+    unsuited = {"model": {"random", "logistic"} if is_number else {"linear"}}
+    for name, usual in {"rule_gap": 1, "rule_dp_gap": 1, "lambda_group_difference": 0}.items():
+        unsuited[name] = values_of(name) - {usual} if is_number else set()
+    for name, values in unsuited.items():
+        for value in sorted(values & values_of(name))[:1]:
+            raise InputError(
+                f"`{name}: {value}` is for a label {'with classes' if is_number else 'that is a number'}."
+            )
 
 
 def effective(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -27,13 +27,20 @@ class Target(ABC):
 
     name: ClassVar[str]
     """Its key in `TARGETS`, which stored studies and models hold."""
-    metrics: ClassVar[MetricTable]
     stopping_curve: ClassVar[str]
     """The curve whose least value marks the best epoch."""
+    leading_curves: ClassVar[Mapping[str, str]]
+    """The curves that are shown while a trial trains, with their titles."""
     headline: ClassVar[tuple[str, ...]]
     """The metrics that are shown whatever the objectives, since what a search ignores it may spoil."""
     skill: ClassVar[str]
     """The metric that tells whether a model has learnt the task at all. `chance` must give its level."""
+    least_skill: ClassVar[float]
+    """Under this share of the way from chance to a perfect score, a model has hardly learnt the task."""
+
+    @property
+    @abstractmethod
+    def metrics(self) -> MetricTable: ...
 
     @staticmethod
     @abstractmethod
@@ -44,9 +51,13 @@ class Target(ABC):
     def outputs(self, schema: Schema) -> int:
         """The number of the head's scores."""
 
+    def targets(self, split: Split, taught: Floats | None = None) -> Floats | None:
+        """What `loss` reads for each row, if that is not its code. `taught` holds a teacher's estimates."""
+        return None
+
     @abstractmethod
-    def loss(self, scores: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
-        """Each member's weighted mean, from members × outputs × rows and two of members × rows."""
+    def loss(self, scores: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+        """Each member's weighted mean, from members × outputs × rows and two that begin members × rows."""
 
     @abstractmethod
     def curves(self, scores: Floats, dev: Split, weights: Floats) -> dict[str, float]:
@@ -68,6 +79,14 @@ class Target(ABC):
     @abstractmethod
     def evidence_class(self) -> type[Evidence]:
         """The class of what its metrics' functions are given."""
+
+    def as_classes(self, outputs: Mapping[str, tuple[Floats, Codes]]) -> dict[str, tuple[Floats, Codes]]:
+        """One model's scores and decisions on each split, as the logits and decisions of a classifier."""
+        return dict(outputs)
+
+    def class_names(self, schema: Schema) -> tuple[list[str], int | None]:
+        """That classifier's classes, and which of two is positive."""
+        return schema.classes, schema.positive
 
     def evidence(
         self, schema: Schema, split: Split, scores: Floats, decisions: Codes, weights: Floats, **more: Any

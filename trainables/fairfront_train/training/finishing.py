@@ -13,7 +13,7 @@ from fairfront_train.methods.base import Context
 from fairfront_train.models.network import Network
 from fairfront_train.nn.tensors import resident
 from fairfront_train.settings import TrainSettings
-from fairfront_train.training.batches import Batch, load_rows
+from fairfront_train.training.batches import load_rows
 
 _HEAD_ITERATIONS = 100
 
@@ -37,20 +37,22 @@ def finish(network: Network, settings: TrainSettings, dataset: Dataset) -> None:
         context = Context(train.adversary_weights, *counts, settings.adversary_sees_label)
         module = eraser.fit(h_of("train"), train.labels, train.groups_or_unknown(), context)
         network.eraser = module.to(network.device).eval()
-        _refit_head(network, h_of("train"), train)
+        own = network.target.targets(dataset.train)
+        targets = train.labels if own is None else torch.tensor(own, device=network.device)
+        _refit_head(network, h_of("train"), targets, train.task_weights[None])
     with torch.no_grad():
         network.output = network.target.fit_output(network.head, h_of, dataset, settings).eval()
 
 
-def _refit_head(network: Network, h: Tensor, train: Batch) -> None:
+def _refit_head(network: Network, h: Tensor, targets: Tensor, weights: Tensor) -> None:
     """Fit the head on the erased h, because the trained head relies on what was erased."""
-    head, columns, weights = network.head.double(), h.T[None].contiguous().double(), train.task_weights[None]
+    head, columns = network.head.double(), h.T[None].contiguous().double()
     parameters = list(head.parameters())
     matrices = [parameter for name, parameter in head.named_parameters() if name.endswith("weight")]
 
     def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
         vector_to_parameters(torch.tensor(values, device=h.device), parameters)
-        loss = network.target.loss(head(columns), train.labels[None], weights)[0]
+        loss = network.target.loss(head(columns), targets[None], weights)[0]
         # A unit Gaussian prior keeps the weights finite where the training rows are separable.
         loss = loss + sum(matrix.square().sum() for matrix in matrices) / (2 * len(h))
         return loss.item(), parameters_to_vector(torch.autograd.grad(loss, parameters)).cpu().numpy()

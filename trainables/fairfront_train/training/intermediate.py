@@ -10,7 +10,7 @@ from torch.nn import functional
 from fairfront_train.datasets.dataset import UNKNOWN, Dataset
 from fairfront_train.evidence.bootstrap import row_weights
 from fairfront_train.models.network import Network
-from fairfront_train.targets import TARGETS
+from fairfront_train.targets import target_of
 
 _MOST_ATTACKED_ROWS = 4096
 _MOST_DIRECTIONS = 64
@@ -22,7 +22,7 @@ def intermediate_metrics(network: Network, dataset: Dataset) -> dict[str, float]
     """Every metric that needs only predictions, and `leakage` as one closed-form attacker finds it."""
     dev, schema = dataset.dev, dataset.schema
     h, logits, decisions = network.outputs(dev.features)
-    estimates = TARGETS[schema.target].evidence(schema, dev, logits, decisions, row_weights(dev)).estimates()
+    estimates = target_of(schema).evidence(schema, dev, logits, decisions, row_weights(dev)).estimates()
     known = np.flatnonzero(dev.groups != UNKNOWN)
     rows = known[:: math.ceil(len(known) / _MOST_ATTACKED_ROWS)]
     metrics = {name: estimate.value for name, estimate in estimates.items()}

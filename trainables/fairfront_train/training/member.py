@@ -24,7 +24,7 @@ from fairfront_train.settings import TrainSettings
 from fairfront_train.settings.packing import pack_key
 from fairfront_train.training.finishing import finish
 from fairfront_train.training.optimizers import Optimizer
-from fairfront_train.training.simple import fit_logistic, fit_trees
+from fairfront_train.training.simple import fit_linear, fit_logistic, fit_trees
 
 ADVERSARIES = "adversaries"
 """The name of their optimiser."""
@@ -92,6 +92,8 @@ class Member:
             fit_trees(self.model, self.settings, self.dataset)
         elif self.settings.model == "logistic":
             fit_logistic(self.model, self.settings, self.dataset)
+        elif self.settings.model == "linear":
+            fit_linear(self.model, self.settings, self.dataset)
 
     def end_epoch(self, point: dict[str, float]) -> None:
         """Adds a point to each curve, or raises `Diverged`."""

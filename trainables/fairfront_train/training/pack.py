@@ -108,8 +108,13 @@ class Pack:
             return None
         assert member.dataset.teacher is not None
         rng = np.random.default_rng(member.seed(member.epoch, Purpose.TEACHER))
-        labels, groups = draw_targets(member.dataset.teacher, len(self._dataset.schema.classes), rng)
-        return supervision_of(self._dataset.train, member.settings.reweight, labels, groups)
+        labels, groups = draw_targets(
+            member.dataset.teacher, outputs := self._network.architecture.outputs, rng
+        )
+        # A number keeps its own range, and the loss reads the teacher's estimate of it.
+        return supervision_of(
+            self._dataset.train, member.settings.reweight, labels if outputs > 1 else None, groups
+        )
 
     def _inputs(self, split: Split) -> Inputs:
         return Inputs(split, self._network.first_stage, self._device)

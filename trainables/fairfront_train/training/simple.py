@@ -29,6 +29,9 @@ def fit_trees(network: Network, settings: TrainSettings, dataset: Dataset, match
     """
     tuned_on = dataset.train if match is None else dataset.dev
     schema = dataset.schema
+    if schema.response:
+        _assign(network, np.array([[0.0], [1.0]]), np.zeros(2))
+        return
     classes, groups = len(schema.classes), len(schema.groups)
     rule = Rule.plain(dataset.train, (classes, groups), balanced=settings.reweight in ("classes", "balance"))
     if not settings.has_rule:
@@ -74,9 +77,33 @@ def fit_logistic(network: Network, settings: TrainSettings, dataset: Dataset) ->
         least, matrix, bias = loss, np.zeros((classes, x.shape[1])), np.full(classes, -30.0)
         bias[model.classes_], scored = 0, model.classes_[-len(model.coef_) :]
         matrix[scored], bias[scored] = model.coef_, model.intercept_
-    if erasure is not None:
-        matrix, bias = matrix @ erasure.matrix.numpy().T, bias + matrix @ erasure.offset.numpy()
-    _assign(network, matrix, bias)
+    _assign(network, matrix, bias, erasure)
+
+
+def fit_linear(network: Network, settings: TrainSettings, dataset: Dataset) -> None:
+    """scikit-learn's generalised linear model, likewise. The absolute loss gets least squares."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import TweedieRegressor
+
+    response, erasure, parts = dataset.schema.response, _erasure(settings, dataset), []
+    assert response is not None
+    for split in (dataset.train, dataset.dev):
+        rates, mass = np.transpose(network.target.targets(split))  # type: ignore[arg-type]
+        x = split.features if erasure is None else erasure(torch.tensor(split.features)).numpy()
+        parts.append((x, rates, mass * supervision_of(split, settings.reweight).task_weights))
+    train, (held, held_rates, held_weights) = parts
+    model, least = TweedieRegressor(power=response.power, max_iter=_ITERATIONS, warm_start=True), np.inf
+    for variance in _PRIOR_VARIANCES:
+        with (
+            warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+            np.errstate(over="ignore"),
+        ):
+            model.set_params(alpha=1 / (variance * len(train[0]))).fit(*train)
+            loss = np.average(response.unit_deviance(held_rates, model.predict(held)), weights=held_weights)
+        if loss >= least:
+            break
+        least, matrix, bias = loss, np.array([0 * model.coef_, model.coef_]), np.array([0, model.intercept_])
+    _assign(network, matrix, bias, erasure)
 
 
 def _erasure(settings: TrainSettings, dataset: Dataset) -> Affine | None:
@@ -88,13 +115,17 @@ def _erasure(settings: TrainSettings, dataset: Dataset) -> Affine | None:
     if not isinstance(
         found := eraser.fit(rows.features, rows.labels, rows.groups_or_unknown(), context), Affine
     ):
-        raise InputError(f"`model: logistic` takes only a linear eraser, which {eraser.name!r} is not.")
+        raise InputError(
+            f"`model: {settings.model}` takes only a linear eraser, which {eraser.name!r} is not."
+        )
     return found
 
 
 @torch.no_grad()
-def _assign(network: Network, matrix: Floats, bias: Floats) -> None:
-    """From a row of each for every class."""
+def _assign(network: Network, matrix: Floats, bias: Floats, erasure: Affine | None = None) -> None:
+    """From a row of each for every class, which read the erased inputs. A number's row follows a row of 0."""
+    if erasure is not None:
+        matrix, bias = matrix @ erasure.matrix.numpy().T, bias + matrix @ erasure.offset.numpy()
     layer = network.encoder.get_submodule("layers.0")
     assert isinstance(layer, Linear)
     layer.weight.copy_(torch.from_numpy(matrix[1:] - matrix[0]))

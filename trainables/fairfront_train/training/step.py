@@ -55,6 +55,20 @@ class Rates(NamedTuple):
     warmup: Tensor
 
 
+class _Targets:
+    """What the task's loss reads, on the device."""
+
+    def __init__(self, members: Sequence[Member]) -> None:
+        first, taught = members[0], [member.settings.teacher for member in members]
+        teachers = [None, *[member.dataset.teacher for member in compress(members, taught)][:1]]
+        found = [first.model.target.targets(first.dataset.train, teacher) for teacher in teachers]
+        self._rows = None if found[0] is None else torch.tensor(np.concatenate(found), device=first.device)  # type: ignore[arg-type]
+        self._starts = torch.tensor(taught, device=first.device)[:, None] * len(first.dataset.train)
+
+    def of(self, batch: Batch) -> Tensor:
+        return batch.labels if self._rows is None else self._rows[batch.features + self._starts]
+
+
 class Stepper:
     """Takes the steps of the members' joined network. The caller enters `modes.training`, and seeds torch."""
 
@@ -63,7 +77,7 @@ class Stepper:
         self._settings, self._device = settings[0], members[0].device
         self.network, self.optimizers = joined(members)
         self.train_inputs = Inputs(members[0].dataset.train, self.network.first_stage, self._device)
-        self.penalties = Penalties(members)
+        self.penalties, self._targets = Penalties(members), _Targets(members)
         self._counts = [own.k if self.network.adversaries else 0 for own in settings]
         shares = [1 / max(own.k, 1) if own.adversary_reduction == "mean" else 1.0 for own in settings]
         self._shares = np.repeat(shares, self._counts)
@@ -85,7 +99,7 @@ class Stepper:
         h = network.normalize(encoded.float())
         read = network.dropout(h.contiguous())
         scores = network.head(read)
-        losses = {"task_loss": network.target.loss(scores, batch.labels, batch.task_weights)}
+        losses = {"task_loss": network.target.loss(scores, self._targets.of(batch), batch.task_weights)}
         terms, gradients = [(losses["task_loss"], self._ones)], Gradients()
 
         if network.adversaries is not None:

@@ -30,7 +30,7 @@ class UserMetric:
         return float(np.asarray(value).item())
 
     def _draws(self, evidence: Any) -> Draws:
-        rows = evidence.labels, evidence.decisions, evidence.probabilities, evidence.groups
+        rows = evidence.user_rows
         return np.array([self.value(*rows, weights.astype(np.float64)) for weights in evidence.weights.T])
 
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
 
-from fairfront.core.methods import FAIR_TREES
+from fairfront.core.methods import FAIR_TREES, REPAIR
 from fairfront.core.results import CONTROL, INCUMBENT, Results
 from fairfront.findings.comparisons import PLAIN, comparisons, rivals
 from fairfront.findings.credit import credits
@@ -15,7 +15,7 @@ from fairfront.findings.search import FOOLED_BY, Trend, attackers_lead, late_gai
 from fairfront.reporting.formats import counted
 from fairfront.reporting.report.payload import export_command, report_payload, short_failure
 from fairfront.reporting.report.templates import render_page
-from fairfront.reporting.running import SHOWN_CURVES, running_trials, sparkline
+from fairfront.reporting.running import running_trials, shown_curves, sparkline
 from fairfront.reporting.wording.cautions import doubt_sentences
 from fairfront.reporting.wording.comparisons import REFERENCE_MEANING
 from fairfront.reporting.wording.conditions import means_sentences
@@ -50,7 +50,9 @@ def render_report(results: Results) -> str:
         report_payload(results),
         results=results,
         paragraphs=summary_paragraphs(results),
-        rivals={name: others[name] for name in (PLAIN, INCUMBENT, CONTROL, FAIR_TREES) if name in others},
+        rivals={
+            name: others[name] for name in (PLAIN, INCUMBENT, CONTROL, FAIR_TREES, REPAIR) if name in others
+        },
         plain=PLAIN,
         credits=credits(results),
         comparisons=comparisons(results),
@@ -61,7 +63,7 @@ def render_report(results: Results) -> str:
         retry_command=resume_command(results.folder, retry_failed=True),
         export_command=export_command(results),
         running=running_trials(results),
-        curve_titles=SHOWN_CURVES,
+        curve_titles=shown_curves(results),
         sparkline=sparkline,
         adversary_finding=_adversary_finding(results),
         search_finding=_TRENDS[gain.trend].format_map(vars(gain)),

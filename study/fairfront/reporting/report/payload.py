@@ -1,20 +1,22 @@
 """The figures that the report's scripts draw, kept within a size."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from fairfront.core.results import SPLITS, Results, Split, Trial
 from fairfront.findings.effects import knob_medians, setting_of
 from fairfront.findings.measurements import measured, retrained
 from fairfront.reporting.charts import axis_pairs, chart_references, legend_styles, method_styles
-from fairfront.reporting.formats import cell, numbers_text, percent, plus_minus
+from fairfront.reporting.formats import cell, numbers_text, percent, plus_minus, title
 from fairfront.reporting.report.templates import script_json
+from fairfront.reporting.tables.groups import Groups, group_columns
 from fairfront.reporting.wording.cautions import doubt_sentences
 from fairfront.reporting.wording.conditions import export_sentences
 from fairfront.reporting.wording.leakage import BOUND_MEANING
 from fairfront.system.commands import command, resume_command
-from fairfront_train.metrics import MetricTable
-from fairfront_train.scores import Scores
+from fairfront_train.metrics import FRACTION, MetricTable, Unit
+from fairfront_train.scores import Scores, interval_in
 
 # plotly.js takes 4.8 MB of the report's 8.
 _PAYLOAD_BYTES = 2_600_000
@@ -117,7 +119,7 @@ def _trials(results: Results) -> list[dict[str, Any]]:
     for trial in sorted(
         results.points, key=lambda t: (t is not results.recommended, not t.baseline, t.number not in front)
     ):
-        details = _details(trial, results.metrics) | _seeds(results, trial)
+        details = _details(results, trial) | _seeds(results, trial)
         room -= len(script_json(details))
         if room < 0:
             break
@@ -125,11 +127,13 @@ def _trials(results: Results) -> list[dict[str, Any]]:
     return list(points.values())
 
 
-def _details(trial: Trial, table: MetricTable) -> dict[str, Any]:
+def _details(results: Results, trial: Trial) -> dict[str, Any]:
+    table = results.metrics
     return {
         "settings": {name: _setting(value) for name, value in trial.params.items()},
         "dev": _breakdown(trial.dev_scores, table),
         "test": _breakdown(trial.test_scores, table),
+        "groups": _groups(results, scores) if (scores := trial.scores(trial.split)) else None,
         "seeds": len(trial.retrained),
         "retrained": {name: cell(mean) for name, mean in retrained(trial, table.values()).items()},
         "curves": {name: _thinned(values) for name, values in trial.curves.items() if values},
@@ -167,14 +171,50 @@ def _breakdown(scores: Scores | None, table: MetricTable) -> dict[str, Any] | No
         for name in names
         if name in scores.intervals
     }
-    # Pairs keep the order of names that look like numbers, which a JavaScript object would sort.
-    return {"metrics": metrics, "intervals": intervals} | _as_printed(
-        {
-            "attackers": scores.attackers,
-            "groups": list(scores.by_group.items()),
-            "attributes": list(scores.by_attribute.items()),
-        }
+    attackers = {name: float(percent(value)) for name, value in scores.attackers.items()}
+    return {"metrics": metrics, "intervals": intervals, "attackers": attackers}
+
+
+def _groups(results: Results, scores: Scores) -> dict[str, Any]:
+    """The tables by group and by protected column, as printed, and each group's percentiles of a number."""
+
+    def table(figures: Groups, columns: Mapping[str, tuple[str, Unit]]) -> dict[str, Any]:
+        rows = [
+            [
+                name,
+                *(
+                    [unit.number(each) for each in (own[key], *interval_in(own, key))] if key in own else []
+                    for key, (_, unit) in columns.items()
+                ),
+            ]
+            for name, own in figures.items()
+        ]
+        return {"header": ["", *(heading for heading, _ in columns.values())], "rows": rows}
+
+    groups, classes = scores.by_group, results.data["counts"]
+    columns = {"rows": ("Rows", Unit(decimals=0))} | group_columns(
+        groups, results.data["positive"], results.metrics
     )
+    for kind, words in {"recall": "Recall of", "rate": "Predicted"}.items():
+        if results.data["positive"] is None and not results.response:
+            columns |= {f"{kind}:{name}": (f"{words} {name}, %", FRACTION) for name in classes}
+    alone = {each.name: (title(each), each.unit) for each in results.fairness if each.per_attribute}
+    curves = [
+        [
+            name,
+            [
+                [int(k.partition(":")[2]), _setting(v, 6)]
+                for k, v in own.items()
+                if k.startswith("percentile:")
+            ],
+        ]
+        for name, own in groups.items()
+    ]
+    return {
+        "byGroup": table(groups, columns),
+        "byColumn": table(scores.by_attribute, alone | {"leakage_chance": ("Chance", FRACTION)}),
+        "percentiles": [curve for curve in curves if curve[1]],
+    }
 
 
 def _thinned(values: list[float]) -> dict[str, Any]:
@@ -184,18 +224,7 @@ def _thinned(values: list[float]) -> dict[str, Any]:
     return {"first": first + 1, "step": step, "values": [_setting(value) for value in values[first::step]]}
 
 
-def _setting(value: Any) -> Any:
+def _setting(value: Any, digits: int = 4) -> Any:
     if isinstance(value, float):
-        return float(f"{value:.4g}") if math.isfinite(value) else None
-    return value
-
-
-def _as_printed(value: Any) -> Any:
-    """Fractions in percent, rounded once, so that the page never shows one figure in two ways."""
-    if isinstance(value, dict):
-        return {key: item if key == "rows" else _as_printed(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_as_printed(item) for item in value]
-    if isinstance(value, int | float):
-        return float(percent(value)) if math.isfinite(value) else None
+        return float(f"{value:.{digits}g}") if math.isfinite(value) else None
     return value

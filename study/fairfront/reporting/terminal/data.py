@@ -70,6 +70,10 @@ def facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             yield "Attackers", f"learn from {protocol['attack_rows']:,} balanced rows"
     positive = summary["positive"]
     classes = f"{len(summary['counts'])} classes" if positive is None else f"positive class: {positive}"
+    if response := summary.get("response"):
+        mean = f"{response['mean']:,.0f}" if abs(response["mean"]) >= 1000 else f"{response['mean']:.3g}"
+        per = f", per {response['exposure']}" if response["exposure"] else ""
+        classes = f"a number, so this is a regression; {response['loss']} loss; mean {mean}{per}"
     yield "Label", f"{summary['label']} ({classes})"
     yield "Protected", " & ".join(summary["protected"])
     if summary.get("weight"):

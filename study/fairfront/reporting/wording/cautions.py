@@ -49,7 +49,7 @@ def doubt_sentences(results: Results, trial: Trial) -> list[str]:
 
 
 def _named(cells: list[list[str]]) -> str:
-    names = [f"{label} × {group}" for label, group in cells[:_MOST_CELLS]]
+    names = [" × ".join(cell) for cell in cells[:_MOST_CELLS]]
     return listed(names + [f"{len(cells) - _MOST_CELLS:,} more"] * (len(cells) > _MOST_CELLS))
 
 

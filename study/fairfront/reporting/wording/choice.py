@@ -6,9 +6,10 @@ from fairfront.findings.no_model import Unmet, Unusable, why_no_model
 from fairfront.reporting.formats import counted, listed, percent, subject
 from fairfront.reporting.wording.conditions import export_sentences
 from fairfront.reporting.wording.leakage import scale_sentences
-from fairfront.spec.default_objectives import LABEL_ALONE, NO_GAP, RARE_CLASS
+from fairfront.spec.default_objectives import LABEL_ALONE, NO_GAP, NUMBER, RARE_CLASS
 
 _BECAUSE = {
+    NUMBER: "the label is a number",
     RARE_CLASS: "the rarest class has {}% of the rows",
     LABEL_ALONE: "the label alone reveals the group at {}%",
     NO_GAP: "a class occurs in only one group of the dev rows, so that recall cannot be compared",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from fairfront.core.methods import FAIR_TREES
+from fairfront.core.methods import FAIR_TREES, REPAIR
 from fairfront.core.results import CONTROL, INCUMBENT, Results
 from fairfront.findings.comparisons import PLAIN, Against, Caveat, UnlikeRates, comparisons, other_settings
 from fairfront.findings.credit import credits
@@ -10,13 +10,14 @@ from fairfront.findings.differences import Difference, Verdict
 from fairfront.reporting.formats import listed, model_name, percent, size
 
 REFERENCE_MEANING = (
-    "The fair rule and the control are matched to the recommended trial. "
-    "The trees' leakage is measured on their scores, and their decisions alone may leak much less."
+    "A control or a fair rule is matched to the recommended trial. "
+    "The trees' leakage is measured on their scores, and decisions alone may leak much less."
 )
 _RIVALS = {
     PLAIN: "the best plain model ({plain})",
     CONTROL: "its own settings with no removal",
     FAIR_TREES: "boosted trees with a fair rule",
+    REPAIR: "quantile repair, which must read the attribute",
     INCUMBENT: "the incumbent",
 }
 _PARTS = {"adversary": "the adversary", "difference loss": "the difference loss"}
@@ -32,7 +33,7 @@ _CAVEATS = {
 def verdict_paragraphs(results: Results, *, sizes: bool) -> dict[str, list[str]]:
     """By the rival's name. Without `sizes`, only the differences from the plain model have theirs."""
     found, paragraphs = comparisons(results), {}
-    for name in (name for name in (PLAIN, INCUMBENT, CONTROL, FAIR_TREES) if name in found):
+    for name in (name for name in (PLAIN, INCUMBENT, CONTROL, FAIR_TREES, REPAIR) if name in found):
         title = _RIVALS[name].format(plain=model_name(results.plain))
         paragraphs[name] = against_sentences(title, found[name], sizes=sizes or name == PLAIN)
     if PLAIN in found and (paid := found[PLAIN].differences.get(results.paid_in.metric.name)):

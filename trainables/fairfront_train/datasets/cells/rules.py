@@ -55,6 +55,11 @@ class Rules:
         """Whether several rows below the header may belong to it, as in the exports of surveys."""
         return self.version >= 3
 
+    @property
+    def knows_regression(self) -> bool:
+        """Whether a label that is plainly continuous is predicted as a number."""
+        return self.version >= 3
+
 
 FIRST = Rules(1)
 """The rules of whatever was stored without a version."""

@@ -1,7 +1,7 @@
 """The columns that say something about a row without being inputs: label, groups, split and the like."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from fairfront_train.datasets.cells.table import ReadRequest, Table
 from fairfront_train.datasets.cells.values import CodedColumn, is_number, name_key, quoted, recode
 from fairfront_train.datasets.corpora.derivation import derive_task
 from fairfront_train.datasets.dataset import UNKNOWN
+from fairfront_train.datasets.labels.numbers import NumericLabel, is_regression
 from fairfront_train.datasets.labels.targets import check_discrete, intersect, read_target
 from fairfront_train.datasets.reading import read_table
 from fairfront_train.datasets.spec import DataSpec
@@ -30,6 +31,7 @@ class Roles:
     weight: str | None = None
     split_by_time: str | None = None
     incumbent: str | None = None
+    exposure: str | None = None
 
     @classmethod
     def find(cls, table: Table, spec: DataSpec) -> Self:
@@ -44,6 +46,7 @@ class Roles:
             weight=find(spec.weight, "weight"),
             split_by_time=find(spec.split_by_time, "split_by_time"),
             incumbent=find(spec.incumbent, "incumbent"),
+            exposure=find(spec.exposure, "exposure"),
         )
         if not roles.protected:
             raise InputError("`protected` must name at least one column.")
@@ -71,13 +74,14 @@ class Roles:
             (self.weight, "weight"),
             (self.split_by_time, "split_by_time"),
             (self.incumbent, "incumbent"),
+            (self.exposure, "exposure"),
         ]
         return [(column, setting) for column, setting in named if column]
 
 
 def read_with_roles(data: Any, spec: DataSpec, rules: Rules = LATEST) -> tuple[Table, Roles]:
     named = [spec.label, *spec.protected_columns, spec.split, spec.group_by, spec.text]
-    named += [spec.weight, spec.split_by_time, spec.incumbent]
+    named += [spec.weight, spec.split_by_time, spec.incumbent, spec.exposure]
     wanted = [name for name in named if name and name_key(name) != spec.derive]
     table = read_table(
         data, ReadRequest(spec.read_options, wanted, derive=spec.derive, rules=rules), spec.table
@@ -113,6 +117,19 @@ def read_targets(table: Table, roles: Roles, spec: DataSpec) -> dict[str, CodedC
             "the extra header rows; or, if this is a row of data, move it further down."
         )
     return targets
+
+
+def read_label(
+    table: Table, roles: Roles, spec: DataSpec, *, is_number: bool | None = None
+) -> tuple[dict[str, CodedColumn], NumericLabel | None]:
+    """`read_targets`, and the label if it is a number. Its codes then only tell which rows have one."""
+    if not roles.label or not (is_regression(table, roles.label, spec) if is_number is None else is_number):
+        return read_targets(table, roles, spec), None
+    number, others = (
+        NumericLabel.read(table, roles.label, spec),
+        read_targets(table, replace(roles, label=None), spec),
+    )
+    return {roles.label: number.strata(np.arange(len(table)))} | others, number
 
 
 def restrict_to_rows(names: CodedColumn, rows: NDArray[np.int64]) -> tuple[NDArray[np.int64], list[str]]:
@@ -156,10 +173,11 @@ def read_annotations(
     if spec.select:
         raise InputError("`select` would drop rows, and these must match their vectors row for row.")
     table, roles = read_with_roles(data, spec)
-    rows, targets = np.arange(len(table)), read_targets(table, roles, spec)
+    rows, (targets, number) = np.arange(len(table)), read_label(table, roles, spec)
 
     def read(column: str) -> tuple[NDArray[np.int64], list[str]]:
-        check_discrete(table, column, targets[column], rows, spec, is_label=column == roles.label)
+        if not (number and column == roles.label):
+            check_discrete(table, column, targets[column], rows, spec, is_label=column == roles.label)
         return restrict_to_rows(targets[column], rows)
 
     columns = {column: read(column) for column in roles.protected}

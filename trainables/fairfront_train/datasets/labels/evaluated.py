@@ -18,9 +18,10 @@ from fairfront_train.datasets.cells.quantities import (
 )
 from fairfront_train.datasets.cells.table import Table
 from fairfront_train.datasets.cells.values import CodedColumn, quoted, recode, truth, value_key
-from fairfront_train.datasets.dataset import UNKNOWN, Schema, Split
-from fairfront_train.datasets.labels.annotations import Roles, read_targets, restrict_to_rows
+from fairfront_train.datasets.dataset import NUMBERS, UNKNOWN, Schema, Split
+from fairfront_train.datasets.labels.annotations import Roles, read_label, restrict_to_rows
 from fairfront_train.datasets.labels.kept import KeptRows
+from fairfront_train.datasets.labels.numbers import NumericLabel
 from fairfront_train.datasets.labels.targets import (
     by_column,
     check_discrete,
@@ -30,6 +31,7 @@ from fairfront_train.datasets.labels.targets import (
     read_target,
 )
 from fairfront_train.datasets.labels.weights import read_weights, scaled_weights
+from fairfront_train.datasets.response import Response
 from fairfront_train.datasets.spec import DataSpec, Value
 from fairfront_train.datasets.splitting.splits import read_persons
 from fairfront_train.errors import InputError
@@ -47,7 +49,8 @@ def as_the_study_read(table: Table, spec: DataSpec, keys: Mapping[str, Any]) -> 
         table.columns[spec.label] = pd.Series([""] * len(table), dtype=object)
     categorical, numeric = ([*keys.get(key, ()), *getattr(spec, key)] for key in ("categorical", "numeric"))
     spec = replace(spec, cut=keys.get("cut", {}) | spec.cut, categorical=categorical, numeric=numeric)
-    for key, loss in (("weight", "all rows count equally"), ("group_by", "each row counts as a person")):
+    losses = {"weight": "all rows count equally", "group_by": "each row counts as a person"}
+    for key, loss in (losses | {"exposure": "each row has an exposure of 1"}).items():
         column = None if getattr(spec, key) else keys.get(key)
         if column and table.lookup(column):
             spec = replace(spec, **{key: column})
@@ -79,7 +82,10 @@ def evaluated_rows(table: Table, spec: DataSpec, trained: Schema | None = None) 
     often known only for those who were selected.
     """
     roles = Roles.find(table, spec)
-    targets = read_targets(table, roles, spec)
+    targets, number = read_label(table, roles, spec, is_number=bool(trained.response) if trained else None)
+    if spec.asks_regression and not roles.label:
+        number = NumericLabel("", np.full(len(table), np.nan))
+    discrete = {column: targets[column] for column in (roles.protected if number else targets)}
     if roles.label and (chosen := by_column(table, "select", spec.select).get(roles.label)) is not None:
         names = targets[roles.label]
         is_chosen = np.isin(names.codes, [code_of(names, value, roles.label, "select") for value in chosen])
@@ -87,13 +93,17 @@ def evaluated_rows(table: Table, spec: DataSpec, trained: Schema | None = None) 
         spec = replace(spec, select={c: v for c, v in spec.select.items() if table.lookup(c) != roles.label})
     kept, weights = _kept_rows(table, roles, spec, targets)
     rows = kept.rows
-    for column, names in targets.items():
+    for column, names in discrete.items():
         check_discrete(table, column, names, rows, spec, is_label=column == roles.label)
-    kept.check_losses(targets, needs_two=False)
-    labels, classes, positive = _labels(table, spec, roles.label, targets, rows, trained)
+    kept.check_losses(discrete, needs_two=False)
+    if number:
+        number = number.checked(table, spec, roles.exposure, rows)
+        (labels, classes), positive = restrict_to_rows(number.strata(rows), rows), None
+    else:
+        labels, classes, positive = _labels(table, spec, roles.label, targets, rows, trained)
     if roles.label and 0 < (lacking := np.count_nonzero(labels[rows] == UNKNOWN)) < len(rows):
         table.warnings.append(
-            f"{lacking:,} rows have no label. They count in selection rates, their gaps and leakage, and the "
+            f"{lacking:,} rows have no label. They count in the gaps that need none and in leakage, and the "
             f"other figures describe only the {len(rows) - lacking:,} labelled rows."
         )
 
@@ -119,7 +129,17 @@ def evaluated_rows(table: Table, spec: DataSpec, trained: Schema | None = None) 
     persons = read_persons(table, roles.group_by)[rows] if roles.group_by else None
     features = np.empty((len(rows), 0), np.float32)
     split = Split(features, labels[rows], groups, members, persons, rows, scaled_weights(weights, rows))
-    return Schema(roles.label or "", classes, positive, attributes, group_names), split
+    schema = Schema(roles.label or "", classes, positive, attributes, group_names)
+    if not number:
+        return schema, split
+    known = rows[labels[rows] != UNKNOWN]
+    response = (
+        trained.response if trained else number.response(spec, known, weights) if len(known) else Response()
+    )
+    exposure = None if number.exposure is None else number.exposure[rows]
+    return replace(schema, target=NUMBERS, response=response), replace(
+        split, values=number.values[rows], exposure=exposure
+    )
 
 
 def read_scores(table: Table, name: str, spec: DataSpec, rows: NDArray[np.int64]) -> NDArray[np.float64]:

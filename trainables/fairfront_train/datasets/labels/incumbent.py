@@ -23,7 +23,7 @@ _REVERSED_LEVEL = 0.001
 def read_incumbent(table: Table, column: str, spec: DataSpec, assignment: Assignment) -> NDArray[np.float64]:
     """A score for every row of the table. Those of the rows that the study uses are checked."""
     schema, named = assignment.schema, f"the `incumbent` {column!r}"
-    if schema.positive is None:
+    if schema.positive is None and not schema.response:
         raise InputError(
             f"`incumbent` is one column of scores, for a label with two classes, and {schema.label!r} has "
             f"{len(schema.classes)}. Remove it, or join classes with `merge`."
@@ -38,6 +38,8 @@ def read_incumbent(table: Table, column: str, spec: DataSpec, assignment: Assign
             f"{table.where(int(bad[0]))}: {named} has no finite score ({len(bad):,} in all). The models are "
             "compared on the same rows, so fill those in or leave them out."
         )
+    if schema.positive is None:
+        return scores
     if spec.select_rate is None and not are_probabilities(scores[rows]):
         raise InputError(
             f"{table.source}: {named} runs from {scores[rows].min():g} to {scores[rows].max():g}, so it is "

@@ -1,12 +1,14 @@
 """Which rows a study keeps, and the class, group and split of each."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
 from fairfront_train.datasets.cells.table import Table
 from fairfront_train.datasets.cells.values import CodedColumn, quoted, recode, spell
-from fairfront_train.datasets.dataset import UNKNOWN, Schema
-from fairfront_train.datasets.labels.annotations import Roles, read_targets, restrict_to_rows
+from fairfront_train.datasets.dataset import NUMBERS, UNKNOWN, Schema
+from fairfront_train.datasets.labels.annotations import Roles, read_label, restrict_to_rows
 from fairfront_train.datasets.labels.kept import KeptRows
 from fairfront_train.datasets.labels.targets import (
     check_discrete,
@@ -33,7 +35,7 @@ from fairfront_train.errors import InputError
 def assign_rows(table: Table, roles: Roles, spec: DataSpec, seed: int) -> Assignment:
     if roles.label is None:
         raise InputError("`label` must name the column to predict.")
-    targets = read_targets(table, roles, spec)
+    targets, number = read_label(table, roles, spec)
     persons = read_persons(table, roles.group_by) if roles.group_by else None
     chosen = KeptRows(table)
     chosen.drop(targets[roles.label].codes == UNKNOWN, "no label")
@@ -45,9 +47,17 @@ def assign_rows(table: Table, roles: Roles, spec: DataSpec, seed: int) -> Assign
         raise InputError(
             f"{table.source} has no rows to train on{f' (dropped for {reasons})' * bool(reasons)}."
         )
-    for column, names in targets.items():
+    discrete = {column: targets[column] for column in (roles.protected if number else targets)}
+    for column, names in discrete.items():
         check_discrete(table, column, names, pool, spec, is_label=column == roles.label)
-    chosen.check_losses(targets)
+    chosen.check_losses(discrete)
+    if number:
+        number = number.checked(table, spec, roles.exposure, chosen.rows)
+        if not np.ptp(number.values[pool]):
+            raise InputError(
+                f"{table.source}: the label {roles.label!r} is {number.values[pool[0]]:g} in every train row."
+            )
+        targets[roles.label] = number.strata(pool)
     if persons is not None:
         persons = _separate_persons(table, persons, splits, str(roles.group_by))
 
@@ -76,6 +86,10 @@ def assign_rows(table: Table, roles: Roles, spec: DataSpec, seed: int) -> Assign
             "Remove it, or join classes with `merge`."
         )
     schema = Schema(roles.label, classes, positive, attribute_names, group_names)
+    if number:
+        schema = replace(
+            schema, positive=None, target=NUMBERS, response=number.response(spec, train, weights)
+        )
     drawn_splits = [NAMES[split] for split in shares]
     assignment = Assignment(
         schema,
@@ -88,6 +102,8 @@ def assign_rows(table: Table, roles: Roles, spec: DataSpec, seed: int) -> Assign
         drawn_splits,
         weights=weights,
         times=times,
+        values=number.values if number else None,
+        exposure=number.exposure if number else None,
     )
     return follow_protocol(assignment, table, spec, seed)
 

@@ -38,6 +38,7 @@ from fairfront_train.datasets.dataset import UNKNOWN
 from fairfront_train.datasets.spec import DataSpec, Value
 from fairfront_train.errors import InputError, suggest
 
+_PARTS = {"median": 2, "tertiles": 3, "quartiles": 4, "quintiles": 5, "deciles": 10}
 _MAX_CODES = 10
 _MAX_FRACTIONS = 5
 _NOT_AVAILABLE = {"na", "n/a", "n.a", "null", "\\n"}
@@ -62,8 +63,10 @@ def holds_codes(table: Table, column: str, spec: DataSpec) -> bool:
 def read_target(table: Table, column: str, spec: DataSpec) -> CodedColumn:
     """Read a column as categories, and apply the user's `cut` and `merge`."""
     read, key = (read_codes, code_key) if holds_codes(table, column, spec) else (read_categories, value_key)
-    if (thresholds := by_column(table, "cut", spec.cut).get(column)) is not None:
-        names = _cut(table, column, spec, thresholds)
+    if column in by_column(table, "cut", spec.cut):
+        values, edges = cut_of(table, column, spec)
+        table.warnings += filter(None, [fill_warning(column, table.columns[column], values, dates=False)])
+        names = in_ranges(values, edges)
     else:
         declared = missing_in(spec, column)
         names = read(table.columns[column], declared)
@@ -91,20 +94,45 @@ def _missing_words(column: str, names: CodedColumn) -> set[str]:
     return _NOT_AVAILABLE & words - ({"na"} if is_place else set())
 
 
-def _cut(table: Table, column: str, spec: DataSpec, thresholds: float | list[float]) -> CodedColumn:
-    edges = sorted(set(thresholds if isinstance(thresholds, list) else [thresholds]))
-    if not edges or not np.isfinite(edges).all():
-        raise InputError(f"`cut` needs finite thresholds for {column!r}, such as [25, 60].")
-    numbers = read_numbers(table, column, spec, table_notation(table))
+def cut_of(table: Table, column: str, spec: DataSpec) -> tuple[NDArray[np.float64], list[float]]:
+    """The numbers of a column that `cut` names, and its thresholds."""
+    given, numbers = (
+        by_column(table, "cut", spec.cut)[column],
+        read_numbers(table, column, spec, table_notation(table)),
+    )
     if column not in [table.lookup(name) for name in spec.numeric]:
         fix = "`cut` needs numbers. Correct the cell, or declare it with `missing: [VALUE]`."
         refuse_unreadable(table, column, numbers, np.arange(len(table)), fix)
-    table.warnings += filter(None, [fill_warning(column, table.columns[column], numbers.values, dates=False)])
+    values = as_written(numbers.values) if table.rules.cuts_as_written else numbers.values
+    if isinstance(given, str):
+        return values, quantile_edges(values, _PARTS[given])
+    edges = sorted(set(given if isinstance(given, list) else [given]))
+    if not edges or not np.isfinite(edges).all():
+        raise InputError(f"`cut` needs finite thresholds for {column!r}, such as [25, 60].")
+    return values, edges
+
+
+def quantile_edges(values: NDArray[np.float64], parts: int) -> list[float]:
+    """Values that cut the rows into so many parts, or into fewer if many are equal. None is then empty."""
+    if len(levels := np.unique(finite := values[np.isfinite(values)])) < 2:
+        return levels.tolist() or [0.0]
+    edges = np.quantile(finite, np.arange(1, parts) / parts, method="higher")
+    return np.unique(edges.clip(levels[1])).tolist()
+
+
+def in_ranges(values: NDArray[np.float64], edges: list[float]) -> CodedColumn:
     texts = [value_key(edge) for edge in edges]
     ranges = [f"<{texts[0]}", *(f"{low} to <{high}" for low, high in pairwise(texts)), f">={texts[-1]}"]
-    values = as_written(numbers.values) if table.rules.cuts_as_written else numbers.values
     codes = np.where(np.isnan(values), UNKNOWN, np.searchsorted(edges, values, side="right"))
     return CodedColumn(codes, ranges, np.where(codes < 0, len(ranges), codes), [*ranges, ""])
+
+
+def is_continuous(levels: NDArray[np.float64], most_codes: int, *, may_be_numbered: bool) -> bool:
+    """Of a column's distinct numbers. Classes are often numbered from 0 or 1, however many they are."""
+    if len(levels) <= _MAX_FRACTIONS:
+        return False
+    numbered = may_be_numbered and levels[0] in (0, 1) and levels[-1] - levels[0] + 1 == len(levels)
+    return not (levels == levels.round()).all() or (len(levels) > most_codes and not numbered)
 
 
 def code_of(names: CodedColumn, value: Value, column: str, setting: str) -> int:
@@ -155,6 +183,7 @@ def check_discrete(
     what, limit = ("classes", limits.MAX_CLASSES) if is_label else ("groups", limits.MAX_GROUPS)
     keys = [names.keys[code] for code in np.flatnonzero(names.counts(rows))]
     settled = column in {*table.nominal, *map(table.lookup, [*spec.categorical, *spec.cut])}
+    settled = settled or (is_label and spec.task == "classification")
     if (
         not settled
         and len(keys) > _MAX_FRACTIONS
@@ -165,13 +194,12 @@ def check_discrete(
         levels = np.unique(values)
         if len(levels) > _MAX_FRACTIONS:
             cut = f"`cut: {{{column}: [{np.median(values):g}]}}`"
-            whole = bool((levels == levels.round()).all())
-            numbered = whole and levels[0] in (0, 1) and levels[-1] - levels[0] + 1 == len(levels)
-            if not whole or (len(keys) > _MAX_CODES and not (numbered and is_label)):
+            cut += ". To predict it as a number, set `task: regression`" if is_label else " or `quartiles`"
+            if is_continuous(levels, _MAX_CODES, may_be_numbered=is_label):
                 raise InputError(
                     f"{table.source}: {column!r} looks continuous ({len(keys):,} values from {levels[0]:g} "
-                    f"to {levels[-1]:g}). Cut it into {what} at thresholds of your choice, as in {cut}; or, "
-                    f"if the numbers are codes, set `categorical: [{column}]`."
+                    f"to {levels[-1]:g}). Cut it into {what} at thresholds of your choice, as in {cut}. "
+                    f"If the numbers are codes, set `categorical: [{column}]`."
                 )
             table.warnings.append(
                 f"The {len(keys)} numbers in {column!r} are taken as {what} without an order. If they are a "

@@ -33,6 +33,9 @@ class Assignment:
     """The `weight` column. It is above 0 in every row of a split."""
     times: Times | None = None
     """The column of `split_by_time`."""
+    values: NDArray[np.float64] | None = None
+    """The label itself, if it is a number."""
+    exposure: NDArray[np.float64] | None = None
 
     def rows(self, split: int) -> NDArray[np.int64]:
         return np.flatnonzero(self.splits == split)

@@ -1,4 +1,4 @@
-"""The encoders of the simple methods. Their h is their score: each class's, less that of the first class."""
+"""The encoders of the simple methods. Their h is their score, or each class's less the first class's."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -25,13 +25,12 @@ _ONE_LAYER: dict[str, Any] = {
 class LogisticConfig(MlpConfig):
     @classmethod
     def from_settings(cls, settings: TrainSettings, data: DataShape) -> Self | None:
-        return (
-            cls(sizes=[data.inputs, data.classes - 1], **_ONE_LAYER) if settings.model == "logistic" else None
-        )
+        is_linear = settings.model in ("logistic", "linear")
+        return cls(sizes=[data.inputs, max(data.outputs - 1, 1)], **_ONE_LAYER) if is_linear else None
 
     @torch.no_grad()
     def initialize_head(self, head: Linear) -> None:
-        head.weight.zero_()[0, 1:].fill_diagonal_(1)
+        head.weight.zero_()[0, -self.width :].fill_diagonal_(1)
         head.bias.zero_()
 
 
@@ -44,8 +43,8 @@ class RuleConfig(LogisticConfig):
     def from_settings(cls, settings: TrainSettings, data: DataShape) -> Self | None:
         if settings.model != "trees":
             return None
-        inputs = data.inputs - data.classes if settings.has_rule else data.classes
-        return cls(sizes=[inputs, data.classes - 1], is_fair=settings.has_rule, **_ONE_LAYER)
+        inputs = data.inputs - data.outputs if settings.has_rule else data.outputs
+        return cls(sizes=[inputs, max(data.outputs - 1, 1)], is_fair=settings.has_rule, **_ONE_LAYER)
 
     def build(self) -> nn.Module:
         return RuleEncoder(self)
@@ -57,6 +56,8 @@ class RuleEncoder(MlpEncoder):
     def first_stage(self, features: Tensor) -> Tensor:
         """A fair rule is linear in P(y, s | x). Plain trees read log P(y | x), and nothing of the group."""
         classes = self.config.width + 1
+        if self.config.sizes[0] == 1:
+            return features[:, :1]
         if not self.config.is_fair:
             return features[:, :classes].clamp_min(_LEAST_PROBABILITY).log()
         label, group = split_estimates(features, classes)

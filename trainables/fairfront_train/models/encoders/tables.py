@@ -34,14 +34,15 @@ class TreesConfig(MlpConfig):
 
     reads_trees: ClassVar[bool] = True
     classes: int
+    """1 for a label that is a number."""
     groups: int
 
     @classmethod
     def from_settings(cls, settings: TrainSettings, data: DataShape) -> Self | None:
         if settings.table_encoder != "trees":
             return None
-        groups = data.inputs // data.classes - 1
-        return cls(**_dense(settings, data, 2 * data.inputs), classes=data.classes, groups=groups)
+        groups = data.inputs // data.outputs - 1
+        return cls(**_dense(settings, data, 2 * data.inputs), classes=data.outputs, groups=groups)
 
     def build(self) -> nn.Module:
         return TreesEncoder(self)
@@ -68,6 +69,8 @@ class TreesEncoder(MlpEncoder):
         """The terms in which the best fair decision is linear, and the logit of every estimate."""
         label, group = split_estimates(estimates, len(self.shares))
         disparities = label[:, :, None] * (group / self.shares - 1 / self.shares.sum(1, keepdim=True))
+        if len(self.shares) == 1:
+            return torch.cat([label, label.square(), group[:, 0], group[:, 0].logit(_LEAST_PROBABILITY)], 1)
         return torch.cat([label, disparities.flatten(1), estimates.logit(_LEAST_PROBABILITY)], 1)
 
     def first_stage(self, features: Tensor) -> Tensor:

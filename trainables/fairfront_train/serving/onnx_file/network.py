@@ -22,7 +22,7 @@ class _Served(nn.Module):
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         _, logits, decisions = self.network(features.to(self.precision))
-        return logits.double().softmax(1), decisions
+        return logits if self.network.architecture.response else logits.double().softmax(1), decisions
 
 
 def _leaky_relu(x: Any, negative_slope: float = 0.01) -> Any:
@@ -37,7 +37,7 @@ def _baddbmm(bias: Any, weight: Any, values: Any) -> Any:
 
 
 def outputs(op: Graph, x: str, inputs: int, network: Network) -> list[str]:
-    """The probabilities, and the position of each row's decided class."""
+    """The probabilities or a regression's rates, and the position of each row's decided class."""
     if isinstance(network.encoder, RandomEncoder):
         raise unsupported("it is the random baseline, which learns nothing")
     # It would warn of each operator of torchvision, which no one asked for.

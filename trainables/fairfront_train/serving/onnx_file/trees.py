@@ -35,14 +35,22 @@ def estimates(op: Graph, inputs: Inputs, folds: Sequence[Trees]) -> str:
         if fold.group_model:
             groups = _probabilities(op, given, fold.group_model)
             by_label = op.several(classes, "Split", groups, axis=0, num_outputs=classes)
-        by_fold.append(op.single(op.join([_probabilities(op, x, fold.label_model), *by_label])))
+        own = _probabilities(op, x, fold.label_model) if classes > 1 else _scores(op, x, fold.label_model)[0]
+        by_fold.append(op.single(op.join([own, *by_label])))
     return op.single(op("Div", op("Sum", *by_fold), float(len(folds))))
 
 
-def _probabilities(op: Graph, x: str, text: str) -> str:
+def _scores(op: Graph, x: str, text: str) -> tuple[str, int]:
+    """With the number of them for each row."""
     model = lightgbm.Booster(model_str=text).dump_model()
     targets = model["num_tree_per_iteration"]
-    scores = op("TreeEnsemble", x, domain=ML, n_targets=targets, **_ensemble(model["tree_info"], targets))
+    return op(
+        "TreeEnsemble", x, domain=ML, n_targets=targets, **_ensemble(model["tree_info"], targets)
+    ), targets
+
+
+def _probabilities(op: Graph, x: str, text: str) -> str:
+    scores, targets = _scores(op, x, text)
     # Of two classes, the trees give the log-odds of the second.
     return op("Softmax", op("Pad", scores, [0, 1, 0, 0]) if targets == 1 else scores, axis=1)
 

@@ -26,8 +26,10 @@ class Classes(Target):
     # Cross-entropy rises with overconfidence while accuracy still improves, and so picks a weak model.
     # Accuracy itself is noisy, and flat while a rare class is being learned.
     stopping_curve = "dev_brier"
+    leading_curves = {"dev_accuracy": "dev accuracy", "dev_gap": "dev gap"}  # noqa: RUF012
     headline = ("accuracy", "gap", "leakage")
     skill = "balanced_accuracy"
+    least_skill = 0.05
 
     @staticmethod
     def chance(summary: Mapping[str, Any]) -> dict[str, float]:
@@ -56,10 +58,10 @@ class Classes(Target):
     def outputs(self, schema: Schema) -> int:
         return len(schema.classes)
 
-    def loss(self, scores: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
+    def loss(self, scores: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
         from fairfront_train.nn.losses import cross_entropy
 
-        return cross_entropy(scores, labels, weights)
+        return cross_entropy(scores, targets, weights)
 
     def curves(self, scores: Floats, dev: Split, weights: Floats) -> dict[str, float]:
         from fairfront_train.targets.classes.curves import dev_curves

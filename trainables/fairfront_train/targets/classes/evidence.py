@@ -141,6 +141,10 @@ class ClassEvidence(Evidence):
     def is_constant(self) -> bool:
         return not np.ptp(self.decisions)
 
+    @property
+    def user_rows(self) -> tuple[Any, ...]:
+        return self.labels, self.decisions, self.probabilities, self.groups
+
     def regrouped(self, groupings: Iterable[Codes]) -> Self:
         plain, found = [own[:, :1].copy() for own in (self.weights, self.all_weights)], copy(self)
         counts = np.concatenate([self._counts(groups, *plain) for groups in groupings], axis=-1)

@@ -1,6 +1,6 @@
 // Everything about one trial.
 const SPLIT_TITLES = { dev: "Dev", test: "Test" };
-const ALWAYS_SHOWN = ["balanced_accuracy", "ece", "dp_gap", "leakage_bound", "exposed"];
+const ALWAYS_SHOWN = ["balanced_accuracy", "ece", "dp_gap", "rmse", "actual_over_expected", "mean_gap", "leakage_bound", "exposed"];
 
 const shown = (percentage) => percentage?.toFixed(1) ?? "–";
 const badge = (text, kind = "") => element("span", { className: `badge ${kind}` }, text);
@@ -57,30 +57,20 @@ function attackersTable(details, splits) {
   return [element("h4", {}, "Attackers' balanced accuracy, %"), table(["", ...splits.map((split) => SPLIT_TITLES[split])], rows)];
 }
 
-// The ends of `auc` are `auc_low` and `auc_high`, and those of `rate:CLASS` begin with `rate_low:` and `rate_high:`.
-function withInterval(figures, key) {
-  const ends = ["low", "high"].map((end) => figures[key.replace(/^[^:]*/, `$&_${end}`)]);
-  const known = ends.every((end) => typeof end === "number");
-  return [shown(figures[key]), known && [" ", element("small", { className: "interval" }, ends.map(shown).join("–"))]];
+// A cell is a figure and then the ends of its interval, or nothing.
+function groupTables({ byGroup, byColumn }, split) {
+  const cell = ([value = "–", ...ends]) => [value, ends.length > 0 && [" ", element("small", { className: "interval" }, ends.join(" to "))]];
+  const drawn = ({ header, rows }) => table(header, rows.map(([name, ...cells]) => [name, ...cells.map(cell)]));
+  return element("div", { id: "groups" },
+    element("h4", {}, `By group on ${split} rows`), drawn(byGroup),
+    byColumn.rows.length > 0 && [element("h4", {}, `By protected column on ${split} rows`), drawn(byColumn)]);
 }
 
-function groupTables(details, split) {
-  const { groups, attributes } = details[split];
-  const keys = [...new Set(groups.flatMap(([, figures]) => Object.keys(figures)))].filter((key) => /^(recall|rate):/.test(key));
-  const heading = (key) => key.replace(/^recall:/, "Recall of ").replace(/^rate:/, "Predicted ");
-  const row = (title, key) => [title, ...groups.map(([, figures]) => withInterval(figures, key))];
-  const rows = [
-    ["Rows", ...groups.map(([, figures]) => figures.rows.toLocaleString("en"))],
-    row("Accuracy", "accuracy"),
-    ...(groups.some(([, figures]) => "auc" in figures) ? [row("AUC", "auc")] : []),
-    ...keys.sort((a, b) => a.startsWith("rate:") - b.startsWith("rate:")).map((key) => row(heading(key), key)),
-  ];
-  const byAttribute = attributes.map(([name, figures]) => [name, ...["gap", "leakage", "leakage_chance"].map((key) => withInterval(figures, key))]);
-  return [
-    element("h4", {}, `By group on ${split} rows, %`),
-    table(["", ...groups.map(([name]) => name)], rows),
-    attributes.length > 0 && [element("h4", {}, `By protected column on ${split} rows, %`), table(["", "Gap", "Leakage", "Chance"], byAttribute)],
-  ];
+function drawDistributions(chart, percentiles) {
+  const lines = percentiles.map(([name, points]) =>
+    ({ name: literal(name), x: points.map(([, value]) => value), y: points.map(([share]) => share), mode: "lines+markers", marker: { size: 4 } }));
+  const colorway = ["#0072B2", "#E69F00", "#009E73", "#3D4450", "#CC79A7", "#56B4E9", "#D55E00"];
+  draw(chart, lines, { colorway, showlegend: true, xaxis: axis("Prediction"), yaxis: axis("Share of the group up to it, %") });
 }
 
 function settingsList(settings) {
@@ -135,19 +125,24 @@ function drawDetails(trial) {
   const splits = ["dev", "test"].filter((split) => details?.[split]);
   const curves = Object.entries(details?.curves ?? {}).map(([name, curve]) =>
     ({ name, curve, chart: element("div", { className: "chart curve" }) }));
+  const distributions = details?.groups?.percentiles.length > 0 && element("div", { id: "distributions", className: "chart short" });
   panel.replaceChildren(element("div", {},
     detailsHeading(trial),
     notes.length > 0 && element("p", { className: "note caution" }, notes.join(" ")),
     trial.state === "complete" && element("pre", { className: "command" }, `${DATA.exportCommand} --trial ${trial.number} --out MODEL`),
+    details?.groups && groupTables(details.groups, splits.at(-1)),
+    distributions && [element("h4", {}, "Each group's predictions"), distributions],
     details && element("div", { className: "columns" },
       splits.length > 0 ? [
         element("div", {}, metricsTable(details, splits), details.repeats && seedsTable(details.repeats, splits.at(-1))),
-        element("div", {}, groupTables(details, splits.at(-1)), settingsList(details.settings)),
+        element("div", {}, settingsList(details.settings)),
         element("div", {}, attackersTable(details, splits), hint("Each is named by its kind, what it sees, and the rows it learnt from.")),
       ] : element("div", {}, settingsList(details.settings))),
     curves.length > 0 && element("h4", {}, trial.numbers ? `Training of trial ${trial.number}, by epoch` : "Training, by epoch"),
     element("div", { className: "small-charts" }, curves.map(({ name, chart }) =>
       element("figure", {}, element("figcaption", {}, name.replaceAll("_", " ")), chart)))));
+  delete view.zooms.distributions;
+  if (distributions) drawDistributions(distributions, details.groups.percentiles);
   for (const { curve, chart } of curves) {
     const line = { x0: curve.first, dx: curve.step, y: curve.values, mode: "lines+markers", hoverinfo: "x+y", line: { color: "#0072B2", width: 1.6 }, marker: { size: 4 } };
     const xaxis = axis("", { showgrid: false, dtick: curve.values.length < 6 ? 1 : undefined });
