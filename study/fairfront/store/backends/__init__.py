@@ -9,7 +9,7 @@ from fairfront.store.backends.pointer import DATABASE_VARIABLE
 from fairfront.store.backends.sqlite import SqliteBackend
 from fairfront_train.errors import InputError
 
-__all__ = ["DATABASE_VARIABLE", "Home", "home_for", "home_of"]
+__all__ = ["DATABASE_VARIABLE", "Backend", "backend_for", "backend_of"]
 
 
 def backend_of(folder: Path) -> Backend:
