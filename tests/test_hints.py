@@ -54,7 +54,7 @@ def test_a_space_hints_at_no_other_setting():
 
 @pytest.mark.parametrize(
     ("key", "message"),
-    [("task", "labels are always classes"), ("epochs", "inside `space`"), ("tries", "Choose")],
+    [("regression", "task: regression"), ("epochs", "inside `space`"), ("tries", "Choose")],
 )
 def test_a_key_that_belongs_elsewhere_is_explained(key, message):
     with pytest.raises(InputError, match=message):

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from fairfront.reporting.comparison import Comparison
     from fairfront_train.errors import InputError, InputWarning
     from fairfront_train.serving.classifier import FairFrontClassifier
+    from fairfront_train.serving.eraser import FairFrontEraser
     from fairfront_train.serving.model import Model
     from fairfront_train.serving.regressor import FairFrontRegressor
 
@@ -36,6 +37,7 @@ __all__ = [
     "Comparison",
     "Evaluation",
     "FairFrontClassifier",
+    "FairFrontEraser",
     "FairFrontRegressor",
     "InputError",
     "InputWarning",
@@ -85,6 +87,7 @@ _MODULES = {
     "fairfront.api.audit": ("Audit", "audit"),
     "fairfront_train.serving.model": ("Model",),
     "fairfront_train.serving.classifier": ("FairFrontClassifier",),
+    "fairfront_train.serving.eraser": ("FairFrontEraser",),
     "fairfront_train.serving.regressor": ("FairFrontRegressor",),
     "fairfront_train.errors": ("InputError", "InputWarning"),
 }

@@ -37,7 +37,9 @@ def study(*trials, **changes):
 
 def found(*trials, **changes):
     results = study(*trials, **changes)
-    return cautions(results, results.recommended)
+    # Every model has these. tests/audit/test_proxies.py holds them.
+    always = Flag.HOLDS_NO_ESTIMATOR, Flag.PROXIES_UNMEASURED
+    return [each for each in cautions(results, results.recommended) if each not in always]
 
 
 def scored(figures):

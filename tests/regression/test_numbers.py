@@ -66,7 +66,9 @@ def test_every_metric_agrees_with_scikit_learn_and_scipy_on_awkward_tables(seed)
     for own, figures, rate in zip(groups, found.by_group.values(), rates, strict=True):
         wanted = errors(own, loss) | {"mean": rate.mean()}
         assert {name: figures[name] for name in wanted} == pytest.approx(wanted, rel=1e-7)
-        assert figures["percentile:50"] == pytest.approx(np.quantile(rate, 0.5, method="inverted_cdf"))
+        # Where exactly half of the weight lies below a value, it and the next are both medians.
+        medians = np.quantile(rate, [0.5 - 1e-6, 0.5 + 1e-6], method="inverted_cdf")
+        assert np.isclose(medians, figures["percentile:50"], rtol=1e-6, atol=0).any()
     json.dumps(vars(found), allow_nan=False)
 
 

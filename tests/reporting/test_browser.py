@@ -74,7 +74,7 @@ def test_a_reader_finds_the_front_and_chooses_a_model(show):
         assert f"{export} {doubted.number} --out MODEL" in details
         assert f"{export} {results.recommended.number} --out MODEL" in page.inner_text("#summary")
         assert doubt_sentences(results, doubted)[0] in details
-        assert "\t12.0 10.0–14.0\t24.0 22.0–26.0" in details and "rate_" not in details
+        assert "\t12.0 10.0 to 14.0" in details and "rate_" not in details
         assert f"lambda_adv\n{doubted.params['lambda_adv']:.4g}" in details
         assert (
             f"mlp_whitened\t{percent(doubted.dev['leakage'])}\t{percent(doubted.test['leakage'])}" in details

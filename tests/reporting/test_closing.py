@@ -37,6 +37,8 @@ def test_a_run_ends_with_a_few_short_lines():
         "The adversary makes it better on gap and leakage.",
         "Against boosted trees with a fair rule, it is worse on accuracy, but better on leakage. "
         "The trees may leak much less if they give out decisions and no scores.",
+        "! It holds no separate estimator of the protected attribute.",
+        "! Its decisions may follow the group that its inputs suggest, which was not measured.",
         "! It still leaks. Measured leakage is a lower bound, since a stronger attacker could find more.",
     ]
 

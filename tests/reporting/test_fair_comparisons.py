@@ -90,8 +90,8 @@ def test_a_bound_is_told_with_its_gaps():
 @pytest.mark.parametrize(
     ("params", "words"),
     [
-        ({"table_encoder": "trees", "teacher": True}, "It estimates the protected attribute"),
-        ({"teacher": True}, "only taught it"),
+        ({"table_encoder": "trees", "teacher": True}, "It holds an estimator of the protected attribute"),
+        ({"teacher": True}, "taught it in training"),
         ({"calibrate": True}, "are calibrated on dev rows"),
         ({}, "are not calibrated"),
         ({}, "need not be the most probable class"),

@@ -6,7 +6,7 @@ from functools import partial
 from inspect import signature
 from unittest.mock import patch
 
-from fairfront_train.audit import suites
+from fairfront_train.audit import kept, suites
 from fairfront_train.audit.attackers import trees
 
 _BRIEF = {"steps": 4, "rounds": 1, "iterations": 4}
@@ -26,6 +26,8 @@ def brief_attackers(every=False):
         for name, suite in _SUITES.items():
             chosen = [attacker for attacker in suite if every or attacker.name in _FEW]
             stack.enter_context(patch.object(suites, name, tuple(map(_brief, chosen))))
+        stack.enter_context(patch.object(suites, "RECONSTRUCTION", (_brief(suites.RECONSTRUCTION[0]),)))
+        stack.enter_context(patch.object(kept, "_STEPS", 2))
         stack.enter_context(patch.object(trees, "_LEAST_ROUNDS", 1))
         yield
 
@@ -35,8 +37,10 @@ def cheap_attackers():
     """Only the attackers that take milliseconds, at their full strength."""
     with ExitStack() as stack:
         for name in ("REPRESENTATION", "OUTPUT", "WITHIN_LABEL"):
-            kept = [a for a in getattr(suites, name) if a.kind in ("linear_svc", "linear", "tree", "lookup")]
+            cheap = [a for a in getattr(suites, name) if a.kind in ("linear_svc", "linear", "tree", "lookup")]
             # Without repeated rows, a suite needs an attacker besides its lookups.
-            kept = kept if any(a.quick and not a.needs_repeats for a in kept) else [suites.LINEAR_SVC, *kept]
-            stack.enter_context(patch.object(suites, name, tuple(kept)))
+            cheap = (
+                cheap if any(a.quick and not a.needs_repeats for a in cheap) else [suites.LINEAR_SVC, *cheap]
+            )
+            stack.enter_context(patch.object(suites, name, tuple(cheap)))
         yield

@@ -4,7 +4,8 @@
 """
 
 import math
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -70,10 +71,11 @@ class Metric:
     """Whether it measures skill at the task. Charts put such a metric upright, and `export` ranks by it."""
     binary: bool = False
     """Whether it exists only for a label with two classes."""
-    needs: Literal["predictions", "attackers", "adversaries", "levels", "code"] = "predictions"
+    needs: Literal["predictions", "attackers", "adversaries", "levels", "code", "kept"] = "predictions"
     """Only a model that gives out one of a few values has `levels`. Such a metric has no interval.
 
-    A user's metric needs `code`, so only the study that brought it measures it.
+    A user's metric needs `code`, so only the study that brought it measures it. What h has `kept` of its
+    input is measured in a study that has no label, or that asks for it.
     """
     approximated: bool = False
     """Whether `training.intermediate` approximates it, although it needs attackers."""
@@ -129,6 +131,35 @@ LEAKAGE_METRICS = (
 )
 # fmt: on
 """These are the same for every kind of target."""
+
+KEPT_METRICS = (
+    Metric(
+        "retained", "retained variance", "maximize", FRACTION, lambda e: e.retained(), task=True, needs="kept"
+    ),
+    Metric(
+        "neighbours",
+        "neighbours kept",
+        "maximize",
+        FRACTION,
+        lambda e: e.kept_share(2),
+        task=True,
+        needs="kept",
+    ),
+)
+
+
+def probe_metrics(columns: Sequence[str]) -> list[Metric]:
+    """The accuracy of a linear probe of each column."""
+
+    def metric(column: str, place: int) -> Metric:
+        name = "probe_" + re.sub(r"[\W_]+", "_", column.casefold()).strip("_")
+        title = f"{column} probe"
+        return Metric(
+            name, title, "maximize", FRACTION, lambda e: e.kept_share(place), task=True, needs="kept"
+        )
+
+    return [metric(column, place) for place, column in enumerate(columns, 3)]
+
 
 REFERENCES = {
     "leakage_chance": "chance",

@@ -9,6 +9,7 @@ from functools import partial
 import torch
 
 from fairfront_train.audit.audit import Encoded, Encodings, encode_for_fitting
+from fairfront_train.audit.kept import MOST_FITTED_ROWS, Kept
 from fairfront_train.audit.pack import score_together
 from fairfront_train.audit.pooling import Scoring
 from fairfront_train.datasets.dataset import Dataset, Split
@@ -17,6 +18,7 @@ from fairfront_train.models.architecture import Architecture
 from fairfront_train.models.network import Network
 from fairfront_train.scores import Scores, Suite
 from fairfront_train.settings import TrainSettings
+from fairfront_train.training.erasing import ErasingMember
 from fairfront_train.training.finishing import finish
 from fairfront_train.training.intermediate import intermediate_metrics
 from fairfront_train.training.member import Member
@@ -50,6 +52,12 @@ class Rungs:
                 self.metrics.append(seen)
                 self.stopped = self.should_prune(self.metrics)
         return network
+
+
+def member_for(dataset: Dataset, settings: TrainSettings, *, seed: int, device: str) -> Member:
+    return (ErasingMember if settings.model == "input" else Member)(
+        dataset, settings, seed=seed, device=device
+    )
 
 
 class Training:
@@ -105,13 +113,15 @@ def train_pack(
     on_step: OnStep = lambda _: None,
 ) -> Iterator[list[Training]]:
     """Trains trials of one `pack_key` to their ends. After each epoch it yields those that took part."""
-    pack = None
+    pack: Pack | ErasingMember | None = None
     while left := [training for training in trainings if not training.has_ended]:
         # A stop between two members' checkpoints leaves some an epoch ahead, and they wait.
         epoch = min(training.member.epoch for training in left)
         due = [training for training in left if training.member.epoch == epoch]
         due = due if all(training.member.packs for training in due) else due[:1]
-        if pack is None or pack.members != [training.member for training in due]:
+        if isinstance(due[0].member, ErasingMember):
+            pack = due[0].member
+        elif pack is None or pack.members != [training.member for training in due]:
             pack = Pack([training.member for training in due])
         try:
             _run_epoch(pack, due, time_limit, on_step)
@@ -122,7 +132,9 @@ def train_pack(
         yield due
 
 
-def _run_epoch(pack: Pack, due: list[Training], time_limit: float | None, on_step: OnStep) -> None:
+def _run_epoch(
+    pack: Pack | ErasingMember, due: list[Training], time_limit: float | None, on_step: OnStep
+) -> None:
     started, longest = time.monotonic(), max(training.seconds for training in due)
 
     def share() -> float:
@@ -156,7 +168,7 @@ def train(
 ) -> tuple[Network, dict[str, list[float]]]:
     """The network and the curves of one trial, trained as a pack of one."""
     training = Training(
-        Member(dataset, settings, seed=seed, device=device), checkpoint, save_checkpoint, rungs
+        member_for(dataset, settings, seed=seed, device=device), checkpoint, save_checkpoint, rungs
     )
     for _ in train_pack([training], time_limit=time_limit, on_step=on_step):
         if training.error is not None:
@@ -215,7 +227,8 @@ def score_pack(
 
     def start(network: Network, seed: int, of_folds: Sequence[Network]) -> Scoring:
         held_out = [
-            _encodings(own, rows, seed, suite) for own, rows in zip(of_folds, dataset.folds, strict=True)
+            _encodings(own, replace(rows, schema=dataset.schema), seed, suite)
+            for own, rows in zip(of_folds, dataset.folds, strict=True)
         ]
         model = _encodings(network, dataset, seed, suite)
         return Scoring(
@@ -233,14 +246,24 @@ def _encodings(network: Network, dataset: Dataset, seed: int, suite: Suite) -> E
     discrete, adversaries = bool(network.output.config.get("levels")), network.architecture.adversaries
     see_label = adversaries is not None and adversaries.label_inputs > 0
 
+    kept, rows = None, slice(None, None, len(dataset.train) // MOST_FITTED_ROWS + 1)
+    fitted = dataset.attack or dataset.train
+    train = None if suite == "none" else encode_for_fitting(fitted, network.outputs, seed)
+    if dataset.schema.measures_kept:
+        is_encoded = train is not None and train.split is dataset.train
+        h = train.h[rows] if train and is_encoded else network.outputs(dataset.train.features[rows]).h
+        kept = Kept(dataset.train, rows, h)
+
     def encoded(split: Split) -> Encoded:
         h, logits, decisions = network.outputs(split.features)
         guesses = network.adversary_predictions(h, split.labels)
-        return Encoded(
+        found = Encoded(
             split, h, logits, guesses, decisions, discrete=discrete, adversaries_see_label=see_label
         )
+        return replace(found, kept=kept.of(split, h)) if kept else found
 
-    test = None if dataset.test is None else encoded(dataset.test)
-    fitted = dataset.attack or dataset.train
-    train = None if suite == "none" else encode_for_fitting(fitted, network.outputs, seed)
-    return Encodings(train, encoded(dataset.dev), test)
+    model = Encodings(train, encoded(dataset.dev), None if dataset.test is None else encoded(dataset.test))
+    if kept and suite != "none" and not dataset.schema.has_label:
+        reconstruct = kept.reconstruction(seed)
+        return Encodings(*(own and replace(own, reconstruction=reconstruct(own.h)) for own in model))  # type: ignore[arg-type]
+    return model

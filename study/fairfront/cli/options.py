@@ -18,7 +18,10 @@ Protected = Annotated[
     list[str] | None, Option(metavar="COL", help="The protected column. Repeat for several.")
 ]
 Task = Annotated[
-    str | None, Option(metavar="KIND", help="classification or regression. By default, by the label.")
+    str | None, Option(metavar="KIND", help="classification, regression, or encoder for no label.")
+]
+Probes = Annotated[
+    list[str] | None, Option("--probe", metavar="COL", help="A label that h should keep. Repeat for several.")
 ]
 Loss = Annotated[str | None, Option(metavar="NAME", help="squared, absolute, poisson, gamma or tweedie.")]
 Exposure = Annotated[str | None, Option(metavar="COL", help="What a numeric label is proportional to.")]

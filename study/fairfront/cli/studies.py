@@ -29,6 +29,7 @@ def run(
     label: options.Label = None,
     protected: options.Protected = None,
     task: options.Task = None,
+    probes: options.Probes = None,
     loss: options.Loss = None,
     exposure: options.Exposure = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="The study's folder.")] = None,

@@ -41,7 +41,7 @@ def certain(results: Results, done: Mapping[str, Outcome]) -> list[Task]:
         return []
     due = [Task("references")]
     due += [Task("audit", t.number) for point in _always_audited(results) for t in results.seeds_of(point)]
-    if baseline := results.baseline:
+    if (baseline := results.baseline) and not is_simple(results.settings(baseline)):
         due += [Task("retrain", baseline.number, repeat) for repeat in range(results.spec["confirm_seeds"])]
     return [task for task in due if task.key not in done]
 

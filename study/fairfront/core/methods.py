@@ -14,6 +14,8 @@ _WITHOUT_GROUPS = {"independence": "none", "balance": "classes"}
 
 
 def is_simple(settings: Mapping[str, Any]) -> bool:
+    if settings.get("model") == "input":
+        return settings["eraser"] in (NO_ERASER, "leace")
     return settings.get("model") in ("trees", *LINEAR_MODELS)
 
 
@@ -22,6 +24,8 @@ def removal_parts(settings: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     model, parts = settings.get("model", "trained"), dict[str, dict[str, Any]]()
     if model == "trees":
         return {title: {name: 1.0} for name, title in _RULES.items() if settings[name] < 1}
+    if model == "input":
+        return _erasing_parts(settings)
     if model == "trained":
         if settings.get("k"):
             parts["adversary"] = {"k": 0}
@@ -36,6 +40,19 @@ def removal_parts(settings: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     return parts
 
 
+def _erasing_parts(settings: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    eraser, parts = settings["eraser"], dict[str, dict[str, Any]]()
+    if eraser not in ("transport", "rounds"):
+        return {} if eraser == NO_ERASER else {ERASERS[eraser].title: {"eraser": NO_ERASER}}
+    if settings["transports"]:
+        parts["transport"] = {"transports": 0}
+    if eraser == "rounds" and settings["rounds"]:
+        parts["adversary"] = {"rounds": 0}
+        if settings["k"] > 1 and settings["lambda_diff"]:
+            parts["difference loss"] = {"lambda_diff": 0.0}
+    return parts
+
+
 def method_name(settings: Mapping[str, Any], spec: Mapping[str, Any] | None = None) -> str:
     """Names all that a trial uses, such as `diverse ensemble` or `trees + adversary + MMD + levels`.
 
@@ -43,6 +60,11 @@ def method_name(settings: Mapping[str, Any], spec: Mapping[str, Any] | None = No
     """
     if settings.get("model") == "random":
         return "random"
+    if settings.get("model") == "input":
+        titles = {"adversary": ERASERS["rounds"].title, "difference loss": ""}
+        used = [titles.get(part, part) for part in removal_parts(settings)]
+        is_cut = settings["rank"] and settings["eraser"] == "leace"
+        return " + ".join(filter(None, ["principal components" * bool(is_cut), *used])) or "the input"
     if is_simple(settings):
         return " + ".join([LINEAR_MODELS.get(settings["model"], PLAIN_TREES), *removal_parts(settings)])
     inputs = [name for name in ("trees", "bins") if settings.get("table_encoder") == name]

@@ -10,7 +10,7 @@ from fairfront.core.tasks import Outcome, Task
 
 def task_for(results: Results, trials: Iterable[Trial]) -> list[Task]:
     """One task, if any of these lacks the figure. It fits an attacker on the inputs once for them all."""
-    if (plain := results.stored_plain) is None:
+    if (plain := results.stored_plain) is None or not results.has_label:
         return []
     numbers = sorted({trial.number for trial in trials} - {plain.number, *results.proxies})
     return [Task("proxies", plain.number, crc32(repr(numbers).encode()), trials=numbers)] if numbers else []

@@ -60,18 +60,20 @@ def recommend(front: Sequence[Candidate], skill: Skill, others: Sequence[Metric]
     """The index of a point. `others` are the objectives besides the skill."""
     skills = [skill.of(own.scores.metrics) for own in front]
 
-    def within_noise(among: Sequence[int], metrics: Sequence[Metric], for_simple: float) -> list[int]:
+    def within_noise(among: Sequence[int], metrics: Sequence[Metric]) -> list[int]:
         figures = dict(zip(among, _summed([front[index].scores for index in among], metrics), strict=True))
         best = min(figures.values(), key=lambda figure: figure.value)
-        return [i for i in among if not figures[i].is_above(best, for_simple if front[i].is_simple else 1)]
+        # A network is picked from many, which flatters it, so a simple method gets more room.
+        return [
+            i for i in among if not figures[i].is_above(best, _NORMAL_QUANTILE if front[i].is_simple else 1)
+        ]
 
     # On few dev rows, one lucky network would otherwise set a bar that no other model can reach.
-    tied = within_noise(range(len(front)), [skill.metric], 1) if max_cost else []
+    tied = within_noise(range(len(front)), [skill.metric]) if max_cost else []
     best = max((skills[index] for index in tied if front[index].is_simple), default=max(skills))
     left = [index for index, own in enumerate(skills) if own >= best - max_cost * max(best, 0)]
     for metrics in (others, [skill.metric]):
-        # A network is picked from many, which flatters it, so a simple method gets more room.
-        left = within_noise(left, metrics, _NORMAL_QUANTILE)
+        left = within_noise(left, metrics)
     return min(left, key=lambda index: (not front[index].is_simple, front[index].parts, -skills[index]))
 
 

@@ -41,9 +41,10 @@ def wanted(results: Results) -> list[Task]:
         tasks += [Task("fair_trees", trial.number)] if results.suits_trees and not results.response else []
         parts = len(removal_parts(results.settings(trial)))
         for seed in results.seeds_of(trial) if parts else ():
-            tasks.append(Task("control", seed.number))
+            # With no label, the control would be the input, which is a baseline.
+            tasks += [Task("control", seed.number)] * results.has_label
             # Without its only part, a model is its control. A finished older study stays finished.
-            if parts > 1 and results.spec.get("max_cost") is not None:
+            if parts > results.has_label and results.spec.get("max_cost") is not None:
                 tasks += [Task("ablation", seed.number, part) for part in range(parts)]
     return tasks
 

@@ -11,10 +11,10 @@ from fairfront.core.methods import PLAIN_TREES, is_simple, removal_parts
 from fairfront.core.pareto import Constraint
 from fairfront.core.recommendation import Candidate, Skill, recommend
 from fairfront.core.tasks import Task
-from fairfront_train.datasets.dataset import Schema
+from fairfront_train.datasets.dataset import UNLABELLED, Schema
 from fairfront_train.datasets.decision import misses_rate
 from fairfront_train.datasets.response import Response
-from fairfront_train.metrics import Metric, MetricTable
+from fairfront_train.metrics import Metric, MetricTable, probe_metrics
 from fairfront_train.scores import Scores
 from fairfront_train.targets import metric_table, target_of
 
@@ -174,6 +174,10 @@ class Results:
     proxies: dict[int, dict[str, Any]] = field(default_factory=dict)
     """By trial: how far its decisions follow the group that its inputs suggest. See `audit/proxies.py`."""
 
+    @property
+    def has_label(self) -> bool:
+        return self.target != UNLABELLED
+
     @cached_property
     def response(self) -> Response | None:
         """None unless the label is a number."""
@@ -181,7 +185,7 @@ class Results:
 
     @cached_property
     def metrics(self) -> MetricTable:
-        return metric_table(self, self.spec.get("metrics"))
+        return metric_table(self, self.spec.get("metrics"), self.data.get("probes", ()))
 
     @cached_property
     def goals(self) -> list[Metric]:
@@ -191,7 +195,8 @@ class Results:
     @cached_property
     def headline(self) -> list[Metric]:
         """The objectives, and then the metrics that the target shows in any case."""
-        names = dict.fromkeys([*self.objectives, *target_of(self).headline])
+        probes = probe_metrics(self.data.get("probes", ()))
+        names = dict.fromkeys([*self.objectives, *target_of(self).headline, *(own.name for own in probes)])
         return [self.metrics[name] for name in names]
 
     @property
@@ -302,6 +307,8 @@ class Results:
     def estimates_attribute(self, trial: Trial) -> bool:
         """Whether the trial's model estimates the protected attribute when it predicts."""
         settings = self.settings(trial)
+        if settings.get("eraser") in ("transport", "rounds"):
+            return True
         return self.reads_trees(trial) and (not is_simple(settings) or bool(removal_parts(settings)))
 
     @cached_property

@@ -166,7 +166,7 @@ class TaskRunner:
             pruning.rung_epochs(settings.epochs) if reference else (),
             lambda seen: reference is not None and pruning.should_prune(seen, reference),
         )
-        member = trial.Member(dataset.without_test(), settings, seed=seed, device=self.device)
+        member = trial.member_for(dataset.without_test(), settings, seed=seed, device=self.device)
         return trial.Training(member, checkpoint, partial(self.storage.save_checkpoint, key), rungs)
 
     @property

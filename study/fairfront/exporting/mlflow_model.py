@@ -9,7 +9,10 @@ import yaml
 _LABEL_TYPES = {bool: "boolean", int: "long", float: "double", str: "string"}
 
 
-def mlmodel(preprocessor: Mapping[str, Any], classes: list[str], python: str) -> str:
+def mlmodel(
+    preprocessor: Mapping[str, Any], classes: list[str], python: str, width: int | None = None
+) -> str:
+    """An encoder gives a matrix of that `width`, and other models a table."""
     pyfunc = {
         "loader_module": "fairfront.exporting.pyfunc",
         "python_version": python,
@@ -21,6 +24,8 @@ def mlmodel(preprocessor: Mapping[str, Any], classes: list[str], python: str) ->
         outputs += [
             _column(f"probability_{name}", "double") for _, name in sorted(zip(values, classes, strict=True))
         ]
+    if width:
+        outputs = [{"type": "tensor", "tensor-spec": {"dtype": "float32", "shape": [-1, width]}}]
     if preprocessor.get("exposure") and "name" in inputs[0]:
         inputs.append(_column(preprocessor["exposure"], "any"))
     signature = {"inputs": json.dumps(inputs), "outputs": json.dumps(outputs)}

@@ -18,14 +18,23 @@ from fairfront.reporting.wording.leakage import scale_sentences
 from fairfront.spec.code import module_of
 from fairfront_train.datasets.response import Response
 
+_OF_ENCODER = (
+    "Each row's vector has the shape and the coordinates of its input.",
+    "It needs neither the attribute nor other rows.",
+    "It is not scaled to unit length again. Clean the queries and the documents of a search index alike.",
+    "Its attackers had only the study's rows. One with many more rows of known group may find more.",
+)
+
 
 def model_card(results: Results, trial: Trial) -> str:
     data = results.data
     positive = f" The positive class is {markdown_text(data['positive'])}." if data.get("positive") else ""
+    purpose = f"Predicts {markdown_text(data['label'])}" if results.has_label else "Cleans vectors"
+    calls = [*["predict"] * results.has_label, *["predict_proba"] * ("gap" in results.metrics), "transform"]
     lines = [
         f"# {markdown_text(results.name)}, trial {trial.number}",
         "",
-        f"Predicts {markdown_text(data['label'])}, and was audited for "
+        f"{purpose}, and was audited for "
         f"{' × '.join(map(markdown_text, data['protected']))}.{positive} Method: {trial.method}. "
         f"Trained with fairfront {results.versions['fairfront']}.",
         "",
@@ -33,10 +42,10 @@ def model_card(results: Results, trial: Trial) -> str:
         "import fairfront",
         "",
         f'model = fairfront.load_model("THIS_FOLDER"{", trust_code=True" * bool(module_of(results, trial))})',
-        f"model.predict(rows), {'model.predict_proba(rows), ' * (not results.response)}model.transform(rows)",
+        ", ".join(f"model.{call}(rows)" for call in calls),
         "```",
         "",
-        "## How it predicts",
+        "## How it predicts" if results.has_label else "## What it gives",
         "",
         *(_bullet(fact, results) for fact in _workings(results, trial)),
         "",
@@ -75,6 +84,8 @@ def _verdicts(results: Results, trial: Trial) -> list[str]:
 
 
 def _workings(results: Results, trial: Trial) -> list[str]:
+    if not results.has_label:
+        return list(_OF_ENCODER)
     taught = "Boosted trees that estimate the attribute taught it in training, and are not included."
     calibration = "calibrated on dev rows" if results.calibrated(trial) else "not calibrated"
     of_classes = [
@@ -170,7 +181,7 @@ def _limits(results: Results, trial: Trial) -> list[str]:
         *(
             f"{column} was cut into ranges, and differences within a range were not attacked."
             for column in results.data["protected"]
-            if column in results.data.get("cuts", results.spec["cut"])
+            if column in results.data.get("cuts", results.spec.get("cut", ()))
         ),
         *results.data.get("warnings", []),
     ]

@@ -12,7 +12,7 @@ import pandas as pd
 from mlflow.models import Model as MLmodel
 from mlflow.types.schema import AnyType, Schema
 
-from fairfront_train.serving.model import Model
+from fairfront_train.serving.model import Encoder, Model
 
 TRUST_VARIABLE = "FAIRFRONT_TRUST_CODE"
 """Stands for `trust_code`. MLflow's `model_config` would not do, since a model can set its own."""
@@ -33,12 +33,14 @@ class _ServedModel:
     def __init__(self, model: Model, outputs: list[str]) -> None:
         self._model, self._outputs = model, outputs
 
-    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
+    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Any:
         if isinstance(model_input, pd.DataFrame) and len(model_input) == 1:
             cells = dict(model_input.iloc[0])
             # MLflow takes `{"inputs": {column: [text, ...]}}` for one row of lists if no column is numeric.
             if cells and all(map(_is_list_of_texts, cells.values())):
                 model_input = pd.DataFrame(cells)
+        if isinstance(self._model, Encoder):
+            return self._model.transform(model_input)
         return self._model.predict_frame(model_input)[self._outputs]
 
     def get_raw_model(self) -> Model:

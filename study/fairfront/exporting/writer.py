@@ -187,7 +187,12 @@ def model_files(
         WEIGHTS: weights,
         DESCRIPTION: json.dumps(description, indent=1, ensure_ascii=False) + "\n",
         "README.md": model_card(results, trial),
-        "MLmodel": mlmodel(metadata.preprocessor, metadata.schema["classes"], python),
+        "MLmodel": mlmodel(
+            metadata.preprocessor,
+            metadata.schema["classes"],
+            python,
+            None if results.has_label else results.data["inputs"],
+        ),
         "python_env.yaml": yaml.safe_dump({"python": python, "dependencies": ["-r requirements.txt"]}),
         "requirements.txt": _requirements(package_versions() | metadata.versions, encoder, reads_trees),
         **({MODULE: module.text} if module else {}),

@@ -120,7 +120,7 @@ def _cautions(results: Results, trial: Trial, constraints: list[Constraint]) -> 
     # A column can break a constraint before the audit that brings the other doubts.
     yield from column_breaches(trial, constraints)
     if (
-        not (results.calibrated(trial) or results.response)
+        not (results.calibrated(trial) or results.response or not results.has_label)
         and results.settings(trial).get("reweight", "none") != "none"
     ):
         yield Flag.UNCALIBRATED
@@ -131,7 +131,7 @@ def _cautions(results: Results, trial: Trial, constraints: list[Constraint]) -> 
     yield Flag.HOLDS_ESTIMATOR if results.estimates_attribute(trial) else Flag.HOLDS_NO_ESTIMATOR
     if figures := results.proxies.get(trial.number):
         yield Proxies(**figures)
-    elif trial.test and point is not results.plain:
+    elif trial.test and point is not results.plain and results.has_label:
         yield Flag.PROXIES_UNMEASURED
     yield leakage(results, trial)
     if exposed := exposure(results, trial):
@@ -150,7 +150,7 @@ def _of_rows(results: Results, trial: Trial) -> Iterator[_OfRows]:
         held = scores.by_group
         if (
             held
-            and not results.response
+            and "gap" in results.metrics
             and (empty := [c for c in cells if f"recall:{c[0]}" not in held.get(c[1], ())])
         ):
             yield EmptyCells(trial.split, empty)

@@ -1,8 +1,9 @@
 """How far the trials that have not ended have come."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from fairfront.core.results import Results
 from fairfront.reporting.formats import percent
@@ -38,7 +39,7 @@ class RunningTrial:
     def figure(self, curve: str) -> str | None:
         if (value := self.latest.get(curve)) is None:
             return None
-        return f"{value:.3f}" if curve not in ("dev_accuracy", "dev_gap") else f"{percent(value)}%"
+        return f"{value:.3f}" if not curve.endswith(("accuracy", "dev_gap")) else f"{percent(value)}%"
 
     def __str__(self) -> str:
         figures = [f"{title} {text}" for name, title in self.titles.items() if (text := self.figure(name))]
@@ -46,7 +47,8 @@ class RunningTrial:
 
 
 def shown_curves(results: Results) -> dict[str, str]:
-    return {"task_loss": "task loss", **target_of(results).leading_curves}
+    loss = {"task_loss": "task loss"} if results.has_label else {"adversary_loss": "adversary loss"}
+    return loss | dict(target_of(results).leading_curves)
 
 
 def running_trials(results: Results) -> list[RunningTrial]:
@@ -55,13 +57,17 @@ def running_trials(results: Results) -> list[RunningTrial]:
         RunningTrial(
             trial.number,
             trial.method,
-            results.settings(trial).get("epochs"),
+            _most_epochs(results.settings(trial)),
             trial.curves,
             shown_curves(results),
         )
         for trial in results.trials
         if trial.state == "running"
     ]
+
+
+def _most_epochs(settings: Mapping[str, Any]) -> int | None:
+    return settings.get("rounds" if settings.get("model") == "input" else "epochs")
 
 
 def sparkline(values: Sequence[float]) -> str:

@@ -10,6 +10,7 @@ from fairfront_train.errors import InputError
 from fairfront_train.targets import TARGETS
 
 RARE_CLASS, LABEL_ALONE, NO_GAP, NUMBER = "rare_class", "label_alone", "no_gap", "number"
+NO_LABEL, WIDE = "no_label", "wide"
 # A class is rare below this share of what equal classes would have: 15% of the rows, with two.
 _RARE = 0.3
 # The share of the way from chance to certainty that the label alone must go.
@@ -21,8 +22,25 @@ def with_objectives(spec: StudySpec, dataset: Dataset) -> tuple[StudySpec, dict[
     """The spec with objectives, and the figures that changed the usual ones. None if it had its own."""
     if spec.objectives:
         return spec, None
+    objectives, reasons = _usual(spec, dataset)
+    if aims_at_retained(spec, dataset):
+        objectives, reasons = [*objectives, "retained"], reasons | {WIDE: 0.0}
+    return replace(spec, objectives=objectives), reasons
+
+
+def aims_at_retained(spec: StudySpec, dataset: Dataset) -> bool:
+    """With no reason to keep anything, the preset `wide` would shrink h to one number."""
+    preset = spec.space if isinstance(spec.space, str) else spec.space.get("extends")
+    return (
+        preset == "wide" and not (spec.objectives or spec.prune or spec.is_encoder) and dataset.text is None
+    )
+
+
+def _usual(spec: StudySpec, dataset: Dataset) -> tuple[list[str], dict[str, float]]:
+    if spec.is_encoder:
+        return ["retained", *["leakage"] * spec.quick_audit], {NO_LABEL: 0.0}
     if dataset.schema.response:
-        return replace(spec, objectives=["r2", "ks_gap", *["leakage"] * spec.quick_audit]), {NUMBER: 0.0}
+        return ["r2", "ks_gap", *["leakage"] * spec.quick_audit], {NUMBER: 0.0}
     skill, gap, leakage, reasons = "accuracy", "gap", "leakage", {}
     if gap in (lacking := _unmeasurable(dataset)):
         gap, reasons[NO_GAP] = "dp_gap", 0.0
@@ -34,7 +52,7 @@ def with_objectives(spec: StudySpec, dataset: Dataset) -> tuple[StudySpec, dict[
     # No trial can be pruned by leakage within labels.
     if revealed - chance > _REVEALING * (1 - chance) and spec.quick_audit and not spec.prune and not lacking:
         leakage, reasons[LABEL_ALONE] = "leakage_within_label", revealed
-    return replace(spec, objectives=[skill, gap, *[leakage] * spec.quick_audit]), reasons
+    return [skill, gap, *[leakage] * spec.quick_audit], reasons
 
 
 def check_measurable(spec: StudySpec, dataset: Dataset) -> None:
@@ -49,7 +67,7 @@ def check_measurable(spec: StudySpec, dataset: Dataset) -> None:
 
 def _unmeasurable(dataset: Dataset) -> set[str]:
     """The metrics that not even a perfect model has on the rows that models are chosen on."""
-    if dataset.schema.response:
+    if dataset.schema.response or not dataset.schema.has_label:
         return set()
     rows, schema = dataset.train if dataset.folds else dataset.dev, replace(dataset.schema, own_metrics=())
     target, perfect = TARGETS[schema.target], np.eye(len(schema.classes))[rows.labels]

@@ -7,7 +7,7 @@ from fairfront.core.pareto import aims_at_balance
 from fairfront.spec.code import check_space_fits_code
 from fairfront.spec.schema import StudySpec
 from fairfront.spec.space import build_space
-from fairfront_spaces.space import expand
+from fairfront_spaces.space import Space, expand
 from fairfront_train.datasets.dataset import UNKNOWN, Dataset
 from fairfront_train.errors import InputError
 from fairfront_train.settings import check_target
@@ -16,6 +16,7 @@ from fairfront_train.targets import target_of
 # The trees estimate one number for each class and group, and their cost grows with both.
 _MOST_CELLS_FOR_TREES = 256
 _WIDEST, _MOST_LEVELS = 32, 256
+_PRESET_WIDTH, _HIGHEST_RANK = 384, 1024
 _EQUAL_CLASSES = {"none": "classes", "independence": "balance"}
 _LADDER = ((0.3, 4.0), (1.0, 30.0), (0.1, 0.7), (0.1, 0.1))
 _PENALTY_WEIGHTS = {"low": 0.01, "high": 100.0, "log": True}
@@ -23,12 +24,16 @@ _PENALTY_WEIGHTS = {"low": 0.01, "high": 100.0, "log": True}
 
 def suits_trees(dataset: Dataset) -> bool:
     cells = target_of(dataset.schema).outputs(dataset.schema) * len(dataset.schema.groups)
-    return dataset.table is not None and cells <= _MOST_CELLS_FOR_TREES
+    return dataset.table is not None and dataset.schema.has_label and cells <= _MOST_CELLS_FOR_TREES
 
 
 def space_for(spec: StudySpec, dataset: Dataset) -> dict[str, Any]:
     """The spec's space, written out."""
     given = {"extends": spec.space} if isinstance(spec.space, str) else spec.space
+    if spec.is_encoder:
+        space = _for_encoder(given, dataset.train.features.shape[1])
+        _check_erasers(spec, build_space(space))
+        return space
     space = expand(given)
     if given.get("extends") == "default":
         space = _default(spec, dataset) | {name: given[name] for name in given if name != "extends"}
@@ -57,10 +62,45 @@ def space_for(spec: StudySpec, dataset: Dataset) -> dict[str, Any]:
         raise InputError(
             "`table_encoder`, `teacher` and `model: trees` need a table, with no text or vectors in it."
         )
+    _check_erasers(spec, built)
     if "trees" in encoders and not spec.estimate_attribute:
         raise InputError(
             "`table_encoder: trees` estimates the protected attribute, which `estimate_attribute: false` "
             "forbids. Use `table_encoder: bins` and `teacher: true`, as the preset `bins` does."
+        )
+    return space
+
+
+def _check_erasers(spec: StudySpec, space: Space) -> None:
+    for eraser in sorted(space.values_of("eraser") & {"transport", "rounds"}, key=str) * (
+        not spec.estimate_attribute
+    ):
+        raise InputError(
+            f"`eraser: {eraser}` estimates the attribute, which `estimate_attribute: false` forbids."
+        )
+
+
+def _for_encoder(given: dict[str, Any], width: int) -> dict[str, Any]:
+    """The preset's ranks become the same shares of these vectors' width."""
+
+    def scaled(rank: int) -> int:
+        return max(round(rank * min(width, _HIGHEST_RANK) / _PRESET_WIDTH), min(width, 2))
+
+    def with_rank(settings: dict[str, Any]) -> dict[str, Any]:
+        return settings | ({"rank": scaled(settings["rank"])} if "rank" in settings else {})
+
+    space = expand("encoder")
+    space["rank"] |= {end: scaled(space["rank"][end]) for end in ("low", "high")}
+    space["starts"] = list(map(with_rank, space["starts"]))
+    space["baselines"] = {name: with_rank(own) for name, own in space["baselines"].items()}
+    if "extends" not in given:
+        space = {name: space[name] for name in ("model", "eraser", "baselines")}
+    space |= {name: value for name, value in given.items() if name != "extends"}
+    if given.get("extends", "default") not in ("default", "encoder") or build_space(space).values_of(
+        "model"
+    ) != {"input"}:
+        raise InputError(
+            "A study with `task: encoder` trains no network. Its space can only extend `encoder`."
         )
     return space
 

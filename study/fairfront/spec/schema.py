@@ -21,8 +21,10 @@ from fairfront.spec.yaml_file import read_spec_file
 from fairfront.system.credentials import is_url, redact, without_password
 from fairfront.system.watchdog import STALL_SECONDS
 from fairfront_train.datasets.corpora.layouts import with_corpus_defaults
-from fairfront_train.datasets.spec import REMOTE_PREFIXES, DataSpec, names_lstm
+from fairfront_train.datasets.dataset import UNLABELLED
+from fairfront_train.datasets.spec import NO_LABEL, REMOTE_PREFIXES, DataSpec, names_lstm
 from fairfront_train.errors import InputError, suggest
+from fairfront_train.metrics import MetricTable
 from fairfront_train.settings import all_settings
 from fairfront_train.targets import TARGETS, metric_table
 from fairfront_train.user_code.metrics import Direction
@@ -33,7 +35,7 @@ ON_CLUSTER = "cluster:"
 """Marks a path in a submitted spec as one on the cluster's head."""
 PATH_KEYS = ("data", "table", "out")
 # Nothing in a study rests on these, and fields define them in their own ways.
-_REPLACEABLE = ("average_precision", "precision", "recall")
+_REPLACEABLE = ("average_precision", "precision", "recall", "retained", "neighbours")
 _NUMBER_KEYS = (
     "trials",
     "repeats",
@@ -147,7 +149,10 @@ class StudySpec(DataSpec):
 
     @property
     def parsed_constraints(self) -> list[Constraint]:
-        return parse_constraints(self.constraints, metric_table(None, self.metrics), self.protected_columns)
+        return parse_constraints(self.constraints, self.metric_table(None), self.protected_columns)
+
+    def metric_table(self, target: str | None) -> MetricTable:
+        return metric_table(target, self.metrics, self.probe_columns)
 
     @property
     def metrics_named(self) -> list[str]:
@@ -219,7 +224,13 @@ def validate(keys: Mapping[str, Any]) -> StudySpec:
         spec = _adapter().validate_python(keys)
     except ValidationError as error:
         raise InputError(_explain(error)) from None
+    if not (spec.label or spec.is_encoder):
+        raise InputError(NO_LABEL)
     check_metrics(spec)
+    for key in (
+        key for key in ("module", "penalty", "metrics", "prune") if spec.is_encoder and getattr(spec, key)
+    ):
+        raise InputError(f"`{key}` is for models that learn a label, and cannot go with `task: encoder`.")
     if spec.prune and spec.folds:
         raise InputError("`prune` cannot go with `folds`: it would judge a trial by the few dev rows alone.")
     if spec.prune and spec.repeats > 1:
@@ -236,7 +247,7 @@ def validate(keys: Mapping[str, Any]) -> StudySpec:
 
 def check_metrics(spec: StudySpec, target: str | None = None) -> None:
     """Until the data has told the target, a spec may name any target's metrics."""
-    targets = TARGETS.values() if target is None else [TARGETS[target]]
+    targets = [TARGETS[name] for name in ([target] if target else TARGETS.keys() - {UNLABELLED})]
     for name in spec.metrics:
         if all(name in each.metrics for each in targets) and name not in _REPLACEABLE:
             raise InputError(f"{name!r} is one of fairfront's metrics. Give yours another name.")
@@ -247,7 +258,7 @@ def check_metrics(spec: StudySpec, target: str | None = None) -> None:
             )
     if len(set(spec.objectives)) < len(spec.objectives):
         raise InputError("`objectives` must name each metric only once.")
-    table = metric_table(target, spec.metrics)
+    table = spec.metric_table(target)
     for name in spec.metrics_named:
         metric, is_objective = find_metric(name, table), name in spec.objectives
         if metric.needs == "adversaries" and is_objective:

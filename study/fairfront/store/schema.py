@@ -77,7 +77,7 @@ class StudyMetadata:
 
     @property
     def metrics(self) -> MetricTable:
-        return metric_table(self, self.spec.get("metrics"))
+        return metric_table(self, self.spec.get("metrics"), self.data.get("probes", ()))
 
 
 def _are_like_ranges(*entries: Any) -> bool:

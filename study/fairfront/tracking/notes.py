@@ -43,7 +43,12 @@ class Context:
     @classmethod
     def of(cls, results: Results, model: Model, experiment: str) -> Self:
         doubts = doubt_sentences(results, model) if isinstance(model, Trial) else []
-        return cls(experiment, [*results.headline, results.metrics[BOUND]], doubts, leading_curves(results))
+        return cls(
+            experiment,
+            [*results.headline, *filter(None, [results.metrics.get(BOUND)])],
+            doubts,
+            leading_curves(results),
+        )
 
 
 def leading_curves(results: Results) -> list[str]:

@@ -45,6 +45,10 @@ class Encoded:
     """Whether the model gives out one of a few levels."""
     adversaries_see_label: bool = False
     """Whether the adversaries read the label beside h."""
+    kept: Floats | None = None
+    """What `Evidence.kept` reads."""
+    reconstruction: Floats | None = None
+    """The input, as a network rebuilds it from h. A model with no label is attacked on this as its output."""
 
     @property
     def decided(self) -> Codes:
@@ -143,6 +147,8 @@ class Audit:
         self._on_columns: list[_Started] = []
         if suite == "none":
             return
+        # An eraser is made to fool quick attackers, and a search that met only those would learn to.
+        suite = suite if schema.has_label else "full"
 
         def start(
             vectors: Callable[[Encoded], Floats], aims: dict[str, _Aim], column: int | None = None
@@ -170,14 +176,19 @@ class Audit:
             return [_Started(attack, runs)]
 
         on_h: dict[str, _Aim] = {"h": (suites.REPRESENTATION, "hidden")}
-        on_h["within_label"] = suites.WITHIN_LABEL, "within"
+        if schema.has_label:
+            on_h["within_label"] = suites.WITHIN_LABEL, "within"
         if model.dev.adversaries_see_label and model.dev.adversary_predictions is not None:
             on_h["with_label"] = suites.WITHIN_LABEL, "read"
-        decides = any(encoded and encoded.decisions is not None for encoded in (model.train, model.dev))
-        self._on_all = [
-            *start(lambda e: e.h, on_h),
-            *start(output_of if decides else lambda e: e.logits, {"output": (suites.OUTPUT, "hidden")}),
-        ]
+        self._on_all = start(lambda e: e.h, on_h)
+        if schema.has_label:
+            decides = any(encoded and encoded.decisions is not None for encoded in (model.train, model.dev))
+            self._on_all += start(
+                output_of if decides else lambda e: e.logits, {"output": (suites.OUTPUT, "hidden")}
+            )
+        elif model.dev.reconstruction is not None:
+            aim: _Aim = suites.RECONSTRUCTION, "hidden"
+            self._on_all += start(lambda e: np.asarray(e.reconstruction), {"output": aim})
         for column, attribute in enumerate(schema.attributes if len(schema.attributes) > 1 else ()):
             self._on_columns += start(lambda e: e.h, {attribute: on_h["h"]}, column)
 

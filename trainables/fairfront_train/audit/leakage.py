@@ -32,9 +32,9 @@ class Leakage:
         names = np.array(self.names)
         return {name: float(self.draws[names == name, 0].max()) for name in self.names}
 
-    def with_output(self, output: "Leakage") -> "Leakage":
+    def with_output(self, output: "Leakage", kind: str = "output") -> "Leakage":
         """The logits are a function of h, so whoever reads the attribute from them has read it from h."""
-        names = [name.replace("/", "/output_", 1) for name in output.names]
+        names = [name.replace("/", f"/{kind}_", 1) for name in output.names]
         return Leakage(self.names + names, np.vstack([self.draws, output.draws]), self.chance)
 
     def linear(self) -> Estimate:
@@ -46,7 +46,7 @@ class AttackResults:
     """The `metrics.Attacks` of one model on one split."""
 
     representation: Leakage
-    output: Leakage
+    output: Leakage | None
     label_known: Estimate
     exposure: Exposure
     adversaries: Floats
@@ -62,7 +62,7 @@ class AttackResults:
         return self.representation.estimate()
 
     def on_output(self) -> Estimate:
-        return self.output.estimate()
+        return self.output.estimate() if self.output else UNMEASURED
 
     def within_label(self) -> Estimate:
         return self.label_known

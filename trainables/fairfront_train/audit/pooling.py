@@ -62,7 +62,7 @@ class Scoring:
             name: scores_of(self._schema, own, name, self._suite, self._intervals)
             for name, own in found.items()
         }
-        if parts:
+        if parts and self._schema.has_label:
             # Models that each predict one class need not agree on which.
             scores["dev"] = replace(scores["dev"], one_class=all(part.encoded.is_constant for part in parts))
         return scores
@@ -119,6 +119,9 @@ def _pooled_outputs(parts: Sequence[Encoded]) -> Encoded:
         logits=np.concatenate([part.logits for part in parts]),
         adversary_predictions=np.hstack(guesses) if guesses else None,
         decisions=np.concatenate([part.decided for part in parts]),
+        kept=np.concatenate(kept)
+        if (kept := [part.kept for part in parts if part.kept is not None])
+        else None,
     )
 
 

@@ -20,7 +20,9 @@ def reference_lines(dataset: Dataset, *, seed: int, device: str) -> dict[str, di
     """The value of each of `metrics.REFERENCES` on `dev` and, if the dataset has it, `test`."""
     rows, schema = input_rows(dataset, seed), dataset.schema
     inputs = _strongest(rows, suites.REPRESENTATION, len(schema.groups), seed, device)
-    lines = baselines(rows, len(schema.groups), len(schema.classes), seed=seed, device=device)
+    lines = baselines(
+        rows, len(schema.groups), len(schema.classes) * schema.has_label, seed=seed, device=device
+    )
     lines = {name: lines[name] | {"leakage_input": inputs[name]} for name in lines}
     return lines | {"dev": _out_of_fold(dataset, seed, device)} if dataset.folds else lines
 
@@ -58,12 +60,14 @@ def _out_of_fold(dataset: Dataset, seed: int, device: str) -> dict[str, float]:
         weights = np.concatenate([part.weights for part in held_out])
         return leakage(pooled_guesses(guesses), groups, weights[:, None]).estimate().value
 
-    return {
+    lines = {
         "leakage_chance": 1 / len(np.unique(np.concatenate([fold["test"].groups for fold in folds]))),
         "leakage_shuffled": strongest(suites.REPRESENTATION, lambda part, name: _shuffled(part, seed, name)),
-        "leakage_label": strongest(suites.LABEL, lambda part, _: replace(part, x=codes[part.labels])),
         "leakage_input": strongest(suites.REPRESENTATION, lambda part, _: part),
     }
+    if schema.has_label:
+        lines["leakage_label"] = strongest(suites.LABEL, lambda part, _: replace(part, x=codes[part.labels]))
+    return lines
 
 
 def baselines(

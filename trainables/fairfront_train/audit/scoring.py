@@ -18,12 +18,13 @@ from fairfront_train.audit.leakage import (
 from fairfront_train.audit.problem import distinct_rows
 from fairfront_train.audit.sampling import stream
 from fairfront_train.datasets.dataset import UNKNOWN, Schema, Split
-from fairfront_train.evidence.bootstrap import resampling, row_weights, stored_draws, with_ends
+from fairfront_train.evidence.bootstrap import UNMEASURED, resampling, row_weights, stored_draws, with_ends
 from fairfront_train.evidence.bound import Levels
 from fairfront_train.metrics import Codes, Floats, Metric
 from fairfront_train.scores import Scores, Suite
 from fairfront_train.targets import target_of
 
+_OTHER_AIMS = ("output", "within_label", "with_label")
 _SHARED_SEED = 0
 """Resamples and shuffles ignore a trial's seed, so that all models of a study can be compared in pairs."""
 
@@ -58,10 +59,12 @@ def scores_of(schema: Schema, attacked: Attacked, name: str, suite: Suite, inter
     has_bound = encoded.discrete and name == "test" and split.weights is None
     attacks = _attack_results(attacked, weights) if attacked.attacks else None
     target = target_of(schema)
-    evidence_of = partial(target.evidence, schema, split, encoded.logits, encoded.decided, weights)
+    evidence_of = partial(
+        target.evidence, schema, split, encoded.logits, encoded.decided, weights, kept=encoded.kept
+    )
     evidence = evidence_of(attacks=attacks, levels=_levels(encoded, persons) if has_bound else None)
     estimates = evidence.estimates(test=name == "test")
-    table = {**target.metrics, **{metric.name: metric.row() for metric in schema.own_metrics}}
+    table = {**target.metrics, **{metric.name: metric for metric in schema.added_metrics}}
     resampled = {m: e for m, e in estimates.items() if full and table[m].needs != "levels"}
     draws = {m: stored_draws(e, table[m].unit) for m, e in resampled.items()}
     scores = Scores(
@@ -97,13 +100,14 @@ def scores_of(schema: Schema, attacked: Attacked, name: str, suite: Suite, inter
 
 
 def _small_cells(schema: Schema, split: Split) -> list[list[str]]:
-    """A regression's gaps compare whole groups."""
-    labels = 0 * split.labels if schema.response else split.labels
+    """Without classes, whole groups are compared."""
+    has_classes = schema.has_label and not schema.response
+    labels = split.labels * has_classes
     is_small = (
         (_cell_sizes(labels, split.groups) < LEAST_CELL) & (split.groups != UNKNOWN) & (labels != UNKNOWN)
     )
     return [
-        [schema.groups[group]] if schema.response else [schema.classes[label], schema.groups[group]]
+        [*[schema.classes[label]] * has_classes, schema.groups[group]]
         for label, group in np.unique(np.c_[labels, split.groups][is_small], axis=0)
     ]
 
@@ -156,14 +160,22 @@ def _tied(metrics: list[Metric]) -> dict[str, dict[str, Any]]:
 
 
 def _attack_results(attacked: Attacked, weights: Floats, exposure: Exposure | None = None) -> AttackResults:
-    on_h, on_output, in_label = (attacked.attacks[aim] for aim in ("h", "output", "within_label"))
-    at_output, readers, rows = on_output.leakage(weights), attacked.attacks.get("with_label"), in_label.rows
-    labels = attacked.encoded.split.labels[rows.positions]
+    on_h, on_output, in_label, readers = (attacked.attacks["h"], *map(attacked.attacks.get, _OTHER_AIMS))
+    on_all, at_output, label_known = on_h.leakage(weights), None, UNMEASURED
+    if exposure is None:
+        exposure = on_h.exposure(weights)
+        exposure = exposure.joined(on_output.exposure(weights)) if on_output else exposure
+    if on_output:
+        at_output = on_output.leakage(weights)
+        on_all = on_all.with_output(at_output, "output" if in_label else "reconstruction")
+    if in_label:
+        rows, labels = in_label.rows, attacked.encoded.split.labels[in_label.rows.positions]
+        label_known = leakage_within_label(in_label.guesses, rows.groups, labels, weights[rows.positions])
     return AttackResults(
-        on_h.leakage(weights).with_output(at_output),
+        on_all,
         at_output,
-        leakage_within_label(in_label.guesses, rows.groups, labels, weights[rows.positions]),
-        exposure or on_h.exposure(weights).joined(on_output.exposure(weights)),
+        label_known,
+        exposure,
         _adversary_draws(attacked.encoded, weights),
         None if readers is None else readers.leakage(weights),
     )

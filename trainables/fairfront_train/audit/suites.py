@@ -98,6 +98,14 @@ WITHIN_LABEL = (
     Attacker("mlp", "whitened", "unseen", _short_mlp),
 )
 """These see the label too. Their stack also draws on the attackers of the representation."""
+RECONSTRUCTION = (
+    Attacker("linear", "whitened", "train", logistic, quick=True),
+    Attacker("mlp", "raw", "train", _plain_mlp),
+    Attacker("mlp", "whitened", "train", _short_mlp),
+    Attacker("trees", "raw", "train", partial(trees, rounds=20, columns=16)),
+    Attacker("linear", "raw", "unseen", _brief_logistic),
+)
+"""These read the input as it is rebuilt from h."""
 PROXY = (
     Attacker("linear", "whitened", "train", logistic),
     Attacker("trees", "raw", "train", partial(trees, rounds=60, columns=48)),

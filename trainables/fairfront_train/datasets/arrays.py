@@ -82,8 +82,8 @@ def from_arrays(
     attributes = np.stack([column.codes for column in columns.values()], axis=1)
     attribute_names = {name: column.usual_spellings(everyone) for name, column in columns.items()}
     groups, group_names = intersect(attributes, list(attribute_names.values()))
-    if protected is not None and len(group_names) < 2:
-        raise InputError(f"`sensitive_features` must hold two groups or more, and holds {len(group_names)}.")
+    if protected is not None:
+        _check_groups(group_names)
 
     splits = stratified_group_split((groups + 1) * len(classes) + labels, None, {DEV: dev_fraction}, seed)
     train, dev = np.flatnonzero(splits == TRAIN), np.flatnonzero(splits == DEV)
@@ -128,6 +128,21 @@ def from_arrays(
         response = Response.fit(loss, power, values, dataset.train.exposure, dataset.train.weights)
         dataset = replace(dataset, schema=replace(schema, positive=None, target=NUMBERS, response=response))
     return dataset, preprocessor, left_out
+
+
+def given_groups(protected: pd.DataFrame) -> tuple[NDArray[np.int64], list[str]]:
+    """Each row's group in the intersection of the columns, and the groups' names."""
+    columns, rows = _groups(protected).values(), np.arange(len(protected))
+    groups, names = intersect(
+        np.stack([own.codes for own in columns], 1), [own.usual_spellings(rows) for own in columns]
+    )
+    _check_groups(names)
+    return groups, names
+
+
+def _check_groups(names: list[str]) -> None:
+    if len(names) < 2:
+        raise InputError(f"`sensitive_features` must hold two groups or more, and holds {len(names)}.")
 
 
 def _weights(weight: ArrayLike) -> NDArray[np.float64]:

@@ -33,7 +33,7 @@ def blocking_error(assignment: Assignment, inputs: Inputs) -> str | None:
         rows = assignment.rows(split)
         classes = len(np.unique(assignment.labels[rows]))
         groups = len(np.setdiff1d(assignment.groups[rows], [UNKNOWN]))
-        if len(rows) < MIN_ROWS or classes < 2 or groups < 2:
+        if len(rows) < MIN_ROWS or (classes < 2 and assignment.schema.has_label) or groups < 2:
             persons = " Each person of `group_by` stays in one split." * (assignment.persons is not None)
             return (
                 f"Too few rows: the {name} split has {len(rows):,} of the {len(assignment.kept):,}, with "
@@ -48,15 +48,19 @@ def cell_warnings(assignment: Assignment) -> Iterator[str]:
     schema, kept = assignment.schema, assignment.kept
     if unknown := int((assignment.groups[kept] == UNKNOWN).sum()):
         yield (
-            f"{unknown:,} rows ({unknown / len(kept):.1%}) have no protected group. They train and score the "
-            "task, and take no part in gaps or leakage."
+            f"{unknown:,} rows ({unknown / len(kept):.1%}) have no protected group. They "
+            + (
+                "train and score the task, and take no part in gaps or leakage."
+                if schema.has_label
+                else "count in what is kept, and take no part in leakage."
+            )
         )
     dev, test = (assignment.cell_counts(assignment.rows(split)) for split in (DEV, TEST))
     for name, counts in (("dev", dev), ("test", test)):
         if absent := [repr(schema.groups[group]) for group in np.flatnonzero(counts.sum(axis=0) == 0)]:
             yield f"No {name} row is in the group {_listed(absent)}, so {name} scores say nothing of it."
     labels, unit = [f"{label} × " for label in schema.classes], "label × group cell"
-    if schema.response:
+    if schema.response or not schema.has_label:
         dev, test, labels, unit = dev.sum(0, keepdims=True), test.sum(0, keepdims=True), [""], "group"
     smallest = np.minimum(dev, test)
     cells = sorted(np.argwhere(smallest < SMALL_CELL).tolist(), key=lambda cell: smallest[cell[0], cell[1]])
@@ -66,7 +70,8 @@ def cell_warnings(assignment: Assignment) -> Iterator[str]:
             for label, group in cells
         ]
         yield (
-            f"Gaps are unstable where a {unit} has fewer than {SMALL_CELL} rows: "
+            f"{'Gaps are' if schema.has_label else 'Leakage is'} unstable where a {unit} has "
+            f"fewer than {SMALL_CELL} rows: "
             f"{_listed(described)}. Join small groups with `merge`, or leave them out with `select`."
         )
 
@@ -156,7 +161,8 @@ def duplicate_warnings(dataset: Dataset, inputs: Inputs, text: Texts | None) -> 
     shared = {name: int(np.isin(held, train).sum()) for name, held in hashes.items()}
     if counts := [f"{n:,} {name} rows ({n / len(hashes[name]):.1%})" for name, n in shared.items() if n]:
         yield (
-            f"Duplicate rows across splits: {' and '.join(counts)} have the inputs and the label of a train "
+            f"Duplicate rows across splits: {' and '.join(counts)} have the inputs"
+            f"{' and the label' * dataset.schema.has_label} of a train "
             "row. If they are the same records, scores will look better than they are: remove them, or set "
             "`group_by`."
         )

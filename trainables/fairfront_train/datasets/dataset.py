@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 
 from fairfront_train.datasets.decision import Decision
 from fairfront_train.datasets.response import Response
+from fairfront_train.metrics import Metric, probe_metrics
 from fairfront_train.user_code import UserCode
 from fairfront_train.user_code.metrics import UserMetric
 
 UNKNOWN = -1
 """The code of a missing protected value."""
-NUMBERS = "numbers"
-"""The `Schema.target` of a regression."""
+NUMBERS, UNLABELLED = "numbers", "unlabelled"
+"""The `Schema.target` of a regression, and of an encoder."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,23 @@ class Schema:
     """The study's own, which whatever is scored under this schema gets as well."""
     response: Response | None = None
     """None unless the label is a number."""
+    probes: list[str] = field(default_factory=list)
+    """The columns that linear probes predict from h."""
+    measures_kept: bool = False
+    """Whether its models are scored on what their h keeps of the input."""
+
+    @property
+    def has_label(self) -> bool:
+        return self.target != UNLABELLED
+
+    @property
+    def probe_metrics(self) -> list[Metric]:
+        return probe_metrics(self.probes)
+
+    @property
+    def added_metrics(self) -> list[Metric]:
+        """Those beyond its target's."""
+        return [*self.probe_metrics, *(metric.row() for metric in self.own_metrics)]
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "response", Response.of(self.response))
@@ -63,6 +81,8 @@ class Split:
     values: NDArray[np.float64] | None = None
     """The label itself, if it is a number."""
     exposure: NDArray[np.float64] | None = None
+    probes: NDArray[np.int64] | None = None
+    """Rows × `Schema.probes`: a code for each class, or UNKNOWN."""
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -123,6 +123,7 @@ def _dataset(
             weights=scaled_weights(assignment.weights, rows),
             values=None if assignment.values is None else assignment.values[rows],
             exposure=None if assignment.exposure is None else assignment.exposure[rows],
+            probes=None if assignment.probes is None else assignment.probes[rows],
         )
 
     train, dev, test = (split(assignment.rows(code)) for code in (TRAIN, DEV, TEST))
@@ -182,7 +183,7 @@ def _preprocessor(
         [name for name in everything if name in used],
     ]
     is_text = table.typed and schema.label in table.strings
-    label_values = [] if schema.response else python_values(schema.classes, is_text)
+    label_values = [] if schema.response or spec.is_encoder else python_values(schema.classes, is_text)
     return Preprocessor(
         [column.feature for column in columns],
         spec.read_options,
@@ -211,8 +212,9 @@ def _summary(
         "rows": len(kept),
         "dropped": assignment.dropped,
         "skipped": [sentence for _, sentence in table.skips()],
-        "label": schema.label,
-        "task": "regression" if schema.response else "classification",
+        "label": schema.label or None,
+        "task": "regression" if schema.response else "classification" if schema.has_label else "encoder",
+        "probes": schema.probes,
         "response": schema.response and asdict(schema.response),
         "positive": None if schema.positive is None else schema.classes[schema.positive],
         "protected": roles.protected,
@@ -263,6 +265,8 @@ def _fingerprint(assignment: Assignment, inputs: Inputs, text: TextColumn | None
         parts[f"protected {_part_name(name)}"] = _digest(codes, groups)
     if assignment.persons is not None:
         parts["persons"] = _digest(assignment.persons[kept])
+    if assignment.probes is not None:
+        parts["probes"] = _digest(assignment.probes[kept])
     if assignment.weights is not None:
         parts["weights"] = _digest(assignment.weights[kept].astype(np.float32))
     for name, values in (("label's values", assignment.values), ("exposure", assignment.exposure)):

@@ -15,7 +15,17 @@ from fairfront_train.datasets.readers.vectors import as_rows
 from fairfront_train.errors import InputError
 from fairfront_train.files import atomic_path
 
-ROLES = ("label", "protected", "split", "split_by_time", "group_by", "weight", "incumbent", "exposure")
+ROLES = (
+    "probes",
+    "label",
+    "protected",
+    "split",
+    "split_by_time",
+    "group_by",
+    "weight",
+    "incumbent",
+    "exposure",
+)
 """The keys that name a column, and that beside data in memory may hold its values instead."""
 
 
@@ -26,8 +36,9 @@ def snapshot(folder: Path, data: Any, *, label: Any, protected: Any, **others: A
     of either, a dict of arrays, a DataFrame or a 2-d array. The file is named by its content, so that it
     never replaces another study's data.
     """
-    attributes = _protected(protected)
-    roles = [label, *others.values(), *(value for _, value in attributes)]
+    attributes, given = _protected(protected), others.pop("probes", None)
+    probes = [] if given is None or (isinstance(given, list) and not given) else _protected(given, "probe")
+    roles = [label, *others.values(), *(value for _, value in [*attributes, *probes])]
     if isinstance(data, pd.DataFrame):
         names = [role for role in roles if isinstance(role, str)]
         frame, matrix = with_index_columns(data.rename(columns=str), names), None
@@ -47,6 +58,8 @@ def snapshot(folder: Path, data: Any, *, label: Any, protected: Any, **others: A
             keys[setting] = place(setting, setting, value)
     columns = [place("protected", name, value) for name, value in attributes]
     keys["protected"] = columns[0] if len(columns) == 1 else columns
+    if probes:
+        keys["probes"] = [place("probes", name, value) for name, value in probes]
     if matrix is None:
         path = _save(folder, ".parquet", _storable(frame, keys.get("label", "")).to_parquet)
     else:
@@ -64,16 +77,16 @@ def _matrix(data: Any) -> Any:
     return as_rows(array, "The array")
 
 
-def _protected(protected: Any) -> list[tuple[str, Any]]:
+def _protected(protected: Any, name: str = "protected") -> list[tuple[str, Any]]:
     if isinstance(protected, dict | pd.DataFrame):
-        return [(str(name), values) for name, values in protected.items()]
+        return [(str(own), values) for own, values in protected.items()]
     if isinstance(protected, np.ndarray) and protected.ndim == 2:
         protected = list(protected.T)
     elif not isinstance(protected, list | tuple) or not _lists_columns(protected):
         protected = [protected]
     if len(protected) == 1:
-        return [("protected", protected[0])]
-    return [(f"protected_{number}", values) for number, values in enumerate(protected, 1)]
+        return [(name, protected[0])]
+    return [(f"{name}_{number}", values) for number, values in enumerate(protected, 1)]
 
 
 def _lists_columns(items: list[Any] | tuple[Any, ...]) -> bool:

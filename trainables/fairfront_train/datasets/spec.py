@@ -17,7 +17,22 @@ REMOTE_PREFIXES = ("openml:", "hf:")
 LSTM = "lstm"
 """The name of the built-in text encoder."""
 
+NO_LABEL = (
+    "`label` is missing. Name the column to predict, in study.yaml or on the command line. To hide the "
+    "attribute in vectors, with no label, give `--task encoder`."
+)
 MOST_FOLDS = 20
+_NEED_LABEL = (
+    "loss",
+    "exposure",
+    "incumbent",
+    "positive",
+    "threshold",
+    "select_rate",
+    "fine_tune",
+    "skew",
+    "balanced_attacker",
+)
 
 Quantiles = Literal["median", "tertiles", "quartiles", "quintiles", "deciles"]
 
@@ -50,12 +65,14 @@ class ReadOptions:
 class DataSpec(ReadOptions):
     data: str | dict[str, str]
     """A file, a paper's folder, `openml:ID`, `hf:OWNER/NAME`, or a file each for `train`, `dev`, `test`."""
-    label: str
-    """The column to predict."""
+    label: str = ""
+    """The column to predict. A study with `task: encoder` needs none."""
     protected: str | list[str]
     """The protected column. With several, the groups are their intersection."""
-    task: Literal["classification", "regression"] | None = None
-    """Whether the label is a class or a number. By default, one that is plainly continuous is a number."""
+    task: Literal["classification", "regression", "encoder"] | None = None
+    """To predict a class or a number, which by default the label decides, or to hide the group in vectors."""
+    probes: list[str] = field(default_factory=list)
+    """Columns of classes that no trial trains on. Linear probes measure how much of each h keeps."""
     loss: Loss | None = None
     """A regression's loss: `squared` (the default), `absolute`, `poisson`, `gamma` or `tweedie`."""
     tweedie_power: float = 1.5
@@ -141,6 +158,8 @@ class DataSpec(ReadOptions):
             raise InputError("`loss` and `exposure` are for a regression, and `task` is classification.")
         if not 1 < self.tweedie_power < 2:
             raise InputError(f"`tweedie_power` must be above 1 and below 2, not {self.tweedie_power:g}.")
+        if self.is_encoder:
+            self._check_encoder()
         if self.split and self.split_by_time:
             raise InputError("Give `split` or `split_by_time`, not both.")
         if self.weight and (self.skew is not None or self.balanced_attacker):
@@ -149,6 +168,25 @@ class DataSpec(ReadOptions):
             )
         if self.folds is not None:
             self._check_folds(self.folds)
+
+    def _check_encoder(self) -> None:
+        for key in _NEED_LABEL:
+            if (value := getattr(self, key)) is not None and value is not False:
+                raise InputError(f"`{key}` needs a label, and a study with `task: encoder` trains on none.")
+        if self.uses_lstm:
+            raise InputError(
+                "With `task: encoder`, a text needs a pretrained `encoder` whose vectors are to be cleaned, "
+                "such as sentence-transformers/all-MiniLM-L6-v2."
+            )
+
+    @property
+    def is_encoder(self) -> bool:
+        return self.task == "encoder"
+
+    @property
+    def probe_columns(self) -> list[str]:
+        """An encoder trains on no label, so one that is named is only probed."""
+        return list(dict.fromkeys([*[self.label] * bool(self.label and self.is_encoder), *self.probes]))
 
     def _check_folds(self, folds: int) -> None:
         if not 2 <= folds <= MOST_FOLDS:

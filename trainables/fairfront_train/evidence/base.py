@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, Protocol, Self
@@ -63,12 +64,15 @@ class Evidence(ABC):
         attacks: Attacks | None = None,
         levels: Levels | None = None,
         is_partial: bool = False,
+        kept: Floats | None = None,
     ) -> None:
         """With a `column`, the groups are those of that protected column alone.
 
         If `is_partial`, small cells were left out on purpose, and a gap is that of the cells that remain.
         """
-        self.is_partial = is_partial
+        self.is_partial, self.kept = is_partial, kept
+        """For each row: its input's squared distances from what h gives back and from the mean, the share of
+        its neighbours that stay, and whether each probe is right, which is NaN where it has no label."""
         self.schema, self._table, self._attacks, self._levels = schema, table, attacks, levels
         self.labelled = split.labels != UNKNOWN
         self.labels, self.scores, self.decisions = split.labels.clip(0), scores.astype(np.float64), decisions
@@ -116,6 +120,23 @@ class Evidence(ABC):
         total[0] = np.sum(values * self.weights[:, 0], dtype=np.float64)
         return total / self.weights.sum(0, dtype=np.float64)
 
+    def kept_share(self, column: int) -> Floats | Estimate:
+        assert self.kept is not None
+        known = ~np.isnan(values := self.kept[:, column])
+        return ratio(self.mean(np.where(known, values, 0)), self.mean(known)) if known.any() else UNMEASURED
+
+    def retained(self) -> Floats | Estimate:
+        assert self.kept is not None
+        errors, spread = self.mean(self.kept[:, 0]), self.mean(self.kept[:, 1])
+        return (1 - ratio(errors, spread)).clip(0) if spread[0] else UNMEASURED
+
+    def among(self, rows: NDArray[np.bool_]) -> Self:
+        """For what is kept of these rows alone."""
+        assert self.kept is not None
+        own = copy(self)
+        own.kept, own.weights = self.kept[rows], self.weights[rows]
+        return own
+
     def leakage_bound(self) -> Estimate:
         if self._levels is None:
             raise TypeError("A metric that asks for the bound must say in `needs` that it needs levels.")
@@ -157,7 +178,10 @@ class Evidence(ABC):
 
     def estimates(self, *, test: bool = False) -> dict[str, Estimate]:
         """Every metric that applies, in order, and then the study's own. `test` marks the test rows."""
-        metrics = [*self._metrics(test), *(metric.row() for metric in self.schema.own_metrics)]
+        metrics = [
+            *self._metrics(test),
+            *(own for own in self.schema.added_metrics if self.kept is not None or own.needs != "kept"),
+        ]
         return self.measure(metrics)
 
     def for_attribute(self) -> dict[str, Estimate]:
@@ -170,7 +194,7 @@ class Evidence(ABC):
         count = int(np.clip(_MOST_SHUFFLED_ROWS // len(persons), _LEAST_SHUFFLES, _MOST_SHUFFLES))
         unresampled, means = self.regrouped([self.groups]), {}
         gaps = [metric for metric in metrics if isinstance(metric.function(unresampled), Gap)]
-        for within_label in (True, False):
+        for within_label in (True, False) if gaps else ():
             strata = self.labels if within_label else np.zeros_like(self.labels)
             dealt = shuffles(self.groups, strata, persons, count, int(rng.integers(2**63)))
             shuffled = self.regrouped(chain([self.groups], (groups.astype(np.int64) for groups in dealt)))
@@ -181,6 +205,7 @@ class Evidence(ABC):
 
     def _metrics(self, test: bool) -> list[Metric]:
         known = {"predictions"} if self._levels is None else {"predictions", "levels"}
+        known |= set() if self.kept is None else {"kept"}
         if self._attacks is not None:
             known |= {"attackers", "adversaries"} if self._attacks.has_adversaries else {"attackers"}
         return [

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
 
 from fairfront_train.methods.fields import declared_by
@@ -29,6 +29,8 @@ class Context(NamedTuple):
     within_label: bool
     """Whether to compare groups only among rows of one label: the setting `adversary_sees_label`."""
     user_penalty: Source | None = None
+    persons: Tensor | None = None
+    """A code that the rows of one person share, for an eraser that cross-fits."""
 
     def strata(self, labels: Tensor, groups: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         """Each set of rows within which groups are compared, as a mask, and its share of the weight."""
@@ -65,7 +67,7 @@ class Method(ABC):
     @classmethod
     def from_values(cls, values: Mapping[str, Any]) -> Self:
         """Build the method from a trial's flat settings. Those that are absent take their defaults."""
-        return cls(**{name: values[name] for name in declared_by(cls) if name in values})
+        return cls(**{own.name: values[own.name] for own in fields(cls) if own.name in values})  # type: ignore[arg-type]
 
 
 class Penalty(Method):
@@ -110,6 +112,13 @@ class Normalization(Method):
         """The normalised h, in which no row depends on another."""
 
 
+class Progress(NamedTuple):
+    """An eraser after one more epoch."""
+
+    module: Fitted
+    losses: dict[str, float]
+
+
 class Eraser(Method):
     """A map of h that is fitted after training. The setting `eraser: <name>` chooses it."""
 
@@ -119,6 +128,16 @@ class Eraser(Method):
 
         `h` is that of the train rows, and an unknown group is -1. torch's global generator is seeded.
         """
+
+    @property
+    def epochs(self) -> int:
+        return 1
+
+    def fit_by_epoch(
+        self, h: Tensor, labels: Tensor, groups: Tensor, context: Context, begun: Fitted | None = None
+    ) -> Iterator[Progress]:
+        """`fit`, for one that takes several `epochs`. It goes on from `begun`, which an earlier one gave."""
+        yield Progress(self.fit(h, labels, groups, context), {})
 
     @classmethod
     def module(cls) -> type[Fitted]:

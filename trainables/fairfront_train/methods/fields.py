@@ -12,6 +12,11 @@ def number(default: float, low: float, high: float) -> Any:
     return field(default=default, metadata={"range": (low, high)})
 
 
+def borrowed(default: Any) -> Any:
+    """Declare a field that takes the value of a setting of its name, which is declared elsewhere."""
+    return field(default=default, metadata={"derived": True})
+
+
 @dataclass(frozen=True)
 class Setting:
     """The declaration of one setting: a `bool`, a `Literal` of choices, or a number with its range."""

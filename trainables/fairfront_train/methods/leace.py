@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from fairfront_train.methods.base import Context, Eraser, register
+from fairfront_train.methods.fields import borrowed
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -22,15 +23,20 @@ class Leace(Eraser):
 
     name, title = "leace", "LEACE"
 
+    rank: int = borrowed(0)
+
     def fit(self, h: Tensor, labels: Tensor, groups: Tensor, context: Context) -> Fitted:
         import torch
 
         from fairfront_train.nn.fitted import Affine
 
         weights = context.weights.double()
+        projection = torch.eye(h.shape[1], dtype=torch.float64, device=h.device)
+        if self.rank:
+            projection = (leading := principal_components(h, self.rank)[2]) @ leading.T
         h, shares = h.double(), (weights / weights.sum())[:, None]
         mean = (shares * h).sum(0)
-        centred = h - mean
+        centred = (h - mean) @ projection if self.rank else h - mean
         variances, directions = torch.linalg.eigh(centred.T @ (shares * centred))
         real = variances > _RELATIVE_FLOOR * variances[-1].clamp_min(0)
         directions, deviations = directions[:, real], variances[real].sqrt()
@@ -39,5 +45,15 @@ class Leace(Eraser):
         cross_covariance = (centred @ whiten).T @ (shares * torch.nn.functional.one_hot(groups.clamp_min(0)))
         basis, strengths, _ = torch.linalg.svd(cross_covariance, full_matrices=False)
         basis = basis[:, strengths > _LEAST_CORRELATION]
-        matrix = torch.eye(h.shape[1], dtype=h.dtype, device=h.device) - whiten @ basis @ basis.T @ unwhiten
+        matrix = projection - whiten @ basis @ basis.T @ unwhiten
         return Affine.of(matrix, mean - mean @ matrix)
+
+
+def principal_components(h: Tensor, rank: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The mean, and the leading variances with their directions, in float64. A rank of 0 keeps all."""
+    import torch
+
+    centred = h - (mean := h.mean(0, dtype=torch.float64))
+    variances, directions = torch.linalg.eigh(centred.T @ centred / len(h))
+    real = int((variances > _RELATIVE_FLOOR * variances[-1]).sum().clamp(1, rank or None))
+    return mean, variances.flip(0)[:real].clamp_min(1e-60), directions.flip(1)[:, :real]

@@ -36,4 +36,4 @@ class Affine(Fitted):
         return affine
 
     def forward(self, h: Tensor) -> Tensor:
-        return torch.addmm(self.offset, h.double(), self.matrix).float()
+        return torch.addmm(self.offset, h.double(), self.matrix).to(h.dtype)

@@ -15,8 +15,9 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu_,
     "leaky_relu": functional.leaky_relu_,
     "tanh": torch.tanh_,
+    "silu": functional.silu,
 }
-"""These work in place, which is safe because each is applied to a fresh matrix product."""
+"""Most work in place, which is safe because each is applied to a fresh matrix product."""
 
 
 def constant(values: object, dtype: torch.dtype = torch.float32) -> Tensor:

@@ -27,9 +27,10 @@ from fairfront_train.datasets.labels.evaluated import (
 from fairfront_train.datasets.preprocessor import Preprocessor
 from fairfront_train.datasets.reading import read_table
 from fairfront_train.datasets.spec import DataSpec, ReadOptions
+from fairfront_train.errors import InputError
 from fairfront_train.scores import Scores
 from fairfront_train.serving.judging import Grounds
-from fairfront_train.serving.model import Parts
+from fairfront_train.serving.model import NO_PREDICTION, Parts
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ def rows_for_model(
 
     What is `given` of the keys of `DataSpec` goes before the study's.
     """
+    if not trained.has_label:
+        raise InputError(NO_PREDICTION)
     preprocessor = parts.preprocessor
     # The layout of a file may have changed since the study, but not what its cells mean.
     notation = ("decimal", "day_first", "date_format")

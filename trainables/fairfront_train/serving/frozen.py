@@ -12,7 +12,7 @@ class FrozenPredictor(ABC):
     """As with scikit-learn's `FrozenEstimator`, `fit` changes nothing and a clone is the model itself."""
 
     _output = "default"
-    _is_regressor = False
+    _kind: str | None = "classifier"
 
     @property
     @abstractmethod
@@ -44,7 +44,7 @@ class FrozenPredictor(ABC):
         """
         from sklearn.metrics import accuracy_score, r2_score
 
-        metric = r2_score if self._is_regressor else accuracy_score
+        metric = r2_score if self._kind == "regressor" else accuracy_score
         return float(metric(y, self.predict(X), sample_weight=sample_weight))
 
     def set_output(self, *, transform: str | None = None) -> Self:
@@ -82,10 +82,10 @@ class FrozenPredictor(ABC):
         from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags, TransformerTags
 
         return Tags(
-            estimator_type="regressor" if self._is_regressor else "classifier",
+            estimator_type=self._kind,
             target_tags=TargetTags(required=False),
             transformer_tags=TransformerTags(preserves_dtype=["float32"]),
-            classifier_tags=None if self._is_regressor else ClassifierTags(),
-            regressor_tags=RegressorTags() if self._is_regressor else None,
+            classifier_tags=ClassifierTags() if self._kind == "classifier" else None,
+            regressor_tags=RegressorTags() if self._kind == "regressor" else None,
             input_tags=InputTags(allow_nan=True, string=True, categorical=True),
         )

@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from fairfront_train.baselines.boosting import Trees, mean_estimates
+from fairfront_train.datasets.dataset import NUMBERS, UNLABELLED
 from fairfront_train.datasets.preprocessor import Preprocessor
 from fairfront_train.datasets.tabular.features import Vectors
 from fairfront_train.errors import InputError
@@ -25,6 +26,12 @@ ModelInput: TypeAlias = (
     str | os.PathLike[str] | pd.DataFrame | ArrayLike | Sequence[str] | Sequence[Mapping[str, object]]
 )
 """Rows to predict: a file, a table, a matrix, a list of texts, or a dict for each row."""
+
+
+NO_PREDICTION = (
+    "This model is an encoder, and predicts no label. `fairfront encode`, or `transform` in Python, gives "
+    "its vectors, and `fairfront audit` measures their leakage."
+)
 
 
 class Parts(NamedTuple):
@@ -85,7 +92,8 @@ class Model(FrozenPredictor):
     """An exported model, which takes raw rows and gives a result for each, in order.
 
     `fairfront.load_model` makes one. To scikit-learn and fairlearn it is a fitted classifier, which `fit`
-    leaves as it is. A model of a number is a regressor, and has no `classes` or `predict_proba`.
+    leaves as it is. A model of a number is a regressor, and has no `classes` or `predict_proba`. An encoder
+    only has `transform`.
 
     Attributes
     ----------
@@ -135,7 +143,8 @@ class Model(FrozenPredictor):
         >>> model = fairfront.Model.load("model")
         """
         parts = read_parts(folder, trust_code=trust_code)
-        return cast(Self, (Regressor if parts.network.architecture.response else cls)(*parts))
+        kinds = {NUMBERS: Regressor, UNLABELLED: Encoder}
+        return cast(Self, kinds.get(parts.network.architecture.target, cls)(*parts))
 
     @property
     def classes(self) -> NDArray[Any]:
@@ -270,15 +279,15 @@ class Model(FrozenPredictor):
 class Regressor(Model):
     """An exported model of a label that is a number."""
 
-    _is_regressor = True
+    _kind = "regressor"
 
     @property
     def classes(self) -> NDArray[Any]:
-        raise AttributeError("A regressor has no classes.")
+        raise AttributeError("This model has no classes.")
 
     @property
     def predict_proba(self) -> Any:
-        raise AttributeError("A regressor has no probabilities. Use `predict`.")
+        raise AttributeError("This model has no classes, and so no probabilities.")
 
     def predict(self, data: ModelInput, *, strict: bool = False) -> NDArray[np.float64]:
         features, exposure = self._preprocessor.with_exposure(data, strict=strict)
@@ -289,6 +298,15 @@ class Regressor(Model):
 
     def _outputs(self, data: ModelInput, strict: bool) -> Outputs:
         return self._of_features(self._preprocessor.transform(data, strict=strict))
+
+
+class Encoder(Regressor):
+    """An exported model that has no label, and gives only h."""
+
+    _kind = None
+
+    def predict(self, data: ModelInput, *, strict: bool = False) -> NDArray[np.float64]:
+        raise InputError(NO_PREDICTION)
 
 
 def _indexed_as(data: ModelInput, frame: pd.DataFrame) -> pd.DataFrame:

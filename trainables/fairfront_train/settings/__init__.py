@@ -46,8 +46,8 @@ class TrainSettings:
     lambda_diff: float = number(0.0, 0, 1e12)
     """The weight of the difference loss, which pushes two or more adversaries apart."""
 
-    model: Literal["trained", "random", "trees", "logistic", "linear"] = "trained"
-    """A network, or a baseline: random guesses, the study's boosted trees, or a linear model."""
+    model: Literal["trained", "random", "trees", "logistic", "linear", "input"] = "trained"
+    """A network, random guesses, the study's boosted trees, a linear model, or the input after `eraser`."""
     rule_gap: float = number(1.0, 0, 1)
     """With `model: trees`: the `gap` that a fair rule may leave. 1 sets no bound."""
     rule_dp_gap: float = number(1.0, 0, 1)
@@ -120,6 +120,8 @@ class TrainSettings:
     """Whether each epoch draws rows in proportion to their weights, and then counts them equally."""
     eraser: str = field(default=NONE, metadata={"derived": True})
     """The name of a registered eraser, which is fitted after training, or `none`."""
+    rank: int = number(0, 0, 16_384)
+    """The principal components that `leace`, `transport` and `rounds` keep. 0 keeps all."""
 
     epochs: int = number(10, 1, 100_000)
     """The number of epochs. Each ends with a dev score and a checkpoint."""
@@ -170,7 +172,11 @@ class TrainSettings:
 
     @property
     def chosen_eraser(self) -> Eraser | None:
-        return None if self.eraser == NONE else ERASERS[self.eraser].from_values(self.method_values)
+        return (
+            None
+            if self.eraser == NONE
+            else ERASERS[self.eraser].from_values({**vars(self), **self.method_values})
+        )
 
     @property
     def chosen_normalization(self) -> Normalization | None:
@@ -185,7 +191,15 @@ class TrainSettings:
     @property
     def layer_sizes(self) -> list[int]:
         """The widths of the encoder's dense layers."""
-        return [*[self.hidden] * (self.layers - 1), self.width] if self.layers else []
+        return (
+            [*[self.hidden] * (self.layers - 1), self.width] if self.layers and self.model != "input" else []
+        )
+
+    @property
+    def most_epochs(self) -> int:
+        if self.model == "input" and (eraser := self.chosen_eraser):
+            return eraser.epochs
+        return self.epochs if self.model == "trained" else 1
 
     @property
     def has_rule(self) -> bool:
@@ -204,11 +218,13 @@ class TrainSettings:
     def keeps_best(self) -> bool:
         # The epoch that is best at the task tends to be one in which the attribute is not yet removed.
         removes = (self.k > 0 and self.lambda_adv > 0) or bool(self.penalties)
-        return self.keep == "best" or (self.keep == "auto" and not removes)
+        return self.model != "input" and (self.keep == "best" or (self.keep == "auto" and not removes))
 
 
 def check_target(values_of: Callable[[str], set[Any]], *, is_number: bool) -> None:
     """Refuses the settings that need the other kind of label."""
+    if "input" in values_of("model"):
+        raise InputError("`model: input` is for a study with `task: encoder`.")
     unsuited = {"model": {"random", "logistic"} if is_number else {"linear"}}
     for name, usual in {"rule_gap": 1, "rule_dp_gap": 1, "lambda_group_difference": 0}.items():
         unsuited[name] = values_of(name) - {usual} if is_number else set()
@@ -222,7 +238,7 @@ def check_target(values_of: Callable[[str], set[Any]], *, is_number: bool) -> No
 def effective(values: Mapping[str, Any]) -> dict[str, Any]:
     """Without the settings that others switch off, so that two trials which train alike compare equal."""
     idle = []
-    if not values["k"]:
+    if not values["k"] and values["eraser"] != "rounds":
         idle += [name for name in values if name.startswith("adversary_") and name != "adversary_sees_label"]
         idle += ["capacity", "lambda_adv", "schedule", "delay", "reinitialize_every"]
         if not active_penalties(values) and values["eraser"] == NONE:

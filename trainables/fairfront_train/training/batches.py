@@ -10,13 +10,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fairfront_train.datasets.dataset import UNKNOWN, Split, Tokens
+from fairfront_train.datasets.dataset import UNKNOWN, Dataset, Split, Tokens
+from fairfront_train.methods.base import Context
 from fairfront_train.nn.tensors import resident, shared_tensor
 from fairfront_train.settings import Reweighting, TrainSettings
 from fairfront_train.settings.packing import ALIGNMENT, least_batch_rows
 
 _FEWEST_TEXTS = 32
-_FULL_SHARE = 0.05
+FULL_SHARE = 0.05
 """A smaller group has so few rows in a batch that, at its full weight, their luck would steer training."""
 
 
@@ -49,6 +50,21 @@ def load_rows(split: Split, reweight: Reweighting, device: torch.device) -> Batc
     return Batch(resident(split.features, device), *columns)
 
 
+def eraser_rows(
+    dataset: Dataset, settings: TrainSettings, device: torch.device
+) -> tuple[Tensor, Tensor, Context]:
+    """What an eraser is given beside the train rows' h."""
+    train, schema = dataset.train, dataset.schema
+    labels, groups, _, weights = (
+        shared_tensor(own, device) for own in supervision_of(train, settings.reweight)
+    )
+    persons = None if train.persons is None else shared_tensor(train.persons, device)
+    context = Context(
+        weights, len(schema.classes), len(schema.groups), settings.adversary_sees_label, persons=persons
+    )
+    return labels, groups.masked_fill(weights == 0, UNKNOWN), context
+
+
 def supervision_of(
     split: Split,
     reweight: Reweighting,
@@ -58,7 +74,7 @@ def supervision_of(
     """For the split's own labels and groups, or for others that stand in for them."""
     labels, groups = split.labels if labels is None else labels, split.groups if groups is None else groups
     task = task_weights(labels, groups, reweight, split.weights)
-    adversary = adversary_weights(groups, task, _FULL_SHARE)
+    adversary = adversary_weights(groups, task, FULL_SHARE)
     return Supervision(labels, groups.clip(0), task.astype(np.float32), adversary.astype(np.float32))
 
 

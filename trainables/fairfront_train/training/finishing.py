@@ -9,11 +9,10 @@ from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from fairfront_train.datasets.dataset import Dataset
-from fairfront_train.methods.base import Context
 from fairfront_train.models.network import Network
 from fairfront_train.nn.tensors import resident
 from fairfront_train.settings import TrainSettings
-from fairfront_train.training.batches import load_rows
+from fairfront_train.training.batches import eraser_rows, load_rows
 
 _HEAD_ITERATIONS = 100
 
@@ -32,10 +31,8 @@ def finish(network: Network, settings: TrainSettings, dataset: Dataset) -> None:
     if network.normalizer is not None:
         network.normalizer.store(network.normalizer.method.statistics(encoded("train")))
     if settings.model == "trained" and (eraser := settings.chosen_eraser):
-        train, schema = load_rows(dataset.train, settings.reweight, network.device), dataset.schema
-        counts = len(schema.classes), len(schema.groups)
-        context = Context(train.adversary_weights, *counts, settings.adversary_sees_label)
-        module = eraser.fit(h_of("train"), train.labels, train.groups_or_unknown(), context)
+        train = load_rows(dataset.train, settings.reweight, network.device)
+        module = eraser.fit(h_of("train"), *eraser_rows(dataset, settings, network.device))
         network.eraser = module.to(network.device).eval()
         own = network.target.targets(dataset.train)
         targets = train.labels if own is None else torch.tensor(own, device=network.device)

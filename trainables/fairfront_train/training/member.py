@@ -72,7 +72,7 @@ class Member:
     @property
     def finished(self) -> bool:
         stalled = self._best is not None and self._epochs_since_best() >= self.settings.patience
-        return stalled or self.epoch >= (self.settings.epochs if self.settings.model == "trained" else 1)
+        return stalled or self.epoch >= self.settings.most_epochs
 
     @property
     def loss_names(self) -> list[str]:

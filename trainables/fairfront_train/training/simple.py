@@ -9,13 +9,13 @@ import torch
 from fairfront_train.baselines.fair_rule import Rule
 from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.errors import InputError
-from fairfront_train.methods.base import Context
 from fairfront_train.metrics import Floats
 from fairfront_train.models.network import Network
 from fairfront_train.nn.fitted import Affine
 from fairfront_train.nn.layers import Linear
+from fairfront_train.nn.tensors import shared_tensor
 from fairfront_train.settings import TrainSettings
-from fairfront_train.training.batches import load_rows, supervision_of
+from fairfront_train.training.batches import eraser_rows, supervision_of
 
 _PRIOR_VARIANCES = np.logspace(-4, 2, 13)
 _ITERATIONS = 200
@@ -109,12 +109,9 @@ def fit_linear(network: Network, settings: TrainSettings, dataset: Dataset) -> N
 def _erasure(settings: TrainSettings, dataset: Dataset) -> Affine | None:
     if (eraser := settings.chosen_eraser) is None:
         return None
-    rows, schema = load_rows(dataset.train, settings.reweight, torch.device("cpu")), dataset.schema
-    counts = len(schema.classes), len(schema.groups)
-    context = Context(rows.adversary_weights, *counts, settings.adversary_sees_label)
-    if not isinstance(
-        found := eraser.fit(rows.features, rows.labels, rows.groups_or_unknown(), context), Affine
-    ):
+    cpu = torch.device("cpu")
+    found = eraser.fit(shared_tensor(dataset.train.features, cpu), *eraser_rows(dataset, settings, cpu))
+    if not isinstance(found, Affine):
         raise InputError(
             f"`model: {settings.model}` takes only a linear eraser, which {eraser.name!r} is not."
         )

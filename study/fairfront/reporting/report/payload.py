@@ -196,7 +196,7 @@ def _groups(results: Results, scores: Scores) -> dict[str, Any]:
         groups, results.data["positive"], results.metrics
     )
     for kind, words in {"recall": "Recall of", "rate": "Predicted"}.items():
-        if results.data["positive"] is None and not results.response:
+        if results.data["positive"] is None and "gap" in results.metrics:
             columns |= {f"{kind}:{name}": (f"{words} {name}, %", FRACTION) for name in classes}
     alone = {each.name: (title(each), each.unit) for each in results.fairness if each.per_attribute}
     curves = [

@@ -33,6 +33,7 @@ def group_columns(groups: Groups, positive: str | None, table: MetricTable) -> d
     if "mean_gap" in table:
         columns |= {name: (heading, table["mean_gap"].unit) for name, heading in _MEANS.items()}
         columns |= {name: (title(table[name]), table[name].unit) for name in _OF_NUMBERS}
+    columns |= {name: (f"{title(own)}, %", own.unit) for name, own in table.items() if own.needs == "kept"}
     return {name: column for name, column in columns.items() if any(name in own for own in groups.values())}
 
 

@@ -56,7 +56,11 @@ def facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for sentence in summary.get("skipped", ()):
         yield "Lines", sentence
     sizes = ", ".join(f"{name} {count:,}" for name, count in summary["splits"].items())
-    how = f"{' and '.join(summary['carved'])} drawn by label and group" if summary["carved"] else "as given"
+    how = (
+        f"{' and '.join(summary['carved'])} drawn by {'label and ' * bool(summary['label'])}group"
+        if summary["carved"]
+        else "as given"
+    )
     how = f"in order of {summary['split_by_time']}" if summary.get("split_by_time") else how
     persons = f", each {summary['group_by']} in one split" if summary["group_by"] else ""
     yield "Splits", f"{sizes} ({how}{persons})"
@@ -74,7 +78,9 @@ def facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         mean = f"{response['mean']:,.0f}" if abs(response["mean"]) >= 1000 else f"{response['mean']:.3g}"
         per = f", per {response['exposure']}" if response["exposure"] else ""
         classes = f"a number, so this is a regression; {response['loss']} loss; mean {mean}{per}"
-    yield "Label", f"{summary['label']} ({classes})"
+    yield "Label", f"{summary['label']} ({classes})" if summary["label"] else "none, since this is an encoder"
+    if summary.get("probes"):
+        yield "Probes", ", ".join(summary["probes"])
     yield "Protected", " & ".join(summary["protected"])
     if summary.get("weight"):
         yield "Weights", summary["weight"]

@@ -23,14 +23,17 @@ from fairfront.reporting.tables.writer import Column, Row, Table
 from fairfront.reporting.wording.failures import retry_line
 from fairfront_train.metrics import Metric
 
-_KNOBS = ("k", "lambda_adv", "width")
 _MOST_SETTINGS = 6
 _NARROWEST_METHOD = 30
 
 
+def _knobs(results: Results) -> tuple[str, ...]:
+    return ("k", "lambda_adv", "width") if results.has_label else ("k", "lambda_adv", "rounds", "rank")
+
+
 def trials_table(results: Results) -> rich.table.Table:
-    metrics = results.headline
-    columns = _columns(["Trial", "State", "Method"], [*_KNOBS, *(each.name for each in metrics)], "Note")
+    metrics, knobs = results.headline, _knobs(results)
+    columns = _columns(["Trial", "State", "Method"], [*knobs, *(each.name for each in metrics)], "Note")
     rows = []
     on_front = {number for point in results.front for number in point.repeats or [point.number]}
     progress = {trial.number: trial.progress for trial in running_trials(results)}
@@ -40,11 +43,11 @@ def trials_table(results: Results) -> rich.table.Table:
         note = note or (pruning_note(trial) if trial.state == "pruned" else "")
         note = note or ("front" if trial.number in on_front else progress.get(trial.number, ""))
         rows.append(
-            Row([str(trial.number), trial.state, trial.method, *_values(trial, _KNOBS), *figures, note])
+            Row([str(trial.number), trial.state, trial.method, *_values(trial, knobs), *figures, note])
         )
         if (point := results.point_of(trial.number)).spread and trial.number == point.repeats[-1]:
             means = _cells(measured(point, "dev", metrics), metrics)
-            rows.append(Row([numbers_text(point), "mean", "", *[""] * len(_KNOBS), *means, ""], "bold"))
+            rows.append(Row([numbers_text(point), "mean", "", *[""] * len(knobs), *means, ""], "bold"))
     caption = f"{'Out-of-fold' if results.folds else 'Dev'} rows, in percent{percent_exceptions(metrics)}."
     if any(trial.state == "failed" for trial in results.trials):
         caption += f"\n{retry_line(results)}"
@@ -93,7 +96,7 @@ class FrontTable:
         # A baseline differs from a searched trial in nearly all, so it counts only beside a lone one.
         searched = [trial for trial in self.trials if not trial.baseline]
         compared = [self.results.settings(t) for t in (searched if len(searched) > 1 else self.trials)]
-        named = dict.fromkeys([*_KNOBS, *(name for trial in searched for name in trial.params)])
+        named = dict.fromkeys([*_knobs(self.results), *(name for trial in searched for name in trial.params)])
         differing = [name for name in named if len({repr(each.get(name)) for each in compared}) > 1]
         note = f"The report has all {len(differing)} settings that differ."
         return differing[:_MOST_SETTINGS], note * (len(differing) > _MOST_SETTINGS)
@@ -111,7 +114,7 @@ def _points(
 ) -> Table:
     metrics = results.headline
     bounded = any(BOUND in trial.test for trial in trials)
-    shown, unset = metrics + [results.metrics[BOUND]] * bounded, [""] * len(settings)
+    shown, unset = metrics + ([results.metrics[BOUND]] if bounded else []), [""] * len(settings)
     splits: list[Split] = ["dev", "test"] if any(trial.test for trial in trials) else ["dev"]
     rows, known = [], results.references
     for trial in trials:

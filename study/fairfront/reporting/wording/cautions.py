@@ -36,7 +36,7 @@ _FLAGS = {
     Flag.CHANGED_AFTER_TEST: "The search was changed once test figures were known. If they guided the "
     "change, the test figures flatter the model.",
     Flag.HOLDS_ESTIMATOR: "It holds an estimator of the protected attribute, and consults it for every "
-    "prediction. Check that your use allows this.",
+    "row. Check that your use allows this.",
     Flag.HOLDS_NO_ESTIMATOR: "It holds no separate estimator of the protected attribute.",
     Flag.PROXIES_UNMEASURED: "Its decisions may follow the group that its inputs suggest, which was not "
     "measured.",
@@ -77,7 +77,7 @@ def caution_text(caution: Caution) -> str:
         case Beaten(number, method):
             return f"A simple method is clearly better on test rows: trial {number} ({method})."
         case SmallCells(split, cells):
-            return f"Its gaps count cells that have too few {split} rows to judge: {_named(cells)}."
+            return f"Its figures count cells that have too few {split} rows to judge: {_named(cells)}."
         case EmptyCells(split, cells):
             return f"No gap of recall covers the cells that have no {split} rows: {_named(cells)}."
         case Unlabelled(dropped, kept):

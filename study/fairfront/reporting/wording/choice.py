@@ -6,10 +6,12 @@ from fairfront.findings.no_model import Unmet, Unusable, why_no_model
 from fairfront.reporting.formats import counted, listed, percent, subject
 from fairfront.reporting.wording.conditions import export_sentences
 from fairfront.reporting.wording.leakage import scale_sentences
-from fairfront.spec.default_objectives import LABEL_ALONE, NO_GAP, NUMBER, RARE_CLASS
+from fairfront.spec.default_objectives import LABEL_ALONE, NO_GAP, NO_LABEL, NUMBER, RARE_CLASS, WIDE
 
 _BECAUSE = {
     NUMBER: "the label is a number",
+    NO_LABEL: "there is no label",
+    WIDE: "a wide h is meant to serve other tasks too",
     RARE_CLASS: "the rarest class has {}% of the rows",
     LABEL_ALONE: "the label alone reveals the group at {}%",
     NO_GAP: "a class occurs in only one group of the dev rows, so that recall cannot be compared",
@@ -73,6 +75,9 @@ def _reason(results: Results) -> str:
     if len(results.objectives) == 1 or len(results.front) == 1:
         return f"the one with the best {objectives} on dev rows"
     if (max_cost := results.spec.get("max_cost")) is not None:
-        kept = f"{1 - max_cost:.0%} of the best one's {results.paid_in.metric.title} above chance"
+        kept = (
+            f"{1 - max_cost:.0%} of the best one's {results.paid_in.metric.title}"
+            + " above chance" * bool(results.paid_in.chance)
+        )
         return f"the fairest {noun} on dev rows, within noise, of those that keep {kept}"
     return f"the best balance of {objectives} on dev rows among the front's {len(results.front)} {noun}s"

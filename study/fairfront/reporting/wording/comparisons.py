@@ -38,10 +38,10 @@ def verdict_paragraphs(results: Results, *, sizes: bool) -> dict[str, list[str]]
         paragraphs[name] = against_sentences(title, found[name], sizes=sizes or name == PLAIN)
     if PLAIN in found and (paid := found[PLAIN].differences.get(results.paid_in.metric.name)):
         paragraphs[PLAIN].append(_cost_text(paid))
-    if CONTROL in found:
-        paragraphs[CONTROL] += _credit_sentences(credits(results), sizes=sizes)
-        if sizes and (rest := other_settings(results)):
-            paragraphs[CONTROL].append(_other_settings_text(rest))
+    if earned := _credit_sentences(credits(results), sizes=sizes):
+        paragraphs.setdefault(CONTROL, []).extend(earned)
+    if CONTROL in found and sizes and (rest := other_settings(results)):
+        paragraphs[CONTROL].append(_other_settings_text(rest))
     return paragraphs
 
 

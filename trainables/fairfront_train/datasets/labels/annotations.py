@@ -32,6 +32,7 @@ class Roles:
     split_by_time: str | None = None
     incumbent: str | None = None
     exposure: str | None = None
+    probes: tuple[str, ...] = ()
 
     @classmethod
     def find(cls, table: Table, spec: DataSpec) -> Self:
@@ -39,7 +40,7 @@ class Roles:
             return table.find_role(name, setting) if name else None
 
         roles = cls(
-            find(spec.label, "label"),
+            None if spec.is_encoder else find(spec.label, "label"),
             [table.find_role(name, "protected") for name in spec.protected_columns],
             find(spec.split, "split"),
             find(spec.group_by, "group_by"),
@@ -47,6 +48,7 @@ class Roles:
             split_by_time=find(spec.split_by_time, "split_by_time"),
             incumbent=find(spec.incumbent, "incumbent"),
             exposure=find(spec.exposure, "exposure"),
+            probes=tuple(table.find_role(name, "probes") for name in spec.probe_columns),
         )
         if not roles.protected:
             raise InputError("`protected` must name at least one column.")
@@ -57,9 +59,9 @@ class Roles:
             seen[column] = setting
         for setting, columns in (("cut", spec.cut), ("merge", spec.merge)):
             for name in columns:
-                if table.find_role(name, setting) not in (roles.label, *roles.protected):
+                if table.find_role(name, setting) not in (roles.label, *roles.protected, *roles.probes):
                     raise InputError(
-                        f"`{setting}` is for the label and protected columns; {name!r} is neither."
+                        f"`{setting}` is for the label, protected columns and probes; {name!r} is not."
                     )
         if (roles.split or roles.split_by_time) and table.parts is not None:
             setting = "split" if roles.split else "split_by_time"
@@ -75,13 +77,14 @@ class Roles:
             (self.split_by_time, "split_by_time"),
             (self.incumbent, "incumbent"),
             (self.exposure, "exposure"),
+            *((column, "probes") for column in self.probes),
         ]
         return [(column, setting) for column, setting in named if column]
 
 
 def read_with_roles(data: Any, spec: DataSpec, rules: Rules = LATEST) -> tuple[Table, Roles]:
     named = [spec.label, *spec.protected_columns, spec.split, spec.group_by, spec.text]
-    named += [spec.weight, spec.split_by_time, spec.incumbent, spec.exposure]
+    named += [spec.weight, spec.split_by_time, spec.incumbent, spec.exposure, *spec.probes]
     wanted = [name for name in named if name and name_key(name) != spec.derive]
     table = read_table(
         data, ReadRequest(spec.read_options, wanted, derive=spec.derive, rules=rules), spec.table

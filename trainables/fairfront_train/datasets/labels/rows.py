@@ -7,16 +7,17 @@ from numpy.typing import NDArray
 
 from fairfront_train.datasets.cells.table import Table
 from fairfront_train.datasets.cells.values import CodedColumn, quoted, recode, spell
-from fairfront_train.datasets.dataset import NUMBERS, UNKNOWN, Schema
+from fairfront_train.datasets.dataset import NUMBERS, UNKNOWN, UNLABELLED, Schema
 from fairfront_train.datasets.labels.annotations import Roles, read_label, restrict_to_rows
 from fairfront_train.datasets.labels.kept import KeptRows
 from fairfront_train.datasets.labels.targets import (
     check_discrete,
     choose_positive,
     intersect,
+    read_target,
 )
 from fairfront_train.datasets.labels.weights import read_weights
-from fairfront_train.datasets.spec import DataSpec
+from fairfront_train.datasets.spec import NO_LABEL, DataSpec
 from fairfront_train.datasets.splitting.assignment import Assignment
 from fairfront_train.datasets.splitting.protocols import follow_protocol
 from fairfront_train.datasets.splitting.splits import (
@@ -30,15 +31,17 @@ from fairfront_train.datasets.splitting.splits import (
 )
 from fairfront_train.datasets.splitting.times import Times, read_times, split_by_time
 from fairfront_train.errors import InputError
+from fairfront_train.metrics import probe_metrics
 
 
 def assign_rows(table: Table, roles: Roles, spec: DataSpec, seed: int) -> Assignment:
-    if roles.label is None:
-        raise InputError("`label` must name the column to predict.")
+    if roles.label is None and not spec.is_encoder:
+        raise InputError(NO_LABEL)
     targets, number = read_label(table, roles, spec)
     persons = read_persons(table, roles.group_by) if roles.group_by else None
     chosen = KeptRows(table)
-    chosen.drop(targets[roles.label].codes == UNKNOWN, "no label")
+    if roles.label:
+        chosen.drop(targets[roles.label].codes == UNKNOWN, "no label")
     chosen.select(spec, targets)
     splits, weights, times = _given_splits(table, roles, spec, chosen, persons)
     dropped, pool = dict(table.skipped + chosen.dropped), np.flatnonzero(splits == TRAIN)
@@ -51,7 +54,7 @@ def assign_rows(table: Table, roles: Roles, spec: DataSpec, seed: int) -> Assign
     for column, names in discrete.items():
         check_discrete(table, column, names, pool, spec, is_label=column == roles.label)
     chosen.check_losses(discrete)
-    if number:
+    if number and roles.label:
         number = number.checked(table, spec, roles.exposure, chosen.rows)
         if not np.ptp(number.values[pool]):
             raise InputError(
@@ -70,8 +73,10 @@ def assign_rows(table: Table, roles: Roles, spec: DataSpec, seed: int) -> Assign
 
     # From here on only train rows decide, so that nothing the search sees depends on the others.
     train, kept = np.flatnonzero(splits == TRAIN), splits != UNKNOWN
-    labels, classes = restrict_to_rows(targets[roles.label], train)
-    _check_classes(table, roles.label, targets[roles.label], classes, kept & (labels == UNKNOWN))
+    labels, classes = np.zeros(len(table), np.int64), ["rows"]
+    if roles.label:
+        labels, classes = restrict_to_rows(targets[roles.label], train)
+        _check_classes(table, roles.label, targets[roles.label], classes, kept & (labels == UNKNOWN))
     columns = {column: restrict_to_rows(targets[column], train) for column in roles.protected}
     attributes = np.stack([np.where(kept, codes, UNKNOWN) for codes, _ in columns.values()], axis=1)
     attribute_names = {column: names for column, (_, names) in columns.items()}
@@ -79,13 +84,18 @@ def assign_rows(table: Table, roles: Roles, spec: DataSpec, seed: int) -> Assign
     stated = np.logical_and.reduce([targets[column].codes != UNKNOWN for column in roles.protected])
     _check_groups(table, roles, group_names, int((kept & stated & (groups == UNKNOWN)).sum()))
 
-    positive = choose_positive(classes, roles.label, spec.positive, table.rules)
+    positive = choose_positive(classes, roles.label, spec.positive, table.rules) if roles.label else None
     if spec.decision and positive is None:
         raise InputError(
             f"`{spec.decision.key}` is for a label with two classes, and {roles.label!r} has {len(classes)}. "
             "Remove it, or join classes with `merge`."
         )
-    schema = Schema(roles.label, classes, positive, attribute_names, group_names)
+    schema = Schema(
+        roles.label or "", classes, positive, attribute_names, group_names, probes=list(roles.probes)
+    )
+    schema = replace(schema, measures_kept=spec.is_encoder or bool(roles.probes))
+    if spec.is_encoder:
+        schema = replace(schema, target=UNLABELLED)
     if number:
         schema = replace(
             schema, positive=None, target=NUMBERS, response=number.response(spec, train, weights)
@@ -104,8 +114,20 @@ def assign_rows(table: Table, roles: Roles, spec: DataSpec, seed: int) -> Assign
         times=times,
         values=number.values if number else None,
         exposure=number.exposure if number else None,
+        probes=_probes(table, roles, spec, train),
     )
     return follow_protocol(assignment, table, spec, seed)
+
+
+def _probes(table: Table, roles: Roles, spec: DataSpec, train: NDArray[np.int64]) -> NDArray[np.int64] | None:
+    columns = {column: read_target(table, column, spec) for column in roles.probes}
+    for column, names in columns.items():
+        check_discrete(table, column, names, train, spec, is_label=True)
+        if np.count_nonzero(names.counts(train)) < 2:
+            raise InputError(f"{table.source}: the probe {column!r} needs two classes in the train rows.")
+    if len({metric.name for metric in probe_metrics(roles.probes)}) < len(columns):
+        raise InputError("Two of `probes` differ only in case or punctuation. Rename one column.")
+    return np.stack([names.codes for names in columns.values()], 1) if columns else None
 
 
 def _shares(spec: DataSpec) -> dict[int, float]:

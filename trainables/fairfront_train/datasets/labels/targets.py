@@ -194,7 +194,8 @@ def check_discrete(
         levels = np.unique(values)
         if len(levels) > _MAX_FRACTIONS:
             cut = f"`cut: {{{column}: [{np.median(values):g}]}}`"
-            cut += ". To predict it as a number, set `task: regression`" if is_label else " or `quartiles`"
+            may_regress = is_label and not spec.is_encoder and table.lookup(spec.label) == column
+            cut += ". To predict it as a number, set `task: regression`" if may_regress else " or `quartiles`"
             if is_continuous(levels, _MAX_CODES, may_be_numbered=is_label):
                 raise InputError(
                     f"{table.source}: {column!r} looks continuous ({len(keys):,} values from {levels[0]:g} "

@@ -36,6 +36,7 @@ class Assignment:
     values: NDArray[np.float64] | None = None
     """The label itself, if it is a number."""
     exposure: NDArray[np.float64] | None = None
+    probes: NDArray[np.int64] | None = None
 
     def rows(self, split: int) -> NDArray[np.int64]:
         return np.flatnonzero(self.splits == split)

@@ -19,6 +19,8 @@ from fairfront_train.errors import InputError
 
 LARGEST_INPUT = 10.0
 """Inputs are clipped at this many standard deviations, so that one outlier cannot dominate a batch."""
+LARGEST_RAW = 1e18
+"""The square of a larger number would not fit in float32."""
 _HEAVY_TAIL = 20.0
 """A column is heavy-tailed if a value lies this many median absolute deviations from its median."""
 _ROWS_PER_BLOCK = 2048
@@ -69,6 +71,8 @@ class Numeric:
     """What stood beside the numbers, such as %. This and the share are None in older models."""
     last_year: int | None = None
     """The end of the century in which the study placed two-digit years, if it had any."""
+    raw: bool = False
+    """Whether it keeps its own scale, as a coordinate of an encoder's vectors does."""
 
     @classmethod
     def fit(cls, name: str, column: ParsedColumn, rows: RowIndices, dates: bool, lenient: bool) -> Self:
@@ -94,7 +98,7 @@ class Numeric:
 
     @property
     def width(self) -> int:
-        return 1 + self.marks_missing
+        return 1 + (self.marks_missing and not self.raw)
 
     def read(
         self, table: Table, column: str, options: ReadOptions, notation: Notation
@@ -123,6 +127,10 @@ class Numeric:
 
     def encode(self, values: NDArray[np.float64], rows: RowIndices, out: NDArray[np.float32]) -> None:
         values = values[rows]
+        if self.raw:
+            filled = np.nan_to_num(values, nan=self.median, neginf=self.lowest, posinf=self.highest)
+            out[:, 0] = filled.clip(-LARGEST_RAW, LARGEST_RAW)
+            return
         scaled = _scaled(values, self.lowest, self.highest, self.median, self.spread, self.heavy_tailed)
         out[:, 0] = np.clip((scaled - self.mean) / self.deviation, -LARGEST_INPUT, LARGEST_INPUT)
         if self.marks_missing:
@@ -206,6 +214,8 @@ class Vectors:
     """The share of train rows with a cell that is not finite, or None in a model of the first release."""
     shape: list[int] | None = None
     """That of one row, if it has several axes."""
+    raw: bool = False
+    """Whether it keeps its own coordinates. A cell that is not finite is then its column's mean."""
 
     @classmethod
     def fit(cls, name: str, matrix: NDArray[Any], train: RowIndices, dead_below: float = 1e-10) -> Self:
@@ -269,7 +279,11 @@ class Vectors:
     def encode(self, values: NDArray[Any], rows: RowIndices, out: NDArray[np.float32]) -> None:
         means, scales = np.array(self.means), np.array(self.scales)
         for first in range(0, len(rows), _ROWS_PER_BLOCK):
-            block = values[rows[first : first + _ROWS_PER_BLOCK]] - means
+            block = values[rows[first : first + _ROWS_PER_BLOCK]]
+            if self.raw:
+                out[first : first + len(block)] = np.where(np.abs(block) < LARGEST_RAW, block, means)
+                continue
+            block = block - means
             block[~np.isfinite(block)] = 0
             block *= scales
             out[first : first + len(block)] = np.clip(block, -LARGEST_INPUT, LARGEST_INPUT, out=block)

@@ -82,8 +82,27 @@ def choose_inputs(table: Table, roles: Roles, spec: DataSpec, train: RowIndices,
             chooser.inputs.kinds[name] = "text"
         elif name not in chooser.roles:
             chooser.consider(name)
-    chooser.inputs.columns.sort(key=lambda column: name_key(column.feature.name))
+    if spec.is_encoder:
+        _keep_vectors(table, chooser.inputs)
+    else:
+        chooser.inputs.columns.sort(key=lambda column: name_key(column.feature.name))
     return chooser.inputs
+
+
+def _keep_vectors(table: Table, inputs: Inputs) -> None:
+    """An encoder reads a text, one matrix, or else the numeric columns in order, and rescales none."""
+    matrices = [own for own in inputs.columns if isinstance(own.feature, Vectors)]
+    numbers = [own for own in inputs.columns if isinstance(own.feature, Numeric) and not own.feature.dates]
+    kept = [] if inputs.text else matrices or numbers
+    if kept is matrices and (len(kept) > 1 or table.shapes):
+        raise InputError(
+            f"{table.source}: `task: encoder` takes one matrix, of rows × width. Flatten or join them."
+        )
+    for name in {own.feature.name for own in inputs.columns} - {own.feature.name for own in kept}:
+        inputs.left_out[name] = "not part of the vectors"
+        del inputs.kinds[name]
+    inputs.left_out = {name: inputs.left_out[name] for name in table.names if name in inputs.left_out}
+    inputs.columns = [Column(replace(own.feature, raw=True), own.values) for own in kept]
 
 
 class _InputChooser:
@@ -139,6 +158,8 @@ class _InputChooser:
             return f"a copy of {self.table.repeats[name]}"
         if self.spec.features is not None:
             return None if name in self.features else "not in `features`"
+        if self.spec.is_encoder and self.spec.text:
+            return "not part of the vectors"
         if self.table.beside_vectors and name in self.table.columns:
             return "beside the vectors, and not in `features`"
         return None
@@ -218,7 +239,8 @@ class _InputChooser:
                 f"column as names, set `categorical: [{name}]`."
             )
         lenient = name in self.numeric or bool(quantities.unreadable.any())
-        if len(levels) + (len(present) < len(values)) < 2:
+        # A vector keeps its shape, so a constant coordinate stays.
+        if len(levels) + (len(present) < len(values)) < 2 and not (self.spec.is_encoder and len(levels)):
             return "constant" if len(levels) else "empty"
         if infinite := int(np.isinf(quantities.values[self.kept]).sum()):
             self._warn(f"{name!r} has {infinite:,} infinite values; they count as its extremes in train.")

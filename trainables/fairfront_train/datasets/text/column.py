@@ -124,7 +124,7 @@ def read_text_column(
         pretrained = _pretrained(model) if encode else None
         return TextColumn(feature, values, texts, summary, Tokens(feature.max_tokens, size, pretrained))
     values = EncodedTexts(texts.codes, _frozen_vectors(table, model, texts, ids, encode, quiet))
-    return TextColumn(Embedded.fit(feature, values, train), values, texts, summary, None)
+    return TextColumn(Embedded.fit(feature, values, train, raw=spec.is_encoder), values, texts, summary, None)
 
 
 def _model(table: Table, spec: DataSpec) -> "TextModel":

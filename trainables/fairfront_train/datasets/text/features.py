@@ -194,13 +194,14 @@ class Embedded(Pieces):
 
     means: list[float]
     scales: list[float]
+    raw: bool = False
 
     @classmethod
-    def fit(cls, pieces: Pieces, vectors: EncodedTexts, train: RowIndices) -> Self:
+    def fit(cls, pieces: Pieces, vectors: EncodedTexts, train: RowIndices, *, raw: bool = False) -> Self:
         fitted = Vectors.fit(pieces.name, vectors.matrix, vectors.codes[train], dead_below=_DEAD_COLUMN)
         return cls(
             *(pieces.name, pieces.max_tokens, pieces.derive, pieces.encoder, pieces.revision),
-            *(pieces.files.digests, pieces.transformers, fitted.means, fitted.scales),
+            *(pieces.files.digests, pieces.transformers, fitted.means, fitted.scales, raw),
             sentence_transformers=pieces.sentence_transformers,
         ).reading(pieces.files)
 
@@ -223,4 +224,6 @@ class Embedded(Pieces):
         return new_vectors(self._model, texts, ids)
 
     def encode(self, values: EncodedTexts, rows: RowIndices, out: NDArray[np.float32]) -> None:
-        Vectors(self.name, self.means, self.scales).encode(values.matrix, values.codes[rows], out)
+        Vectors(self.name, self.means, self.scales, raw=self.raw).encode(
+            values.matrix, values.codes[rows], out
+        )

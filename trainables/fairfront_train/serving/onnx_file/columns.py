@@ -19,7 +19,13 @@ from fairfront_train.datasets.cells.values import (
 )
 from fairfront_train.datasets.preprocessor import Preprocessor
 from fairfront_train.datasets.spec import ReadOptions
-from fairfront_train.datasets.tabular.features import LARGEST_INPUT, Categorical, Numeric, Vectors
+from fairfront_train.datasets.tabular.features import (
+    LARGEST_INPUT,
+    LARGEST_RAW,
+    Categorical,
+    Numeric,
+    Vectors,
+)
 from fairfront_train.datasets.tabular.new_categories import new_categories
 from fairfront_train.serving.onnx_file import spellings
 from fairfront_train.serving.onnx_file.graph import Graph, unsupported
@@ -74,6 +80,8 @@ def _numbers(op: Graph, features: list[Numeric], options: ReadOptions) -> str:
     x = op("Where", op("Equal", x, np.inf), each("highest"), x)
     x = op("Where", op("Equal", x, -np.inf), each("lowest"), x)
     x = op("Where", missing, each("median"), x)
+    if features[0].raw:
+        return op.join([op("Clip", x, -LARGEST_RAW, LARGEST_RAW), op.cast(missing, np.float64)])
     x = op("Clip", op("Div", op("Sub", x, each("median")), each("spread")), -1e100, 1e100)
     # onnxruntime's Asinh takes only float32.
     size = op("Log", op("Add", op("Abs", x), op("Sqrt", op("Add", op("Mul", x, x), 1.0))))
@@ -84,6 +92,8 @@ def _numbers(op: Graph, features: list[Numeric], options: ReadOptions) -> str:
 
 def _vectors(op: Graph, feature: Vectors) -> str:
     x = op.input(feature.name, np.float64, feature.shape or [feature.width], "NaN where a cell is missing.")
+    if feature.raw:
+        return op("Where", op("Less", op("Abs", x), LARGEST_RAW), x, np.array(feature.means))
     x = op("Sub", op("Flatten", x), feature.means)
     x = op("Where", op("Less", op("Abs", x), np.inf), x, 0.0)
     return op("Clip", op("Mul", x, feature.scales), -LARGEST_INPUT, LARGEST_INPUT)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import onnx
 
+from fairfront_train.datasets.dataset import UNLABELLED
 from fairfront_train.serving.model import Parts
 from fairfront_train.serving.onnx_file.columns import read_columns
 from fairfront_train.serving.onnx_file.graph import Graph
@@ -23,7 +24,9 @@ def to_onnx(parts: Parts, card: str, metadata: Mapping[str, object], version: st
     width = parts.trees[0].width if parts.trees else preprocessor.width
     scores, decisions = outputs(op, features, width, parts.network)
     described = dict(metadata)
-    if parts.network.architecture.response:
+    if parts.network.architecture.target == UNLABELLED:
+        op.output("h", scores, np.float32, width)
+    elif parts.network.architecture.response:
         for name in exposure:
             scores = op("Mul", scores, op.input(name, np.float64, [1], "What the rate is multiplied by."))
         op.output("prediction", op("Squeeze", scores, [1]), np.float64)

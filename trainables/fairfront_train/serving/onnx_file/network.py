@@ -8,6 +8,7 @@ import torch
 from onnxscript import opset20
 from torch import Tensor, nn
 
+from fairfront_train.datasets.dataset import UNLABELLED
 from fairfront_train.models.encoders.random import RandomEncoder
 from fairfront_train.models.network import Network
 from fairfront_train.serving.onnx_file.graph import OPSET, Graph, unsupported
@@ -21,7 +22,9 @@ class _Served(nn.Module):
         self.network, self.precision = (network, torch.float32) if is_own else network.for_prediction()
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        _, logits, decisions = self.network(features.to(self.precision))
+        h, logits, decisions = self.network(features.to(self.precision))
+        if self.network.architecture.target == UNLABELLED:
+            return h, decisions
         return logits if self.network.architecture.response else logits.double().softmax(1), decisions
 
 
@@ -37,7 +40,7 @@ def _baddbmm(bias: Any, weight: Any, values: Any) -> Any:
 
 
 def outputs(op: Graph, x: str, inputs: int, network: Network) -> list[str]:
-    """The probabilities or a regression's rates, and the position of each row's decided class."""
+    """The probabilities, a regression's rates or an encoder's h, and each row's decided class."""
     if isinstance(network.encoder, RandomEncoder):
         raise unsupported("it is the random baseline, which learns nothing")
     # It would warn of each operator of torchvision, which no one asked for.

@@ -8,6 +8,7 @@ import numpy as np
 
 from fairfront_train.metrics import (
     FRACTION,
+    KEPT_METRICS,
     LEAKAGE_METRICS,
     LOSS,
     RATIO,
@@ -73,6 +74,6 @@ METRICS = {metric.name: metric for metric in (
     Metric("impact_ratio", "impact ratio", "maximize", RATIO,
            lambda e: e.ratio(e.group_rate[:, e.positive]), binary=True, per_attribute=True,
            compares="groups"),
-    *LEAKAGE_METRICS,
+    *LEAKAGE_METRICS, *KEPT_METRICS,
 )}
 # fmt: on

@@ -4,7 +4,7 @@ import math
 from functools import lru_cache
 
 from fairfront_train.datasets.response import Response
-from fairfront_train.metrics import LEAKAGE_METRICS, RATIO, Metric, MetricTable, Unit
+from fairfront_train.metrics import KEPT_METRICS, LEAKAGE_METRICS, RATIO, Metric, MetricTable, Unit
 
 
 def _sized(typical: float) -> Unit:
@@ -41,6 +41,6 @@ def metrics_for(response: Response) -> MetricTable:
         Metric("residual_gap", "residual gap", "minimize", amount,
                lambda e: e.gap(e.group_means[:, 1:]), per_attribute=True, compares="groups",
                reads_label=True),
-        *LEAKAGE_METRICS,
+        *LEAKAGE_METRICS, *KEPT_METRICS,
     )}
     # fmt: on

@@ -1,0 +1,36 @@
+"""Two small fits that erasers and the audit share: a linear map, and a short descent."""
+
+from collections.abc import Callable, Iterable
+
+import torch
+from torch import Tensor
+
+_RIDGES = torch.logspace(-7, 1, 17, dtype=torch.float64)
+"""As shares of the inputs' mean variance."""
+
+
+def least_squares(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """The matrix and offset, in float64, of a ridge regression tuned by generalised cross-validation."""
+    x_mean, y_mean = x.mean(0, dtype=torch.float64), y.mean(0, dtype=torch.float64)
+    x, y = x - x_mean, y - y_mean
+    variances, directions = torch.linalg.eigh(x.T @ x)
+    variances, products = variances.clamp_min(0), directions.T @ (x.T @ y)
+    ridges = _RIDGES.to(x.device)[:, None] * variances.mean().clamp_min(1e-300)
+    inverses = 1 / (variances + ridges)
+    errors = y.square().sum() - (inverses * (2 - variances * inverses)) @ products.square().sum(1)
+    freedom = (len(x) - 1 - inverses @ variances).clamp_min(1e-9)
+    matrix = directions @ (inverses[(errors.clamp_min(0) / freedom**2).argmin(), :, None] * products)
+    return matrix, y_mean - x_mean @ matrix
+
+
+@torch.enable_grad()
+def descend(
+    parameters: Iterable[Tensor], loss: Callable[[int], Tensor], *, steps: int, lr: float, decay: float
+) -> None:
+    """AdamW on each step's loss. The rate falls to 0 over the second half."""
+    optimizer = torch.optim.AdamW(parameters, weight_decay=decay, fused=True)
+    for step in range(steps):
+        optimizer.param_groups[0]["lr"] = lr * min(1, 2 * (1 - step / steps))
+        optimizer.zero_grad()
+        loss(step).backward()
+        optimizer.step()
