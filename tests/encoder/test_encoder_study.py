@@ -85,7 +85,7 @@ def test_the_commands_speak_of_what_is_kept(folder, capsys):
     commands += [["inspect", folder / "new" / "study.yaml"]]
     assert [exit_status(*command) for command in commands] == [0] * len(commands)
     said = capsys.readouterr().out + (folder / "model" / "README.md").read_text()
-    assert "retained" in said and not re.search(r"accuracy|probabilit|recall|None", said)
+    assert "retained" in said and not re.search(r"(?<!balanced )accuracy|probabilit|recall|None", said)
 
 
 @pytest.mark.browser

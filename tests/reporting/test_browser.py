@@ -79,8 +79,9 @@ def test_a_reader_finds_the_front_and_chooses_a_model(show):
         assert (
             f"mlp_whitened\t{percent(doubted.dev['leakage'])}\t{percent(doubted.test['leakage'])}" in details
         )
-        accuracies = [percent(group["accuracy"]) for group in doubted.test_scores.by_group.values()]
-        assert "\t".join(["Accuracy", *accuracies]) in details
+        for name, group in doubted.test_scores.by_group.items():
+            (row,) = (line for line in details.splitlines() if line.startswith(f"{name}\t"))
+            assert percent(group["accuracy"]) in row.split("\t")
         assert page.locator("#details .curve .js-line").count() == len(doubted.curves)
 
         page.click("#pairs >> text=Accuracy vs gap")
@@ -110,7 +111,7 @@ def test_constraints_choose_on_dev_and_say_when_test_disagrees(show):
             assert plotted(page, "#dev-chart", "struck") == plotted(page, "#test-chart", "struck") == struck
             assert page.is_visible("#struck") == bool(struck)
         page.fill("#constraint-leakage", "1")
-        assert page.inner_text("#best") == "No model meets these constraints on dev rows."
+        assert page.inner_text("#best") == "No model meets these constraints on dev rows: leakage ≤ 1.0%."
         assert page.locator("#details .command, tr.selected").count() == 0 and "trial=" not in page.url
         page.select_option("#trial-picker", str(trial.number))
         assert "misses the constraints above" in page.inner_text("#details")
@@ -267,3 +268,84 @@ def test_with_repeats_the_report_draws_means_and_lists_their_seeds(show):
         assert page.inner_text("#details h3").startswith("Trials 3–5 (mean)")
         page.click("#row-0")
         assert "99.0" in page.inner_text("#seeds") and "--trial 0" in page.inner_text("#details .command")
+
+
+def test_a_shared_link_offers_only_a_model_within_its_limit_which_may_be_a_fraction(laptop, tmp_path):
+    results = synthetic_results()
+    path, limit = write_report(results, tmp_path / "report.html"), results.recommended.dev["leakage"] - 0.001
+    within = sorted((t for t in results.front if t.dev["leakage"] <= limit), key=lambda t: t.dev["accuracy"])
+    assert len(within) > 1
+    views = {
+        f"max_leakage={100 * limit}&trial={within[0].number}": within[0],
+        f"max_leakage={limit}&trial={results.recommended.number}": within[-1],
+        f"trial={within[0].number}": within[0],
+    }
+    for fragment, wanted in views.items():
+        laptop.goto("about:blank")
+        with watching(laptop, path, f"#{fragment}") as page:
+            page.reload()
+            assert f"--trial {wanted.number} " in page.inner_text("#export")
+            assert f"trial {wanted.number}" in page.inner_text("#shared")
+    laptop.goto("about:blank")
+    with watching(laptop, path, "#max_leakage=0.01") as page:
+        assert page.is_hidden("#export") and "1.0%" in page.inner_text("#shared")
+
+
+def test_the_first_screen_has_three_sentences_and_its_terms_and_each_knob_is_told(show):
+    with show(compared_results()) as page:
+        assert len(page.inner_text("#lead").split(". ")) == 3
+        terms = page.locator("#summary dt").all_inner_texts()
+        assert {"MMD", "teacher", "levels", "removal", "control", "leakage"} <= set(terms)
+        assert page.locator("#effects code").all_inner_texts() == [
+            "capacity",
+            "lambda_adv",
+            "k",
+            "lambda_diff",
+        ]
+        assert "too few to judge" in page.inner_text("#effects")
+
+
+def test_a_setting_that_mattered_has_a_direction_and_a_chart(show):
+    results = synthetic_results()
+    ranks = {t.number: rank for rank, t in enumerate(sorted(results.usable, key=lambda t: t.dev["leakage"]))}
+    changed = {
+        "lambda_mmd": lambda n: 100 / (1 + n),
+        "reweight": lambda n: "none" if 2 * n > len(ranks) else "balance",
+    }
+    trials = [
+        replace(t, params=t.params | {name: value(ranks.get(t.number, 0)) for name, value in changed.items()})
+        for t in results.trials
+    ]
+    with show(replace(results, trials=trials)) as page:
+        said = page.locator("#effects li", has_text="lambda_mmd").inner_text()
+        assert "a higher value" in said and "lower leakage" in said
+        for name in changed:
+            assert page.locator(f"#knob-{name} .point").count() == len(results.usable)
+
+
+def test_a_point_under_a_reference_mark_or_a_label_takes_its_click(show):
+    results = compared_results()
+    best = results.recommended
+    models = [replace(m, dev_scores=best.dev_scores) for m in results.reference_models]
+    with show(replace(results, reference_models=models)) as page:
+        page.select_option("#trial-picker", "0")
+        page.mouse.click(*point_on_screen(page, "#dev-chart", best.number))
+        page.wait_for_selector(f"#details h3:has-text('Trial {best.number}:')")
+        styles = "nodes => nodes.map(node => getComputedStyle(node).pointerEvents)"
+        assert set(page.locator("#dev-chart .annotation rect").evaluate_all(styles)) == {"none"}
+
+
+@pytest.mark.parametrize("phone", [False, True])
+def test_four_groups_are_all_in_view_and_a_phone_has_no_box_that_scrolls(show, browser, phone):
+    results = synthetic_results()
+
+    def with_four(scores):
+        groups = {f"{name} & {age}": own for name, own in scores.by_group.items() for age in ("young", "old")}
+        return replace(scores, by_group=groups)
+
+    trials = [replace(t, test_scores=t.test_scores and with_four(t.test_scores)) for t in results.trials]
+    with show(replace(results, trials=trials, state="interrupted"), new_page(browser, phone=phone)) as page:
+        assert page.locator("#groups tbody tr").count() == 4 and cut_cells(page, "#groups") == []
+        boxes = page.locator(".scroll" if phone else "#groups .scroll")
+        assert not any(boxes.evaluate_all("all => all.map(box => box.scrollHeight > box.clientHeight + 1)"))
+        assert fits_the_screen(page) and page.inner_text("#resume") == "fairfront resume /studies/census"

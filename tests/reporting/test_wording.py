@@ -164,7 +164,7 @@ def test_what_weakens_a_studys_result_is_said_at_its_end_in_the_report_and_in_ml
 
 
 def test_the_summary_gives_the_figures_and_the_size_of_each_clear_difference():
-    opening, figures, _, plain, control, trees, scale, fresh, *_ = summary_paragraphs(SOUND)
+    opening, figures, _, plain, control, trees, _, scale, fresh, *_ = summary_paragraphs(SOUND)
     assert opening[0].startswith("Trial 1 (")
     assert figures[2] == "Test leakage is 57.0% (55.0 to 59.0), against the plain model's 72.0%."
     assert plain[0].startswith("Against the best plain model (boosted trees), it is worse on accuracy")

@@ -91,6 +91,8 @@ def browse(link, results, client):
     address = link.partition("/#")[0]
     with visiting(address) as page:
         page.goto(link)
+        page.wait_for_url("**searchFilter**")
+        page.reload()
         check_charts(page, results)
         check_run(page, results, address)
         check_summary(page, results, client, address)
@@ -146,9 +148,11 @@ def check_summary(page, results, client, address):
     link = page.locator(f'table a[href*="{runs[best].info.run_id}"]')
     expect(link).to_have_text(str(best), timeout=SERVER_MILLISECONDS)
     follow(page, address, link)
-    page.locator("code", has_text=f"fairfront export DIR --trial {best} ").wait_for()
+    page.locator("code", has_text=f"{results.folder}' --trial {best} ").wait_for()
     page.goto(page.url.replace(runs[best].info.run_id, runs[7].info.run_id))
-    page.get_by_text("This trial failed: " + " ".join(HOSTILE["failure"].split()), exact=True).wait_for()
+    page.get_by_text("This trial failed: " + " ".join(HOSTILE["failure"].split())).wait_for()
 
     page.goto(f"{address}/{report}")
     page.frame_locator("iframe").locator(".js-plotly-plot .point").first.wait_for()
+    page.frame_locator("iframe").get_by_role("link", name="about the data").click()
+    expect(page.frame_locator("iframe").locator("#data h2")).to_be_in_viewport()

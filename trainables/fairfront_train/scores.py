@@ -52,6 +52,8 @@ class Scores:
     """The label and the group of each cell that has some rows, but too few to judge."""
     judged: dict[str, dict[str, Any]] = field(default_factory=dict)
     """On dev rows with `small_cells`: the `metrics`, `draws` and `shuffled` that change without them."""
+    switched: dict[str, dict[str, int]] = field(default_factory=dict)
+    """On test rows, with an incumbent: each group's `rows`, and how many `gain` and `lose` by this model."""
 
     @cached_property
     def steering(self) -> "Scores":

@@ -9,6 +9,7 @@ from functools import partial
 import torch
 
 from fairfront_train.audit.audit import Encoded, Encodings, encode_for_fitting
+from fairfront_train.audit.columns import switched
 from fairfront_train.audit.kept import MOST_FITTED_ROWS, Kept
 from fairfront_train.audit.pack import score_together
 from fairfront_train.audit.pooling import Scoring
@@ -260,6 +261,8 @@ def _encodings(network: Network, dataset: Dataset, seed: int, suite: Suite) -> E
         found = Encoded(
             split, h, logits, guesses, decisions, discrete=discrete, adversaries_see_label=see_label
         )
+        if split is dataset.test and dataset.incumbent is not None:
+            found = replace(found, switched=switched(dataset, found))
         return replace(found, kept=kept.of(split, h)) if kept else found
 
     model = Encodings(train, encoded(dataset.dev), None if dataset.test is None else encoded(dataset.test))

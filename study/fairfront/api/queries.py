@@ -1,6 +1,7 @@
 """Reads a study, finished or running. The values are those that `--json` prints."""
 
 import warnings
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from fairfront.reporting.wording.cautions import caution_text
 from fairfront.store import record
 from fairfront.system.files import Folder
 from fairfront.system.terminal import printable
+from fairfront_train.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,7 +42,7 @@ class Study:
     recommended : dict or None
         The recommended point of `front`, or None if the front is empty.
     reference_models : list of dict
-        The boosted trees and the control, which the front is read against. They are not trials.
+        The simple methods and the other models that the front is read against.
 
     Examples
     --------
@@ -48,6 +50,8 @@ class Study:
     >>> study.recommended["test"]["accuracy"]
     >>> fairfront.export(study, out="model")
     """
+
+    _is_live = _is_stopped = False
 
     def __init__(self, results: Results) -> None:
         self._results = results
@@ -60,6 +64,17 @@ class Study:
         if trial := results.recommended:
             for breach in map(caution_text, column_breaches(trial, results.constraints)):
                 warnings.warn(printable(f"Trial {trial.number}: {breach}"), ColumnWarning, stacklevel=3)
+
+    def stop(self) -> None:
+        """From a callback, end the search. Trials that have begun are finished, and the front is audited.
+
+        Examples
+        --------
+        >>> fairfront.run("study.yaml", callbacks=[lambda study, trial: trial["failure"] and study.stop()])
+        """
+        if not self._is_live:
+            raise InputError("`stop` is for the study that a callback is given.")
+        self._is_stopped = True
 
     def front_frame(self) -> "pd.DataFrame":
         """Tabulate the front.
@@ -102,6 +117,24 @@ class Study:
         from fairfront.reporting.notebook import study_html
 
         return study_html(self._results)
+
+
+Callback = Callable[[Study, dict[str, Any]], object]
+
+
+def telling(callbacks: Sequence[Callback]) -> Callable[[Results, int], bool] | None:
+    """What calls each as Optuna does, and says whether one stopped the study."""
+    if not isinstance(callbacks, list | tuple) or not all(map(callable, callbacks)):
+        raise InputError("`callbacks` is a list of functions, each of a study and a trial.")
+
+    def tell(results: Results, number: int) -> bool:
+        study = Study(results)
+        study._is_live = True
+        for callback in callbacks:
+            callback(study, study.trials[number])
+        return study._is_stopped
+
+    return tell if callbacks else None
 
 
 def results_of(folder: Folder, address: str | None) -> Results:

@@ -1,5 +1,6 @@
 """Submits studies to a cluster, and follows and stops them from afar."""
 
+import hashlib
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,7 @@ from fairfront.remote.client import (
     STUDY_TAG,
     RemoteStudy,
     StudyName,
+    ask,
     job_summary,
     latest_jobs,
     start_job,
@@ -22,8 +24,11 @@ from fairfront.remote.jobs import ACTIVE, Jobs
 from fairfront.remote.shipping import shipped_data
 from fairfront.spec.code import without_paths
 from fairfront.spec.schema import ON_CLUSTER, StudySpec, build_spec
-from fairfront.system.credentials import redact
+from fairfront.store.definition import earlier_front
+from fairfront.system.credentials import redact, without_password
 from fairfront_train.errors import InputError
+
+_STORED_STATES = {"finished": "ended", "interrupted": "stopped", "running": "running"}
 
 
 def submit(spec: str | Path, *, address: str, retry_failed: bool = False, **keys: Any) -> dict[str, Any]:
@@ -50,6 +55,8 @@ def submit(spec: str | Path, *, address: str, retry_failed: bool = False, **keys
     ------
     StudyError
         If the study is already running.
+    InputError
+        If another study has its name.
 
     Examples
     --------
@@ -68,12 +75,16 @@ def submit(spec: str | Path, *, address: str, retry_failed: bool = False, **keys
     if str(study.data).startswith(ON_CLUSTER) and study.tokenizer == StudySpec.tokenizer:
         # Only the head can tell whether this is a corpus that is split into tokens already.
         del saved["tokenizer"]
+    owner = hashlib.sha256(f"{Path.home()}:{Path(spec).resolve()}".encode()).hexdigest()[:16]
+    saved |= {"name": name, "owner": owner, "starts_from": earlier_front(study) or None}
+    with ask(jobs, "admit", {"name": name, "database": study.database, "keys": saved}) as (answer, _):
+        saved["owner"] = answer["owner"]
     metadata = {STUDY_TAG: name, DATABASE_TAG: study.database or ""}
     with shipped_data(jobs, study) as shipment:
         request = {
             "name": name,
             "database": study.database,
-            "keys": saved | shipment.keys | {"name": name},
+            "keys": saved | shipment.keys,
             "upload": shipment.upload,
             "retry_failed": retry_failed,
         }
@@ -81,25 +92,39 @@ def submit(spec: str | Path, *, address: str, retry_failed: bool = False, **keys
     return job_summary(jobs.info(job))
 
 
-def list_studies(*, address: str) -> list[dict[str, Any]]:
-    """List the studies that were submitted to a cluster since its head started.
+def list_studies(*, address: str, database: str | None = None) -> list[dict[str, Any]]:
+    """List the studies in a cluster's database, and any others that were submitted since its head started.
 
     Parameters
     ----------
     address : str
         The URL of the cluster's Jobs API, such as `http://HEAD:8265`.
+    database : str, optional
+        A postgresql:// address with no password, if the head's FAIRFRONT_DATABASE does not name it.
 
     Returns
     -------
     list of dict
         Each study's `name`, its latest Ray `job`, and that job's `state`: `starting`, `running`, `ended`,
-        `stopped` or `failed`.
+        `stopped` or `failed`. `job` is None for a study that only the database knows.
 
     Examples
     --------
     >>> fairfront.list_studies(address="http://127.0.0.1:8265")
     """
-    return [job_summary(job) for job in latest_jobs(Jobs(address)).values()]
+    if database and database != without_password(database):
+        raise InputError("Everyone on a cluster can read a job, so `database` must hold no password.")
+    latest = latest_jobs(jobs := Jobs(address))
+    named = {
+        database,
+        *(job["metadata"][DATABASE_TAG] for job in latest.values() if job["status"] != "FAILED"),
+    }
+    with ask(jobs, "list", {"databases": sorted(filter(None, named))}) as (answer, _):
+        stored = {
+            name: {"name": name, "job": None, "state": _STORED_STATES[state]}
+            for name, state in answer["states"].items()
+        }
+    return list((stored | {name: job_summary(job) for name, job in latest.items()}).values())
 
 
 def logs(study: StudyName, *, address: str, follow: bool = False) -> Iterator[str]:

@@ -1,14 +1,14 @@
 """Starts and resumes studies."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from fairfront.api.aliases import Column, Columns, Data
-from fairfront.api.queries import Study, load
+from fairfront.api.queries import Callback, Study, load, telling
 from fairfront.execution.runner import resume_study, run_spec, run_study
 from fairfront.reproduction.manifest import reproduction_of
 from fairfront.spec.schema import build_spec
@@ -25,6 +25,7 @@ def run(
     protected: Columns | None = None,
     out: Folder | None = None,
     quiet: bool = False,
+    callbacks: Sequence[Callback] = (),
     **keys: Any,
 ) -> Study:
     """Run a study to its end. If `out` already holds the same study, go on with it.
@@ -36,13 +37,15 @@ def run(
         study's folder, so that the study can be resumed.
     label : str or array-like, optional
         The column to predict. Beside data in memory, it may be a value for each row. A study.yaml or a
-        corpus names its own.
+        corpus names its own, and `task="encoder"` needs none.
     protected : str, array-like, or a list or dict of them, optional
         The protected column, given as `label` is. With several, the groups are their intersection.
     out : path, optional
         The study's folder. It is required unless the study.yaml names one.
     quiet : bool, default False
         Whether to hide the progress.
+    callbacks : list of callable, optional
+        Each is called as `callback(study, trial)` when a search trial ends, and may call `study.stop()`.
     **keys
         Any other key of study.yaml, such as `trials`, `objectives` or `cut`. docs/studies.md lists the keys
         of the search, and docs/data.md those of the data. Beside data in memory, `split`, `split_by_time`,
@@ -67,19 +70,28 @@ def run(
     >>> fairfront.run(vectors, label=y, protected=groups, out="vectors")
     """
     keys |= {"label": label, "protected": protected, "out": out}
+    on_trial = telling(callbacks)
     if data is None or isinstance(data, str | os.PathLike):
-        return Study(run_spec(None if data is None else os.fspath(data), keys, quiet=quiet))
+        return Study(
+            run_spec(None if data is None else os.fspath(data), keys, quiet=quiet, on_trial=on_trial)
+        )
     if isinstance(data, Mapping) and all(isinstance(path, str | os.PathLike) for path in data.values()):
-        return Study(run_spec(None, keys | {"data": data}, quiet=quiet))
+        return Study(run_spec(None, keys | {"data": data}, quiet=quiet, on_trial=on_trial))
     # Staged outside the study, whose own copy must survive if this data turns out to differ.
     with TemporaryDirectory(prefix="fairfront-") as staging:
         columns = {key: keys.pop(key, None) for key in ROLES}
         spec = build_spec(None, keys | snapshot(Path(staging), data, **columns))
-        return Study(run_study(spec, quiet, staging=Path(staging)))
+        return Study(run_study(spec, quiet, staging=Path(staging), on_trial=on_trial))
 
 
 def resume(
-    folder: Folder, *, trials: int | None = None, retry_failed: bool = False, quiet: bool = False, **keys: Any
+    folder: Folder,
+    *,
+    trials: int | None = None,
+    retry_failed: bool = False,
+    quiet: bool = False,
+    callbacks: Sequence[Callback] = (),
+    **keys: Any,
 ) -> Study:
     """Finish an interrupted study or reproduction, or add trials to a study.
 
@@ -93,6 +105,8 @@ def resume(
         Whether failed trials run again, with their own numbers and settings.
     quiet : bool, default False
         Whether to hide the progress.
+    callbacks : list of callable, optional
+        Each is called as `callback(study, trial)` when a search trial ends, and may call `study.stop()`.
     **keys
         The keys of study.yaml that say where and for how long a study runs, such as `concurrency`,
         `time_limit` or a new path for `data`. docs/resume.md lists them. `None` clears a key.
@@ -112,7 +126,16 @@ def resume(
 
         runner.resume(whole, keys | {"trials": trials}, retry_failed=retry_failed, quiet=quiet)
         return load(folder)
-    return Study(resume_study(Path(folder), keys, trials=trials, quiet=quiet, retry_failed=retry_failed))
+    return Study(
+        resume_study(
+            Path(folder),
+            keys,
+            trials=trials,
+            quiet=quiet,
+            retry_failed=retry_failed,
+            on_trial=telling(callbacks),
+        )
+    )
 
 
 def demo(out: Folder = "fairfront-demo", *, trials: int = DEMO_TRIALS, quiet: bool = False) -> Study:

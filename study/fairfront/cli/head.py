@@ -17,8 +17,11 @@ from fairfront.remote.transfer import Transfer
 from fairfront.reporting.terminal.closing import closing_lines
 from fairfront.reporting.terminal.front import FrontTable
 from fairfront.reporting.wording.failures import failure_lines
+from fairfront.spec.schema import validate
+from fairfront.store import definition
 from fairfront.store.backends import DATABASE_VARIABLE, backend_for
 from fairfront.store.record import StudyRecord
+from fairfront.store.widening import WIDENING
 from fairfront.system.credentials import redact
 from fairfront.system.terminal import printable, stderr, stdout
 from fairfront_train.errors import InputError
@@ -64,11 +67,46 @@ def _export(name: str, database: str | None, choice: dict[str, Any], transfer: d
         give(out, {"results": asdict(results), "number": chosen.number}, transfer)
 
 
+def _admit(name: str, database: str | None, keys: dict[str, Any]) -> None:
+    """Refuses a spec that is not that of the study of this name. Only its owner may widen a study."""
+    record, owner = StudyRecord.find(backend_for(_folder(name, database), database, name)), keys["owner"]
+    if record is not None:
+        owner = record.metadata.spec.get("owner") or owner
+        # The tokenizer may be left for the data to tell, and the encoder's files are in the fingerprint.
+        free = ["tokenizer", "encoder", "starts_from", *WIDENING * (owner == keys["owner"])]
+        try:
+            definition.check_same_spec(record, validate(keys), apart_from=free)
+        except InputError as error:
+            differences = str(error).splitlines()[1:-1]
+            taken = (
+                f"The cluster has another study named {name!r}. Give this one another `name`. They differ:"
+            )
+            raise InputError("\n".join([taken, *differences])) from None
+    say({"owner": owner})
+
+
+def _list(databases: list[str]) -> None:
+    from fairfront.store.backends.postgres import PostgresBackend
+
+    states = {}
+    for url in filter(None, dict.fromkeys([os.environ.get(DATABASE_VARIABLE), *databases])):
+        for name in PostgresBackend(Path(), url, "").study_names():
+            if record := StudyRecord.find(PostgresBackend(_folder(name, url), url, name)):
+                states[name] = record.results().state
+    say({"states": states})
+
+
 def _reach(transfer: dict[str, str]) -> None:
     say({"obstacle": Transfer(**transfer).obstacle()})
 
 
-_QUESTIONS: dict[str, Callable[..., None]] = {"results": _results, "export": _export, "reach": _reach}
+_QUESTIONS: dict[str, Callable[..., None]] = {
+    "admit": _admit,
+    "list": _list,
+    "results": _results,
+    "export": _export,
+    "reach": _reach,
+}
 
 
 def main() -> None:

@@ -37,12 +37,18 @@ def submit(
     print(printable(f"Submitted {job['name']} as job {job['job']}.\nFollow it: {follow}"))
 
 
-def list(address: Url, as_json: options.Json = False) -> None:
+def list(
+    address: Url,
+    database: Annotated[
+        str | None, Option(metavar="URL", help="A database that the head does not name.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
     """List the studies submitted to a cluster."""
     from fairfront.api import remote
 
-    studies = remote.list_studies(address=address)
-    lines = [printable(f"{study['state']:<9} {study['job']}  {study['name']}") for study in studies]
+    studies = remote.list_studies(address=address, database=database)
+    lines = [printable(f"{study['state']:<9} {study['job'] or '-'}  {study['name']}") for study in studies]
     print(json.dumps(studies, indent=2) if as_json else "\n".join(lines) or "No studies.")
 
 

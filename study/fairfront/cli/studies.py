@@ -55,7 +55,7 @@ def run(
     ] = None,
     trials: options.Trials = None,
     sampler: Annotated[
-        str | None, Option(metavar="NAME", help="front, tpe, gp, nsga2, random or grid.")
+        str | None, Option(metavar="NAME", help="front, tpe, gp, nsga2, random, grid or FILE:NAME.")
     ] = None,
     repeats: Annotated[int | None, Option(metavar="N", help="The seeds for each setting.")] = None,
     prune: Annotated[bool | None, Option("--prune/--no-prune", help="Stop hopeless trials early.")] = None,

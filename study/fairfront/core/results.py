@@ -20,7 +20,8 @@ from fairfront_train.targets import metric_table, target_of
 
 TrialState = Literal["complete", "pruned", "failed", "running"]
 StudyState = Literal["running", "interrupted", "finished"]
-Origin = Literal["baseline", "start", "sampler"]
+Origin = Literal["baseline", "enqueued", "start", "sampler"]
+Stop = Literal["time_budget", "time_limit", "callback"]
 Split = Literal["dev", "test"]
 SPLITS: tuple[Split, ...] = ("dev", "test")
 
@@ -173,6 +174,8 @@ class Results:
     """The recommended model, retrained without each of its parts. Each is named for what it lacks."""
     proxies: dict[int, dict[str, Any]] = field(default_factory=dict)
     """By trial: how far its decisions follow the group that its inputs suggest. See `audit/proxies.py`."""
+    stopped_by: Stop | None = None
+    """What ended the search before its number of trials did."""
 
     @property
     def has_label(self) -> bool:

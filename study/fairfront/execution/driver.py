@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 
+from fairfront.core.results import Results
 from fairfront.core.tasks import Outcome, Task
 from fairfront.errors import StudyError
 from fairfront.execution.executor import (
@@ -29,6 +30,9 @@ from fairfront.system.credentials import redact
 
 _RESTARTS = 2
 
+OnTrial = Callable[[Results, int], bool]
+"""It is told the number of each search trial that ends, and says whether the search is to stop."""
+
 
 class Driver:
     """The caller holds the study's lock."""
@@ -41,11 +45,12 @@ class Driver:
         *,
         concurrency: int | None = None,
         on_change: Callable[[], None] = lambda: None,
+        on_trial: OnTrial | None = None,
     ) -> None:
         self._record = record
         self._schedule = schedule
         self._progress = progress
-        self._on_change = on_change
+        self._on_change, self._on_trial = on_change, on_trial
         self._concurrency = concurrency
         self._warned: set[str] = set()
         self._recovered: set[str] = set()
@@ -152,4 +157,11 @@ class Driver:
             self._progress.failed(
                 task, outcome.failure, resume_command(self._record.folder, retry_failed=True)
             )
+        if (
+            task
+            and task.kind == "search"
+            and self._on_trial
+            and self._on_trial(self._record.results(), task.number)
+        ):
+            self._schedule.stop_search()
         return task

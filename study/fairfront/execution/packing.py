@@ -9,6 +9,7 @@ from fairfront.core.tasks import Job, Task
 from fairfront.execution.executor import Capacity
 from fairfront.search.samplers import SAMPLERS
 from fairfront.search.schedule import Schedule
+from fairfront.spec.code import own_sampler
 from fairfront.store.record import StudyRecord
 from fairfront_train.settings import TrainSettings
 from fairfront_train.settings.packing import pack_key
@@ -40,7 +41,9 @@ class Packer:
         self._spec, schema = record.metadata.spec, record.metadata.schema
         self._cells = len(schema["classes"]) * len(schema["groups"])
         sampler = SAMPLERS.get(self._spec.get("sampler", "tpe"))
-        self._learns = bool((sampler and sampler.history_size) or self._spec.get("prune"))
+        self._learns = bool(
+            (sampler and sampler.history_size) or own_sampler(self._spec) or self._spec.get("prune")
+        )
         self._waiting: deque[Job] = deque()
         self._submitted: list[Job] = []
         self._most_that_fit = _LARGEST_ROUND
@@ -111,7 +114,11 @@ class Packer:
         """The round of the next new trial. Once all have begun, it has no end."""
         begun, wanted = len(self._record.trial_records()), self._record.results().trials_wanted
         # A round that has begun runs to its end, which a time limit should not have to wait long for.
-        per_slot = max(pack_size // 4, 1) if self._spec["time_limit"] else 2 * pack_size
+        per_slot = (
+            max(pack_size // 4, 1)
+            if self._spec["time_limit"] or self._spec.get("time_budget")
+            else 2 * pack_size
+        )
         size = int(min(self._concurrency, slots * per_slot, _LARGEST_ROUND))
         first, last, fixed = 0, wanted, self._schedule.first_trials
         if self._learns and begun < fixed:

@@ -13,7 +13,7 @@ from typing import Any
 from fairfront.core.reference_models import TREE_FOLDS
 from fairfront.core.results import Results
 from fairfront.errors import StudyError
-from fairfront.execution.driver import Driver
+from fairfront.execution.driver import Driver, OnTrial
 from fairfront.execution.executor import WorkerSetup
 from fairfront.execution.live_report import REPORT, LiveReport
 from fairfront.execution.memory import Needs
@@ -23,10 +23,12 @@ from fairfront.execution.tune.executor import TuneExecutor
 from fairfront.reporting.terminal.data import describe
 from fairfront.reporting.terminal.plan import plan_lines
 from fairfront.reporting.terminal.progress import Progress
+from fairfront.search.samplers import users_sampler
 from fairfront.search.schedule import Schedule
+from fairfront.spec.code import own_sampler
 from fairfront.spec.code_checks import check_code
 from fairfront.spec.default_objectives import with_objectives
-from fairfront.spec.default_space import space_for
+from fairfront.spec.enqueued import with_room
 from fairfront.spec.grid import GRID, sized
 from fairfront.spec.schema import StudySpec, build_spec, map_paths
 from fairfront.spec.space import build_space
@@ -48,13 +50,24 @@ _OUR_NAMES = ("checkpoints", "models", "mlflow.db", REPORT)
 
 
 def run_spec(
-    source: str | None, keys: Mapping[str, Any], *, quiet: bool = False, retry_failed: bool = False
+    source: str | None,
+    keys: Mapping[str, Any],
+    *,
+    quiet: bool = False,
+    retry_failed: bool = False,
+    on_trial: OnTrial | None = None,
 ) -> Results:
-    return run_study(build_spec(source, keys), quiet, retry_failed=retry_failed)
+    return run_study(build_spec(source, keys), quiet, retry_failed=retry_failed, on_trial=on_trial)
 
 
 def resume_study(
-    folder: Path, keys: dict[str, Any], *, trials: int | None, quiet: bool, retry_failed: bool
+    folder: Path,
+    keys: dict[str, Any],
+    *,
+    trials: int | None,
+    quiet: bool,
+    retry_failed: bool,
+    on_trial: OnTrial | None = None,
 ) -> Results:
     """`keys` change where the study runs or finds its data, or what it looks for."""
     record = StudyRecord.open(folder)
@@ -63,6 +76,8 @@ def resume_study(
     given = {key: value for key, value in (keys | {"trials": trials}).items() if value is not None}
     # None clears a stored setting, such as an address or a time limit.
     kept = {key: value for key, value in stored.items() if key not in keys}
+    if given.get("time_budget") and not (trials or stored.get("time_budget")):
+        del kept["trials"]
     spec = build_spec(None, kept | given | {"out": record.folder})
     definition.check_same_spec(record, spec, apart_from=WIDENING)
     if spec.sampler == GRID and trials not in (None, stored["trials"]):
@@ -70,6 +85,7 @@ def resume_study(
             "A grid sets its own number of trials. Widen its space, or choose another `sampler`."
         )
     _check_folder(record.folder, spec)
+    _check_sampler(spec)
     with record.backend.lock(), _resumable(record):
         if spec.trials < (begun := _settings_begun(record, spec)):
             what = "trials" if spec.repeats == 1 else "settings"
@@ -77,7 +93,7 @@ def resume_study(
         data = StudyData(spec, quiet=quiet)
         definition.check_same_data(record, data.loaded)
         check_code(spec, data.loaded.dataset)
-        _continue(record, spec, data, quiet, retry_failed=retry_failed)
+        _continue(record, spec, data, quiet, retry_failed=retry_failed, on_trial=on_trial)
     return record.results()
 
 
@@ -98,18 +114,25 @@ def check_changes(record: StudyRecord, keys: Mapping[str, Any]) -> None:
 
 
 def run_study(
-    spec: StudySpec, quiet: bool, *, staging: Path | None = None, retry_failed: bool = False
+    spec: StudySpec,
+    quiet: bool,
+    *,
+    staging: Path | None = None,
+    retry_failed: bool = False,
+    on_trial: OnTrial | None = None,
 ) -> Results:
     if spec.out is None:
         raise InputError("Name a folder for the study with --out DIR, or `out` in study.yaml.")
     folder = Path(spec.out)
     _check_folder(folder, spec)
+    _check_sampler(spec)
     data = StudyData(spec, quiet=quiet)
     check_code(spec, data.loaded.dataset)
     if not backend_of(folder).exists():
         # A space that does not suit the data or the machine is refused before anything is written.
-        space = build_space(space_for(with_objectives(spec, data.loaded.dataset)[0], data.loaded.dataset))
-        spec = sized(spec, space)
+        written = definition.planned_space(with_objectives(spec, data.loaded.dataset)[0], data.loaded.dataset)
+        space = build_space(written)
+        spec = sized(with_room(spec, written, data.loaded.dataset), space)
         _check_memory(spec, Needs.of(space, data.loaded.dataset, trials=spec.trials))
     folder.mkdir(parents=True, exist_ok=True)
     backend = backend_for(folder, spec.database, spec.name)
@@ -122,12 +145,18 @@ def run_study(
             spec = _kept_in(folder, spec, staging)
             record = StudyRecord.create(backend, definition.new_metadata(spec, data.loaded, backend))
         with _resumable(record):
-            _continue(record, spec, data, quiet, retry_failed=retry_failed)
+            _continue(record, spec, data, quiet, retry_failed=retry_failed, on_trial=on_trial)
     return record.results()
 
 
 def _continue(
-    record: StudyRecord, spec: StudySpec, data: StudyData, quiet: bool, *, retry_failed: bool
+    record: StudyRecord,
+    spec: StudySpec,
+    data: StudyData,
+    quiet: bool,
+    *,
+    retry_failed: bool,
+    on_trial: OnTrial | None = None,
 ) -> None:
     known = len(record.metadata.changes)
     spec = widen(record, spec, data.loaded.dataset)
@@ -149,7 +178,15 @@ def _continue(
         needs = Needs.of(space, data.loaded.dataset, trials=spec.trials, begun=_settings_begun(record, spec))
         if warning := _check_memory(spec, needs):
             progress.warn(warning)
-        drive(record, spec, partial(data.hand_over, record, spec), progress, needs, retry_failed=retry_failed)
+        drive(
+            record,
+            spec,
+            partial(data.hand_over, record, spec),
+            progress,
+            needs,
+            retry_failed=retry_failed,
+            on_trial=on_trial,
+        )
 
 
 def _settings_begun(record: StudyRecord, spec: StudySpec) -> int:
@@ -172,6 +209,7 @@ def drive(
     needs: Needs,
     *,
     retry_failed: bool,
+    on_trial: OnTrial | None = None,
 ) -> None:
     """Runs the study on Ray Tune, with its MLflow mirror and its report following the record."""
     schedule = Schedule(record)
@@ -201,7 +239,14 @@ def drive(
         mirror.poke()
         try:
             with report:
-                Driver(record, schedule, progress, concurrency=spec.concurrency, on_change=on_change).run(
+                Driver(
+                    record,
+                    schedule,
+                    progress,
+                    concurrency=spec.concurrency,
+                    on_change=on_change,
+                    on_trial=on_trial,
+                ).run(
                     lambda: TuneExecutor(placement, logs / "ray.log"),
                     lambda: WorkerSetup(dataset(), record.storage, spec.trial_time_limit, spec.stall_limit),
                 )
@@ -238,6 +283,11 @@ def _how_to_resume(record: StudyRecord) -> str:
         if checks or any(trials):
             return f"To go on: {resume}\nTo retry what failed as well: {retry}"
     return f"To go on: {resume}"
+
+
+def _check_sampler(spec: StudySpec) -> None:
+    if source := own_sampler(spec.to_json()):
+        users_sampler(source).build(spec.seed)
 
 
 def _check_folder(folder: Path, spec: StudySpec) -> None:

@@ -11,6 +11,7 @@ from fairfront.reporting.formats import cell, interval_text, percent_exceptions
 from fairfront.reporting.tables.groups import every_group, group_table
 from fairfront.reporting.tables.writer import Cell, Column, Row, Table, markdown_text
 from fairfront.reporting.wording import conditions
+from fairfront.reporting.wording.alternative import alternative_sentences
 from fairfront.reporting.wording.cautions import caution_text
 from fairfront.reporting.wording.comparisons import verdict_paragraphs
 from fairfront.reporting.wording.failures import check_failed_text
@@ -54,6 +55,7 @@ def model_card(results: Results, trial: Trial) -> str:
         _scores(results, trial).markdown(),
         "",
         *_verdicts(results, trial),
+        *([markdown_text(" ".join(answer)), ""] if (answer := alternative_sentences(results, trial)) else []),
         *_by_group(results, trial),
         "## Limits",
         "",

@@ -11,6 +11,7 @@ from typing import Any
 
 from fairfront.core.results import Trial
 
+KNOBS = ("capacity", "lambda_adv", "k", "lambda_diff")
 FEWEST_TRIALS = 8
 _FEWEST_ADVERSARIES = {"capacity": 1, "lambda_adv": 1, "lambda_diff": 2}
 _MOST_BINS = 5
@@ -24,6 +25,8 @@ class Importance:
     """The share of the variance of the metric's ranks that the setting explains, beyond what chance would."""
     clear: bool
     """Whether chance is ruled out, allowing for the number of settings tested."""
+    trend: int = 0
+    """1 or -1 if the metric rises or falls with a number, by a clear rank correlation."""
 
 
 def setting_of(trial: Trial, name: str) -> Any:
@@ -77,8 +80,20 @@ def importances(trials: Sequence[Trial], metrics: Sequence[str]) -> dict[str, di
     for name, bins in testable.items():
         for metric in metrics:
             share, p_value = rank_effect([[trial.dev[metric] for trial in members] for members in bins])
-            found[name][metric] = Importance(share, p_value < _SIGNIFICANCE / len(testable))
+            found[name][metric] = Importance(
+                share, p_value < _SIGNIFICANCE / len(testable), _trend(bins, name, metric) if share else 0
+            )
     return dict(sorted(found.items(), key=lambda item: -max(each.share for each in item[1].values())))
+
+
+def _trend(bins: list[list[Trial]], name: str, metric: str) -> int:
+    from scipy.stats import spearmanr
+
+    pairs = [(trial.params[name], trial.dev[metric]) for members in bins for trial in members]
+    if not all(isinstance(value, int | float) for value, _ in pairs):
+        return 0
+    found = spearmanr(pairs)
+    return (1 if found.statistic > 0 else -1) * bool(found.pvalue < _SIGNIFICANCE)
 
 
 def rank_effect(samples: Sequence[Sequence[float]]) -> tuple[float, float]:

@@ -7,7 +7,6 @@ import zlib
 from dataclasses import replace
 from typing import Any
 
-from fairfront.core.changes import Change
 from fairfront.core.pareto import Constraint
 from fairfront.core.results import ReferenceModel, Results, Trial
 from fairfront_train.scores import Scores
@@ -42,6 +41,5 @@ def results_from_json(stored: dict[str, Any]) -> Results:
         means=[Trial(**scored(t)) for t in stored["means"]],
         reference_models=[ReferenceModel(**scored(model)) for model in stored["reference_models"]],
         ablations=[ReferenceModel(**scored(model)) for model in stored["ablations"]],
-        changes=[Change(**change) for change in stored["changes"]],
         proxies={int(number): figures for number, figures in stored["proxies"].items()},
     )

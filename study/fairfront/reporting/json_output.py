@@ -26,6 +26,8 @@ def status_json(results: Results) -> dict[str, Any]:
             for part, own in credits(results).items()
         },
         "failures": [{"task": task, "reason": reason} for task, reason in results.failures.items()],
+        "stopped_by": results.stopped_by,
+        "tags": results.spec.get("tags", {}),
         "id": results.id,
         "changes": results.changes,
         "running_trials": [
@@ -125,6 +127,6 @@ def _breakdowns(model: Model) -> dict[str, Any]:
     splits = {split: model.scores(split) for split in SPLITS}
     tables: dict[str, dict[str, Any]] = {
         name: {split: getattr(scores, name) if scores else {} for split, scores in splits.items()}
-        for name in ("by_attribute", "by_group", "by_attribute_group")
+        for name in ("by_attribute", "by_group", "by_attribute_group", "switched")
     }
     return tables | {"selection_rate": {split: own and own.selection_rate for split, own in splits.items()}}

@@ -27,6 +27,7 @@ def commented_spec(
     if spec.features is None:
         identifiers = [name for name, reason in summary["left_out"].items() if reason == "identifier"]
         keys["drop"] = [*spec.drop, *identifiers]
+    del keys["owner"]
     chosen = [key for key in _ALWAYS_WRITTEN if keys[key] not in (None, [])]
     chosen += [key for key in keys if key not in _ALWAYS_WRITTEN and keys[key] != defaults[key]]
 

@@ -9,6 +9,8 @@ from optuna.storages import InMemoryStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from fairfront.search.front_sampler import FrontSampler
+from fairfront_train.errors import InputError
+from fairfront_train.user_code.source import Source, explained
 
 STARTUP_TRIALS = 10
 """Until this many trials have ended within the space, every sampler draws at random."""
@@ -26,6 +28,18 @@ class Sampler:
     """Whether it models only the settings that every trial has, and would draw the others at random."""
     tries: int = 1
     """How often it may suggest a point already tried, before a random one is taken."""
+    is_own: bool = False
+    """Whether it is a user's, which decides for itself how to begin, and may use all of Optuna's storage."""
+
+
+def users_sampler(source: Source) -> Sampler:
+    def build(seed: int) -> BaseSampler:
+        with explained(f"The sampler {source} failed"):
+            if not isinstance(built := source.load()(seed), BaseSampler):
+                raise InputError(f"{source} must return an Optuna sampler, not {built!r:.80}.")
+        return built
+
+    return Sampler(build, history_size=200, flat=True, tries=10, is_own=True)
 
 
 class _SteadyNSGAII(NSGAIISampler):
@@ -75,6 +89,16 @@ class _Shown(InMemoryStorage):
         return super().get_all_trials(study_id, deepcopy, states) + shown
 
 
-def study_of(trials: list[FrozenTrial], sampler: BaseSampler, objectives: int) -> optuna.Study:
+def study_of(
+    trials: list[FrozenTrial], sampler: BaseSampler, objectives: int, *, copied: bool = False
+) -> optuna.Study:
     """A study in memory that minimises every objective, to be asked once."""
-    return optuna.create_study(storage=_Shown(trials), sampler=sampler, directions=["minimize"] * objectives)
+    storage = InMemoryStorage() if copied else _Shown(trials)
+    study = optuna.create_study(storage=storage, sampler=sampler, directions=["minimize"] * objectives)
+    for trial in trials if copied else ():
+        own = {
+            name: getattr(trial, name)
+            for name in ("state", "values", "params", "distributions", "system_attrs")
+        }
+        study.add_trial(optuna.trial.create_trial(**own))
+    return study

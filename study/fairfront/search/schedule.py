@@ -9,13 +9,16 @@ from typing import Any
 from fairfront.core import confirmation
 from fairfront.core.pareto import aims_at_balance
 from fairfront.core.reference_models import TREE_FOLDS, without
+from fairfront.core.results import Stop
 from fairfront.core.tasks import Outcome, Task, task_key
 from fairfront.errors import StudyError
 from fairfront.search import pruning
 from fairfront.search.searcher import Searcher, derived_seed
+from fairfront.spec.code import own_sampler
+from fairfront.spec.enqueued import filled_in
 from fairfront.spec.space import build_space
 from fairfront.store.record import StudyRecord
-from fairfront.store.schema import TrialPlan, TrialRecord
+from fairfront.store.schema import SearchClock, TrialPlan, TrialRecord
 from fairfront_train.settings import TrainSettings
 
 FAILURES_BEFORE_GIVING_UP = 5
@@ -37,12 +40,17 @@ class Schedule:
             self._constraints,
             metadata.spec["seed"],
             results.skill,
-            metadata.spec.get("sampler", "tpe"),
+            own_sampler(metadata.spec) or metadata.spec.get("sampler", "tpe"),
             self._repeats,
+            enqueue := metadata.spec.get("enqueue", ()),
         )
         readers = space.values_of("table_encoder") | space.values_of("model")
         self._uses_trees = "trees" in readers or True in space.values_of("teacher")
-        self._deadline = math.inf
+        self._uses_trees |= any(self._needs_trees(filled_in(entry, space)) for entry in enqueue)
+        self._baselines = len(space.baselines) * self._repeats
+        self._deadline, self._spent = math.inf, record.clock().seconds
+        self._since: float | None = None
+        """When this run's first trial started."""
         self._losses: Counter[str] = Counter()
         self._failures = 0
         self.first_trials = self._searcher.first_trials
@@ -140,7 +148,7 @@ class Schedule:
                 return self.filled_in(fold)
 
         def can_start(plan: TrialPlan) -> bool:
-            return not (folds and TrainSettings(**self._defaults | plan.params).needs_trees)  # type: ignore[arg-type]
+            return not (folds and self._needs_trees(plan.params))
 
         trial_records = self._record.trial_records()
         running = [recorded.plan for recorded in trial_records if recorded.outcome is None]
@@ -148,8 +156,8 @@ class Schedule:
             if _search_key(plan) not in self.in_flight and can_start(plan):
                 return self._search_task(plan, trial_records)
         # A setting that has begun gets all its seeds, however late it is.
-        has_time = time.monotonic() < self._deadline or len(trial_records) % self._repeats
-        is_due = len(trial_records) < self._spec["trials"] * self._repeats and has_time
+        is_due = len(trial_records) < self._spec["trials"] * self._repeats
+        is_due = is_due and (len(trial_records) % self._repeats > 0 or self._has_time(len(trial_records)))
         if is_due and not self._searcher.awaits_starts(trial_records):
             plan = self._with_references(self._searcher.plan(trial_records), trial_records)
             if not can_start(plan):
@@ -160,6 +168,29 @@ class Schedule:
             return self._search_task(plan, trial_records)
         due = (check for check in self._checks(bool(running)) if check.key not in self.in_flight)
         return next(map(self.filled_in, due), None)
+
+    def _needs_trees(self, params: dict[str, Any]) -> bool:
+        return TrainSettings(**self._defaults | params).needs_trees  # type: ignore[arg-type]
+
+    def _has_time(self, begun: int) -> bool:
+        """Records the time spent, and the limit that it has reached. A budget always covers the baselines."""
+        now, budget, clock = time.monotonic(), self._spec.get("time_budget"), self._record.clock()
+        stop: Stop | None = "time_limit" if now >= self._deadline else None
+        seconds = clock.seconds
+        if budget and self._since is not None and not (clock.stopped_by and (stop or seconds >= budget)):
+            seconds = self._spent + now - self._since
+        if budget and seconds >= budget and begun >= max(self._baselines, 1):
+            stop = "time_budget"
+        self._record.set_clock(SearchClock(seconds, stop))
+        return stop is None
+
+    def stop_search(self) -> None:
+        """The settings that have begun become the study's number of trials."""
+        metadata, begun = self._record.metadata, math.ceil(len(self._record.trial_records()) / self._repeats)
+        if begun < self._spec["trials"]:
+            self._spec = self._spec | {"trials": begun}
+            self._record.set_metadata(replace(metadata, spec=self._spec))
+            self._record.set_clock(replace(self._record.clock(), stopped_by="callback"))
 
     def _checks(self, is_searching: bool) -> list[Task]:
         """The front is not known while trials run."""
@@ -192,6 +223,7 @@ class Schedule:
         return replace(plan, reference_trials=chosen)
 
     def _search_task(self, plan: TrialPlan, trial_records: list[TrialRecord]) -> Task:
+        self._since = time.monotonic() if self._since is None else self._since
         seed = derived_seed(self._spec["seed"], "train", plan.number)
         outcomes = (trial_records[number].outcome for number in plan.reference_trials)
         rungs = [o.intermediate_metrics for o in outcomes if o and pruning.is_comparable(o, self._objectives)]

@@ -1,6 +1,7 @@
 """Optuna's suggestions. Each is a function of the seed, the trial's number and the history alone."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -22,7 +23,8 @@ from fairfront.search.observations import (
     truncate_history,
 )
 from fairfront.search.repeats import by_setting
-from fairfront.search.samplers import ENOUGH_STARTS, SAMPLERS, STARTUP_TRIALS, study_of
+from fairfront.search.samplers import ENOUGH_STARTS, SAMPLERS, STARTUP_TRIALS, study_of, users_sampler
+from fairfront.spec.enqueued import filled_in, still_due
 from fairfront.spec.grid import GRID, build_grid
 from fairfront.store.record import quiet_optuna
 from fairfront.store.schema import TrialPlan, TrialRecord
@@ -30,6 +32,7 @@ from fairfront_spaces.parameters import Choice, Fixed, Range, Value
 from fairfront_spaces.space import Params, Space
 from fairfront_train.metrics import Metric
 from fairfront_train.settings import effective
+from fairfront_train.user_code.source import Source, explained
 
 _TRIES_FOR_NEW_PARAMS = 20
 _SEED_PURPOSES = (
@@ -61,18 +64,23 @@ class Searcher:
         constraints: list[Constraint],
         seed: int,
         skill: Skill,
-        sampler: str = "tpe",
+        sampler: str | Source = "tpe",
         repeats: int = 1,
+        enqueue: Sequence[Params] = (),
     ) -> None:
         self._space = space
         self._objectives = objectives
         self._constraints = constraints
         self._seed = seed
         self._skill = skill
-        self._repeats = repeats
+        self._repeats, self._enqueue = repeats, enqueue
         self._grid = build_grid(space, repeats) if sampler == GRID else None
         # A grid asks no sampler.
-        self._sampler = SAMPLERS["random" if self._grid else sampler]
+        self._sampler = (
+            users_sampler(sampler)
+            if isinstance(sampler, Source)
+            else SAMPLERS["random" if self._grid else sampler]
+        )
         self._distributions = {
             name: _distribution(parameter.domain)
             for name, parameter in space.parameters.items()
@@ -86,7 +94,9 @@ class Searcher:
 
     def awaits_starts(self, history: Sequence[TrialRecord]) -> bool:
         """Whether the next trial would be a random one, only because the starts have not ended."""
-        is_next = self._has_starts and len(history) == self.first_trials and not self._grid
+        enqueued = [own.plan.params for own in history if own.plan.origin == "enqueued"]
+        is_next = self._has_starts and len(history) - len(enqueued) == self.first_trials and not self._grid
+        is_next = is_next and not still_due(self._enqueue, enqueued[:: self._repeats])
         running = (own.outcome is None and not own.plan.baseline for own in history)
         return bool(is_next and self._sampler.history_size and any(running))
 
@@ -107,13 +117,16 @@ class Searcher:
                 return TrialPlan(number, params, baseline, origin="baseline")
         if self._grid:
             return TrialPlan(number, self._grid.untried(tried)[0], origin="sampler")
-        for baseline, params in initial_trials[number : number + 1]:
+        enqueued = [recorded.plan.params for recorded in history if recorded.plan.origin == "enqueued"]
+        for entry in still_due(self._enqueue, enqueued):
+            return TrialPlan(number, filled_in(entry, self._space), origin="enqueued")
+        for baseline, params in initial_trials[number - len(enqueued) :][:1]:
             if baseline is None and params not in tried:
                 return TrialPlan(number, params, origin="start")
         trained = [effective(self._space.defaults | params) for params in tried]
         with quiet_optuna():
             observations = self._observations(history)
-            needed = ENOUGH_STARTS if self._has_starts else STARTUP_TRIALS
+            needed = 0 if self._sampler.is_own else ENOUGH_STARTS if self._has_starts else STARTUP_TRIALS
             tries = self._sampler.tries * (sum(each.finished for each in observations) >= needed)
             for repeat in range(_TRIES_FOR_NEW_PARAMS):
                 seed = derived_seed(self._seed, "suggest", number, repeat)
@@ -122,7 +135,8 @@ class Searcher:
                     trial = self._ask(self._sampler.build(seed), observations)
                 else:
                     trial = self._ask(RandomSampler(seed))
-                params = self._space.sample(partial(_suggest, trial))
+                with explained("Your sampler failed") if self._sampler.is_own else nullcontext():
+                    params = self._space.sample(partial(_suggest, trial))
                 if effective(self._space.defaults | params) not in trained:
                     break
         return TrialPlan(number, params, origin="sampler")
@@ -137,7 +151,12 @@ class Searcher:
 
     def _ask(self, sampler: BaseSampler, observations: Sequence[Observation] = ()) -> optuna.Trial:
         objectives = len(self._objectives)
-        return study_of(as_trials(observations, self._distributions, objectives), sampler, objectives).ask()
+        return study_of(
+            as_trials(observations, self._distributions, objectives),
+            sampler,
+            objectives,
+            copied=self._sampler.is_own,
+        ).ask()
 
     def _observations(self, history: Sequence[TrialRecord]) -> list[Observation]:
         if not self._sampler.history_size:

@@ -5,6 +5,7 @@ import difflib
 import os
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from importlib.util import decode_source
 from pathlib import Path, PurePath
 from typing import Any
@@ -51,6 +52,8 @@ def with_code(keys: Mapping[str, Any], folder_of: Callable[[str], Path]) -> dict
         for key in ("module", "penalty")
         if keys.get(key) is not None
     }
+    if (sampler := keys.get("sampler")) is not None and (not isinstance(sampler, str) or ":" in sampler):
+        named["sampler"] = read("sampler", sampler, "given_sampler")
     metrics = keys.get("metrics") or {}
     if not _is_mapping_of_mappings(metrics) or any(
         list(entry) not in (["minimize"], ["maximize"]) for entry in metrics.values()
@@ -67,15 +70,20 @@ def with_code(keys: Mapping[str, Any], folder_of: Callable[[str], Path]) -> dict
     return {**keys, **named, "code": code}
 
 
+def _source(spec: Mapping[str, Any], reference: str) -> Source:
+    stem, _, name = reference.rpartition(":")
+    if (text := spec["code"].get(stem, {}).get("text")) is None:
+        raise InputError(f"The spec's `code` lacks the text of {stem}.py.")
+    return Source(f"{stem}.py", name, text)
+
+
+def own_sampler(spec: Mapping[str, Any]) -> Source | None:
+    return _source(spec, spec["sampler"]) if ":" in (spec.get("sampler") or "") else None
+
+
 def user_code(spec: Mapping[str, Any]) -> UserCode:
-    """The code of a spec as it is stored."""
-
-    def source(reference: str) -> Source:
-        stem, _, name = reference.rpartition(":")
-        if (text := spec["code"].get(stem, {}).get("text")) is None:
-            raise InputError(f"The spec's `code` lacks the text of {stem}.py.")
-        return Source(f"{stem}.py", name, text)
-
+    """The code of a spec as it is stored, which workers run."""
+    source = partial(_source, spec)
     module, penalty = (source(spec[key]) if spec.get(key) else None for key in ("module", "penalty"))
     metrics = [
         UserMetric(name, direction, source(reference))
@@ -100,7 +108,10 @@ def by_path(keys: Mapping[str, Any], shown: Callable[[str], str]) -> dict[str, A
             raise InputError(f"A study.yaml names files. Put {name} in one, and give it as my_file:{name}.")
         return f"{shown(keys['code'][stem]['path']).removesuffix('.py')}:{name}"
 
-    changed = {key: keys[key] and named(keys[key]) for key in ("module", "penalty")}
+    changed = {
+        key: keys[key] and named(keys[key])
+        for key in ("module", "penalty", *["sampler"] * bool(own_sampler(keys)))
+    }
     changed["metrics"] = {
         name: {direction: named(reference) for direction, reference in entry.items()}
         for name, entry in keys["metrics"].items()

@@ -31,6 +31,7 @@ from fairfront_train.user_code.metrics import Direction
 
 MOST_TRIALS = 100_000
 DEFAULT_SAMPLER: Final = "front"
+SAMPLER_NAMES = ("front", "tpe", "gp", "nsga2", "random", "grid")
 ON_CLUSTER = "cluster:"
 """Marks a path in a submitted spec as one on the cluster's head."""
 PATH_KEYS = ("data", "table", "out")
@@ -60,6 +61,7 @@ _INSTEAD_OF_URL = {
 }
 # A metric's name is also a part of columns' names, and of constraints.
 _METRIC_NAME = re.compile(r"(?!(and|rows|leakage.*|.*_low|.*_high)$)[a-z][a-z0-9_]{0,39}")
+_TAG = re.compile(r"(?!mlflow\.|fairfront\.)\w([\w \-.]{0,98}\w)?")
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -110,8 +112,12 @@ class StudySpec(DataSpec):
     """The seeds under which each setting is trained, each as a trial. The front is chosen by their mean."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Decides the split, the suggestions and each trial's training."""
-    sampler: Literal["front", "tpe", "gp", "nsga2", "random", "grid"] | None = None
-    """The Optuna sampler that suggests trials, or `grid` for each combination of the choices once."""
+    sampler: str | None = None
+    """`front`, `tpe`, `gp`, `nsga2`, `random`, `grid`, or FILE:NAME of a function from a seed to one."""
+    enqueue: list[dict[str, Any]] = field(default_factory=list)
+    """Settings to try straight after the baselines, such as `[{k: 3, lambda_adv: 2}]`."""
+    starts_from: str | list[dict[str, Any]] | None = None
+    """The folder of a study whose front is tried first, beginning with its recommended point."""
     prune: bool = False
     """Stop a trial early when earlier ones were better in every objective at the same point of training."""
     audit: Literal["front", "baselines", "all"] = "front"
@@ -140,6 +146,12 @@ class StudySpec(DataSpec):
     """A trial that has trained for longer fails. Seconds, or a time such as `10m` or `2h`."""
     time_limit: Duration | None = None
     """After this long, a run or resume starts no new search trial and audits the front it has."""
+    time_budget: Duration | None = None
+    """Search for this long in all, then audit and finish. `trials` then has no limit unless you give one."""
+    tags: dict[str, str] = field(default_factory=dict)
+    """Tags for the study's experiment and runs in MLflow."""
+    owner: str | None = None
+    """Tells one submitter's study from another's of the same name. fairfront fills it in."""
     database: str | None = None
     """A postgresql:// address for the record. By default FAIRFRONT_DATABASE, or else the study's folder."""
     storage: str | None = None
@@ -226,6 +238,9 @@ def validate(keys: Mapping[str, Any]) -> StudySpec:
         raise InputError(_explain(error)) from None
     if not (spec.label or spec.is_encoder):
         raise InputError(NO_LABEL)
+    if spec.time_budget and "trials" not in keys:
+        spec = dataclasses.replace(spec, trials=MOST_TRIALS // spec.repeats)
+    _check_search(spec)
     check_metrics(spec)
     for key in (
         key for key in ("module", "penalty", "metrics", "prune") if spec.is_encoder and getattr(spec, key)
@@ -243,6 +258,21 @@ def validate(keys: Mapping[str, Any]) -> StudySpec:
         )
     check_storage(spec.storage)
     return spec
+
+
+def _check_search(spec: StudySpec) -> None:
+    if spec.sampler not in (None, *SAMPLER_NAMES) and ":" not in str(spec.sampler):
+        advice = suggest(str(spec.sampler), SAMPLER_NAMES)
+        raise InputError(f"`sampler` cannot be {spec.sampler!r}. {advice} Your own is written FILE:NAME.")
+    if spec.sampler == "grid" and (spec.enqueue or spec.starts_from):
+        raise InputError(
+            "A grid runs only its own cells. Add the values to its space, or choose another `sampler`."
+        )
+    for name in (name for name in spec.tags if not _TAG.fullmatch(name)):
+        raise InputError(
+            f"A tag cannot be named {name!r}. Use up to 100 letters, digits, spaces, dots and dashes, with "
+            "no `mlflow.` or `fairfront.` at the start."
+        )
 
 
 def check_metrics(spec: StudySpec, target: str | None = None) -> None:
@@ -310,6 +340,8 @@ def _anchored(keys: Mapping[str, Any], base: Path) -> dict[str, Any]:
     if isinstance(encoder, str | os.PathLike) and encoder and not names_lstm(encoder):
         folder = absolute(os.fspath(encoder))
         anchored["encoder"] = folder if os.path.isdir(folder) else os.fspath(encoder)
+    if isinstance(earlier := keys.get("starts_from"), str | os.PathLike):
+        anchored["starts_from"] = absolute(os.fspath(earlier))
     return anchored
 
 

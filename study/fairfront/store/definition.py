@@ -12,6 +12,7 @@ from fairfront.spec.code import check_same_code
 from fairfront.spec.data import load_study_data
 from fairfront.spec.default_objectives import check_measurable, with_objectives
 from fairfront.spec.default_space import space_for, suits_trees
+from fairfront.spec.enqueued import with_room
 from fairfront.spec.grid import sized
 from fairfront.spec.schema import DEFAULT_SAMPLER, PATH_KEYS, StudySpec, check_storage, map_paths, validate
 from fairfront.spec.space import build_space
@@ -21,6 +22,7 @@ from fairfront.store.record import StudyRecord
 from fairfront.store.schema import FORMAT, StudyMetadata
 from fairfront.system.versions import package_versions
 from fairfront.version import __version__
+from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.datasets.load import LoadedData
 from fairfront_train.datasets.preprocessor import stored_rules
 from fairfront_train.errors import InputError
@@ -43,6 +45,9 @@ CHANGEABLE = (
     "stall_limit",
     "trial_time_limit",
     "time_limit",
+    "time_budget",
+    "tags",
+    "owner",
     "tracking_uri",
 )
 """The keys that say where the study runs and for how long, and not what it measures."""
@@ -62,8 +67,8 @@ def new_metadata(spec: StudySpec, loaded: LoadedData, backend: Backend) -> Study
     check_measurable(spec, loaded.dataset)
     max_cost = MAX_COST if spec.max_cost is None else spec.max_cost
     spec = replace(spec, sampler=spec.sampler or DEFAULT_SAMPLER, max_cost=max_cost)
-    space = space_for(spec, loaded.dataset)
-    spec = sized(spec, build_space(space))
+    space = planned_space(spec, loaded.dataset)
+    spec = sized(with_room(spec, space, loaded.dataset), build_space(space))
     return StudyMetadata(
         id=identity,
         storage=f"{storage.rstrip('/')}/{identity}" if storage else None,
@@ -79,6 +84,25 @@ def new_metadata(spec: StudySpec, loaded: LoadedData, backend: Backend) -> Study
         suits_trees=suits_trees(loaded.dataset),
         objectives_reasons=reasons,
     )
+
+
+def planned_space(spec: StudySpec, dataset: Dataset) -> dict[str, Any]:
+    """A new study's space, in which the front of `starts_from` comes before the usual starts."""
+    space = space_for(spec, dataset)
+    earlier = [{name: value for name, value in own.items() if name in space} for own in earlier_front(spec)]
+    return space | {"starts": [*earlier, *(space.get("starts") or ())]} if earlier else space
+
+
+def earlier_front(spec: StudySpec) -> list[dict[str, Any]]:
+    """The searched settings on the front of `starts_from`, with the recommended first."""
+    if not isinstance(spec.starts_from, str):
+        return spec.starts_from or []
+    results = StudyRecord.open(spec.starts_from).results()
+    if results.has_label == spec.is_encoder or not results.front:
+        problem = "is another kind of study" if results.front else "has no front yet"
+        raise InputError(f"`starts_from` names {spec.starts_from}, which {problem}.")
+    front = sorted(results.front, key=lambda trial: trial is not results.recommended)
+    return [trial.params for trial in front if not trial.baseline]
 
 
 def with_stored_choices(record: StudyRecord, spec: StudySpec) -> StudySpec:

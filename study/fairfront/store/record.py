@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from fairfront.core import confirmation
 from fairfront.core.methods import method_name
@@ -18,7 +18,15 @@ from fairfront.errors import StudyError
 from fairfront.store.artifacts import ArtifactStore
 from fairfront.store.backends import Backend, backend_of
 from fairfront.store.optuna_reader import Reader
-from fairfront.store.schema import FORMAT, StudyMetadata, TrialPlan, TrialRecord, from_stored, to_stored
+from fairfront.store.schema import (
+    FORMAT,
+    SearchClock,
+    StudyMetadata,
+    TrialPlan,
+    TrialRecord,
+    from_stored,
+    to_stored,
+)
 from fairfront_train.errors import InputError
 from fairfront_train.scores import Scores
 
@@ -31,6 +39,8 @@ if TYPE_CHECKING:
 _METADATA = "header"
 _CHECK = "check:"
 _LIVE = "live"
+_CLOCK = "clock"
+_FIRST_GUESS = 60
 
 
 class StudyRecord:
@@ -43,7 +53,7 @@ class StudyRecord:
         self._trial_records: dict[int, TrialRecord] = {}
         self._running_ids: dict[int, int] = {}
         self._trials: dict[int, Trial] = {}
-        self._known: tuple[StudyMetadata, dict[str, Outcome], dict[str, Curves], Results] | None = None
+        self._known: tuple[object, Results] | None = None
 
     @classmethod
     def open(cls, folder: str | Path) -> Self:
@@ -116,14 +126,21 @@ class StudyRecord:
 
     def results(self) -> Results:
         metadata, done, trial_records = self.metadata, self.checks(), self.trial_records()
-        live = self.live_curves()
-        if self._known is None or self._known[:3] != (metadata, done, live):
-            self._known = metadata, done, live, self._derive(metadata, done, trial_records, live)
-        results = self._known[3]
+        basis = metadata, done, self.live_curves(), self.clock()
+        if self._known is None or self._known[0] != basis:
+            self._known = basis, self._derive(*basis, trial_records)
+        results = self._known[1]
         if results.state != "finished" and results.state != (state := self._unfinished_state()):
             results = replace(results, state=state)
-            self._known = metadata, done, live, results
+            self._known = basis, results
         return results
+
+    def clock(self) -> SearchClock:
+        return SearchClock(**self._reader.attributes(_CLOCK).get(_CLOCK, {}))
+
+    def set_clock(self, clock: SearchClock) -> None:
+        if clock != self.clock():
+            self._writer.set_attribute(_CLOCK, asdict(clock))
 
     def set_metadata(self, metadata: StudyMetadata) -> None:
         self._writer.set_attribute(_METADATA, asdict(metadata))
@@ -176,8 +193,9 @@ class StudyRecord:
         self,
         metadata: StudyMetadata,
         done: dict[str, Outcome],
-        trial_records: list[TrialRecord],
         live: dict[str, Curves],
+        clock: SearchClock,
+        trial_records: list[TrialRecord],
     ) -> Results:
         for recorded in trial_records:
             if recorded.plan.number not in self._trials:
@@ -191,7 +209,8 @@ class StudyRecord:
             spec=spec,
             objectives=spec["objectives"],
             constraints=parse_constraints(spec["constraints"], metadata.metrics, metadata.data["protected"]),
-            trials_wanted=spec["trials"] * spec.get("repeats", 1),
+            trials_wanted=_trials_wanted(spec, clock, len(trial_records)),
+            stopped_by=clock.stopped_by,
             data=metadata.data,
             fingerprint=metadata.fingerprint,
             versions=metadata.versions,
@@ -224,6 +243,17 @@ def quiet_optuna() -> Iterator[None]:
             yield
     finally:
         optuna.logging.set_verbosity(verbosity)
+
+
+def _trials_wanted(spec: dict[str, Any], clock: SearchClock, begun: int) -> int:
+    """Under a `time_budget` this is an estimate, until the time is spent."""
+    most, budget = spec["trials"] * spec.get("repeats", 1), spec.get("time_budget")
+    if not budget:
+        return int(most)
+    if clock.stopped_by == "time_budget" and clock.seconds >= budget:
+        return begun
+    expected = begun * budget / clock.seconds if clock.seconds else _FIRST_GUESS
+    return int(min(most, max(expected, begun + 1)))
 
 
 def _with_live(trial: Trial, live: dict[str, Curves]) -> Trial:

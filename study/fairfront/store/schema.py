@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, TypeVar
 
 from fairfront.core.changes import Change
-from fairfront.core.results import Origin
+from fairfront.core.results import Origin, Stop
 from fairfront.core.tasks import Outcome
 from fairfront_train.datasets.dataset import Schema
 from fairfront_train.datasets.response import Response
@@ -84,6 +84,13 @@ def _are_like_ranges(*entries: Any) -> bool:
     if not all(isinstance(entry, dict) and "low" in entry for entry in entries):
         return False
     return len({(entry.get("log", False), type(entry["low"]), type(entry["high"])) for entry in entries}) == 1
+
+
+@dataclass(frozen=True)
+class SearchClock:
+    seconds: float = 0.0
+    """How long the search has run, over all its runs. Only a study with a `time_budget` counts this."""
+    stopped_by: Stop | None = None
 
 
 @dataclass(frozen=True)

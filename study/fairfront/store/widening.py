@@ -5,6 +5,7 @@ from dataclasses import replace
 from fairfront.core.changes import Change, Edit, edit_text
 from fairfront.core.pareto import aims_at_balance
 from fairfront.spec.default_space import space_for
+from fairfront.spec.enqueued import with_room
 from fairfront.spec.grid import sized
 from fairfront.spec.schema import StudySpec, validate
 from fairfront.spec.space import build_space
@@ -15,7 +16,7 @@ from fairfront.store.schema import FORMAT
 from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.errors import InputError
 
-WIDENING = ("space", "sampler", "objectives", "max_cost", "constraints", "audit")
+WIDENING = ("space", "sampler", "objectives", "max_cost", "constraints", "audit", "enqueue")
 """The keys that say what a study looks for. Each change to one is recorded."""
 
 
@@ -24,13 +25,16 @@ def widen(record: StudyRecord, spec: StudySpec, dataset: Dataset) -> StudySpec:
 
     The caller holds the lock, and has checked the other keys and the data.
     """
-    spec = with_stored_choices(record, spec)
+    spec, queue = with_stored_choices(record, spec), record.metadata.spec.get("enqueue", [])
+    spec = replace(spec, enqueue=[*queue, *(entry for entry in spec.enqueue if entry not in queue)])
     metadata, trials, given = record.metadata, record.trial_records(), spec.to_json()
     stored = with_stored_choices(record, validate(metadata.spec))
     begun = [(recorded.plan.baseline, recorded.plan.params) for recorded in trials[:: spec.repeats]]
     written = metadata.space
     if given["space"] != stored.space:
         written = on_stored_preset(written, stored.space, given["space"], space_for(spec, dataset))
+        # The starts that came from another study are in no spec.
+        written |= {"starts": metadata.space.get("starts")} if spec.starts_from else {}
     old, new = (build_space(space, metadata.trial_defaults) for space in (metadata.space, written))
     entries = space_edits(metadata.space, written, old, new)
     if unsafe := unsafe_entries(old, new, begun):
@@ -38,6 +42,8 @@ def widen(record: StudyRecord, spec: StudySpec, dataset: Dataset) -> StudySpec:
         hint = "A setting may come to be searched, but a fixed one, a baseline and the starts must stay."
         raise InputError(refusal(record, "another space", lines, hint))
     _check_measured(record, stored, spec)
+    enqueued = [own.plan.params for own in trials[:: spec.repeats] if own.plan.origin == "enqueued"]
+    spec = with_room(spec, written, dataset, enqueued, len(begun) - len(enqueued))
     spec = sized(replace(spec, trials=max(spec.trials, len(begun))), new, begun)
 
     edits = {f"space.{name}": edit for name, edit in entries.items()} | _key_edits(stored, spec)
@@ -46,7 +52,7 @@ def widen(record: StudyRecord, spec: StudySpec, dataset: Dataset) -> StudySpec:
             _forget_rules(record)
         has_test = any(trial.test for trial in record.results().trials)
         change = Change(after_trials=len(trials), after_test=has_test, keys=edits)
-        keys = {key: given[key] for key in WIDENING} | {"trials": spec.trials}
+        keys = {key: given[key] for key in (*WIDENING, "code")} | {"trials": spec.trials}
         # A newly searched setting had its default in the earlier trials.
         defaults = metadata.defaults | {name: new.defaults[name] for name in entries if name in new.defaults}
         updated = replace(metadata, spec=metadata.spec | keys, space=written, defaults=defaults)
@@ -59,7 +65,7 @@ def widen(record: StudyRecord, spec: StudySpec, dataset: Dataset) -> StudySpec:
 def _key_edits(stored: StudySpec, spec: StudySpec) -> dict[str, Edit]:
     keys = [
         key
-        for key in ("sampler", "objectives", "max_cost", "audit")
+        for key in ("sampler", "objectives", "max_cost", "audit", "enqueue")
         if getattr(stored, key) != getattr(spec, key)
     ]
     if set(stored.parsed_constraints) != set(spec.parsed_constraints):

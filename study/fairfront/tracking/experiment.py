@@ -68,10 +68,10 @@ class StudyExperiment:
             if following or plan.status != "RUNNING":
                 runs.put(plan)
         runs.keep_only({plans.SUMMARY, *(plan.key for plan in model_plans)})
-        paths = {t.number: links.run_path(runs.experiment, runs.id(plans.run_key(t))) for t in results.shown}
-        runs.put(plans.summary_plan(results, notes.summary_note(results, paths, runs.experiment)))
+        _put_summary(runs, results)
 
-        tags = views.view_tags(results, model_plans)
+        tags = {name: plans.safe_value(value) for name, value in results.spec.get("tags", {}).items()}
+        tags |= views.view_tags(results, model_plans)
         tags[plans.NOTE_TAG] = notes.experiment_note(results, runs.experiment, runs.id(plans.SUMMARY))
         for name, value in tags.items():
             if experiment.tags.get(name) != value:
@@ -82,7 +82,7 @@ class StudyExperiment:
         return runs.experiment
 
     def end_running(self, client: MlflowClient, results: Results) -> None:
-        """Syncs only the runs that MLflow shows as running, for a study that must stop soon."""
+        """Syncs only the summary and the runs that are shown as running, for a study that must stop soon."""
         if not (experiment := self._find(client, results)):
             return
         runs = self._take_runs(client, experiment, afresh=False)
@@ -92,6 +92,8 @@ class StudyExperiment:
                 runs.put(plan)
         # What is left was cut short as it was made.
         runs.remove(runs.running())
+        _put_summary(runs, results)
+        runs.attach(plans.SUMMARY, f"stopped after {results.ended}", partial(_write_summary, results))
 
     def _take_runs(self, client: MlflowClient, experiment: Experiment, *, afresh: bool) -> Runs:
         """The caller puts them back in `_runs` if it succeeds."""
@@ -173,6 +175,17 @@ class StudyExperiment:
 
     def _write_front_model(self, results: Results, trial: Trial, folder: Path) -> None:
         self._write_model(results, results.model_of(trial), folder / "model")
+
+
+def _put_summary(runs: Runs, results: Results) -> None:
+    """After an interruption a trial may have no run yet. Its link then leads to the charts."""
+    paths = {
+        trial.number: links.run_path(runs.experiment, runs.id(key))
+        if runs.has(key := plans.run_key(trial))
+        else links.view_path(runs.experiment)
+        for trial in results.shown
+    }
+    runs.put(plans.summary_plan(results, notes.summary_note(results, paths, runs.experiment)))
 
 
 def _write_summary(results: Results, folder: Path) -> None:

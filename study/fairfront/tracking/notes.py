@@ -15,7 +15,9 @@ from fairfront.reporting.wording.cautions import doubt_sentences
 from fairfront.reporting.wording.comparisons import REFERENCE_MEANING
 from fairfront.reporting.wording.leakage import BOUND_MEANING
 from fairfront.reporting.wording.summary import summary_sentences
+from fairfront.system.commands import command, resume_command
 from fairfront.system.credentials import redact
+from fairfront.system.terminal import printable
 from fairfront.tracking.links import VIEW_NAMES, run_path, view_path
 from fairfront_train.metrics import Metric
 
@@ -23,7 +25,6 @@ from fairfront_train.metrics import Metric
 _LONGEST_NOTE = 7800
 _LONGEST_TEXT = 600
 _RUNS_PLOTTED = 100
-_RETRY = "`fairfront resume DIR --retry-failed`"
 _UNSCORED = {
     "running": "This trial is running. Its curves grow under Model metrics, and it is scored when it ends.",
     "pruned": "This trial was stopped early, and has no model.",
@@ -39,6 +40,8 @@ class Context:
     metrics: list[Metric]
     doubts: list[str]
     curves: list[str]
+    folder: str
+    tags: Mapping[str, str]
 
     @classmethod
     def of(cls, results: Results, model: Model, experiment: str) -> Self:
@@ -48,6 +51,8 @@ class Context:
             [*results.headline, *filter(None, [results.metrics.get(BOUND)])],
             doubts,
             leading_curves(results),
+            results.folder,
+            results.spec.get("tags", {}),
         )
 
 
@@ -65,9 +70,15 @@ def experiment_note(results: Results, experiment: str, summary: str) -> str:
 
 
 def run_note(model: Model, context: Context, *, interrupted: bool = False) -> str:
-    stopped = "The study stopped while this trial ran. `fairfront resume DIR` goes on with it."
-    parts = [stopped] if interrupted else _paragraphs(model, context)
-    return "\n\n".join([*filter(None, parts), f"Charts: {_chart_links(context.experiment)}"])
+    stopped = ["The study stopped while this trial ran. To go on:", _code(resume_command(context.folder))]
+    first, *rest = filter(None, stopped if interrupted else _paragraphs(model, context))
+    # MLflow folds all but the first lines away.
+    return "\n\n".join([f"{first} {_chart_links(context.experiment)}", *rest])
+
+
+def _code(text: str) -> str:
+    """As an indented block, in which no character of a folder's name is markup."""
+    return "    " + printable(text).replace("\n", " ")
 
 
 def _chart_links(experiment: str) -> str:
@@ -77,7 +88,10 @@ def _chart_links(experiment: str) -> str:
 def _paragraphs(model: Model, context: Context) -> list[str]:
     if model.failure is not None:
         noun = "trial" if isinstance(model, Trial) else "reference model"
-        return [f"This {noun} failed: {_literal(model.failure)}", _RETRY]
+        return [
+            f"This {noun} failed: {_literal(model.failure)}",
+            _code(resume_command(context.folder, retry_failed=True)),
+        ]
     # A chart's tooltip shows the first hundred characters or so, as plain text.
     found = {split: measured(model, split, context.metrics) for split in reversed(SPLITS)}
     parts = [
@@ -93,16 +107,15 @@ def _paragraphs(model: Model, context: Context) -> list[str]:
         return [f"{subject} predicts one class for every row, so it stays off the front."]
     means = f"These are means over trials {numbers_text(model)}. The model is trial {model.number}'s."
     parts += [means * bool(model.repeats), *(f"**Doubt:** {_literal(doubt)}" for doubt in context.doubts)]
-    return [*parts, f"`fairfront export DIR --trial {model.number} --out MODEL`"]
+    return [*parts, _code(command("export", context.folder, "--trial", str(model.number), "--out", "MODEL"))]
 
 
 def summary_note(results: Results, links: Mapping[int, str], experiment: str) -> str:
     """The findings, and as much of the front as a tag can hold."""
-    opening = ""
+    opening = f"Charts: {_chart_links(experiment)}. The full report is `report.html`, under Artifacts.\n\n"
     for sentence in map(_literal, summary_sentences(results)):
         if len(opening) + len(sentence) < _LONGEST_NOTE // 2:
             opening += f"- {sentence}\n"
-    opening += f"\nCharts: {_chart_links(experiment)}. The full report is `report.html`, under Artifacts."
     if not results.recommended:
         return opening
     table, legend, *_ = front_markdown(results, lambda trial: links[trial.number]).split("\n\n")

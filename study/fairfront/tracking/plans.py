@@ -154,7 +154,7 @@ def trial_plan(
         started=_milliseconds(trial.started),
         ended=None if unfinished else _milliseconds(trial.started + trial.seconds),
         params={safe_name(name): safe_value(value) for name, value in trial.params.items()},
-        tags={name: safe_value(value) for name, value in tags.items() if value},
+        tags=_tags(context.tags, tags),
         scores=_dev_points(trial) + _score_points("test/", 0, trial.test_scores) + _retrained_points(trial),
         curves=[
             Point(f"{prefix}/{safe_name(name)}", epoch, float(value))
@@ -213,7 +213,7 @@ def reference_plan(results: Results, model: ReferenceModel, experiment: str) -> 
         started=started,
         ended=started,
         params={},
-        tags={name: safe_value(value) for name, value in tags.items() if value},
+        tags=_tags(results.spec.get("tags", {}), tags),
         scores=_score_points("", 1, model.dev_scores)
         + _score_points("test/", 0, model.test_scores)
         + _spread_points(model, 1),
@@ -239,10 +239,16 @@ def summary_plan(results: Results, note: str) -> RunPlan:
         started=started,
         ended=started,
         params={},
-        tags={name: safe_value(value) for name, value in tags.items() if value} | {NOTE_TAG: note},
+        tags=_tags(results.spec.get("tags", {}), tags) | {NOTE_TAG: note},
         scores=[],
         curves=[Point(_HYPERVOLUME, number, volume) for number, volume in volumes.items()],
     )
+
+
+def _tags(users: Mapping[str, str], ours: Mapping[str, str | None]) -> dict[str, str]:
+    """The views filter by ours, so a user's tag of the same name is set apart."""
+    named = {f"user.{name}" if name in ours else name: value for name, value in users.items()}
+    return {name: safe_value(value) for name, value in {**named, **ours}.items() if value}
 
 
 def _study_start(results: Results) -> int:

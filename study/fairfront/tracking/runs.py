@@ -72,6 +72,9 @@ class Runs:
     def id(self, key: str) -> str:
         return self._stored[key][0].id
 
+    def has(self, key: str) -> bool:
+        return bool(self._stored.get(key))
+
     def running(self) -> set[str]:
         """The keys of the runs that MLflow shows as running."""
         return {key for key, runs in self._stored.items() if any(run.status == "RUNNING" for run in runs)}

@@ -1,4 +1,4 @@
-"""The child process that runs MLflow's own server, and takes it down when its parent goes."""
+"""The child process that runs MLflow's server, and takes it down when its parent goes."""
 
 import sys
 
@@ -11,7 +11,7 @@ def main() -> None:
     with lasting_objects():
         from mlflow.cli import cli
 
-    cli(["server", *sys.argv[1:]])
+    cli(["server", "--app-name", "fairfront", *sys.argv[1:]])
 
 
 if __name__ == "__main__":

@@ -47,6 +47,8 @@ class Encoded:
     """Whether the adversaries read the label beside h."""
     kept: Floats | None = None
     """What `Evidence.kept` reads."""
+    switched: dict[str, dict[str, int]] | None = None
+    """`Scores.switched`."""
     reconstruction: Floats | None = None
     """The input, as a network rebuilds it from h. A model with no label is attacked on this as its output."""
 

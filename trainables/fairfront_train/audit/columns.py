@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fairfront_train.audit.audit import Encoded, Encodings
 from fairfront_train.audit.pooling import score_with_folds
 from fairfront_train.audit.problem import scaled_into_range
-from fairfront_train.datasets.dataset import Schema, Split
+from fairfront_train.datasets.dataset import Dataset, Schema, Split
 from fairfront_train.datasets.decision import Decision, are_probabilities, cut_for_share
 from fairfront_train.errors import InputError
 from fairfront_train.scores import Scores
@@ -36,6 +36,23 @@ def column_cut(decision: Decision | None, dev: Split, scores: NDArray[Any]) -> f
         return cut_for_share(scores, decision.select_rate, dev.weights)
     assert decision.threshold is not None
     return decision.threshold
+
+
+def switched(dataset: Dataset, model: Encoded) -> dict[str, dict[str, int]]:
+    """`Scores.switched`. To gain is to get the positive class, or a higher number, from this model alone."""
+    schema, split, scores = dataset.schema, model.split, dataset.incumbent
+    assert scores is not None
+    if schema.response:
+        change = model.logits[:, 0] * (1 if split.exposure is None else split.exposure) - scores[split.rows]
+    else:
+        cut = column_cut(dataset.decision, dataset.dev, scores[dataset.dev.rows])
+        change = (model.decided == schema.positive).astype(int) - (scores[split.rows] >= cut)
+    changes = {name: change[split.groups == code] for code, name in enumerate(schema.groups)}
+    return {
+        name: {"rows": len(own), "gain": int((own > 0).sum()), "lose": int((own < 0).sum())}
+        for name, own in changes.items()
+        if len(own)
+    }
 
 
 def score_column(

@@ -77,6 +77,7 @@ def scores_of(schema: Schema, attacked: Attacked, name: str, suite: Suite, inter
         draws={metric: values for metric, values in draws.items() if values},
         shuffled=evidence.shuffled_gaps(persons, stream(_SHARED_SEED, "gaps", name)) if full else {},
         selection_rate=evidence.selection_rate,
+        switched=encoded.switched or {},
         small_cells=_small_cells(schema, split),
     )
     if scores.small_cells and name == "dev":

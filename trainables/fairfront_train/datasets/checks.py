@@ -1,13 +1,14 @@
 """Finds faults in the data that would make a study impossible or its results misleading."""
 
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from fairfront_train.datasets.cells.values import fold
-from fairfront_train.datasets.dataset import UNKNOWN, Dataset
+from fairfront_train.datasets.dataset import UNKNOWN, Dataset, Schema
 from fairfront_train.datasets.splitting.assignment import Assignment
 from fairfront_train.datasets.splitting.splits import DEV, NAMES, TEST, TRAIN
 from fairfront_train.datasets.tabular.features import Categorical, RowIndices
@@ -19,7 +20,7 @@ SMALL_CELL = 30
 MIN_ROWS = 6
 """Each split needs this many rows."""
 _NEAR_COPY = 0.95
-_SAMPLE_ROWS = 4000
+_SAMPLE_ROWS = 10_000
 _BINS = 64
 _MAX_LISTED = 8
 
@@ -76,26 +77,58 @@ def cell_warnings(assignment: Assignment) -> Iterator[str]:
         )
 
 
-def copy_warnings(assignment: Assignment, inputs: Inputs) -> Iterator[str]:
-    """Warn of each feature from which a lookup table alone predicts the label or a protected column."""
-    rows = np.random.default_rng(0).permutation(assignment.rows(TRAIN))[:_SAMPLE_ROWS]
-    schema = assignment.schema
-    targets = [
-        (f"the label {schema.label!r}", assignment.labels[rows], "accuracy will look better than it is")
-    ]
-    for name, codes in zip(schema.attributes, assignment.attributes[rows].T, strict=True):
-        targets.append((f"the protected {name!r}", codes, "the model is all but given the attribute"))
+class Lookup(NamedTuple):
+    """How well a lookup table of one input column alone tells a label or a group."""
+
+    column: str
+    dimension: int | None
+    """Of a matrix, the one that tells most."""
+    score: float
+
+
+def lookups(assignment: Assignment, inputs: Inputs) -> dict[str, list[Lookup]]:
+    """For the label and each protected column, by name: every input, strongest first. Only train is read."""
+    rows, schema = (
+        np.random.default_rng(0).permutation(assignment.rows(TRAIN))[:_SAMPLE_ROWS],
+        assignment.schema,
+    )
+    targets = {schema.label: assignment.labels[rows]} | dict(
+        zip(schema.attributes, assignment.attributes[rows].T, strict=True)
+    )
+    found: dict[str, list[Lookup]] = {name: [] for name in targets}
     for column in inputs.columns:
-        name = column.feature.name
-        for what, codes, effect in targets:
-            dimension = _most_predictive_dimension(column.values[rows], codes) if _is_matrix(column) else None
-            if (score := _lookup_score(_bins(column, rows, dimension), codes)) >= _NEAR_COPY:
-                subject = repr(name) if dimension is None else f"Column {dimension} of {name!r}"
-                fix = f"set `drop: [{name}]`" if dimension is None else "remove it"
-                yield (
-                    f"{subject} is nearly a copy of {what} (it tells {score:.0%} of it), so {effect}. "
-                    f"To leave it out, {fix}."
-                )
+        bins = None if _is_matrix(column) else _bins(column, rows, None)
+        for name, codes in targets.items():
+            dimension = (
+                _most_predictive_dimension(column.values[rows[:1000]], codes) if bins is None else None
+            )
+            score = _lookup_score(_bins(column, rows, dimension) if bins is None else bins, codes)
+            found[name].append(Lookup(column.feature.name, dimension, score))
+    return {name: sorted(own, key=lambda each: -each.score) for name, own in found.items()}
+
+
+def proxies(schema: Schema, found: dict[str, list[Lookup]]) -> dict[str, list[dict[str, Any]]]:
+    """Guesses that leave their own row out can fall below chance, which says no more than chance does."""
+    return {
+        name: [
+            {"column": own.column, "score": round(max(own.score, 1 / len(groups)), 4)} for own in found[name]
+        ]
+        for name, groups in schema.attributes.items()
+    }
+
+
+def copy_warnings(schema: Schema, found: dict[str, list[Lookup]]) -> Iterator[str]:
+    for target, own in found.items():
+        what, effect = "protected", "the model is all but given the attribute"
+        if target == schema.label:
+            what, effect = "label", "accuracy will look better than it is"
+        for name, dimension, score in (each for each in own if each.score >= _NEAR_COPY):
+            subject = repr(name) if dimension is None else f"Column {dimension} of {name!r}"
+            fix = f"set `drop: [{name}]`" if dimension is None else "remove it"
+            yield (
+                f"{subject} is nearly a copy of the {what} {target!r} (it tells {score:.0%} of it), "
+                f"so {effect}. To leave it out, {fix}."
+            )
 
 
 def _is_matrix(column: Column) -> bool:

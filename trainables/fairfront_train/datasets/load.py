@@ -88,13 +88,15 @@ def prepare(
     if spec.folds and not blocking_error:
         folds = fold_assignments(assignment, spec.folds, seed)
         dataset = replace(dataset, folds=tuple(_fold(table, roles, spec, fold) for fold in folds))
+    lookups = checks.lookups(assignment, inputs)
     table.warnings += [
-        *checks.copy_warnings(assignment, inputs),
+        *checks.copy_warnings(dataset.schema, lookups),
         *checks.duplicate_warnings(dataset, inputs, text.texts if text else None),
         *checks.cell_warnings(assignment),
     ]
     summary = _summary(table, roles, assignment, inputs, preprocessor.width, text, blocking_error)
     summary["decision"] = None if spec.decision is None else asdict(spec.decision)
+    summary["proxies"] = checks.proxies(dataset.schema, lookups)
     summary["folds"] = spec.folds
     summary["cuts"] = {column: cut_of(table, column, spec)[1] for column in by_column(table, "cut", spec.cut)}
     if (response := dataset.schema.response) and (dev := dataset.dev).values is not None and len(dev):

@@ -46,7 +46,7 @@ class GaussianTransport(Eraser):
         from fairfront_train.nn.erasure import Erasure
 
         mean, variances, basis = principal_components(h, self.rank)
-        erasure = Erasure(*basis.shape, []).to(h.device)
+        erasure = Erasure(len(basis), basis.shape[1], []).to(h.device)
         erasure.mean, erasure.basis = mean.float(), (basis / variances.mean().sqrt()).float()
         z, folds = erasure.components(h), folds_of(context)
         for _ in range(self.transports):

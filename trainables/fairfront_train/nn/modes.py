@@ -17,7 +17,9 @@ _GLOBAL_GENERATOR = threading.RLock()
 @contextmanager
 def mode(module: nn.Module, *, training: bool) -> Iterator[None]:
     """Put the module in `train()` or `eval()` mode, and afterwards back in the mode that it had."""
-    before = module.training
+    if (before := module.training) == training:
+        yield
+        return
     module.train(training)
     try:
         yield

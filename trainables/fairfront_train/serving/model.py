@@ -279,7 +279,7 @@ class Model(FrozenPredictor):
 class Regressor(Model):
     """An exported model of a label that is a number."""
 
-    _kind = "regressor"
+    _kind: str | None = "regressor"
 
     @property
     def classes(self) -> NDArray[Any]:

@@ -17,10 +17,13 @@ from fairfront.reporting.report.payload import export_command, report_payload, s
 from fairfront.reporting.report.templates import render_page
 from fairfront.reporting.running import running_trials, shown_curves, sparkline
 from fairfront.reporting.wording.cautions import doubt_sentences
+from fairfront.reporting.wording.choice import progress_sentences
 from fairfront.reporting.wording.comparisons import REFERENCE_MEANING
 from fairfront.reporting.wording.conditions import means_sentences
-from fairfront.reporting.wording.leakage import BOUND_MEANING
-from fairfront.reporting.wording.summary import summary_paragraphs
+from fairfront.reporting.wording.knobs import knob_sentences
+from fairfront.reporting.wording.leakage import BOUND_MEANING, proxies_text
+from fairfront.reporting.wording.summary import lead_sentences, summary_paragraphs
+from fairfront.reporting.wording.terms import terms_in
 from fairfront.system.commands import resume_command
 from fairfront.system.files import write_atomically
 
@@ -49,7 +52,24 @@ def render_report(results: Results) -> str:
         results.metrics,
         report_payload(results),
         results=results,
-        paragraphs=summary_paragraphs(results),
+        lead=(lead := lead_sentences(results)),
+        progress=progress_sentences(results) if results.recommended else [],
+        paragraphs=(paragraphs := summary_paragraphs(results)),
+        lead_terms=(
+            explained := terms_in(
+                " ".join([*lead, results.recommended.method if results.recommended else ""])
+            )
+        ),
+        terms={
+            term: meaning
+            for term, meaning in terms_in(
+                " ".join(map(" ".join, paragraphs)) + " control" * (CONTROL in others)
+            ).items()
+            if term not in explained
+        },
+        knobs=knob_sentences(results),
+        proxies_text=proxies_text,
+        resume_command=resume_command(results.folder),
         rivals={
             name: others[name] for name in (PLAIN, INCUMBENT, CONTROL, FAIR_TREES, REPAIR) if name in others
         },

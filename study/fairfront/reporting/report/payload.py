@@ -13,6 +13,7 @@ from fairfront.reporting.report.templates import script_json
 from fairfront.reporting.tables.groups import Groups, group_columns
 from fairfront.reporting.wording.cautions import doubt_sentences
 from fairfront.reporting.wording.conditions import export_sentences
+from fairfront.reporting.wording.knobs import knob_sentences
 from fairfront.reporting.wording.leakage import BOUND_MEANING
 from fairfront.system.commands import command, resume_command
 from fairfront_train.metrics import FRACTION, MetricTable, Unit
@@ -22,7 +23,6 @@ from fairfront_train.scores import Scores, interval_in
 _PAYLOAD_BYTES = 2_600_000
 _MOST_CURVE_POINTS = 40
 _LONGEST_FAILURE = 500
-_KNOBS = {"capacity": "Adversary capacity", "lambda_adv": "λ", "k": "Adversaries, k", "lambda_diff": "λ_diff"}
 
 
 def report_payload(results: Results) -> dict[str, Any]:
@@ -53,7 +53,7 @@ def report_payload(results: Results) -> dict[str, Any]:
         "baseline": results.baseline.number if results.baseline else None,
         "exportCommand": export_command(results),
         "hypervolume": [[n, round(volume, 6)] for n, volume in results.hypervolume_by_trial.items()],
-        "knobs": {knob: _knob(results, knob, searched) for knob in _KNOBS},
+        "knobs": {knob: _knob(results, knob, searched) for knob in knob_sentences(results)},
         "trials": _trials(results),
     }
 
@@ -86,10 +86,11 @@ def short_failure(trial: Trial) -> str:
 
 def _knob(results: Results, knob: str, metrics: list[str]) -> dict[str, Any]:
     values = ((trial.number, setting_of(trial, knob)) for trial in results.usable)
+    used = [[trial, _setting(value)] for trial, value in values if value is not None]
+    is_number = all(type(value) in (int, float) for _, value in used)
     return {
-        "title": _KNOBS[knob],
-        "values": [[trial, _setting(value)] for trial, value in values if value is not None],
-        "medians": knob_medians(results.usable, knob, metrics),
+        "values": used,
+        "medians": knob_medians(results.usable, knob, metrics) if is_number else [],
     }
 
 

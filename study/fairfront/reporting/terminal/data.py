@@ -6,6 +6,7 @@ from typing import Any
 
 from fairfront.reporting.tables.writer import Column, Row, Table
 from fairfront.reporting.wording.conditions import decision_text
+from fairfront.reporting.wording.leakage import proxies_text
 from fairfront.system.terminal import printable
 
 _WIDTH = 100
@@ -95,6 +96,12 @@ def facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Encoder", _encoder(text)
     if summary["left_out"]:
         yield "Left out", _some([f"{name} ({reason})" for name, reason in summary["left_out"].items()])
+    for column, own in summary.get("proxies", {}).items():
+        if own:
+            yield (
+                "Proxies",
+                f"of {column}, by the balanced accuracy of each column alone: {proxies_text(own)}",
+            )
     yield "Inputs", f"{summary['inputs']:,}"
 
 

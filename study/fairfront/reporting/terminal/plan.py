@@ -13,7 +13,7 @@ def plan_lines(results: Results, changes: Sequence[Change]) -> list[str]:
     lines = [line for change in changes for line in change_lines(change)]
     lines += filter(None, [objectives_text(results)])
     settings, is_grid = counted(results.spec["trials"], "setting"), results.spec.get("sampler") == "grid"
-    if is_grid or results.repeats > 1:
+    if is_grid or (results.repeats > 1 and not results.spec.get("time_budget")):
         seeds = f", each under {results.repeats} seeds" * (results.repeats > 1)
         source = "With any baselines, the grid has" if is_grid else "The study tries"
         lines.append(f"{source} {settings}{seeds}: {counted(results.trials_wanted, 'trial')} in all.")

@@ -5,6 +5,7 @@ from fairfront.reporting.formats import counted, subject
 from fairfront.reporting.json_output import status_json
 from fairfront.reporting.running import running_trials
 from fairfront.reporting.terminal.plan import change_lines
+from fairfront.reporting.wording.choice import progress_sentences
 from fairfront.reporting.wording.failures import failure_lines
 from fairfront.system.commands import resume_command
 from fairfront.system.terminal import printable
@@ -25,6 +26,7 @@ def status_text(results: Results, *, remote: bool) -> str:
     ]
     if rest := len(running[_MOST_RUNNING:]):
         lines.append(f"  and {counted(rest, 'more trial')}, which --json lists")
+    lines += progress_sentences(results) if results.stopped_by else []
     if results.recommended:
         lines.append(f"{len(results.front)} on the front; {subject(results.recommended)} is recommended")
     lines += [line for change in results.changes for line in change_lines(change)]

@@ -16,6 +16,11 @@ _BECAUSE = {
     LABEL_ALONE: "the label alone reveals the group at {}%",
     NO_GAP: "a class occurs in only one group of the dev rows, so that recall cannot be compared",
 }
+_STOPS = {
+    "time_budget": "its `time_budget` was spent",
+    "time_limit": "this run reached its `time_limit`",
+    "callback": "a callback stopped it",
+}
 _UNUSABLE = {
     Unusable.NONE_COMPLETE: "No trial is complete",
     Unusable.ONE_CLASS: "Every complete trial predicts the same class for all rows",
@@ -25,13 +30,15 @@ _UNUSABLE = {
 
 def opening(results: Results, *, reason: bool) -> list[str]:
     if (trial := results.recommended) is None:
-        return [*_progress(results), no_model_text(why_no_model(results, results.constraints))]
+        return [*progress_sentences(results), no_model_text(why_no_model(results, results.constraints))]
     choice = (
         f"{subject(trial).capitalize()} ({trial.method}) is recommended{f', as {_reason(results)}' * reason}."
     )
     wins = is_simple(results.settings(trial)) and len(results.simple) < len(results.usable)
     choice += " A simple method wins: no network earns its place." * (wins and bool(trial.test))
-    return [*_progress(results), " ".join([choice, *export_sentences(results, trial)])]
+    if trial is results.plain and len(results.front) > 1 and results.spec.get("max_cost") is not None:
+        choice += " The front's other models cost over `max_cost`, or are no fairer beyond noise."
+    return [*progress_sentences(results), " ".join([choice, *export_sentences(results, trial)])]
 
 
 def objectives_text(results: Results) -> str | None:
@@ -57,7 +64,13 @@ def no_model_text(why: Unusable | Unmet) -> str:
     return " ".join(sentences)
 
 
-def _progress(results: Results) -> list[str]:
+def progress_sentences(results: Results) -> list[str]:
+    if results.stopped_by and results.state != "running" and results.ended == len(results.trials):
+        stopped = (
+            f"The search stopped after {counted(results.ended, 'trial')}, since {_STOPS[results.stopped_by]}."
+        )
+        if results.state == "finished" or results.stopped_by == "time_limit":
+            return [stopped]
     if results.state == "finished":
         return []
     state = "is still running" if results.state == "running" else "was interrupted"

@@ -1,5 +1,7 @@
 """What a leakage figure is read against: chance, each column's own leakage, and the upper bound."""
 
+from typing import Any
+
 from fairfront.findings.leakage import LeakageScale
 from fairfront.reporting.formats import listed, percent
 
@@ -10,6 +12,7 @@ BOUND_GAPS = (
 BOUND_MEANING = (
     "With 95% confidence, no attacker passes the leakage bound from a model's outputs. " + BOUND_GAPS
 )
+_MOST_PROXIES = 5
 _REVEALERS = {"leakage_label": "the label alone", "leakage_input": "the raw input"}
 
 
@@ -26,3 +29,7 @@ def scale_sentences(scale: LeakageScale) -> list[str]:
         limit = f"no attacker passes {percent(scale.bound)}% from the model's outputs alone"
         sentences.append(f"Leakage also has an upper bound: with 95% confidence, {limit}. {BOUND_GAPS}")
     return sentences
+
+
+def proxies_text(ranked: list[dict[str, Any]]) -> str:
+    return ", ".join(f"{own['column']} {own['score']:.0%}" for own in ranked[:_MOST_PROXIES])

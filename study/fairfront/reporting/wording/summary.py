@@ -3,13 +3,20 @@
 from fairfront.core.results import INCUMBENT, Results, Trial
 from fairfront.findings.cautions import cautions
 from fairfront.findings.comparisons import PLAIN, comparisons, rivals
+from fairfront.findings.differences import Verdict
 from fairfront.findings.leakage import leakage_scale
 from fairfront.findings.measurements import measured, retrained
-from fairfront.reporting.formats import counted, listed, named, phrase, subject
+from fairfront.reporting.formats import counted, listed, named, phrase, size, subject
+from fairfront.reporting.wording.alternative import alternative_sentences
 from fairfront.reporting.wording.cautions import caution_text
 from fairfront.reporting.wording.choice import objectives_text, opening
 from fairfront.reporting.wording.comparisons import verdict_paragraphs
-from fairfront.reporting.wording.conditions import change_sentences, decision_sentences, fold_sentences
+from fairfront.reporting.wording.conditions import (
+    change_sentences,
+    decision_sentences,
+    figures_text,
+    fold_sentences,
+)
 from fairfront.reporting.wording.failures import failure_sentences
 from fairfront.reporting.wording.leakage import scale_sentences
 
@@ -18,6 +25,36 @@ _FROM_TEST = "The figures are from test rows that the search never saw, with 95%
 
 def summary_sentences(results: Results) -> list[str]:
     return [sentence for paragraph in summary_paragraphs(results) for sentence in paragraph]
+
+
+def lead_sentences(results: Results) -> list[str]:
+    """What to take, what it gains, and what it costs."""
+    if (trial := results.recommended) is None:
+        return opening(results, reason=False)
+    take = f"Take {subject(trial)}, which has {figures_text(results, trial)}."
+    if trial is results.plain:
+        return [
+            take,
+            "It is the plain model, so it gains no fairness.",
+            "No fairer model was worth its cost on dev rows.",
+        ]
+    if (against := comparisons(results).get(PLAIN)) is None:
+        return [
+            take,
+            "What it gains is not confirmed until it and a plain model have test figures.",
+            "Nor is what it costs.",
+        ]
+    gains, costs = (
+        [f"{d.metric.title} by {size(d)}" for d in against.differences.values() if d.verdict is verdict]
+        for verdict in (Verdict.BETTER, Verdict.WORSE)
+    )
+    gain = f"it improves {listed(gains)}" if gains else "it shows no clear gain"
+    cost = (
+        f"It worsens {listed(costs)}."
+        if costs
+        else f"It has no clear cost in {results.paid_in.metric.title}."
+    )
+    return [take, f"Against the best plain model, {gain}.", cost]
 
 
 def summary_paragraphs(results: Results) -> list[list[str]]:
@@ -37,6 +74,7 @@ def summary_paragraphs(results: Results) -> list[list[str]]:
         _figures(results, trial),
         [f"Keep these limits of {subject(trial)} in mind.", *map(caution_text, cautions(results, trial))],
         *verdicts.values(),
+        alternative_sentences(results),
         scale_sentences(leakage_scale(results, trial, trial.split)),
         _retraining(results, trial),
         *last,

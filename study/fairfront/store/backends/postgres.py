@@ -20,6 +20,7 @@ from fairfront.system.credentials import with_encoded_login, without_password
 from fairfront_train.errors import InputError, missing_extra
 
 _DIALECT = "postgresql+psycopg://"
+_PREFIX = "fairfront/"
 _CONNECT_SECONDS = 5
 # A machine that vanishes closes no connection. With these, either end notices within 10 s.
 _KEEPALIVE = {"keepalives_idle": 4, "keepalives_interval": 2, "keepalives_count": 3}
@@ -46,7 +47,7 @@ class PostgresBackend(Backend):
                 f"A database is written postgresql://USER@HOST/NAME, not {without_password(url)}."
             )
         self.folder = folder
-        self.study_name = f"fairfront/{name}"
+        self.study_name = _PREFIX + name
         self._name = name
         self._url = url
         self._lock_connection: Connection | None = None
@@ -64,6 +65,12 @@ class PostgresBackend(Backend):
     def rows(self, statement: str, **values: Any) -> list[Any]:
         with self.errors(), self._reading_engine.connect() as connection:
             return list(connection.execute(text(statement), values))
+
+    def study_names(self) -> list[str]:
+        """Those of all fairfront's studies on this server, oldest first."""
+        query = "SELECT study_name FROM studies WHERE study_name LIKE :ours ORDER BY study_id"
+        found = self.rows(query, ours=f"{_PREFIX}%") if self.has_tables() else []
+        return [name.removeprefix(_PREFIX) for (name,) in found]
 
     def _unchecked_storage(self) -> RDBStorage:
         return self._storage(create=False)

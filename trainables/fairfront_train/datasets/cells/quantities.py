@@ -79,7 +79,7 @@ def table_notation(table: Table) -> Notation:
     rows = min(_SAMPLE, max(5, 20_000 // max(1, len(table.columns))))
     for cells in table.columns.values():
         if cells.dtype.kind in "OU":
-            texts = [text for text in map(spell, cells.iloc[:rows].tolist()) if not is_missing(text)]
+            texts = [text for text in map(spell, cells.array[:rows].tolist()) if not is_missing(text)]
             readings = [_readings(text)[0] for text in texts]
             if all(readings):
                 marks |= {next(iter(reading)) for reading in readings if len(reading) == 1}
@@ -159,7 +159,10 @@ def _plain_numbers(cells: pd.Series, mark: str | None) -> NDArray[np.float64] | 
     if cells.dtype.kind == "m":
         return (cells.dt.total_seconds() / 86400).to_numpy(np.float64, na_value=np.nan)
     if cells.dtype.kind in "fiub":
-        return cells.to_numpy(np.float64, na_value=np.nan)
+        is_plain = isinstance(cells.dtype, np.dtype)
+        return (
+            cells.to_numpy().astype(np.float64) if is_plain else cells.to_numpy(np.float64, na_value=np.nan)
+        )
     if isinstance(cells.dtype, pd.ArrowDtype):
         import pyarrow as pa
         import pyarrow.compute as pc

@@ -177,13 +177,17 @@ def build_table(origin: Origin, names: Iterable[object], cells: Iterable[pd.Seri
             )
         uses[name] = max(uses[name], 1)
         taken.add(own)
-        _add(table, own, column.reset_index(drop=True))
+        _add(table, own, column if _counts_rows(column.index) else column.reset_index(drop=True))
     return table
+
+
+def _counts_rows(index: pd.Index) -> bool:
+    return isinstance(index, pd.RangeIndex) and (index.start, index.step, index.name) == (0, 1, None)
 
 
 def from_frame(frame: pd.DataFrame, origin: Origin | None = None, **form: Any) -> Table:
     origin = origin or numbered("the DataFrame", len(frame))
-    names, cells = list(frame.columns), [column for _, column in frame.items()]
+    names, cells = list(frame.columns), [column for _, column in frame.reset_index(drop=True).items()]
     return build_table(origin, names, cells, **(form or {"format": "DataFrame"}))
 
 
@@ -232,7 +236,7 @@ def _add(table: Table, name: str, cells: pd.Series) -> None:
         cells = cells.astype(object)
     elif cells.dtype == np.float16:
         cells = cells.astype(np.float32)
-    if pd.api.types.infer_dtype(cells) in ("string", "bytes"):
+    if cells.dtype.kind not in "fiub" and pd.api.types.infer_dtype(cells) in ("string", "bytes"):
         table.strings.add(name)
     if cells.dtype == object:
         if (matrix := _stacked(table, name, cells)) is not None:

@@ -104,7 +104,8 @@ def is_missing(text: str) -> bool:
 
 def distinct(cells: pd.Series) -> tuple[NDArray[np.int64], list[str]]:
     """Return each row's index into the column's distinct spellings, and those spellings."""
-    codes, values = pd.factorize(cells)
+    # Given a Series, pandas would build an index of the values.
+    codes, values = pd.factorize(cells.array if isinstance(cells.dtype, pd.StringDtype) else cells)
     # tolist() would widen a float32, and spell 0.1 as 0.10000000149.
     spellings = [
         spell(value) for value in (values.to_numpy() if cells.dtype.kind == "f" else values.tolist())

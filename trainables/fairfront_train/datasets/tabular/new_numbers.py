@@ -45,6 +45,8 @@ class Range:
 
     def far(self, values: Floats, dates: bool) -> Mask:
         """The values that rows like train's would hardly ever have."""
+        if len(values) < 5 and ((values >= self.lowest) & (values <= self.highest)).all():
+            return np.zeros(len(values), bool)
         span, known = self.highest - self.lowest, ~np.isnan(values)
         far = (values < self.lowest - span) | (values > self.highest + span)
         if self.heavy_tailed and not _most(far[known]):

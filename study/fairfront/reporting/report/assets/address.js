@@ -17,6 +17,7 @@ function readAddress() {
   view.constraints = Object.fromEntries(LIMITED.map((metric) => [metric, numeral(limitName(metric))]));
   const trial = parseFloat(numeral("trial"));
   view.selected = TRIALS.has(trial) ? trial : defaultTrial();
+  view.linked = TRIALS.has(trial) ? trial : undefined;
 }
 
 // A copy inside another page, such as MLflow's artifact viewer, has no address to share.

@@ -95,10 +95,18 @@ function draw(chart, traces, layout, onClick) {
     toImageButtonOptions: { format: "svg", filename: chart.id || "curve" },
   });
   if (!fresh || !chart.id) return;
-  if (onClick) chart.on("plotly_click", ({ points: [{ customdata }] }) => Number.isInteger(customdata) && onClick(customdata));
+  if (onClick) chart.on("plotly_click", ({ points: [point] }) => trialsAt(chart, point).slice(0, 1).forEach(({ number }) => onClick(number)));
   chart.on("plotly_relayout", () => {
     view.zooms[chart.id] = { xaxis: [...chart.layout.xaxis.range], yaxis: [...chart.layout.yaxis.range] };
   });
+}
+
+// The trials at or near a clicked point, nearest first. That point may be a reference model's mark on top of one.
+function trialsAt(chart, { x, y, xaxis, yaxis, customdata }) {
+  if (Number.isInteger(customdata)) return [{ number: customdata }];
+  const points = chart.data.flatMap((trace) => (trace.customdata ?? []).map((number, i) =>
+    ({ number, distance: Math.hypot(xaxis.l2p(trace.x[i]) - xaxis.l2p(x), yaxis.l2p(trace.y[i]) - yaxis.l2p(y)) })));
+  return points.filter(({ number, distance }) => Number.isInteger(number) && distance < 20).sort((a, b) => a.distance - b.distance);
 }
 
 function onWidthChange(redraw) {
@@ -199,7 +207,7 @@ function placeLabels(chart, ranges, labels, points) {
   return labels.map(({ text, x, y, strong }) => {
     const from = pixel(x, y), half = [3.2 * text.length + 4, 9];
     let best = { penalty: Infinity };
-    for (const distance of [16, 32, 54, 80]) {
+    for (const distance of [16, 32, 54, 80, 115]) {
       for (let turn = 0; turn < 12; turn++) {
         const angle = (turn * Math.PI) / 6;
         const shift = [Math.cos(angle) * (distance + half[0]), -Math.sin(angle) * (distance + half[1])];

@@ -5,7 +5,10 @@ const FRONT = USABLE.filter((trial) => trial.front);
 
 const trialName = (trial) => (trial.numbers ? `Trials ${trial.numbers} (mean)` : `Trial ${trial.number}`);
 const trialHeading = (trial) => `${trialName(trial)}: ${trial.method}`;
-const constraints = () => Object.entries(view.constraints).filter(([, text]) => text !== "").map(([metric, text]) => [metric, Number(text) / DATA.units[metric].scale]);
+const constraints = () => Object.entries(view.constraints).filter(([, text]) => text !== "").map(([metric, text]) => [metric, limitOf(metric, text)]);
+// A percentage under 1 is a fraction, as on the command line.
+const limitOf = (metric, text) => Number(text) / (Math.abs(text) < 1 ? 1 : DATA.units[metric].scale);
+const limitsText = () => constraints().map(([metric, bound]) => `${DATA.names[metric]} ${higherIsBetter(metric) ? "≥" : "≤"} ${withUnit(metric, bound)}`).join(" and ");
 
 function meetsConstraints(scores) {
   // A figure that equals its bound on paper may miss it by a rounding error.
@@ -120,14 +123,14 @@ function drawFrontPanel(split, pair, ranges, best) {
   for (const [metric, bound] of constraints().filter(([metric]) => pair.includes(metric))) {
     shapes.push(rule(metric === pair[0] ? "x" : "y", scaled(metric, bound), { color: CAUTION, width: 1.5, dash: "dash" }));
   }
-  const points = { ...positions(all, split, pair), weights: all.map((trial) => (trial.front || trial.name ? 3 : Math.min(1, 30 / trials.length))) };
+  const points = { ...positions(all, split, pair), weights: all.map((trial) => (trial.front ? 50 : trial.name ? 3 : Math.min(1, 30 / trials.length))) };
   annotations.push(...placeLabels(chart, ranges, frontLabels(all, split, pair, best), points));
   const traces = [
     ...beneath,
+    referencePoints(models, split, pair),
     ...methodTraces(trials, place, solid, FRONT.length > 40 ? 9 : 12),
     namedPoints(trials.filter((trial) => trial === selected || trial === best || trial.baseline), split, pair, solid),
     strikes(trials.filter((trial) => trial.front && !meetsConstraints(trial.dev)), split, pair),
-    referencePoints(models, split, pair),
     doubtMarks(trials, split, pair),
     ring(selected, split, pair, 21, INK),
   ];
@@ -136,9 +139,9 @@ function drawFrontPanel(split, pair, ranges, best) {
 }
 
 function describeBest(best) {
-  if (!best) return "No model meets these constraints on dev rows.";
+  if (!best) return `No model meets these constraints on dev rows: ${limitsText()}.`;
   const figures = (split) => DATA.metrics.map((metric) => `${DATA.names[metric]} ${withUnit(metric, best[split].metrics[metric])}`).join(", ");
-  const choice = `${trialName(best)} has the best ${DATA.names[DATA.ranking]} within these constraints on dev rows: ${figures("dev")}.`;
+  const choice = `${trialName(best)} has the best ${DATA.names[DATA.ranking]} within ${limitsText()} on dev rows: ${figures("dev")}.`;
   if (!best.test) return `${choice} It has no test figures to confirm that.`;
   const known = constraints().every(([metric]) => metric in best.test.metrics);
   const verdict = meetsConstraints(best.test) ? "meets them too" : known ? "misses them" : "cannot be judged";
@@ -162,7 +165,21 @@ function drawFront() {
   }
 }
 
+// The summary never offers a model that breaks the reader's limits, or another than a link has named.
+function drawExport() {
+  if (!byId("export")) return;
+  const limits = limitsText(), selected = TRIALS.get(view.selected);
+  const fits = selected?.state === "complete" && meetsConstraints(selected.dev);
+  const trial = limits || view.selected === view.linked ? (fits ? selected : bestWithinConstraints()) : undefined;
+  const number = trial?.number ?? (limits ? null : DATA.recommended);
+  const note = trial ? `This view chooses ${trialName(trial).toLowerCase()}${limits && `, which has ${limits} on dev rows`}. The command exports it.`
+    : `No model has ${limits} on dev rows.`;
+  Object.assign(byId("shared"), { hidden: number === DATA.recommended, textContent: note });
+  Object.assign(byId("export"), { hidden: number === null, textContent: `${DATA.exportCommand} --trial ${number} --out MODEL` });
+}
+
 function drawSelection() {
+  drawExport();
   drawFront();
   drawDetails(TRIALS.get(view.selected));
 }

@@ -62,6 +62,10 @@ if (USABLE.length) {
   document.body.dataset.drawn = "";
 }
 restorePlace();
+// Inside another page, a link to a fragment would lead to that page's address.
+for (const link of document.querySelectorAll('a[href^="#"]')) {
+  link.onclick = (event) => (event.preventDefault(), byId(link.hash.slice(1)).scrollIntoView());
+}
 // A copy inside another page, such as MLflow's artifact viewer, never changes.
 if (byId("live") && window === top) keepFresh();
 else byId("live")?.parentNode.remove();

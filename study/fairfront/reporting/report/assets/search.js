@@ -1,4 +1,4 @@
-// Charts of the search as a whole: adversary against attacker, hypervolume, and the four knobs.
+// Charts of the search as a whole: adversary against attacker, hypervolume, and the settings.
 const onFront = (trial) => trial.front;
 
 function drawAdversaries() {
@@ -33,6 +33,10 @@ function drawHypervolume() {
 
 // Logarithmic, with 0 (the knob switched off) one step to the left of the smallest other value.
 function knobScale(values) {
+  if (values.some((value) => typeof value !== "number")) {
+    const choices = [...new Set(values)].sort();
+    return { position: (value) => choices.indexOf(value), tickvals: [...choices.keys()], ticktext: choices.map(literal) };
+  }
   const distinct = [...new Set(values)].sort((a, b) => a - b), positive = distinct.filter((value) => value > 0);
   const low = Math.log10(positive[0] ?? 1), high = Math.log10(positive.at(-1) ?? 1);
   const position = (value) => (value > 0 ? Math.max(low, Math.log10(value)) : low - Math.max(0.3, (high - low) / 4));
@@ -68,7 +72,7 @@ function drawKnobs() {
       hoverinfo: "skip",
     };
     const points = methodTraces(USABLE.filter((trial) => values.has(trial.number)), place, onFront, 8);
-    const layout = { xaxis: axis(knob.title, ticks), yaxis: axis(titleWithUnit(metric), { range: [...range] }) };
+    const layout = { xaxis: axis(literal(name), ticks), yaxis: axis(titleWithUnit(metric), { range: [...range] }) };
     draw(chart, [...points, medians], { ...layout, margin: { ...MARGIN, l: 46, t: 8 } }, showTrial);
   }
 }
