@@ -11,7 +11,7 @@ INTERRUPTIONS := tests/study/test_interruptions.py
 BENCHES := $(addprefix bench-,epoch lstm handwritten mathematics workers driver scale commands)
 DATA_BENCHES := $(addprefix bench-,audit counting samplers pruning fairlib_grid)
 
-.PHONY: install old-runtimes demo test test-quick lint test-cluster chaos bench $(BENCHES) $(DATA_BENCHES) bench-defaults bench-encoder bench-regression bench-front bench-peers bench-gpu
+.PHONY: install old-runtimes demo test test-quick test-gpu check-gpu lint test-cluster chaos bench $(BENCHES) $(DATA_BENCHES) bench-defaults bench-encoder bench-regression bench-text bench-front bench-peers bench-gpu
 .NOTPARALLEL:
 # The tests start many Pythons, and each would otherwise compile the whole source again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -39,6 +39,13 @@ test: install
 test-quick: install
 	$(PYTEST) --ignore tests/tracking -m "not (ray or mlflow or browser)"
 
+# On a real card if there is one, and else on a simulated one.
+test-gpu: install
+	$(PYTEST) tests/gpu
+
+check-gpu: test-gpu
+	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/card.py
+
 $(SERVICES)/bin/weed:
 	micromamba create --quiet --yes --prefix "$(CURDIR)/$(SERVICES)" --channel conda-forge \
 		postgresql seaweedfs docker-compose shellcheck
@@ -62,5 +69,5 @@ bench: $(BENCHES) $(if $(DATA),$(DATA_BENCHES))
 $(BENCHES) bench-gpu: bench-%: install
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/$*.py
 
-$(DATA_BENCHES) bench-defaults bench-encoder bench-regression bench-front bench-peers: bench-%: install
+$(DATA_BENCHES) bench-defaults bench-encoder bench-regression bench-text bench-front bench-peers: bench-%: install
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/$*.py "$(or $(DATA),$(error Name the data's folder: DATA=FOLDER))"

@@ -89,7 +89,9 @@ def drawn_ids(rng: np.random.Generator, count: int) -> tuple[np.ndarray, int]:
 def read_ids(path: str, column: str, rng: np.random.Generator, count: int) -> tuple[np.ndarray, int]:
     """Some of the texts, with the vocabulary of them all."""
     texts = Texts.read(pd.read_csv(path)[column], [])
-    words = Words.fit(column, texts, np.arange(len(texts.codes)), DataSpec(data=path, label="", protected=""))
+    words = Words.fit(
+        [column], texts, np.arange(len(texts.codes)), DataSpec(data=path, label="", protected="")
+    )
     chosen = rng.choice(np.array([text for text in texts.texts if text], object), count)
     return words.token_ids(chosen.tolist())[0], len(words.vocabulary) + 1
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from fairfront.api.remote import list_studies, logs, stop, submit
     from fairfront.api.reports import compare, report
     from fairfront.api.reproduction import reproduce
+    from fairfront.api.rows import splits, vectors
     from fairfront.api.studies import demo, resume, run
     from fairfront.api.tracking import sync, ui
     from fairfront.errors import StudyError
@@ -62,12 +63,14 @@ __all__ = [
     "reproduce",
     "resume",
     "run",
+    "splits",
     "status",
     "stop",
     "submit",
     "sync",
     "trials",
     "ui",
+    "vectors",
 ]
 
 # Loaded on first use, so that `--help` is instant and an exported model needs no study library.
@@ -81,6 +84,7 @@ _MODULES = {
     "fairfront.reporting.comparison": ("Comparison",),
     "fairfront.api.reproduction": ("reproduce",),
     "fairfront.api.remote": ("list_studies", "logs", "stop", "submit"),
+    "fairfront.api.rows": ("splits", "vectors"),
     "fairfront.api.studies": ("demo", "resume", "run"),
     "fairfront.api.tracking": ("sync", "ui"),
     "fairfront.api.evaluation": ("Evaluation", "evaluate"),

@@ -45,7 +45,7 @@ def test_every_metric_is_a_plain_fraction_inside_its_interval(full):
         assert (
             tuple(found.metrics)
             == tuple(found.intervals)
-            == tuple(m for m in METRICS if m != "leakage_bound")
+            == tuple(m for m in METRICS if METRICS[m].needs not in ("levels", "kept"))
         )
         for name, value in found.metrics.items():
             assert type(value) is float
@@ -85,6 +85,7 @@ def test_metrics_that_do_not_apply_are_absent():
     dev = replace(dev, adversary_predictions=None, logits=dev.logits * 0)
     found = score(train, dev, schema=schema_of(classes=4))["dev"]
     absent = {"adversary_accuracy", "leakage_hidden", "leakage_bound", "tpr_gap", "tnr_gap"}
+    absent |= {"retained", "neighbours"}
     absent |= {"fpr_gap", "fnr_gap", "impact_ratio", "average_precision", "precision", "recall"}
     assert set(METRICS) - set(found.metrics) == absent
     assert found.one_class
@@ -113,13 +114,12 @@ def test_rows_of_unknown_group_count_for_the_task_alone(splits):
 @pytest.mark.parametrize("persons", [None, np.arange(600) // 3])
 def test_encoding_only_the_rows_to_fit_on_changes_no_score(monkeypatch, splits, persons):
     monkeypatch.setattr(sampling, "MOST_ROWS", 300)
-    monkeypatch.setattr(audit, "_ENCODED_VALUES", 1000)
     train, dev, _ = splits
     train = with_groups(train, np.where(np.arange(600) % 7, train.split.groups, UNKNOWN))
     split = replace(train.split, persons=persons)
 
-    def infer(features):
-        return features, features[:, :2] * 2
+    def infer(features, rows=slice(None)):
+        return features[rows], features[rows, :2] * 2
 
     thinned = audit.encode_for_fitting(split, infer, seed=0)
     assert len(thinned.h) == 300

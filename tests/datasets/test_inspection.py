@@ -87,7 +87,7 @@ def test_init_writes_a_spec_that_means_the_same_after_a_move(tmp_path):
     text = path.read_text(encoding="utf-8")
     assert text.startswith("# yaml-language-server: $schema=study.schema.json\n")
     assert json.loads(path.with_name("study.schema.json").read_text()) == json_schema()
-    assert "# The column to predict.\nlabel:" in text
+    assert "# The column to predict. A study with `task: encoder` needs none.\nlabel:" in text
     # Each setting that is offered as a comment is valid, and is the default.
     head, rest = text.split("# ---- Other")
     opened = re.sub(rf"(?m)^# ({'|'.join(json_schema()['properties'])}): ", r"\1: ", rest)

@@ -105,7 +105,7 @@ def test_the_other_keys_of_a_study_work(tmp_path, keys):
     rows = rows.assign(
         person=np.arange(600) // 8 * 4 + np.arange(600) % 4, group=rows.group.mask(rows.index % 11 == 0)
     )
-    space = {"rounds": 2, "capacity": 8, "baselines": {"no adversary": {"eraser": "none"}}}
+    space = {"rounds": 2, "capacity": 8, "baselines": {"no adversary": {"k": 0, "eraser": "none"}}}
     drop = [name for name in ("w", "person") if name not in keys.values()]
     plain, erased = studied(tmp_path, rows, trials=2, space=space, drop=drop, **keys).points
     assert plain.dev["retained"] == 1 and 0.5 < erased.dev["retained"] < 0.95

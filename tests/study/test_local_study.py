@@ -92,7 +92,11 @@ def test_the_front_has_every_metric_on_dev_and_test_and_one_recommended_point(st
     front = as_json("front", study.folder)
     assert sum(point["recommended"] for point in front) == 1
     for point in (point for point in front if point["params"]["k"]):
-        assert set(point["dev"]) == set(METRICS) - {"leakage_bound"} == set(point["test"])
+        assert (
+            set(point["dev"])
+            == set(METRICS) - {"leakage_bound", "retained", "neighbours"}
+            == set(point["test"])
+        )
         for name, value in [*point["dev"].items(), *point["test"].items()]:
             assert METRICS[name].unit.low <= value <= METRICS[name].unit.high
     assert fairfront("status", study.folder).stdout.startswith("[bold]a\\x1b[2J: finished")

@@ -76,7 +76,7 @@ def numbers(monkeypatch):
 
 def test_another_targets_metric_is_refused_once_the_data_is_read(numbers, tmp_path):
     spec = build_spec(small.write_spec(tmp_path, objectives=["rmse"], constraints=["rmse<3"]), {})
-    with pytest.raises(InputError, match="no metric 'rmse'"):
+    with pytest.raises(InputError, match="rmse is a metric of a number"):
         load_study_data(spec, quiet=True)
 
 

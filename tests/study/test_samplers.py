@@ -135,7 +135,7 @@ def test_a_sampler_copes_when_every_trial_failed_or_nothing_is_searched(sampler)
 
 @pytest.mark.parametrize("sampler", LEARNERS)
 def test_showing_optuna_the_trials_equals_adding_them_to_a_plain_study(sampler, monkeypatch):
-    def plain(trials, sampler, objectives):
+    def plain(trials, sampler, objectives, **_):
         study = optuna.create_study(sampler=sampler, directions=["minimize"] * objectives)
         fields = ("state", "params", "distributions", "values", "constraints")
         study.add_trials(optuna.create_trial(**{name: getattr(t, name) for name in fields}) for t in trials)

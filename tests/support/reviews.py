@@ -7,7 +7,7 @@ from fairfront_train.datasets.load import prepare
 from fairfront_train.datasets.spec import DataSpec
 from tests.support.text_models import FILLERS, GLAD, SAD
 
-KEYS = {"label": "liked", "protected": "from", "split": "part", "text": "review"}
+KEYS = {"label": "liked", "protected": "from", "split": "part", "text": "review", "encoder": "lstm"}
 
 
 def reviews(rows=200):
@@ -29,5 +29,5 @@ def reviews(rows=200):
 
 
 def read(frame, *, encode_text=True, **keys):
-    keys = {key: str(value) if key == "encoder" else value for key, value in keys.items()}
+    keys = {key: str(value) if key == "encoder" and value else value for key, value in keys.items()}
     return prepare(frame, DataSpec(data="", **KEYS | keys), seed=0, encode_text=encode_text)

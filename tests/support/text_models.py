@@ -43,11 +43,12 @@ def token_dataset(rows=200, *, table_columns=0, pretrained=None):
     return Dataset(schema, train, dev, None, text=Tokens(COLUMNS, VOCABULARY, pretrained))
 
 
-def save_tiny_model(folder, *, pooling=None, dense=False, prompt=None, seed=0):
+def save_tiny_model(folder, *, pooling=None, dense=False, prompt=None, seed=0, dropout=0.1):
     from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
     from transformers import BertConfig, BertModel
 
     sizes = {"hidden_size": 16, "intermediate_size": 24, "num_attention_heads": 2, "num_hidden_layers": 1}
+    sizes |= {"hidden_dropout_prob": dropout, "attention_probs_dropout_prob": dropout}
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         model = BertModel(BertConfig(vocab_size=VOCABULARY, max_position_embeddings=32, **sizes))
@@ -78,10 +79,9 @@ def save_tiny_model(folder, *, pooling=None, dense=False, prompt=None, seed=0):
     return folder
 
 
-def pretrained_from(folder):
+def pretrained_from(folder, *, lora=False):
     from fairfront_train.datasets.text.model_files import find_model
-    from fairfront_train.datasets.text.transformer import load_transformer
+    from fairfront_train.datasets.text.transformer import pretrained_weights
 
     files = find_model(str(folder))
-    weights = {name: tensor.numpy().copy() for name, tensor in load_transformer(files).state_dict().items()}
-    return Pretrained(files.config, ["mean"], files.config["hidden_size"], weights)
+    return Pretrained(files.config, ["mean"], files.config["hidden_size"], pretrained_weights(files), lora)

@@ -160,5 +160,5 @@ def test_the_inputs_leakage_is_that_of_the_tokens_present(monkeypatch):
 
 def test_the_lstm_is_named_in_any_letter_case():
     assert spec_for("", text="note", encoder="LSTM") == spec_for("", text="note", encoder="lstm")
-    assert spec_for("", text="note", encoder="Lstm").uses_lstm and spec_for("", text="note").uses_lstm
-    assert not spec_for("", text="note", encoder="org/LSTM").uses_lstm and not spec_for("").uses_lstm
+    assert not any(spec_for("", text="note", encoder=name).is_pretrained for name in ("Lstm", "NGrams", None))
+    assert spec_for("", text="note", encoder="org/LSTM").is_pretrained

@@ -33,7 +33,7 @@ DEV = reviews().query("part == 'dev'")
 
 
 def study(folder, **keys):
-    record = small.create(folder, reviews(), **KEYS, space=SPACE, **keys)
+    record = small.create(folder, reviews(), **KEYS | keys, space=SPACE)
     small.work_through(record.folder, most=1)
     record = StudyRecord.open(record.folder)
     return record, record.results(), record.results().trials[0]
@@ -127,7 +127,7 @@ def test_a_study_of_an_earlier_release_goes_on_without_the_prompt_and_dense_step
 
     rules = Rules(stored["preprocessor"]["rules"])
     with patch.object(small, "load_study_data", lambda spec: load_study_data(spec, rules=rules)):
-        record = small.create(tmp_path, rows, **KEYS, space=SPACE, **keys)
+        record = small.create(tmp_path, rows, **KEYS | keys, space=SPACE)
     assert record.metadata.fingerprint == stored["study"]["fingerprint"]
     dataset, model = small.setup_for(record).dataset, read_parts(fixtures / "text-models-2" / kind)
     expected = model.preprocessor.transform(dev := rows.query("part == 'dev'"))

@@ -286,7 +286,7 @@ def test_a_model_in_the_hubs_cache_needs_no_network(hub, tiny):
 
 @pytest.mark.parametrize("name", ["lab/no-such-model", "lsmt", "not a/valid/name", "./nowhere", ""])
 def test_an_unknown_encoder_is_refused(name, hub):
-    with pytest.raises(InputError, match=r"Cannot find the encoder.*`encoder` is `lstm`|is no folder"):
+    with pytest.raises(InputError, match=r"Cannot find the encoder.*`encoder` is `ngrams`|is no folder"):
         read(reviews(), encoder=name)
 
 

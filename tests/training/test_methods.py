@@ -45,8 +45,8 @@ def test_adversaries_start_afresh_at_every_second_epoch(schedule):
 
 
 def test_nested_adversaries_stop_on_dev_and_keep_their_best_epoch(monkeypatch):
-    seen, losses = [], nested._losses
-    monkeypatch.setattr(nested, "_losses", lambda *given: seen.append(sum(losses(*given))) or seen[-1:])
+    seen, losses = [], nested._summed_losses
+    monkeypatch.setattr(nested, "_summed_losses", lambda *given: seen.append(losses(*given)) or seen[-1])
     settings = QUICK | {"schedule": "nested", "adversary_patience": 3, "epochs": 1, "capacity": 64}
     network = finish(start(DATA, settings)).network()
     assert np.argmin(seen) + 4 == len(seen) < 100

@@ -10,6 +10,15 @@ _MOST_NAMES_LISTED = 30
 _LEAST_WORD = 5
 _OUR_MODULES = ("fairfront.", "fairfront_train.")
 
+SEVERAL_LABELS = (
+    "A study predicts one `label`. Run a study for each, or join them into one column of classes. For "
+    "vectors that serve several labels, use `--task encoder`, with a `--probe` for each."
+)
+IMAGES = (
+    "fairfront reads no image files. Save each image's vector from an image model in a .npy file, give that "
+    "as the data, and name the file of labels with `table`."
+)
+
 
 class InputError(ValueError):
     """A mistake in what the user gave. The message names the cause and the fix.

@@ -1,8 +1,10 @@
 """Trials: train a pack of them from their last checkpoints, then attack and score the results."""
 
 import io
+import operator
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -17,6 +19,8 @@ from fairfront_train.datasets.dataset import Dataset, Split
 from fairfront_train.datasets.decision import Decision
 from fairfront_train.models.architecture import Architecture
 from fairfront_train.models.network import Network
+from fairfront_train.nn.devices import avoid_compilers as avoid_compilers
+from fairfront_train.nn.devices import default_device as default_device
 from fairfront_train.scores import Scores, Suite
 from fairfront_train.settings import TrainSettings
 from fairfront_train.training.erasing import ErasingMember
@@ -26,6 +30,8 @@ from fairfront_train.training.member import Member
 from fairfront_train.training.pack import Pack
 from fairfront_train.training.simple import fit_trees
 from fairfront_train.training.step import OnStep
+
+_WRITERS = 8
 
 
 @dataclass
@@ -89,18 +95,15 @@ class Training:
     def network(self) -> Network:
         return self.member.network() if self._network is None else self._network
 
-    def end_epoch(self) -> None:
+    def end_epoch(self) -> Callable[[], None]:
+        """Returns what saves its checkpoint."""
         self._network = self.rungs.judge(self.member)
         # A pruned epoch is not saved, so a retried task reaches the same rung and is pruned there too.
-        if not self.rungs.stopped:
-            buffer = io.BytesIO()
-            state = {
-                "trainer": self.member.state_dict(),
-                "seconds": self.seconds,
-                "glances": self.rungs.metrics,
-            }
-            torch.save(state, buffer)
-            self._save(buffer.getvalue())
+        if self.rungs.stopped:
+            return lambda: None
+        state = {"trainer": self.member.state_dict(), "seconds": self.seconds, "glances": self.rungs.metrics}
+        torch.save(state, buffer := io.BytesIO())
+        return partial(self._save, buffer.getvalue())
 
 
 class _OutOfTime(Exception):
@@ -151,8 +154,10 @@ def _run_epoch(
     for training in due:
         training.seconds += seconds
         training.error = diverged.get(training.member)
-        if training.error is None:
-            training.end_epoch()
+    saves = (training.end_epoch() for training in due if training.error is None)
+    # A card would stand idle while a large pack's files went to storage one by one.
+    with ThreadPoolExecutor(_WRITERS) as writers:
+        list((map if due[0].member.device.type == "cpu" else writers.map)(operator.call, saves))
 
 
 def train(

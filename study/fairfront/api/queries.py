@@ -68,6 +68,10 @@ class Study:
     def stop(self) -> None:
         """From a callback, end the search. Trials that have begun are finished, and the front is audited.
 
+        Returns
+        -------
+        None
+
         Examples
         --------
         >>> fairfront.run("study.yaml", callbacks=[lambda study, trial: trial["failure"] and study.stop()])

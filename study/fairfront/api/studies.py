@@ -41,7 +41,7 @@ def run(
     protected : str, array-like, or a list or dict of them, optional
         The protected column, given as `label` is. With several, the groups are their intersection.
     out : path, optional
-        The study's folder. It is required unless the study.yaml names one.
+        The study's folder. Unless the study.yaml names one, that of people.csv is `people-study`.
     quiet : bool, default False
         Whether to hide the progress.
     callbacks : list of callable, optional

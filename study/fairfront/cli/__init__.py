@@ -20,13 +20,14 @@ from fairfront.errors import StudyError
 from fairfront.system.credentials import is_url, redact
 from fairfront.system.files import is_stdout
 from fairfront.system.terminal import printable
-from fairfront_train.errors import InputError
+from fairfront_train.errors import SEVERAL_LABELS, InputError
 
 _MODULES = (
     "data",
     "studies",
     "reproduction",
     "results",
+    "rows",
     "reports",
     "tracking",
     "models",
@@ -54,7 +55,8 @@ class _Command(TyperCommand):
         """Refuse a single flag that is given twice, since its last value would win in silence."""
         for flag, count in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
             if count > 1 and not flag.multiple:
-                raise InputError(f"{' or '.join([*flag.opts, *flag.secondary_opts])} can be given only once.")
+                names, advice = " or ".join([*flag.opts, *flag.secondary_opts]), f" {SEVERAL_LABELS}"
+                raise InputError(f"{names} can be given only once.{advice * (flag.name == 'label')}")
         return super().parse_args(ctx, args)
 
 

@@ -41,14 +41,16 @@ Incumbent = Annotated[
     str | None, Option(metavar="COL", help="The scores of the model in use, to compare with.")
 ]
 Folds = Annotated[int | None, Option(metavar="K", help="For small tables: score trials by cross-validation.")]
-Text = Annotated[str | None, Option(metavar="COL", help="A column of text to learn from.")]
+Text = Annotated[list[str] | None, Option(metavar="COL", help="A column of text. Repeat for a pair.")]
 Encoder = Annotated[
-    str | None, Option(metavar="NAME", help="lstm (the default), or a Hugging Face model's name or folder.")
+    str | None,
+    Option(metavar="NAME", help="ngrams (the default), lstm, or a Hugging Face model's name or folder."),
 ]
 FineTune = Annotated[
     bool | None,
     Option("--fine-tune/--frozen", help="Whether the Hugging Face model trains. Frozen by default."),
 ]
+Lora = Annotated[bool, Option("--lora", help="Fine-tune only small adapters in the Hugging Face model.")]
 Derive = Annotated[
     str | None, Option(metavar="TASK", help="Make the label from raw tweets: sentiment or mention.")
 ]
@@ -77,6 +79,10 @@ def spec_keys(context: Context, *, apart_from: Collection[str] = ()) -> dict[str
     names = {entry.name for entry in fields(StudySpec)} - {"data", *apart_from}
     flags = {key: value for key, value in context.params.items() if key in names and value not in (None, ())}
     flags |= {key: list(value) for key, value in flags.items() if isinstance(value, tuple)}
+    if context.params.get("lora"):
+        if flags.get("fine_tune") is False:
+            raise InputError("Give --lora or --frozen, not both.")
+        flags["fine_tune"] = "lora"
     assigned = parse_assignments(context.params["assignments"])
     for key in sorted(assigned.keys() & flags.keys()):
         raise InputError(f"`{key}` is given twice, by its flag and by --set.")

@@ -32,10 +32,13 @@ def run(
     probes: options.Probes = None,
     loss: options.Loss = None,
     exposure: options.Exposure = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="The study's folder.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The study's folder. DATA-study by default.")
+    ] = None,
     text: options.Text = None,
     encoder: options.Encoder = None,
     fine_tune: options.FineTune = None,
+    lora: options.Lora = False,
     derive: options.Derive = None,
     skew: options.Skew = None,
     split: options.Split = None,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fairfront_train.datasets.spec import names_lstm
+from fairfront_train.datasets.spec import LSTM, is_built_in
 from fairfront_train.methods.base import ERASERS, NO_ERASER, active_penalties
 
 PLAIN_TREES, FAIR_TREES = "boosted trees", "boosted trees + fair rule"
@@ -89,5 +89,11 @@ def _adversaries(settings: Mapping[str, Any]) -> str:
     return "diverse ensemble" if settings["lambda_diff"] > 0 else "ensemble"
 
 
+def built_in_encoder(stored: Mapping[str, Any]) -> str | None:
+    """That of a stored spec. Those of fairfront 0.1.0 need not name the LSTM, which was their default."""
+    encoder = str(stored.get("encoder") or LSTM)
+    return encoder.casefold() if stored.get("text") and is_built_in(encoder) else None
+
+
 def _learns_from_tokens(spec: Mapping[str, Any]) -> bool:
-    return bool(spec.get("text") and (names_lstm(spec.get("encoder")) or spec.get("fine_tune")))
+    return built_in_encoder(spec) == LSTM or bool(spec.get("fine_tune"))

@@ -26,6 +26,8 @@ class Footprint:
     """Those of one batch, which are kept for the backward pass."""
     scoring: int
     """Those of the dev rows that are scored together."""
+    products: int = 0
+    """Not bytes, but the multiplications of one batch's forward pass."""
 
     def peak(self, *, on_gpu: bool = False) -> int:
         """Of the machine's own memory. A checkpoint holds the state again as a copy, and again as bytes."""
@@ -57,7 +59,7 @@ def footprint(settings: Mapping[str, Any], dataset: Dataset) -> Footprint:
     widest = max(sum(sorted(encoder[1:])[-2:]), k * sum(sorted(adversary[1:])[-2:]))
     moments = 2 if settings["optimizer"] == "adamw" else 1
     counts = weights, moments * weights, activations, min(len(dataset.dev), _SCORED_ROWS) * widest
-    return Footprint(*(_FLOAT_BYTES * count for count in counts))
+    return Footprint(*(_FLOAT_BYTES * count for count in counts), weights * rows)
 
 
 def _dense(sizes: list[int]) -> int:
@@ -70,7 +72,10 @@ def _first_stage(settings: Mapping[str, Any], dataset: Dataset) -> tuple[int, in
     if text is not None:
         inputs -= text.columns
         if model := text.pretrained:
-            return inputs + model.width, sum(array.size for array in model.weights.values())
+            # Under LoRA these weights are shared, and have no moments.
+            return inputs + model.width, (not model.lora) * sum(
+                array.size for array in model.weights.values()
+            )
         state = settings["hidden"] if settings["layers"] or inputs else settings["width"]
         embedding = settings["embedding"]
         return inputs + state, text.vocabulary * embedding + 4 * state * (embedding + state + 2)

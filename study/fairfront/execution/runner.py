@@ -1,6 +1,7 @@
 """Starts a study, or goes on with a stored one."""
 
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -121,9 +122,8 @@ def run_study(
     retry_failed: bool = False,
     on_trial: OnTrial | None = None,
 ) -> Results:
-    if spec.out is None:
-        raise InputError("Name a folder for the study with --out DIR, or `out` in study.yaml.")
-    folder = Path(spec.out)
+    folder = Path(spec.out or default_folder(spec)).absolute()
+    spec = replace(spec, out=str(folder))
     _check_folder(folder, spec)
     _check_sampler(spec)
     data = StudyData(spec, quiet=quiet)
@@ -147,6 +147,12 @@ def run_study(
         with _resumable(record):
             _continue(record, spec, data, quiet, retry_failed=retry_failed, on_trial=on_trial)
     return record.results()
+
+
+def default_folder(spec: StudySpec) -> str:
+    """It is named after the data, so that repeating a command resumes its study."""
+    source = spec.data if isinstance(spec.data, str) else next(iter(spec.data.values()))
+    return re.sub(r"[^\w-]+", "-", Path(source).name.lstrip(".").partition(".")[0]) + "-study"
 
 
 def _continue(
@@ -223,6 +229,7 @@ def drive(
         spec.gpus_per_trial,
         needs,
         sure_workers=min(left, spec.concurrency or left),
+        trials=record.results().trials_wanted,
     )
     logs, report = record.folder / "logs", LiveReport(record, progress.warn)
     logs.mkdir(exist_ok=True)

@@ -1,7 +1,10 @@
 """A study's data in the driver, which lets go of it once Ray has it, so that a node holds it only once."""
 
+from functools import partial
 from pathlib import Path
 
+from fairfront.execution.tune.encoding import encode_on_cluster
+from fairfront.execution.tune.environment import running_cluster
 from fairfront.spec.data import load_study_data
 from fairfront.spec.default_objectives import check_measurable
 from fairfront.spec.schema import StudySpec
@@ -16,7 +19,11 @@ from fairfront_train.datasets.preprocessor import stored_rules
 
 class StudyData:
     def __init__(self, spec: StudySpec, *, quiet: bool = False) -> None:
-        self._loaded: LoadedData | None = load_study_data(spec, quiet=quiet, rules=_rules_for(spec))
+        address = spec.address or running_cluster()
+        encode = partial(encode_on_cluster, address, spec.stall_limit) if address else None
+        self._loaded: LoadedData | None = load_study_data(
+            spec, quiet=quiet, rules=_rules_for(spec), encode=encode
+        )
 
     @property
     def loaded(self) -> LoadedData:

@@ -85,7 +85,8 @@ class TaskRunner:
 
     def _stored(self, number: int, fold: int | None) -> Network:
         is_own = self.dataset.code.module is not None
-        return load_network(self.storage.load_model(number, fold), self.device, trust_code=is_own)
+        network = load_network(self.storage.load_model(number, fold), self.device, trust_code=is_own)
+        return network.load_pretrained(self.dataset.text, is_new=False)
 
     def _train_and_score(self, tasks: Sequence[Task]) -> Iterator[Epoch | Ending]:
         trained = yield from self._train(tasks)

@@ -15,7 +15,8 @@ from threadpoolctl import threadpool_limits
 
 from fairfront.core.tasks import Job, Outcome, Task
 from fairfront.errors import StudyError
-from fairfront.execution.executor import Done, Epoch
+from fairfront.execution.devices import suits_card
+from fairfront.execution.executor import GPU_PACK_SIZE, Done, Epoch
 from fairfront.execution.footprint import share_of_pack
 from fairfront.execution.task_runner import TaskRunner
 from fairfront.store.artifacts import ArtifactStore, Damaged
@@ -23,7 +24,7 @@ from fairfront.system.credentials import redact
 from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.settings import TrainSettings
 from fairfront_train.settings.packing import pack_key
-from fairfront_train.trial import OnStep
+from fairfront_train.trial import OnStep, avoid_compilers
 
 _LONGEST_REASON = 1000
 _log = logging.getLogger(__name__)
@@ -55,10 +56,15 @@ class Worker:
         *,
         memory: float = math.inf,
         on_step: OnStep = lambda _: None,
+        usual_pack: int = GPU_PACK_SIZE,
     ) -> None:
-        """`memory` is the bytes that a pack may take."""
-        self.dataset, self._device, self._memory = dataset, device, memory
-        self._runner = TaskRunner(dataset, storage, device, time_limit, on_step)
+        """`memory` is the bytes that a pack may take. With a card as its `device`, it still uses its core."""
+        self.dataset, self._device, self._memory, self._usual_pack = dataset, device, memory, usual_pack
+        self._runners = {
+            own: TaskRunner(dataset, storage, own, time_limit, on_step) for own in ("cpu", device)
+        }
+        if device != "cpu":
+            avoid_compilers()
         self._seconds: dict[str, float] = defaultdict(float)
 
     def run(self, job: Job) -> Iterator[Epoch | Done]:
@@ -76,6 +82,10 @@ class Worker:
         (outcome,) = (event.outcome for event in self.run(Job([task])) if isinstance(event, Done))
         return outcome
 
+    def _runner(self, task: Task) -> TaskRunner:
+        on_card = self._device != "cpu" and suits_card(task, self.dataset, self._usual_pack)
+        return self._runners[self._device if on_card else "cpu"]
+
     def _packs(self, tasks: Sequence[Task]) -> list[list[Task]]:
         """The driver groups tasks too, but knows neither this worker's device nor its memory."""
         if len(tasks) == 1:
@@ -83,13 +93,13 @@ class Worker:
         schema, groups = self.dataset.schema, defaultdict[Hashable, list[Task]](list)
         sizes = {}
         for task in tasks:
-            key = None
+            key, device = None, self._runner(task).device
             if task.trains:
                 settings = TrainSettings(**task.settings)
                 cells = len(schema.classes) * len(schema.groups)
-                key = pack_key(settings, cells, on_gpu=self._device != "cpu")
+                key = pack_key(settings, cells, on_gpu=device != "cpu")
                 sizes[task.key] = share_of_pack(asdict(settings), self.dataset)
-            groups[task.key if key is None else (task.kind == "search", key)].append(task)
+            groups[task.key if key is None else (task.kind == "search", device, key)].append(task)
         packs = []
         for group in groups.values():
             needed = len(group) * max(sizes.get(task.key, 0) for task in group)
@@ -101,14 +111,14 @@ class Worker:
         """Returns the tasks that an error cut short in company."""
         left, clock = list(pack), time.monotonic()
         # An error may have cut the last attempt short within a step.
-        self._runner.on_step(False)
+        (runner := self._runner(pack[0])).on_step(False)
 
         def charge() -> None:
             for task in left:
                 self._seconds[task.key] += (time.monotonic() - clock) / len(left)
 
         try:
-            for event in self._runner.do(pack):
+            for event in runner.do(pack):
                 charge()
                 if isinstance(event, Epoch):
                     yield event
@@ -143,5 +153,5 @@ class Worker:
             fields = {"failure": redact(f"{type(error).__name__}: {error}")[:_LONGEST_REASON]}
             fields["infrastructure_failure"] = isinstance(error, Damaged)
         assert isinstance(fields, dict)
-        warnings = self._runner.warnings.pop(task.key, [])
+        warnings = self._runner(task).warnings.pop(task.key, [])
         return Done(task.key, Outcome(**fields, seconds=self._seconds.pop(task.key), warnings=warnings))

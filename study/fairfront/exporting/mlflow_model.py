@@ -35,13 +35,14 @@ def mlmodel(
 def _inputs(features: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """`fairfront.exporting.pyfunc` says why the columns have the type `any`."""
     first, *others = features
+    others += [{"name": feature["second"]} for feature in features if feature.get("second")]
     if not others and first["type"] == "vectors":
         shape = first.get("shape") or [len(first["means"])]
         return [{"type": "tensor", "tensor-spec": {"dtype": "float64", "shape": [-1, *shape]}}]
     if not others and first["type"] not in ("numeric", "categorical"):
         # MLflow makes a bare list of texts a column named 0, and drops any column that is not listed.
         return [_column(name, "any", required=False) for name in (0, first["name"])]
-    return [_column(feature["name"], "any") for feature in features]
+    return [_column(feature["name"], "any") for feature in (first, *others)]
 
 
 def _column(name: str | int, kind: str, required: bool = True) -> dict[str, Any]:

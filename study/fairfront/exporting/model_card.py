@@ -14,10 +14,12 @@ from fairfront.reporting.wording import conditions
 from fairfront.reporting.wording.alternative import alternative_sentences
 from fairfront.reporting.wording.cautions import caution_text
 from fairfront.reporting.wording.comparisons import verdict_paragraphs
+from fairfront.reporting.wording.conditions import encoder_state
 from fairfront.reporting.wording.failures import check_failed_text
 from fairfront.reporting.wording.leakage import scale_sentences
 from fairfront.spec.code import module_of
 from fairfront_train.datasets.response import Response
+from fairfront_train.datasets.spec import LSTM, NGRAMS
 
 _OF_ENCODER = (
     "Each row's vector has the shape and the coordinates of its input.",
@@ -118,11 +120,14 @@ def _of_number(response: Response, calibrated: bool) -> list[str]:
 def _text(text: dict[str, Any] | None) -> list[str]:
     if not text:
         return []
-    if text["encoder"] == "lstm":
+    if text["encoder"] == LSTM:
         reader = "an LSTM. The vocabulary in model.json lists every token that two or more train rows hold"
+    elif text["encoder"] == NGRAMS:
+        reader = "tf-idf over hashed words and pairs of words. model.json holds their hashes, and no word"
     else:
-        state = "fine-tuned" if text["fine_tune"] else "frozen"
-        reader = f"{markdown_text(text['encoder'])}, {state}. That model's own licence applies too"
+        reader = (
+            f"{markdown_text(text['encoder'])}, {encoder_state(text)}. That model's own licence applies too"
+        )
     sentence = (
         f"The first {text['max_tokens']:,} tokens of {markdown_text(text['column'])} are read by {reader}."
     )

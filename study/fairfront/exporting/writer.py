@@ -147,10 +147,11 @@ def write_files(files: Mapping[str, str | bytes | Path], out: Path) -> None:
 def model_files(
     record: StudyRecord, results: Results, trial: Trial, *, whole: bool = True
 ) -> dict[str, str | bytes | Path]:
-    """Unless `whole`, a frozen Hugging Face model is named and not copied: it is the same for every trial."""
+    """Unless `whole`, a Hugging Face model that all trials share is named and not copied."""
     metadata = record.metadata
     encoder = _encoder_of(metadata.preprocessor)
-    copied = _encoder_files(encoder) if encoder and (whole or encoder["type"] != "embedded") else {}
+    is_trained_whole = metadata.spec.get("fine_tune") is True
+    copied = _encoder_files(encoder) if encoder and (whole or is_trained_whole) else {}
     reads_trees, estimates_attribute = results.reads_trees(trial), results.estimates_attribute(trial)
     try:
         weights = record.storage.load_model(trial.number)
@@ -222,4 +223,6 @@ def _requirements(versions: Mapping[str, str], encoder: Mapping[str, Any], trees
     if encoder:
         library = encoder.get("sentence_transformers") or version("sentence-transformers")
         needed |= {"transformers": encoder["transformers"], "sentence-transformers": library}
+    if encoder.get("type") == "pieces" and any(name.endswith(".safetensors") for name in encoder["digests"]):
+        needed["peft"] = version("peft")
     return note + "".join(f"{name}=={pinned.partition('+')[0]}\n" for name, pinned in needed.items())

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
 
 from fairfront.core.results import Trial
 from fairfront.errors import StudyError
@@ -29,6 +28,7 @@ from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.errors import InputError
 from fairfront_train.models.network import Network
 from fairfront_train.models.storage import load_network
+from fairfront_train.trial import default_device
 
 Found = TypeVar("Found")
 _ANALYSES = "analyses"
@@ -53,7 +53,7 @@ class Experiment:
         self._record = StudyRecord.open(str(spec.out))
         self.results = self._record.results()
         self._by_name = {trial.baseline: trial for trial in self.results.trials}
-        self.device = "cuda" if spec.gpus_per_trial != 0 and torch.cuda.is_available() else "cpu"
+        self.device = "cpu" if spec.gpus_per_trial == 0 else default_device()
 
     @cached_property
     def dataset(self) -> Dataset:

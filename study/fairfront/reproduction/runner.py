@@ -140,7 +140,7 @@ def _earlier_manifest(folder: Path, record: StudyRecord | None, paper: str) -> M
 
 
 def _for_han(spec: StudySpec, *, skew_is_given: bool) -> StudySpec:
-    if spec.text and (spec.fine_tune or spec.uses_lstm):
+    if spec.text and (spec.fine_tune or not spec.is_pretrained):
         raise InputError(
             "Han et al. train on the vectors of a fixed encoder. Name a Hugging Face model, such as "
             "--encoder sentence-transformers/all-MiniLM-L6-v2, and leave `fine_tune` off. To train an "
@@ -152,18 +152,18 @@ def _for_han(spec: StudySpec, *, skew_is_given: bool) -> StudySpec:
 
 def _for_elazar(spec: StudySpec, as_lstm: StudySpec) -> tuple[StudySpec, dict[str, Any]]:
     """The balanced LSTM study's spec, and what the user's keys say about the other studies."""
-    if not spec.text:
-        raise InputError("Elazar and Goldberg train an LSTM on text. Name its column with --text COL.")
+    if len(spec.text_columns) != 1:
+        raise InputError("Elazar and Goldberg train an LSTM on one text. Name its column with --text COL.")
     if spec.fine_tune:
         raise InputError("Elazar and Goldberg's pretrained encoder is frozen. Leave `fine_tune` off.")
     if len(spec.protected_columns) > 1:
         raise InputError("Elazar and Goldberg protect one attribute at a time. Give one --protected column.")
-    pretrained = None if spec.uses_lstm else spec.encoder
+    pretrained = spec.encoder if spec.is_pretrained else None
     if pretrained:
         # An unknown name is refused now, not after the other studies.
         find_model(pretrained)
     skewed = elazar2018.skewed_keys(None if spec.skew in (None, elazar2018.BALANCED) else float(spec.skew))
-    spec = replace(as_lstm, skew=elazar2018.BALANCED, balanced_attacker=False)
+    spec = replace(as_lstm, prompt=None, skew=elazar2018.BALANCED, balanced_attacker=False)
     sizes = [len(load_study_data(replace(spec, **keys)).dataset.train) for keys in ({}, skewed)]
     # Equal sizes leave the skew as the protocols' one difference. The paper's corpus keeps the paper's sizes.
     if not recognise(spec.data):

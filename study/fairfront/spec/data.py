@@ -1,6 +1,7 @@
 """Loads the data that a spec names, and checks that the spec suits it."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from fairfront.spec.code import user_code
 from fairfront.spec.default_objectives import aims_at_retained
@@ -11,10 +12,16 @@ from fairfront_train.datasets.decision import are_probabilities
 from fairfront_train.datasets.load import LoadedData, load_data
 from fairfront_train.errors import InputError
 
+if TYPE_CHECKING:
+    from fairfront_train.datasets.text.frozen import Encode
 
-def load_study_data(spec: StudySpec, *, quiet: bool = False, rules: Rules = LATEST) -> LoadedData:
+
+def load_study_data(
+    spec: StudySpec, *, quiet: bool = False, rules: Rules = LATEST, encode: "Encode | None" = None
+) -> LoadedData:
     """The data as a new study reads it. For a stored one, use `definition.load_same_data`."""
-    loaded = load_data(spec, seed=spec.seed, quiet=quiet, rules=rules)
+    encode = _on_cores if spec.gpus_per_trial == 0 else encode
+    loaded = load_data(spec, seed=spec.seed, quiet=quiet, rules=rules, encode_text=encode or True)
     schema = loaded.dataset.schema
     for name in (name for name in spec.metrics_named if name not in spec.metric_table(schema.target)):
         if spec.is_encoder:
@@ -36,10 +43,18 @@ def load_study_data(spec: StudySpec, *, quiet: bool = False, rules: Rules = LATE
     dataset = loaded.dataset.with_code(code)
     is_asked = bool(spec.probes) or any(table[name].needs == "kept" for name in spec.metrics_named)
     if is_asked and dataset.text is not None:
-        raise InputError("What h keeps is measured against fixed inputs, so a text needs a frozen `encoder`.")
+        raise InputError(
+            "What h keeps is measured against fixed inputs, so a text needs `ngrams` or a frozen `encoder`."
+        )
     if is_asked or aims_at_retained(spec, dataset):
         dataset = replace(dataset, schema=replace(dataset.schema, measures_kept=True))
     return replace(loaded, dataset=dataset, fingerprint=loaded.fingerprint | code.fingerprint)
+
+
+def _on_cores(model: Any, shards: Any) -> Any:
+    from fairfront_train.datasets.text.frozen import encode_here
+
+    return encode_here(model, shards, may_use_card=False)
 
 
 def _check_incumbent(spec: StudySpec, dataset: Dataset) -> None:

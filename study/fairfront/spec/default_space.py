@@ -17,6 +17,7 @@ from fairfront_train.targets import target_of
 _MOST_CELLS_FOR_TREES = 256
 _WIDEST, _MOST_LEVELS = 32, 256
 _PRESET_WIDTH, _HIGHEST_RANK = 384, 1024
+_FINE_TUNING_EPOCHS = 3
 _EQUAL_CLASSES = {"none": "classes", "independence": "balance"}
 _LADDER = ((0.3, 4.0), (1.0, 30.0), (0.1, 0.7), (0.1, 0.1))
 _PENALTY_WEIGHTS = {"low": 0.01, "high": 100.0, "log": True}
@@ -53,7 +54,9 @@ def space_for(spec: StudySpec, dataset: Dataset) -> dict[str, Any]:
         built.values_of("rule_gap") | built.values_of("rule_dp_gap") != {1},
     )
     for model in models & LINEAR_MODELS.keys() if dataset.text is not None else ():
-        raise InputError(f"`model: {model}` needs fixed inputs, so a text needs a frozen `encoder`.")
+        raise InputError(
+            f"`model: {model}` needs fixed inputs, so a text needs `ngrams` or a frozen `encoder`."
+        )
     if has_rule and not spec.estimate_attribute:
         raise InputError(
             "A fair rule estimates the protected attribute, which `estimate_attribute: false` forbids."
@@ -109,6 +112,8 @@ def _default(spec: StudySpec, dataset: Dataset) -> dict[str, Any]:
     """What the data and the objectives decide is fixed here, so that no trials are spent on finding it."""
     for_tables = suits_trees(dataset) and not spec.module
     space = expand(("trees" if spec.estimate_attribute else "bins") if for_tables else "vectors")
+    if spec.fine_tune:
+        space["epochs"] = _FINE_TUNING_EPOCHS
     if spec.penalty:
         space["lambda_penalty"] = _PENALTY_WEIGHTS
     if dataset.schema.response:

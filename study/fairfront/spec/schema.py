@@ -22,8 +22,8 @@ from fairfront.system.credentials import is_url, redact, without_password
 from fairfront.system.watchdog import STALL_SECONDS
 from fairfront_train.datasets.corpora.layouts import with_corpus_defaults
 from fairfront_train.datasets.dataset import UNLABELLED
-from fairfront_train.datasets.spec import NO_LABEL, REMOTE_PREFIXES, DataSpec, names_lstm
-from fairfront_train.errors import InputError, suggest
+from fairfront_train.datasets.spec import LSTM, NO_LABEL, REMOTE_PREFIXES, DataSpec, is_built_in
+from fairfront_train.errors import SEVERAL_LABELS, InputError, suggest
 from fairfront_train.metrics import MetricTable
 from fairfront_train.settings import all_settings
 from fairfront_train.targets import TARGETS, metric_table
@@ -36,6 +36,7 @@ ON_CLUSTER = "cluster:"
 """Marks a path in a submitted spec as one on the cluster's head."""
 PATH_KEYS = ("data", "table", "out")
 # Nothing in a study rests on these, and fields define them in their own ways.
+_PRESETS_OF_THE_LSTM = ("elazar2018", "han2021")
 _REPLACEABLE = ("average_precision", "precision", "recall", "retained", "neighbours")
 _NUMBER_KEYS = (
     "trials",
@@ -214,6 +215,9 @@ def build_spec(source: str | Path | None, overrides: Mapping[str, Any]) -> Study
     )
     spec = validate(with_corpus_defaults(keys))
     build_space(spec.space)
+    preset = spec.space if isinstance(spec.space, str) else spec.space.get("extends")
+    if spec.text and spec.encoder is None and preset in _PRESETS_OF_THE_LSTM:
+        return dataclasses.replace(spec, encoder=LSTM)
     return spec
 
 
@@ -222,6 +226,8 @@ def validate(keys: Mapping[str, Any]) -> StudySpec:
     for key in keys:
         if key in ("baselines", "starts"):
             raise InputError(f"`{key}` belongs inside `space`, as in space: {{extends: core, {key}: ...}}.")
+        if key == "label" and isinstance(keys[key], list | tuple):
+            raise InputError(SEVERAL_LABELS)
         if key == "regression":
             raise InputError("There is no spec key 'regression'. Write `task: regression`.")
         if key not in known and key in all_settings():
@@ -337,7 +343,7 @@ def _anchored(keys: Mapping[str, Any], base: Path) -> dict[str, Any]:
     _refuse_urls(keys)
     absolute = _absolute_from(base)
     anchored, encoder = map_paths(keys, absolute), keys.get("encoder")
-    if isinstance(encoder, str | os.PathLike) and encoder and not names_lstm(encoder):
+    if isinstance(encoder, str | os.PathLike) and encoder and not is_built_in(encoder):
         folder = absolute(os.fspath(encoder))
         anchored["encoder"] = folder if os.path.isdir(folder) else os.fspath(encoder)
     if isinstance(earlier := keys.get("starts_from"), str | os.PathLike):

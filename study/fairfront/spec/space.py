@@ -31,7 +31,7 @@ def build_space(space: str | Mapping[str, Any], defaults: Params | None = None) 
             if parameter.when and parameter.when.comparison in ("==", "!="):
                 _check_constant(parameter.when.setting, parameter.when.value, integers)
         for baseline, params in built.initial_trials():
-            if baseline == NO_ADVERSARY and params.get("k") != 0 and params.get("model") != "input":
+            if baseline == NO_ADVERSARY and params.get("k") != 0:
                 raise SpaceError(f"The baseline {NO_ADVERSARY!r} must have `k: 0`.")
             for name, value in params.items():
                 _check_type(name, value)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from fairfront.core.methods import built_in_encoder
 from fairfront.core.recommendation import MAX_COST
 from fairfront.spec.code import check_same_code
 from fairfront.spec.data import load_study_data
@@ -25,6 +26,7 @@ from fairfront.version import __version__
 from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.datasets.load import LoadedData
 from fairfront_train.datasets.preprocessor import stored_rules
+from fairfront_train.datasets.spec import NGRAMS
 from fairfront_train.errors import InputError
 
 CHANGEABLE = (
@@ -67,6 +69,7 @@ def new_metadata(spec: StudySpec, loaded: LoadedData, backend: Backend) -> Study
     check_measurable(spec, loaded.dataset)
     max_cost = MAX_COST if spec.max_cost is None else spec.max_cost
     spec = replace(spec, sampler=spec.sampler or DEFAULT_SAMPLER, max_cost=max_cost)
+    spec = replace(spec, encoder=spec.encoder or (NGRAMS if spec.text else None))
     space = planned_space(spec, loaded.dataset)
     spec = sized(with_room(spec, space, loaded.dataset), build_space(space))
     return StudyMetadata(
@@ -112,6 +115,7 @@ def with_stored_choices(record: StudyRecord, spec: StudySpec) -> StudySpec:
         spec,
         objectives=spec.objectives or stored["objectives"],
         sampler=spec.sampler or stored.get("sampler", "tpe"),
+        encoder=spec.encoder or (built_in_encoder(stored) if spec.text else None),
         max_cost=stored.get("max_cost") if spec.max_cost is None else spec.max_cost,
     )
 
@@ -134,8 +138,6 @@ def check_same_spec(record: StudyRecord, spec: StudySpec, *, apart_from: Collect
         with_stored_choices(record, own).to_json() for own in (validate(record.metadata.spec), spec)
     )
     check_same_code(stored, given)
-    for keys in (stored, given):
-        keys["encoder"] = keys["encoder"] or (keys["text"] and "lstm")
     fixed = [key for key in given if key not in CHANGEABLE and key not in apart_from]
     if changed := [key for key in fixed if _plain(stored[key]) != _plain(given[key])]:
         raise InputError(refusal(record, "another spec", _diff(changed, stored, given)))

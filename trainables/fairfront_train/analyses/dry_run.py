@@ -74,7 +74,7 @@ def _try_module(dataset: Dataset, settings: TrainSettings, source: Source) -> No
                 "running statistics, as nn.BatchNorm1d does."
             )
         # With `rounding`, this runs the module in float64.
-        network.encode_rows(rows)
+        network.encode_rows(rows.numpy())
         if not _close(load_network(network_bytes(network), trust_code=True).encoder(rows), h):
             raise InputError(
                 f"{source} has state that its state_dict() lacks, so a stored model would differ. Keep "

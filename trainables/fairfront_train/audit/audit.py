@@ -22,11 +22,9 @@ from fairfront_train.errors import Diverged
 from fairfront_train.metrics import Codes, Floats
 from fairfront_train.scores import Suite
 
-_ENCODED_VALUES = 2**22
-
 _Aim = tuple[Sequence[suites.Attacker], LabelUse]
-_Inference = Callable[[Floats], tuple[Floats, Floats] | tuple[Floats, Floats, Codes]]
-"""From features to h, the logits and, if they need not be the highest logit's, the decisions."""
+_Inference = Callable[..., tuple[Floats, Floats] | tuple[Floats, Floats, Codes]]
+"""From features, and perhaps the rows to take of them, to h, the logits and any decisions."""
 
 
 @dataclass(frozen=True)
@@ -112,8 +110,7 @@ def encode_for_fitting(split: Split, infer: _Inference, seed: int) -> Encoded:
     # Each of several protected columns chooses rows of its own.
     if len(kept) in (0, len(split)) or split.attributes.shape[1] > 1:
         return _encoded(split, *infer(split.features))
-    chunks = np.array_split(kept, -(-len(kept) * split.features.shape[1] // _ENCODED_VALUES))
-    h, *output = map(np.concatenate, zip(*(infer(split.features[chunk]) for chunk in chunks), strict=True))
+    h, *output = infer(split.features, kept)
     persons = None if split.persons is None else split.persons[kept]
     weights = None if split.weights is None else split.weights[kept]
     labels, groups, attributes = split.labels[kept], split.groups[kept], split.attributes[kept]

@@ -12,8 +12,9 @@ from fairfront_train.datasets.dataset import UNKNOWN, Dataset, Schema
 from fairfront_train.datasets.splitting.assignment import Assignment
 from fairfront_train.datasets.splitting.splits import DEV, NAMES, TEST, TRAIN
 from fairfront_train.datasets.tabular.features import Categorical, RowIndices
-from fairfront_train.datasets.tabular.kinds import Column, Inputs
+from fairfront_train.datasets.tabular.kinds import IMAGE_FILES, Column, Inputs
 from fairfront_train.datasets.text.features import Texts
+from fairfront_train.errors import IMAGES
 
 SMALL_CELL = 30
 """A recall from fewer rows has a 95% interval up to ±18 points wide."""
@@ -27,9 +28,10 @@ _MAX_LISTED = 8
 
 def blocking_error(assignment: Assignment, inputs: Inputs) -> str | None:
     """Return why no study can run on this data, although it was read, or None if one can."""
-    if not inputs.columns and inputs.text is None:
+    if not inputs.columns and not inputs.text:
         reasons = _listed([f"{name!r}: {reason}" for name, reason in inputs.left_out.items()])
-        return f"No column is left to use as an input{f' ({reasons})' * bool(reasons)}."
+        advice = f" {IMAGES}" * (IMAGE_FILES in inputs.left_out.values())
+        return f"No column is left to use as an input{f' ({reasons})' * bool(reasons)}.{advice}"
     for split, name in enumerate(NAMES):
         rows = assignment.rows(split)
         classes = len(np.unique(assignment.labels[rows]))

@@ -96,6 +96,8 @@ class Pretrained:
     pooling: list[str]
     width: int
     weights: dict[str, NDArray[Any]]
+    lora: bool = False
+    """Whether only adapters train."""
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,7 @@ class Dataset:
     spare: Split | None = None
     """Balanced rows that a protocol left out of train, dev and test."""
     text: Tokens | None = None
-    """None without text, and with a frozen encoder, whose vectors are ordinary columns."""
+    """None without text, and with n-grams or a frozen encoder, whose vectors are ordinary columns."""
     table: TableLayout | None = None
     """None if the inputs hold text or vectors."""
     teacher: NDArray[np.float32] | None = None

@@ -39,8 +39,7 @@ def check_size(source: str, unpacked: int, copies: float) -> None:
 
 
 def check_memory(what: str, needed: int) -> None:
-    # Asking the system would cost more than predicting a row.
-    if needed > 2**16 and (total := total_memory()) and needed > total:
+    if (total := total_memory()) and needed > total:
         raise InputError(
             f"{what} needs about {_size(needed)} of memory, and this machine has {_size(total)}. "
             "Use fewer rows or columns, or a larger machine."

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +26,11 @@ from fairfront_train.datasets.splitting.folds import fold_assignments
 from fairfront_train.datasets.splitting.splits import DEV, NAMES, TEST, TRAIN
 from fairfront_train.datasets.tabular.kinds import Column, Inputs, choose_inputs
 from fairfront_train.datasets.text.column import TextColumn, check_text_keys, read_text_column
+from fairfront_train.datasets.text.features import EncodedTexts
 from fairfront_train.errors import InputError
+
+if TYPE_CHECKING:
+    from fairfront_train.datasets.text.frozen import Encode
 
 
 @dataclass(frozen=True)
@@ -37,11 +41,20 @@ class LoadedData:
     """Plain JSON that names columns, classes and groups, and holds no row."""
     fingerprint: dict[str, str]
     """A digest of each part of the parsed data. It does not depend on the file's format."""
+    text: EncodedTexts | None = None
+    """Each row's token ids, or a frozen encoder's vectors as it gave them."""
 
 
-def load_data(spec: DataSpec, *, seed: int, quiet: bool = False, rules: Rules = LATEST) -> LoadedData:
+def load_data(
+    spec: DataSpec,
+    *,
+    seed: int,
+    quiet: bool = False,
+    rules: Rules = LATEST,
+    encode_text: "Encode | Literal[True]" = True,
+) -> LoadedData:
     """Read, split and preprocess the data, or refuse it if no study could run on it."""
-    loaded = prepare(spec.data, spec, seed=seed, quiet=quiet, rules=rules)
+    loaded = prepare(spec.data, spec, seed=seed, quiet=quiet, rules=rules, encode_text=encode_text)
     if blocking_error := loaded.summary["obstacle"]:
         raise InputError(f"{' + '.join(loaded.summary['read'])}: {blocking_error}")
     return loaded
@@ -52,13 +65,14 @@ def prepare(
     spec: DataSpec,
     *,
     seed: int,
-    encode_text: bool = True,
+    encode_text: "Encode | bool" = True,
     quiet: bool = False,
     rules: Rules = LATEST,
 ) -> LoadedData:
     """As `load_data`, but data too small to train on is described, and `summary["obstacle"]` says why.
 
     Without `encode_text` no Hugging Face model is run, and only the summary and the fingerprint are of use.
+    A function runs a frozen one in place of this process.
     """
     check_text_keys(spec)
     table, roles = read_with_roles(data, spec, rules)
@@ -67,14 +81,15 @@ def prepare(
     inputs = choose_inputs(table, roles, spec, assignment.rows(TRAIN), kept)
     blocking_error = checks.blocking_error(assignment, inputs)
     columns, text = list(inputs.columns), None
-    if inputs.text is not None:
+    if inputs.text:
         others = [rows for rows in (assignment.attack_rows, assignment.spare_rows) if rows is not None]
         text = read_text_column(
             *(table, inputs.text, spec),
             train=assignment.rows(TRAIN),
             kept=kept,
             used=np.unique(np.concatenate([kept, *others])),
-            encode=encode_text and blocking_error is None,
+            labels=assignment.labels,
+            encode=blocking_error is None and encode_text,
             quiet=quiet,
         )
         columns.append(Column(text.feature, text.values))
@@ -104,7 +119,7 @@ def prepare(
     fingerprint = _fingerprint(assignment, inputs, text)
     if dataset.incumbent is not None:
         fingerprint["incumbent"] = _digest(dataset.incumbent[kept].astype(np.float32) + 0)
-    return LoadedData(dataset, preprocessor, summary, fingerprint)
+    return LoadedData(dataset, preprocessor, summary, fingerprint, text.values if text else None)
 
 
 def _dataset(
@@ -177,7 +192,7 @@ def _preprocessor(
     text: TextColumn | None,
 ) -> Preprocessor:
     schema, everything = assignment.schema, list(table.columns)
-    used = {column.feature.name for column in columns}
+    used = {column.feature.name for column in columns} | set(text.feature.names if text else ())
     layouts = [
         everything,
         [name for name in everything if name != roles.label],

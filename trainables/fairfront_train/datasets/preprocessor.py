@@ -25,7 +25,7 @@ from fairfront_train.datasets.cells.table import (
     numbered,
     with_index_columns,
 )
-from fairfront_train.datasets.cells.values import missing_in, name_key, quoted
+from fairfront_train.datasets.cells.values import name_key, quoted
 from fairfront_train.datasets.dataset import TableLayout
 from fairfront_train.datasets.labels.numbers import read_exposure
 from fairfront_train.datasets.readers import files
@@ -34,8 +34,9 @@ from fairfront_train.datasets.reading import read_table
 from fairfront_train.datasets.spec import ReadOptions, Value
 from fairfront_train.datasets.tabular.features import Categorical, Feature, Numeric, RowIndices, Vectors
 from fairfront_train.datasets.tabular.surprises import warn_of_missing
-from fairfront_train.datasets.text.features import Embedded, Pieces, TextFeature, Texts, Words
+from fairfront_train.datasets.text.features import Embedded, Pieces, TextFeature, Words
 from fairfront_train.datasets.text.model_files import ModelFiles, require_transformers
+from fairfront_train.datasets.text.ngrams import Ngrams
 from fairfront_train.errors import InputError, suggest, warn_or_refuse
 
 _VERSION = 1
@@ -43,6 +44,7 @@ FEATURE_TYPES: dict[str, type[Feature]] = {
     "numeric": Numeric,
     "categorical": Categorical,
     "vectors": Vectors,
+    "ngrams": Ngrams,
     "words": Words,
     "pieces": Pieces,
     "embedded": Embedded,
@@ -83,6 +85,11 @@ class Preprocessor:
     def sorted_order(self) -> NDArray[np.intp]:
         """The study's classes in NumPy's order, which a model gives because scikit-learn assumes it."""
         return np.argsort(self.label_values)
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that it reads: each feature's, and last the second text of a pair."""
+        return [*(feature.name for feature in self.features), *(self.text.names[1:] if self.text else ())]
 
     @property
     def text(self) -> TextFeature | None:
@@ -154,8 +161,7 @@ class Preprocessor:
         for feature, column in zip(self.features, columns, strict=True):
             values.append(feature.read(table, column, self.options, notation))
             if isinstance(feature, TextFeature):
-                empty = Texts.read(table.columns[column], missing_in(self.options, column)).empty
-                warn_of_missing(table, column, empty, self.empty_texts)
+                warn_of_missing(table, column, feature.texts_in(table, self.options).empty, self.empty_texts)
                 self._doubt_encoding(table, column)
         for note in table.notes:
             logging.getLogger(__name__).warning(note)
@@ -233,11 +239,10 @@ class Preprocessor:
             return self._unnamed(np.asarray(data, dtype=object if isinstance(data, list) else None))
         if self._takes_one_matrix and all(dtype.kind in "fiub" for dtype in data.dtypes):
             return self._unnamed(data.to_numpy())
-        return from_frame(with_index_columns(data, [feature.name for feature in self.features]))
+        return from_frame(with_index_columns(data, self.names))
 
     def read(self, path: str | os.PathLike[str]) -> Table:
         """Read a file with the study's options, or else detect its layout afresh."""
-        wanted = [feature.name for feature in self.features]
         if self._takes_text_alone and (lines := self._lines(path)) is not None:
             return self._text_table(lines, Path(path).name)
         # Where words among numbers are tolerated, a first row of words may be data.
@@ -247,7 +252,7 @@ class Preprocessor:
             name_key(one.name): one.categories for one in self.features if isinstance(one, Categorical)
         }
         plain = ReadRequest(
-            ReadOptions(), wanted, second_header=units, rules=self.rules, categories=categories
+            ReadOptions(), self.names, second_header=units, rules=self.rules, categories=categories
         )
         encoded = replace(plain, likely_encoding=self.options.encoding)
         as_study = replace(
@@ -267,7 +272,7 @@ class Preprocessor:
 
     @property
     def _takes_text_alone(self) -> bool:
-        return len(self.features) == 1 and self.text is not None
+        return len(self.names) == 1 and self.text is not None
 
     def _bare_texts(self, data: Any) -> list[Any] | None:
         """The texts of anything that has one column and no name for it."""
@@ -328,6 +333,9 @@ class Preprocessor:
                 found.append(own)
             else:
                 lacking.append(feature.name)
+        lacking += [
+            name for name in self.names[len(self.features) :] if table.lookup(name) not in table.columns
+        ]
         if lacking:
             advice = suggest(lacking[0], set(table.names) - {*found, *lacking})
             raise InputError(

@@ -14,8 +14,9 @@ Value = str | int | float | bool
 REMOTE_PREFIXES = ("openml:", "hf:")
 """Sources that start with one of these are not paths."""
 
-LSTM = "lstm"
-"""The name of the built-in text encoder."""
+NGRAMS, LSTM = "ngrams", "lstm"
+"""The names of the built-in text encoders."""
+LORA = "lora"
 
 NO_LABEL = (
     "`label` is missing. Name the column to predict, in study.yaml or on the command line. To hide the "
@@ -111,16 +112,18 @@ class DataSpec(ReadOptions):
     """Columns whose values are names, even where they look like numbers."""
     numeric: list[str] = field(default_factory=list)
     """Columns to read as numbers; whatever else they hold counts as missing."""
-    text: str | None = None
-    """A column of text to learn from, beside any other inputs."""
+    text: str | list[str] | None = None
+    """A column of text to learn from, or two for pairs of texts, beside any other inputs."""
     encoder: str | None = None
-    """What reads `text`: `lstm` (the default), or the name or folder of a Hugging Face model."""
-    fine_tune: bool = False
-    """Train the Hugging Face model too. Otherwise it is frozen, and its vectors are computed once."""
+    """What reads `text`: `ngrams` (the default), `lstm`, or the name or folder of a Hugging Face model."""
+    prompt: str | None = None
+    """What a Hugging Face model reads before each text, such as "query: ". By default, the model's own."""
+    fine_tune: bool | Literal["lora"] = False
+    """Train the whole Hugging Face model, or with `lora` small adapters in it. Otherwise it is frozen."""
     max_tokens: int = 128
     """Longer texts are cut."""
     tokenizer: Literal["tweets", "spaces"] = "tweets"
-    """How the LSTM's text is split into tokens. `spaces` is for text that is split already."""
+    """How the built-in encoders' text is split into tokens. `spaces` is for text that is split already."""
     derive: Literal["sentiment", "mention"] | None = None
     """Make the label from raw tweets: from their emoji and emoticons, or whether they mention someone."""
     skew: float | str | None = None
@@ -143,8 +146,10 @@ class DataSpec(ReadOptions):
                 raise InputError(
                     f'`date_format` takes the codes of strftime, with a year, as in "%m%Y"; not {form!r}.'
                 )
-        if self.encoder is not None and names_lstm(self.encoder):
-            object.__setattr__(self, "encoder", LSTM)
+        if self.encoder is not None and is_built_in(self.encoder):
+            object.__setattr__(self, "encoder", self.encoder.casefold())
+        if isinstance(self.text, list):
+            self._check_pair(self.text)
         if self.skew is not None:
             # Stored as a number, so that 80/20 and 0.8 are one study.
             object.__setattr__(self, "skew", _share(self.skew))
@@ -169,11 +174,21 @@ class DataSpec(ReadOptions):
         if self.folds is not None:
             self._check_folds(self.folds)
 
+    def _check_pair(self, columns: list[str]) -> None:
+        if len(columns) < 2:
+            object.__setattr__(self, "text", next(iter(columns), None))
+        elif len(columns) > 2:
+            raise InputError(f"`text` takes one column or a pair, not {len(columns)}. Join the others first.")
+        elif self.derive or self.is_encoder:
+            raise InputError(
+                f"`{'derive' if self.derive else 'task: encoder'}` takes one `text`, not a pair."
+            )
+
     def _check_encoder(self) -> None:
         for key in _NEED_LABEL:
             if (value := getattr(self, key)) is not None and value is not False:
                 raise InputError(f"`{key}` needs a label, and a study with `task: encoder` trains on none.")
-        if self.uses_lstm:
+        if self.text and not self.is_pretrained:
             raise InputError(
                 "With `task: encoder`, a text needs a pretrained `encoder` whose vectors are to be cleaned, "
                 "such as sentence-transformers/all-MiniLM-L6-v2."
@@ -212,9 +227,13 @@ class DataSpec(ReadOptions):
         return self.task == "regression" or bool(self.loss or self.exposure)
 
     @property
-    def uses_lstm(self) -> bool:
-        """Whether there is a `text` column that the built-in LSTM reads."""
-        return self.text is not None and self.encoder in (None, LSTM)
+    def is_pretrained(self) -> bool:
+        """Whether `encoder` names a Hugging Face model."""
+        return self.encoder is not None and not is_built_in(self.encoder)
+
+    @property
+    def text_columns(self) -> list[str]:
+        return [self.text] if isinstance(self.text, str) else list(self.text or ())
 
     @property
     def protected_columns(self) -> list[str]:
@@ -225,9 +244,8 @@ class DataSpec(ReadOptions):
         return ReadOptions(**{option.name: getattr(self, option.name) for option in fields(ReadOptions)})
 
 
-def names_lstm(encoder: object) -> bool:
-    """Whether a raw `encoder` value means the LSTM. Code that has a `DataSpec` asks its `uses_lstm`."""
-    return encoder is None or str(encoder).casefold() == LSTM
+def is_built_in(encoder: object) -> bool:
+    return str(encoder).casefold() in (NGRAMS, LSTM)
 
 
 def _share(skew: float | str) -> float:

@@ -98,9 +98,9 @@ class Evidence(ABC):
         """Whether the model predicts the same for every row."""
 
     @property
-    @abstractmethod
     def user_rows(self) -> tuple[Any, ...]:
         """What a user's metric is given before the weights."""
+        raise TypeError("This target takes no metric of a user's own.")
 
     @property
     def selection_rate(self) -> float | None:

@@ -32,12 +32,17 @@ class Context(NamedTuple):
     persons: Tensor | None = None
     """A code that the rows of one person share, for an eraser that cross-fits."""
 
-    def strata(self, labels: Tensor, groups: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """Each set of rows within which groups are compared, as a mask, and its share of the weight."""
-        known = groups >= 0
-        for stratum in (labels * self.within_label)[known].unique():
-            rows = known & (labels * self.within_label == stratum)
-            yield rows, self.weights[rows].sum() / self.weights.sum()
+    def strata(self, labels: Tensor, groups: Tensor) -> Tensor:
+        """Rows × strata: 1 in the one within which a row's group is compared, and 0 elsewhere.
+
+        Picking rows out instead would make a card wait for their number.
+        """
+        import torch
+
+        names = torch.arange(self.class_count if self.within_label else 1, device=labels.device)
+        return ((labels[:, None] * self.within_label == names) & (groups[:, None] >= 0)).to(
+            self.weights.dtype
+        )
 
 
 class PackContext(NamedTuple):

@@ -10,6 +10,8 @@ from fairfront_train.methods.fields import number
 if TYPE_CHECKING:
     from torch import Tensor
 
+_LEAST_MASS, _NEVER = 1e-12, -1e30
+
 
 @register
 class Contrastive(Penalty):
@@ -23,22 +25,19 @@ class Contrastive(Penalty):
     """What the cosines between rows are divided by."""
 
     def loss(self, h: Tensor, logits: Tensor, labels: Tensor, groups: Tensor, context: Context) -> Tensor:
-        from torch.nn import functional
-
-        directions, known = functional.normalize(h), groups >= 0
-        total = self._supervised(directions[known], labels[known], context.weights[known])
-        for rows, share in context.strata(labels, groups):
-            total = total - share * self._supervised(directions[rows], groups[rows], context.weights[rows])
-        return total
-
-    def _supervised(self, directions: Tensor, kinds: Tensor, weights: Tensor) -> Tensor:
-        """The loss of Khosla et al. (2020). A row that is alone of its kind adds nothing."""
         import torch
 
-        if len(kinds) < 2:
-            return directions.new_zeros(())
-        itself = torch.eye(len(kinds), dtype=torch.bool, device=kinds.device)
+        directions, strata = torch.nn.functional.normalize(h), context.strata(labels, groups)
         similarities = directions @ directions.T / self.contrastive_temperature
-        surprises = similarities.masked_fill(itself, -torch.inf).logsumexp(1, keepdim=True) - similarities
-        alike = (kinds[:, None] == kinds) & ~itself
-        return weights @ ((surprises * alike).sum(1) / alike.sum(1).clamp_min(1)) / weights.sum()
+        known, others = groups >= 0, ~torch.eye(len(h), dtype=torch.bool, device=h.device)
+        by_class = _supervised(similarities, others & known & known[:, None], labels)
+        by_group = _supervised(similarities, others & (strata @ strata.T > 0), groups)
+        weights = context.weights.to(h.dtype)
+        return weights @ (by_class - by_group) / weights.sum().clamp_min(_LEAST_MASS)
+
+
+def _supervised(similarities: Tensor, peers: Tensor, kinds: Tensor) -> Tensor:
+    """Each row's loss of Khosla et al. (2020) among its peers. A row that is alone of its kind has none."""
+    surprises = similarities.masked_fill(~peers, _NEVER).logsumexp(1, keepdim=True) - similarities
+    alike = (kinds[:, None] == kinds) & peers
+    return (surprises * alike).sum(1) / alike.sum(1).clamp_min(1)

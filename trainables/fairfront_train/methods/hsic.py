@@ -26,16 +26,27 @@ class Hsic(Penalty):
     """The weight of a kernel penalty on the dependence between h and the group."""
 
     def loss(self, h: Tensor, logits: Tensor, labels: Tensor, groups: Tensor, context: Context) -> Tensor:
-        from torch.nn import functional
+        import torch
 
-        total = h.new_zeros(())
-        for rows, share in context.strata(labels, groups):
-            weights = (context.weights[rows] / context.weights[rows].sum())[:, None]
-            centred = h[rows] - (weights * h[rows]).sum(0)
-            squares = centred.square().sum(1, keepdim=True)
-            distances = squares + squares.T - 2 * centred @ centred.T
-            kernel = (distances / (-2 * (weights * squares).sum().clamp_min(_LEAST_VARIANCE))).exp()
-            members = functional.one_hot(groups[rows], context.group_count).to(h.dtype)
-            contrasts = weights * (members - (weights * members).sum(0))
-            total = total + share * (contrasts * (kernel @ contrasts)).sum()
-        return total
+        strata = context.strata(labels, groups).to(h.dtype)
+        weights = context.weights[:, None] * strata
+        mass = weights.sum(0)
+        within = weights / mass.clamp_min(_LEAST_VARIANCE)
+
+        def mean(values: Tensor) -> Tensor:
+            """That of each row's stratum."""
+            return strata @ (within.T @ values)
+
+        centred = h - mean(h)
+        squares = centred.square().sum(1, keepdim=True)
+        distances = (squares + squares.T - 2 * centred @ centred.T).clamp_min(0) * (
+            alike := strata @ strata.T
+        )
+        kernel = (distances / (-2 * mean(squares).clamp_min(_LEAST_VARIANCE))).exp() * alike
+        members = (groups[:, None] == torch.arange(context.group_count, device=h.device)).to(h.dtype)
+        contrasts = within.sum(1, keepdim=True) * (members - mean(members))
+        return (
+            (strata @ mass)
+            @ (contrasts * (kernel @ contrasts)).sum(1)
+            / mass.sum().clamp_min(_LEAST_VARIANCE)
+        )

@@ -88,6 +88,9 @@ def mapped_back(erasure: Erasure, z: Tensor, h: Tensor, drop: int = 0) -> Erasur
         kept = whiten @ torch.linalg.eigh(bends.T @ bends)[1][:, : max(len(variances) - drop, 1)]
     matrix, erasure.offset = least_squares(z.double() @ kept, h)
     erasure.matrix = kept @ matrix
+    # BLAS rounds by the layout, which must be that of a stored model.
+    for buffer in erasure.buffers():
+        buffer.data = buffer.contiguous()
     return erasure
 
 

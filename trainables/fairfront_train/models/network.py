@@ -1,7 +1,9 @@
 """The network that is trained, audited and exported."""
 
 import copy
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -12,16 +14,20 @@ from fairfront_train.datasets.dataset import Tokens
 from fairfront_train.methods.base import NORMALIZATIONS
 from fairfront_train.models.architecture import Architecture
 from fairfront_train.models.encoders.base import PackedEncoder
+from fairfront_train.models.encoders.text import TextEncoder
 from fairfront_train.models.normalizer import Normalizer
 from fairfront_train.nn.adversaries import Adversaries
 from fairfront_train.nn.fitted import Fitted
 from fairfront_train.nn.layers import Dropout, Head, Rounding
 from fairfront_train.nn.modes import mode, seeded
-from fairfront_train.nn.tensors import shared_tensor
+from fairfront_train.nn.tensors import resident, shared_tensor
 from fairfront_train.targets import target_of
 
 CHUNK_ROWS = 2048
 _CPU = torch.device("cpu")
+# These are kept beside a network, so that no copy of it holds them.
+_EXACT = WeakKeyDictionary[nn.Module, Any]()
+_ENCODED = WeakKeyDictionary[nn.Module, list[tuple[NDArray[np.float32], Tensor]]]()
 
 
 class Outputs(NamedTuple):
@@ -69,11 +75,10 @@ class Network(nn.Module):
         name = self.architecture.encoder.pretrained_module
         return None if name is None else self.encoder.get_submodule(name)
 
-    def load_pretrained(self, text: Tokens | None) -> None:
-        """Give a Hugging Face model the weights that its fine-tuning starts from."""
-        if self.pretrained is not None and text is not None and text.pretrained is not None:
-            weights = {name: shared_tensor(array, _CPU) for name, array in text.pretrained.weights.items()}
-            self.pretrained.load_state_dict(weights)
+    def load_pretrained(self, text: Tokens | None, *, is_new: bool) -> Self:
+        if text is not None and (model := text.pretrained) is not None:
+            self.architecture.encoder.load_pretrained(self.encoder, lambda: model.weights, is_new=is_new)
+        return self
 
     def first_stage(self, features: Tensor) -> Tensor:
         """The encoder's inputs, as rows × columns. They are the same for all members."""
@@ -97,8 +102,11 @@ class Network(nn.Module):
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The fields of `Outputs`, from one finished model."""
+        return self.give_out(self.encode(self.first_stage(features)[None]))
+
+    def give_out(self, encoded: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         assert self.output is not None
-        return self.output(self.represent(self.encode(self.first_stage(features)[None])), self.head)
+        return self.output(self.represent(encoded), self.head)
 
     def represent(self, encoded: Tensor) -> Tensor:
         """One model's h as rows × width, before the target may cut it into levels."""
@@ -113,25 +121,43 @@ class Network(nn.Module):
         """
         if not self.architecture.rounding:
             return self, torch.float32
-        exact = copy.deepcopy(self)
-        exact.encoder.double()
+        if self.output is None or (exact := _EXACT.get(self)) is None or exact.device != self.device:
+            exact = copy.deepcopy(self)
+            exact.encoder.double()
+        if self.output is not None:
+            _EXACT[self] = exact
         return exact, torch.float64
 
     @torch.no_grad()
-    def encode_rows(self, features: Tensor) -> Tensor:
-        """`encode`, as a prediction does it, for any number of rows."""
+    def encode_rows(self, features: NDArray[np.float32]) -> Tensor:
+        """`encode`, as a prediction does it, for any number of rows.
+
+        A text encoder is costly, so `outputs` uses the result again. Its weights must not change after this.
+        """
         network, precision = self.for_prediction()
         with mode(network, training=False):
-            chunks = (chunk.to(self.device, precision) for chunk in features.split(CHUNK_ROWS))
-            return torch.cat([network.encode(network.first_stage(chunk)[None]) for chunk in chunks], 2)
+            chunks = (chunk.to(precision) for chunk in resident(features, self.device).split(CHUNK_ROWS))
+            encoded = torch.cat([network.encode(network.first_stage(chunk)[None]) for chunk in chunks], 2)
+        if isinstance(self.encoder, TextEncoder):
+            _ENCODED.setdefault(self, []).append((features, encoded))
+        return encoded
 
     @torch.no_grad()
-    def outputs(self, features: NDArray[np.float32]) -> Outputs:
-        """What an exported model gives out for preprocessed rows. No row depends on another."""
+    def outputs(self, features: NDArray[np.float32], rows: NDArray[np.int64] | None = None) -> Outputs:
+        """What an exported model gives out for preprocessed rows, or some. No row depends on another."""
         network, precision = self.for_prediction()
-        chunks = shared_tensor(np.asarray(features, np.float32), _CPU).split(CHUNK_ROWS)
+        encoded = next((own for given, own in _ENCODED.get(self, ()) if given is features), None)
+        values = resident(np.asarray(features, np.float32), self.device) if encoded is None else encoded[0].T
+        chunks: Iterable[Tensor] = values.split(CHUNK_ROWS)
+        if rows is not None:
+            chunks = (values[own] for own in shared_tensor(rows, values.device).split(CHUNK_ROWS))
         with mode(network, training=False):
-            found = [network(chunk.to(self.device, precision)) for chunk in chunks]
+            found = [
+                network(chunk.to(precision))
+                if encoded is None
+                else network.give_out(chunk.T[None].to(self.device))
+                for chunk in chunks
+            ]
         return Outputs(*(torch.cat(parts).cpu().numpy() for parts in zip(*found, strict=True)))
 
     @torch.no_grad()

@@ -2,6 +2,7 @@
 
 import warnings
 import weakref
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -25,6 +26,15 @@ def resident(array: np.ndarray, device: torch.device) -> Tensor:
         _RESIDENT[key] = shared_tensor(array, device)
         weakref.finalize(array, _RESIDENT.pop, key)
     return _RESIDENT[key]
+
+
+def uploaded(indexes: Sequence[np.ndarray], device: torch.device) -> list[Tensor]:
+    """Several arrays as int64, in one copy."""
+    joined = torch.from_numpy(np.concatenate([own.ravel() for own in indexes], dtype=np.int64)).to(device)
+    return [
+        part.view(own.shape)
+        for part, own in zip(joined.split([own.size for own in indexes]), indexes, strict=True)
+    ]
 
 
 def keep_freed_memory() -> None:

@@ -15,6 +15,8 @@ from fairfront_train.baselines.boosting import Trees, mean_estimates
 from fairfront_train.datasets.dataset import NUMBERS, UNLABELLED
 from fairfront_train.datasets.preprocessor import Preprocessor
 from fairfront_train.datasets.tabular.features import Vectors
+from fairfront_train.datasets.text.features import Pieces
+from fairfront_train.datasets.text.transformer import pretrained_weights
 from fairfront_train.errors import InputError
 from fairfront_train.models.network import Network, Outputs
 from fairfront_train.models.storage import load_network
@@ -62,6 +64,10 @@ def read_parts(folder: str | os.PathLike[str], *, trust_code: bool = False) -> P
         if description.get("holds_encoder"):
             preprocessor = preprocessor.with_encoder_in(folder / ENCODER)
         network = _network(weights, folder / MODULE, trust_code)
+        if isinstance(text := preprocessor.text, Pieces):
+            network.architecture.encoder.load_pretrained(
+                network.encoder, lambda: pretrained_weights(text.files), is_new=False
+            )
         return Parts(network, preprocessor, description["schema"]["classes"], trees)
     except (FileNotFoundError, NotADirectoryError) as error:
         advice = "`fairfront export DIR --out MODEL` writes one"

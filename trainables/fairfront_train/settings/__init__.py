@@ -134,7 +134,9 @@ class TrainSettings:
     lr: float = number(1e-3, 1e-9, 1e3)
     """The learning rate of the encoder and the head."""
     pretrained_lr: float = number(5e-5, 1e-9, 1e3)
-    """The learning rate of a Hugging Face model that is fine-tuned."""
+    """The learning rate of a Hugging Face model that is fine-tuned. LoRA's adapters get ten times as much."""
+    lora_rank: int = number(8, 1, 1024)
+    """With `fine_tune: lora`: the rank of the adapter in each of the model's linear layers."""
     lr_decay: Literal["linear", "none"] = "linear"
     """`linear` lowers the rates to zero over the second half of training, so that the adversaries settle."""
     weight_decay: float = number(0.01, 0, 1e3)

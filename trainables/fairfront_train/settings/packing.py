@@ -33,7 +33,9 @@ def pack_key(settings: TrainSettings, cells: int, *, on_gpu: bool) -> Hashable |
     `cells` is the number of labels times that of groups.
     """
     sizes = _sizes(settings).values()
-    if _trains_alone(settings) or (max(sizes) > _SMALL and not on_gpu):
+    # Under the nested schedule a member that has stopped still rides along, which only a card can afford.
+    is_nested = settings.k > 0 and settings.schedule == "nested"
+    if _trains_alone(settings) or (not on_gpu and (is_nested or max(sizes) > _SMALL)):
         return None
     return (
         tuple(size if size > _SMALL or not on_gpu else size > 0 for size in sizes),
@@ -64,7 +66,6 @@ def _trains_alone(settings: TrainSettings) -> bool:
     return (
         settings.model != "trained"
         or settings.optimizer == "momentum"
-        or (settings.k > 0 and settings.schedule == "nested")
         or has_printed_loss
         or not all(method.packs for method in (*settings.penalties, settings.chosen_normalization) if method)
     )

@@ -10,7 +10,6 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from fairfront_train.datasets.dataset import Dataset
 from fairfront_train.models.network import Network
-from fairfront_train.nn.tensors import resident
 from fairfront_train.settings import TrainSettings
 from fairfront_train.training.batches import eraser_rows, load_rows
 
@@ -22,7 +21,7 @@ def finish(network: Network, settings: TrainSettings, dataset: Dataset) -> None:
 
     @cache
     def encoded(split: str) -> Tensor:
-        return network.encode_rows(resident(getattr(dataset, split).features, network.device))
+        return network.encode_rows(getattr(dataset, split).features)
 
     @torch.no_grad()
     def h_of(split: str) -> Tensor:

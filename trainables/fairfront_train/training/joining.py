@@ -6,7 +6,7 @@ from fairfront_train.models.architecture import Architecture
 from fairfront_train.models.network import Network
 from fairfront_train.nn.packing import join
 from fairfront_train.settings.packing import padded
-from fairfront_train.training.member import Member
+from fairfront_train.training.member import ADVERSARIES, Member
 from fairfront_train.training.optimizers import Optimizer, PackOptimizer
 
 
@@ -22,9 +22,16 @@ def joined(members: Sequence[Member]) -> tuple[Network, Mapping[str, Optimizer |
     settings = padded([member.settings for member in members], len(schema.classes) * len(schema.groups))
     network = Network(Architecture.of(settings, first.dataset))
     slots = join(network, [member.model for member in members])
+    names = {parameter: name for name, parameter in network.named_parameters()}
+    # On some devices this makes new parameters.
     network.to(first.device)
+    slots = [slot._replace(packed=network.get_parameter(names[slot.packed])) for slot in slots]
     optimizers = {}
     for name in first.optimizers:
         own = [member.optimizers[name] for member in members]
-        optimizers[name] = PackOptimizer([slot for slot in slots if slot.own in own[slot.member].state], own)
+        own_slots = [slot for slot in slots if slot.own in own[slot.member].state]
+        stop_apart = name == ADVERSARIES and settings.schedule == "nested"
+        optimizers[name] = PackOptimizer(
+            own_slots, own, [member.settings.k for member in members] * stop_apart
+        )
     return network, optimizers

@@ -18,6 +18,7 @@ from fairfront_train.models.encoders.base import PackedEncoder
 from fairfront_train.models.network import Network
 from fairfront_train.models.storage import FORMAT
 from fairfront_train.nn.adversaries import Adversaries
+from fairfront_train.nn.devices import avoid_compilers
 from fairfront_train.nn.modes import seeded
 from fairfront_train.nn.packing import can_join
 from fairfront_train.settings import TrainSettings
@@ -46,8 +47,10 @@ class Member:
     def __init__(self, dataset: Dataset, settings: TrainSettings, *, seed: int, device: str) -> None:
         self.dataset, self.settings, self.device = dataset, settings, torch.device(device)
         self._seed = seed
+        if self.device.type != "cpu":
+            avoid_compilers()
         self.model = Network(Architecture.of(settings, dataset), self.seed(0, Purpose.WEIGHTS))
-        self.model.load_pretrained(dataset.text)
+        self.model.load_pretrained(dataset.text, is_new=True)
         self.model.architecture.encoder.fit_first_stage(self.model.encoder, dataset.train)
         cells = len(dataset.schema.classes) * len(dataset.schema.groups)
         self.packs = (
@@ -154,7 +157,9 @@ def _optimizers(network: Network, settings: TrainSettings) -> dict[str, Optimize
     fresh = [p for p in _trainable(network.encoder, network.head) if id(p) not in apart]
     optimizers = {"task": Optimizer(fresh, settings.optimizer, settings.weight_decay)}
     if pretrained:
-        optimizers["pretrained"] = Optimizer(pretrained, settings.optimizer, settings.weight_decay)
+        optimizers["pretrained"] = Optimizer(
+            pretrained, settings.optimizer, settings.weight_decay, decays_vectors=False
+        )
     if network.adversaries is not None:
         optimizers[ADVERSARIES] = Optimizer(network.adversaries.parameters(), settings.optimizer)
     return optimizers

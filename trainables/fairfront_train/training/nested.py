@@ -1,56 +1,93 @@
 """Han et al.'s schedule: after each epoch of the encoder, the adversaries learn until dev stops improving."""
 
-import copy
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import count
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from fairfront_train.models.network import CHUNK_ROWS
 from fairfront_train.nn.modes import mode
 from fairfront_train.training.batches import Batch, BatchSampler, Supervision
-from fairfront_train.training.member import Member
+from fairfront_train.training.member import ADVERSARIES, Member
+from fairfront_train.training.optimizers import PackOptimizer
 from fairfront_train.training.step import Losses, OnStep, Stepper
+
+Rows = tuple[Tensor, Sequence[Supervision]]
+"""The members' h, and each one's supervision."""
 
 
 def train_nested(
     stepper: Stepper,
-    member: Member,
-    train: tuple[Tensor, Supervision],
-    dev: tuple[Tensor, Supervision],
-    order: torch.Generator,
+    members: Sequence[Member],
+    train: Rows,
+    dev: Rows,
+    orders: Sequence[torch.Generator],
     on_step: OnStep,
 ) -> Losses:
-    """Trains a lone member's adversaries on h, and returns each step's losses in the epoch that is kept."""
-    adversaries, settings, (h, rows) = stepper.network.adversaries, member.settings, train
+    """Each member's adversaries stop by their own dev loss. Returns the losses of the kept epochs."""
+    adversaries, optimizer, first = stepper.network.adversaries, stepper.optimizers[ADVERSARIES], members[0]
     assert adversaries is not None
-    sampler, (rates,) = BatchSampler(len(rows.labels), settings), stepper.rates(member.epoch, [0.5])
-    by_row = h[0].T.contiguous()
-    least, best_epoch, best, kept = math.inf, 0, None, []
-    for epoch in range(settings.adversary_epochs):
+    (h, rows), device, counts = train, first.device, adversaries.counts
+    sampler = BatchSampler(len(rows[0].labels), first.settings, aligned=first.packs)
+    (rates,), by_row = stepper.rates(first.epoch, [0.5]), h.mT.flatten(0, 1).contiguous()
+    starts, held = torch.arange(len(h), device=device)[:, None] * h.shape[2], list(_chunks(*dev))
+    most, patience = np.array(
+        [(own.settings.adversary_epochs, own.settings.adversary_patience) for own in members]
+    ).T
+    least, best_epoch, learns = np.full(len(h), np.inf), np.zeros(len(h)), np.ones(len(h), bool)
+    best: list[Tensor] = []
+    for epoch in count():
         steps = []
         with mode(adversaries, training=True):
-            for batch in sampler.batches([order], [rows], member.device):
+            for batch in sampler.batches(orders, rows, device):
                 on_step(True)
-                seen = by_row.index_select(0, batch.features[0]).T[None]
-                steps.append(stepper.train_adversaries(seen, batch, rates))
+                seen = by_row.index_select(0, (batch.features + starts).flatten()).unflatten(0, (len(h), -1))
+                steps.append(stepper.train_adversaries(seen.mT, batch, rates))
         on_step(False)
-        dev_loss = float(sum(_losses(stepper, *dev)))
-        if best is None or dev_loss < least:
-            least, best_epoch, best, kept = dev_loss, epoch, copy.deepcopy(adversaries.state_dict()), steps
-        elif epoch - best_epoch >= settings.adversary_patience:
+        losses = np.add.reduceat(_summed_losses(stepper, held), np.cumsum(counts) - counts)
+        improves = learns & ((losses < least) | (epoch == 0))
+        least[improves], best_epoch[improves] = losses[improves], epoch
+        state = [
+            *adversaries.parameters(),
+            *(torch.stack([own[name] for own in steps], 1) for name in steps[0]),
+        ]
+        best = _kept(state, best or state, improves, counts)
+        learns &= (epoch - best_epoch < patience) & (epoch + 1 < most)
+        if isinstance(optimizer, PackOptimizer):
+            optimizer.resting = (~learns & learns.any()).tolist()
+        if not learns.any():
             break
-    assert best is not None
-    adversaries.load_state_dict(best)
-    return {name: torch.stack([step[name] for step in kept], 1) for name in kept[0]}
+    with torch.no_grad():
+        for parameter, own in zip(adversaries.parameters(), best, strict=False):
+            parameter.copy_(own)
+    return dict(zip(steps[0], best[-len(steps[0]) :], strict=True))
 
 
 @torch.no_grad()
-def _losses(stepper: Stepper, h: Tensor, dev: Supervision) -> Iterator[Tensor]:
-    """The summed loss of each chunk of rows."""
-    for start in range(0, len(dev.labels), CHUNK_ROWS):
-        rows = slice(start, min(start + CHUNK_ROWS, len(dev.labels)))
-        batch = Batch(h[..., rows], *(torch.tensor(column[None, rows], device=h.device) for column in dev))
-        logits, _ = stepper.network.attack(batch.features, batch.labels)
-        yield stepper.adversary_loss(logits, batch).sum() * logits.shape[2]
+def _kept(new: list[Tensor], old: list[Tensor], improves: np.ndarray, counts: list[int]) -> list[Tensor]:
+    """Each tensor has a row for each member, or for each adversary."""
+    masks = {
+        len(mask): torch.tensor(mask, device=new[0].device) for mask in (improves, improves.repeat(counts))
+    }
+    return [
+        torch.where(masks[len(own)].view(-1, *[1] * (own.ndim - 1)), own, before)
+        for own, before in zip(new, old, strict=True)
+    ]
+
+
+def _chunks(h: Tensor, dev: Sequence[Supervision]) -> Iterator[Batch]:
+    columns = [torch.tensor(np.stack(column), device=h.device) for column in zip(*dev, strict=True)]
+    parts = (whole.split(CHUNK_ROWS, -1) for whole in (h[..., : len(dev[0].labels)], *columns))
+    return map(Batch, *parts)
+
+
+@torch.no_grad()
+def _summed_losses(stepper: Stepper, chunks: list[Batch]) -> np.ndarray:
+    """Each adversary's, over all the rows."""
+    logits = (stepper.network.attack(batch.features, batch.labels)[0] for batch in chunks)
+    losses = [
+        stepper.adversary_loss(own, batch) * own.shape[2] for own, batch in zip(logits, chunks, strict=True)
+    ]
+    return torch.stack(losses).sum(0).cpu().numpy()

@@ -11,6 +11,7 @@ from torch import Tensor
 from fairfront_train.datasets.dataset import Split
 from fairfront_train.errors import Diverged
 from fairfront_train.models.network import CHUNK_ROWS
+from fairfront_train.nn.devices import tf32
 from fairfront_train.nn.modes import mode, training
 from fairfront_train.nn.tensors import keep_freed_memory
 from fairfront_train.settings.packing import ALIGNMENT
@@ -29,7 +30,8 @@ from fairfront_train.training.probe import fit_probe
 from fairfront_train.training.step import Losses, OnStep, Stepper
 from fairfront_train.training.teacher import draw_targets
 
-_CURVE_STATISTICS_ROWS = 4096
+_CURVE_STATISTICS_ROWS = {False: 4096, True: 256}
+"""By whether a Hugging Face model must read them."""
 
 
 class Pack:
@@ -65,20 +67,23 @@ class Pack:
         orders = [member.generator(epoch, Purpose.ORDER) for member in self.members]
         seeds = [member.seed(epoch, Purpose.NOISE) for member in self.members]
         self._stepper.penalties.seed(seeds)
-        with first.seeded(epoch, Purpose.NOISE), training(network, seeds):
+        with first.seeded(epoch, Purpose.NOISE), training(network, seeds), tf32():
             if not nested:
                 self._reinitialize_if_due(epoch)
             first.fit_simple_method()
             losses = self._train_encoders(orders, on_step) if self._settings.model == "trained" else {}
             with mode(network, training=False):
-                sampled = np.arange(0, count, math.ceil(count / _CURVE_STATISTICS_ROWS))
+                sampled = np.arange(
+                    0, count, math.ceil(count / _CURVE_STATISTICS_ROWS[network.pretrained is not None])
+                )
                 sample = None if network.normalizer is None else self._encode(self._train_inputs, sampled)
                 dev_h = self._represent(self._dev_inputs, len(self._dataset.dev), sample)
                 if nested:
                     self._reinitialize_if_due(epoch + 1)
-                    train = self._represent(self._train_inputs, count, sample), self._train[0]
-                    dev = dev_h, self._dev[0]
-                    losses |= train_nested(self._stepper, first, train, dev, orders[0], on_step)
+                    train = self._represent(self._train_inputs, count, sample), self._train
+                    losses |= train_nested(
+                        self._stepper, self.members, train, (dev_h, self._dev), orders, on_step
+                    )
         for optimizer in self._joined.values():
             optimizer.store()
         diverged = {}

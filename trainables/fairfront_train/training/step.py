@@ -18,6 +18,9 @@ from fairfront_train.training.member import ADVERSARIES, Member
 from fairfront_train.training.optimizers import summed_and_clipped
 from fairfront_train.training.penalties import Penalties
 
+# The usual recipe of fine-tuning.
+_PRETRAINED_WARMUP, _LONGEST_PRETRAINED_GRADIENT, _LORA_GAIN = 0.1, 1.0, 10
+
 OnStep = Callable[[bool], None]
 """Is called with True before each step, and with False after a run of them. It may raise."""
 Losses = dict[str, Tensor]
@@ -78,6 +81,8 @@ class Stepper:
         self.network, self.optimizers = joined(members)
         self.train_inputs = Inputs(members[0].dataset.train, self.network.first_stage, self._device)
         self.penalties, self._targets = Penalties(members), _Targets(members)
+        text = members[0].dataset.text
+        self._lora_gain = _LORA_GAIN if text and text.pretrained and text.pretrained.lora else 1
         self._counts = [own.k if self.network.adversaries else 0 for own in settings]
         shares = [1 / max(own.k, 1) if own.adversary_reduction == "mean" else 1.0 for own in settings]
         self._shares = np.repeat(shares, self._counts)
@@ -140,9 +145,11 @@ class Stepper:
         settings = self._all_settings
         values = [[ScheduleValues.at(own, epoch, share) for own in settings] for share in shares_of_epoch]
         lr, lambda_adv, warmup = np.array(values).transpose(2, 0, 1)
+        done = (epoch + np.array(shares_of_epoch)[:, None] + 1 / len(shares_of_epoch)) / self._settings.epochs
+        ramp = np.minimum(done / _PRETRAINED_WARMUP, 1)
         by_name = {
             "task": lr,
-            "pretrained": lr * [own.pretrained_lr / own.lr for own in settings],
+            "pretrained": lr * ramp * [own.pretrained_lr * self._lora_gain / own.lr for own in settings],
             ADVERSARIES: (lr * [own.adversary_lr_ratio for own in settings]).repeat(self._counts, 1),
         }
         steps = zip(*(own.rates(by_name[name]) for name, own in self.optimizers.items()), strict=True)
@@ -178,6 +185,10 @@ class Stepper:
         if self._settings.optimizer == "momentum":
             clipped = iter(summed_and_clipped([one for own in gradients.values() for one in own], rows))
             gradients = {name: [next(clipped) for _ in own] for name, own in gradients.items()}
+        elif "pretrained" in gradients:
+            gradients["pretrained"] = summed_and_clipped(
+                gradients["pretrained"], 1, _LONGEST_PRETRAINED_GRADIENT
+            )
         for name, own in gradients.items():
             self.optimizers[name].update(own, rates.lr[name])
 

@@ -1,5 +1,6 @@
 """Starts a private Ray or joins a cluster, and counts how many trials fit."""
 
+import math
 import socket
 import time
 from collections.abc import Callable
@@ -19,21 +20,21 @@ from fairfront_train.errors import InputError
 _CONNECT_SECONDS = 5
 # Workers that were started together with the head may still be on their way.
 _GRACE_SECONDS = 10
-# Some attackers run on the CPU. Meanwhile the other workers keep the card busy.
-_SHARE_OF_A_CARD = 0.25
+# Small trials and some attackers run on the cores, so each core gets a worker, within these bounds.
+_WORKERS_ON_A_CARD = 4, 16
 _UNUSABLE_GPU = "Ray lists a GPU, but torch cannot use it through CUDA, so trials run on the CPU."
 
 
 class Cluster:
     def __init__(self, placement: Placement, scratch: Path, *, shares_cards: bool = False) -> None:
-        self._default_share = _SHARE_OF_A_CARD if shares_cards else 1.0
+        self._shares_cards = shares_cards
         self.is_local = placement.address is None
         if placement.address is None:
             # Ray's own count ignores CPU affinity, by which Slurm and taskset share out a machine.
             cpus = joblib.cpu_count()
             ray.init(address="local", num_cpus=cpus, include_dashboard=False, _temp_dir=str(scratch))
         else:
-            _join(placement.address)
+            join(placement.address)
         self._cpus, self._gpus_asked = placement.cpus_per_trial, placement.gpus_per_trial
         self._gpus = self._default_gpus()
         self._needs = placement.needs
@@ -102,8 +103,14 @@ class Cluster:
             notify(_UNUSABLE_GPU)
 
     def _default_gpus(self) -> float:
-        found = ray.cluster_resources().get("GPU", 0) > 0
-        return found * self._default_share if self._gpus_asked is None else self._gpus_asked
+        if self._gpus_asked is not None:
+            return self._gpus_asked
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU")]
+        if not nodes or not self._shares_cards:
+            return float(bool(nodes))
+        cores = max(math.ceil(own.get("CPU", 0) // self._cpus / own["GPU"]) for own in nodes)
+        # Ray counts in ten-thousandths.
+        return 10_000 // min(max(cores, _WORKERS_ON_A_CARD[0]), _WORKERS_ON_A_CARD[1]) / 10_000
 
     def _fitting_nodes(self) -> list[dict[str, Any]]:
         return [node for node in ray.nodes() if self._fit(node)]
@@ -131,7 +138,7 @@ class Cluster:
         )
 
 
-def _join(address: str) -> None:
+def join(address: str) -> None:
     host, _, port = address.rpartition(":")
     if address != "auto" and (set(address) & set("/@?=") or not port.isdigit()):
         raise InputError(

@@ -62,6 +62,7 @@ class Placement:
     """The memory that trials take, to be held against the nodes of a cluster."""
     sure_workers: int = 0
     """How many workers the study is sure to use, if they fit. A private Ray starts them at once."""
+    trials: int = 1
 
 
 def running_cluster() -> str | None:

@@ -28,6 +28,8 @@ _SHORTEST_NAP, _LONGEST_NAP = 0.02, 0.5
 _SECONDS_BETWEEN_EPOCHS = 0.25
 # The estimates err low, and the data needs room too.
 _SHARE_FOR_PACKS = 0.5
+# Of many workers that share a card, most use only their cores.
+_LEAST_SHARE_OF_MEMORY = 0.125
 
 
 class JobRunner(tune.Trainable):
@@ -37,6 +39,7 @@ class JobRunner(tune.Trainable):
         shared: WorkerSetup,
         requirements: Requirements,
         resources: dict[str, float],
+        usual_pack: int,
     ) -> None:
         if REAL_HOME in os.environ:
             # Ray has started, and trials may need the user's caches and credentials.
@@ -56,8 +59,8 @@ class JobRunner(tune.Trainable):
         memory = (total_memory() or math.inf) * resources["CPU"] / (psutil.cpu_count() or 1)
         if device == "cuda":
             # Ray does not limit a share of a card, and a large trial would starve its neighbours.
-            torch.cuda.set_per_process_memory_fraction(float(resources["GPU"]))
-            memory = min(memory, torch.cuda.get_device_properties().total_memory * resources["GPU"])
+            torch.cuda.set_per_process_memory_fraction(share := max(resources["GPU"], _LEAST_SHARE_OF_MEMORY))
+            memory = min(memory, torch.cuda.get_device_properties().total_memory * share)
         self._worker = Worker(
             shared.dataset,
             shared.storage,
@@ -65,6 +68,7 @@ class JobRunner(tune.Trainable):
             shared.trial_time_limit,
             memory=_SHARE_FOR_PACKS * memory,
             on_step=self._beat,
+            usual_pack=usual_pack,
         )
         self.reset_config(config)
 

@@ -9,6 +9,7 @@ from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
 from fairfront.errors import StudyError
+from fairfront.execution.devices import expected_pack
 from fairfront.execution.executor import Fatal, Notice, WorkerSetup
 from fairfront.execution.tune.cluster import Cluster
 from fairfront.execution.tune.environment import Placement, forget_aws_keys
@@ -90,7 +91,11 @@ def serve(driver: Channel, scratch: Path) -> None:
         return
     forget_aws_keys()
     trainable = tune.with_parameters(
-        JobRunner, shared=setup, requirements=requirements, resources=cluster.resources_per_trial
+        JobRunner,
+        shared=setup,
+        requirements=requirements,
+        resources=cluster.resources_per_trial,
+        usual_pack=expected_pack(placement.trials, cluster.slots()),
     )
     relay = Relay(driver, cluster, setup.stall_limit, packs=setup.packs)
     # The object store now holds the data, once for every worker on a node.

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fairfront.reporting.tables.writer import Column, Row, Table
-from fairfront.reporting.wording.conditions import decision_text
+from fairfront.reporting.wording.conditions import decision_text, encoder_state
 from fairfront.reporting.wording.leakage import proxies_text
 from fairfront.system.terminal import printable
+from fairfront_train.datasets.spec import NGRAMS
 
 _WIDTH = 100
 _MOST_NAMES = 40
@@ -117,13 +118,10 @@ def _train_cells(protocol: Mapping[str, Any]) -> str:
 
 
 def _encoder(text: Mapping[str, Any]) -> str:
-    training = (
-        "from scratch" if text["encoder"] == "lstm" else "fine-tuned" if text["fine_tune"] else "frozen"
-    )
-    return (
-        f"{text['encoder']} ({training}) reads up to {text['max_tokens']:,} tokens of {text['column']}, "
-        f"with a vocabulary of {text['vocabulary']:,}"
-    )
+    read = f"reads up to {text['max_tokens']:,} tokens of {text['column']}"
+    if text["encoder"] == NGRAMS:
+        return f"{NGRAMS} (tf-idf) {read}, as {text['vocabulary']:,} hashed words and pairs of words"
+    return f"{text['encoder']} ({encoder_state(text)}) {read}, with a vocabulary of {text['vocabulary']:,}"
 
 
 def _some(names: list[str]) -> str:

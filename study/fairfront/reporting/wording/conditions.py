@@ -7,6 +7,7 @@ from fairfront.core.changes import edit_text
 from fairfront.core.results import Results, Trial
 from fairfront.findings.measurements import measured
 from fairfront.reporting.formats import counted, named, numbers_text, percent
+from fairfront_train.datasets.spec import LORA, LSTM
 
 
 def decision_text(summary: Mapping[str, Any]) -> str:
@@ -80,3 +81,8 @@ def setting_sentences(results: Results, model: Trial) -> list[str]:
 
 def figures_text(results: Results, trial: Trial, *, interval: bool = False) -> str:
     return f"{trial.split} {named(measured(trial, trial.split, results.headline), interval=interval)}"
+
+
+def encoder_state(text: Mapping[str, Any]) -> str:
+    states = {False: "frozen", True: "fine-tuned", LORA: "fine-tuned with LoRA"}
+    return "from scratch" if text["encoder"] == LSTM else states[text["fine_tune"]]

@@ -60,6 +60,11 @@ class Rules:
         """Whether a label that is plainly continuous is predicted as a number."""
         return self.version >= 3
 
+    @property
+    def knows_ngrams(self) -> bool:
+        """Whether a text with no `encoder` is read as n-grams, and not by the LSTM."""
+        return self.version >= 3
+
 
 FIRST = Rules(1)
 """The rules of whatever was stored without a version."""

@@ -24,7 +24,7 @@ def derive_task(table: Table, spec: DataSpec) -> None:
         raise InputError(f"`derive: {task}` reads tweets. Name their column with `text` (--text COL).")
     if task not in map(name_key, [spec.label, *spec.protected_columns]):
         raise InputError(f"`derive: {task}` makes the label, so remove `label: {spec.label}`.")
-    column = table.find_role(spec.text, "text")
+    column = table.find_role(spec.text_columns[0], "text")
     if (own := table.lookup(task)) == column:
         raise InputError(f"`derive` makes a column {task!r}, which is the name of the text. Rename that.")
     if own is not None:

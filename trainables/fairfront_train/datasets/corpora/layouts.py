@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, Literal
 
 from fairfront_train.datasets.readers.files import READ_ERRORS, open_unpacked
-from fairfront_train.datasets.spec import names_lstm
+from fairfront_train.datasets.spec import LSTM, is_built_in
 
 Corpus = Literal["elazar2018", "han2021", "twitteraae"]
 
@@ -66,8 +66,8 @@ def with_corpus_defaults(keys: dict[str, Any]) -> dict[str, Any]:
         label, protected = column_names(Path(given["data"]).expanduser())
         defaults = {"label": label, "protected": protected, "skew": 0.8}
         if corpus == "elazar2018":
-            defaults |= {"text": TEXT, "skew": 0.5}
-            defaults |= {"tokenizer": "spaces"} if names_lstm(given.get("encoder")) else {}
+            defaults |= {"text": TEXT, "skew": 0.5, "encoder": LSTM}
+            defaults |= {"tokenizer": "spaces"} if is_built_in(given.get("encoder", LSTM)) else {}
     if derived := given.get("derive", defaults.get("derive")):
         defaults["label"] = derived
     return keys | {key: value for key, value in defaults.items() if key not in given}

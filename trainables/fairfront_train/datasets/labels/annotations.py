@@ -83,7 +83,7 @@ class Roles:
 
 
 def read_with_roles(data: Any, spec: DataSpec, rules: Rules = LATEST) -> tuple[Table, Roles]:
-    named = [spec.label, *spec.protected_columns, spec.split, spec.group_by, spec.text]
+    named = [spec.label, *spec.protected_columns, spec.split, spec.group_by, *spec.text_columns]
     named += [spec.weight, spec.split_by_time, spec.incumbent, spec.exposure, *spec.probes]
     wanted = [name for name in named if name and name_key(name) != spec.derive]
     table = read_table(

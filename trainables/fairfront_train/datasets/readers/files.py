@@ -6,15 +6,18 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from fairfront_train.datasets import limits
 from fairfront_train.datasets.readers.decoding import decode
-from fairfront_train.errors import InputError, suggest
+from fairfront_train.errors import IMAGES, InputError, suggest
 
 _COPIES_WHILE_PARSING = 4
 _BLOCK = 2**24
+IMAGE_NAME = re.compile(r"\.(jpe?g|png|gif|bmp|tiff?|webp)\W*$", re.IGNORECASE)
+_FILES_LOOKED_AT = 200
 _COMPRESSED = (".gz", ".bz2", ".xz")
 READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, RuntimeError)
 """What reading a damaged or encrypted file can raise."""
@@ -22,6 +25,9 @@ READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError
 
 def existing_file(source: str | Path) -> Path:
     path = Path(source).expanduser()
+    held = [own for own in (path, *islice(path.rglob("*"), _FILES_LOOKED_AT)) if own.is_file()]
+    if sum(bool(IMAGE_NAME.search(own.name)) for own in held) > len(held) / 2:
+        raise InputError(f"{path} holds images. {IMAGES}")
     if path.is_dir():
         raise InputError(
             f"{path} is a folder, and holds none of the papers' cell files (pos_pos or pos_pos.npy). Name a "

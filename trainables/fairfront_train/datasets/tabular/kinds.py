@@ -30,12 +30,14 @@ from fairfront_train.datasets.cells.values import (
 )
 from fairfront_train.datasets.labels.annotations import Roles
 from fairfront_train.datasets.labels.targets import holds_codes
+from fairfront_train.datasets.readers.files import IMAGE_NAME
 from fairfront_train.datasets.spec import DataSpec
 from fairfront_train.datasets.splitting.splits import split_code
 from fairfront_train.datasets.tabular.features import Categorical, Feature, Numeric, RowIndices, Vectors
-from fairfront_train.errors import InputError
+from fairfront_train.errors import IMAGES, InputError
 
 IDENTIFIER = "identifier"
+IMAGE_FILES = "image files"
 FREE_TEXT = "free text"
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|index|idx|key)$|^id[\W_]|^(row|no|nr)\.?$)|[a-z](Id|ID)$")
 _SERIAL_NAME = re.compile(r"((?<![abiou])(?<!ac|al|ip|gr)id|number|code)$", re.IGNORECASE)
@@ -70,15 +72,15 @@ class Inputs:
     left_out: dict[str, str] = field(default_factory=dict)
     texts: dict[str, CodedColumn] = field(default_factory=dict)
     """The columns of free text that are left out."""
-    text: str | None = None
-    """The column that `text` names."""
+    text: list[str] = field(default_factory=list)
+    """The columns that `text` names."""
 
 
 def choose_inputs(table: Table, roles: Roles, spec: DataSpec, train: RowIndices, kept: RowIndices) -> Inputs:
     """Fit a feature for each input column but `text`, which is slow to read and so waits for the checks."""
     chooser = _InputChooser(table, roles, spec, train, kept)
     for name in table.names:
-        if name == chooser.inputs.text:
+        if name in chooser.inputs.text:
             chooser.inputs.kinds[name] = "text"
         elif name not in chooser.roles:
             chooser.consider(name)
@@ -123,8 +125,8 @@ class _InputChooser:
             )
         for name in sorted(self.categorical & self.numeric):
             raise InputError(f"{name!r} cannot be both `categorical` and `numeric`.")
-        if spec.text is not None:
-            self.inputs.text = self._text_column(spec.text)
+        for given in spec.text_columns:
+            self.inputs.text.append(self._text_column(given))
         matrices = [name for name in table.matrices if name not in self.drop]
         if table.beside_vectors and len(matrices) > 1 and spec.features is None:
             # One of them may be the label, one-hot.
@@ -144,9 +146,16 @@ class _InputChooser:
     def _text_column(self, given: str) -> str:
         name = self.table.find_role(given, "text")
         lists = {"drop": self.drop, "categorical": self.categorical, "numeric": self.numeric}
+        lists["text"] = set(self.inputs.text)
         if other := self.roles.get(name) or next((key for key in lists if name in lists[key]), None):
             raise InputError(f"{name!r} is named twice, by `{other}` and by `text`.")
+        if self._names_images(name):
+            raise InputError(f"{name!r} (`text`) names images. {IMAGES}")
         return name
+
+    def _names_images(self, name: str) -> bool:
+        cells = [str(cell) for cell in self.table.columns[name].iloc[self.train[:50]]]
+        return bool(cells) and all(IMAGE_NAME.search(cell) for cell in cells)
 
     def _warn(self, text: str) -> None:
         self.table.warnings.append(text)
@@ -277,6 +286,9 @@ class _InputChooser:
             numbered = all(re.search(r"\d", key) for key in held)
             numbers_records = numbered and self._numbers_records(name, len(held), rows, may_count=False)
             if numbers_records or _is_text_identifier(name, len(held), rows):
+                if self._names_images(name):
+                    self._warn(f"{name!r} names images, and is left out. {IMAGES}")
+                    return IMAGE_FILES
                 return self._identifier(name, repeats=len(held) < 0.9 * rows)
             if len(held) > 1 and all(split_code(key) is not None for key in held):
                 self._warn(

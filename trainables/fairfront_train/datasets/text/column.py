@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,9 +11,8 @@ from numpy.typing import NDArray
 
 from fairfront_train.datasets import limits
 from fairfront_train.datasets.cells.table import Table
-from fairfront_train.datasets.cells.values import missing_in
 from fairfront_train.datasets.dataset import Pretrained, Tokens
-from fairfront_train.datasets.spec import LSTM, DataSpec
+from fairfront_train.datasets.spec import LORA, LSTM, NGRAMS, DataSpec
 from fairfront_train.datasets.tabular.features import RowIndices
 from fairfront_train.datasets.text.features import (
     UNKNOWN_TOKEN,
@@ -24,15 +24,20 @@ from fairfront_train.datasets.text.features import (
     Words,
     check_size,
     cut_warning,
+    ids_by_side,
+    vectors_by_side,
 )
 from fairfront_train.datasets.text.model_files import find_model
+from fairfront_train.datasets.text.ngrams import Ngrams
 from fairfront_train.datasets.text.tokens import Ids, PieceTokenizer
 from fairfront_train.errors import InputError
 
 if TYPE_CHECKING:
+    from fairfront_train.datasets.text.frozen import Encode
     from fairfront_train.datasets.text.pretrained import TextModel
 
 MAX_TOKENS = 8192
+_FEWEST_TOKENS_OF_A_PAIR = 8
 _MANY_UNKNOWN = 0.3
 _FINE_TUNED_STEPS = {"Transformer", "Pooling", "Normalize"}
 
@@ -44,7 +49,7 @@ class TextColumn:
     texts: Texts
     summary: dict[str, Any]
     tokens: Tokens | None
-    """This is None with a frozen encoder, whose inputs are vectors."""
+    """This is None with n-grams or a frozen encoder, whose inputs are vectors."""
 
     def fingerprint(self, rows: RowIndices) -> str:
         digest = hashlib.sha256()
@@ -56,59 +61,74 @@ class TextColumn:
     def encoder_fingerprint(self) -> str:
         """A digest of the vocabulary or the model's files. It does not depend on where they are kept."""
         feature = self.feature
-        basis = feature.files.digests if isinstance(feature, Pieces) else getattr(feature, "vocabulary", None)
+        own = getattr(feature, "buckets" if isinstance(feature, Ngrams) else "vocabulary", None)
+        basis = feature.files.digests if isinstance(feature, Pieces) else own
         return hashlib.sha256(json.dumps(basis).encode()).hexdigest()[:12]
 
 
 def check_text_keys(spec: DataSpec) -> None:
-    if spec.text is None and (spec.encoder is not None or spec.fine_tune):
-        key = "fine_tune" if spec.encoder is None else "encoder"
-        raise InputError(f"`{key}` is for text. Name the column that holds it with `text`.")
-    if spec.fine_tune and spec.uses_lstm:
+    given = [key for key in ("encoder", "fine_tune", "prompt") if getattr(spec, key) not in (None, False)]
+    if given and spec.text is None:
+        raise InputError(f"`{given[0]}` is for text. Name the column that holds it with `text`.")
+    for key in (key for key in given if key != "encoder" and not spec.is_pretrained):
         raise InputError(
-            "`fine_tune` needs a Hugging Face model as `encoder`, such as "
-            "sentence-transformers/all-MiniLM-L6-v2. The LSTM is always trained."
+            f"`{key}` needs a Hugging Face model as `encoder`, such as "
+            "sentence-transformers/all-MiniLM-L6-v2."
         )
+    if len(spec.text_columns) > 1 and spec.max_tokens < _FEWEST_TOKENS_OF_A_PAIR:
+        raise InputError(f"A pair of texts needs a `max_tokens` of {_FEWEST_TOKENS_OF_A_PAIR} or more.")
     if not 1 <= spec.max_tokens <= MAX_TOKENS:
         raise InputError(f"`max_tokens` must be from 1 to {MAX_TOKENS:,}, not {spec.max_tokens:,}.")
 
 
 def read_text_column(
     table: Table,
-    name: str,
+    names: list[str],
     spec: DataSpec,
     *,
     train: RowIndices,
     kept: RowIndices,
     used: RowIndices,
-    encode: bool,
+    labels: NDArray[np.int64],
+    encode: "Encode | bool",
     quiet: bool,
 ) -> TextColumn:
     """`used` has the rows beyond `kept` that need inputs too. Without `encode`, frozen vectors are zeros."""
-    texts = Texts.read(table.columns[name], missing_in(spec, name), used)
+    texts, name = Texts.of(table, names, spec, used), names[0]
     if not any(texts.texts[code] for code in texts.codes[train]):
         raise InputError(f"{table.source}: {name!r} (`text`) is empty in every train row.")
     check_size(len(used), spec.max_tokens)
 
-    feature: Words | Pieces
-    if spec.uses_lstm:
-        feature = Words.fit(name, texts, train, spec)
-        size, unknown = len(feature.vocabulary) + UNKNOWN_TOKEN, UNKNOWN_TOKEN
-        if not feature.vocabulary:
-            raise InputError(
-                f"No token of {name!r} (`text`) is in two train rows, so an LSTM can learn nothing from it. "
-                "Is it the right column? A Hugging Face model as `encoder` needs fewer rows."
-            )
-        (ids, cut), at_limit = feature.token_ids(texts.texts), False
+    feature: Words | Ngrams | Pieces
+    default, at_limit = NGRAMS if table.rules.knows_ngrams else LSTM, False
+    encoder = default if spec.encoder is None else spec.encoder
+    if encoder == NGRAMS:
+        ids, cut = (feature := Ngrams.blank(names, spec)).token_ids(texts.texts)
+        feature = feature.fit(texts, ids, train, labels)
+        size, unknown, is_empty = feature.width, -1, not feature.width
+    elif encoder == LSTM:
+        ids, cut = (feature := Words.fit(names, texts, train, spec)).token_ids(texts.texts)
+        size, unknown, is_empty = (
+            len(feature.vocabulary) + UNKNOWN_TOKEN,
+            UNKNOWN_TOKEN,
+            not feature.vocabulary,
+        )
     else:
         model = _model(table, spec)
-        feature = Pieces.of(name, model.files, model.max_tokens, spec.derive)
-        size, unknown = feature.tokenizer.size, feature.tokenizer.unknown or -1
-        ids, cut = (feature if spec.fine_tune else model).token_ids(texts.texts)
+        feature = Pieces.of(names, model.files, model.max_tokens, spec)
+        size, unknown, is_empty = feature.tokenizer.size, feature.tokenizer.unknown or -1, False
+        ids, cut = (
+            feature.token_ids(texts.texts) if spec.fine_tune else ids_by_side(model, feature, texts.texts)
+        )
         at_limit = model.max_tokens == model.token_limit
+    if is_empty:
+        raise InputError(
+            f"No token of {name!r} (`text`) is in two train rows, so nothing can be learnt from it. "
+            "Is it the right column? A Hugging Face model as `encoder` needs fewer rows."
+        )
     summary = {
-        "column": name,
-        "encoder": LSTM if spec.uses_lstm else spec.encoder,
+        "column": " and ".join(names),
+        "encoder": encoder,
         "fine_tune": spec.fine_tune,
         "derive": spec.derive,
         "max_tokens": feature.max_tokens,
@@ -118,12 +138,14 @@ def read_text_column(
     table.warnings += _warnings(feature, summary, len(kept), at_limit)
 
     values = EncodedTexts(texts.codes, ids)
-    if isinstance(feature, Words):
-        return TextColumn(feature, values, texts, summary, Tokens(feature.max_tokens, size))
+    if not isinstance(feature, Pieces):
+        tokens = Tokens(feature.max_tokens, size) if encoder == LSTM else None
+        return TextColumn(feature, values, texts, summary, tokens)
     if spec.fine_tune:
-        pretrained = _pretrained(model) if encode else None
+        pretrained = _pretrained(model, lora=spec.fine_tune == LORA) if encode else None
         return TextColumn(feature, values, texts, summary, Tokens(feature.max_tokens, size, pretrained))
-    values = EncodedTexts(texts.codes, _frozen_vectors(table, model, texts, ids, encode, quiet))
+    frozen = partial(_frozen_vectors, table, model, encode, quiet)
+    values = EncodedTexts(texts.codes, vectors_by_side(frozen, feature, texts.texts, ids))
     return TextColumn(Embedded.fit(feature, values, train, raw=spec.is_encoder), values, texts, summary, None)
 
 
@@ -137,16 +159,16 @@ def _model(table: Table, spec: DataSpec) -> "TextModel":
         )
     from fairfront_train.datasets.text.pretrained import load_model
 
-    model = load_model(files, spec.max_tokens)
+    model = load_model(files, spec.max_tokens, spec.prompt)
     skipped = [f"{step} step" for step in files.steps if step not in _FINE_TUNED_STEPS]
-    skipped += ["prompt"] if model.prompt else []
+    skipped += ["prompt"] if model.prompt and spec.prompt is None else []
     if skipped and (spec.fine_tune or not files.whole):
         table.warnings.append(f"The encoder is used without its {' and '.join(skipped)}.")
     return model
 
 
 def _frozen_vectors(
-    table: Table, model: "TextModel", texts: Texts, ids: Ids, encode: bool, quiet: bool
+    table: Table, model: "TextModel", encode: "Encode | bool", quiet: bool, texts: list[str], ids: Ids
 ) -> Any:
     from fairfront_train.datasets.text.frozen import cached_vectors
 
@@ -154,19 +176,19 @@ def _frozen_vectors(
     limits.check_memory(f"A table of {shape[0]:,} texts × {shape[1]:,} inputs", 16 * shape[0] * shape[1])
     if not encode:
         return np.broadcast_to(np.float32(0), shape)
-    vectors, cache_warning = cached_vectors(model, texts.texts, ids, quiet=quiet)
+    vectors, cache_warning = cached_vectors(
+        model, texts, ids, quiet=quiet, encode=encode if callable(encode) else None
+    )
     table.warnings += [cache_warning] if cache_warning else []
     return vectors
 
 
-def _pretrained(model: "TextModel") -> Pretrained:
-    from fairfront_train.datasets.text.transformer import load_transformer
+def _pretrained(model: "TextModel", *, lora: bool) -> Pretrained:
+    from fairfront_train.datasets.text.transformer import pretrained_weights
 
-    # Trials build the transformer without sentence-transformers, and its weights must have their names.
-    transformer = load_transformer(model.files)
-    weights = {name: tensor.numpy().copy() for name, tensor in transformer.state_dict().items()}
-    width = transformer.config.hidden_size * len(model.pooling)
-    return Pretrained(model.files.config, model.pooling, width, weights)
+    return Pretrained(
+        model.files.config, model.pooling, model.pooled_width, pretrained_weights(model.files), lora
+    )
 
 
 def _counts(

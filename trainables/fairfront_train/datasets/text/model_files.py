@@ -117,7 +117,7 @@ def require_transformers() -> None:
     if not all(find_spec(package) for package in ("transformers", "sentence_transformers")):
         raise InputError(
             "A Hugging Face encoder needs two more packages: `pip install 'transformers>=5' "
-            "'sentence-transformers>=6.3'`. `encoder: lstm` needs nothing more."
+            "'sentence-transformers>=6.3'`. The default encoder needs nothing more."
         )
 
 
@@ -188,7 +188,8 @@ def _snapshot(name: str, revision: str | None, whole: bool) -> Path:
         else:
             cause = "No folder has that name, and the Hugging Face hub does not give it or cannot be reached"
         raise InputError(
-            f"Cannot find the encoder {name!r}. {cause}. `encoder` is `lstm`, a folder, or a name such as "
+            f"Cannot find the encoder {name!r}. {cause}. `encoder` is `ngrams`, `lstm`, a folder, or a "
+            "name such as "
             "sentence-transformers/all-MiniLM-L6-v2."
         ) from error
     finally:

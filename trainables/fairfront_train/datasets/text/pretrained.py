@@ -1,10 +1,8 @@
 """A Hugging Face model, loaded as sentence-transformers defines it, to turn texts into vectors."""
 
-import json
+import zlib
 from collections.abc import Sequence
 from itertools import compress
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -15,7 +13,7 @@ from sentence_transformers.sentence_transformer.modules import Pooling
 
 from fairfront_train.datasets.text.model_files import ModelFiles
 from fairfront_train.datasets.text.tokens import TEXTS_PER_CALL, Ids, PieceTokenizer
-from fairfront_train.datasets.text.transformer import load_transformer, loading, text_vectors, without_code
+from fairfront_train.datasets.text.transformer import load_transformer, loading, text_vectors
 from fairfront_train.errors import InputError
 
 _STEPS = {"Transformer", "Pooling", "WeightedLayerPooling", "Dense", "Dropout", "LayerNorm", "Normalize"}
@@ -25,17 +23,20 @@ _STEPS = {"Transformer", "Pooling", "WeightedLayerPooling", "Dense", "Dropout", 
 class SentenceModel:
     """Gives the vectors of `SentenceTransformer.encode`, with the default prompt and every declared step."""
 
-    def __init__(self, files: ModelFiles, max_tokens: int) -> None:
+    def __init__(self, files: ModelFiles, max_tokens: int, prompt: str | None = None) -> None:
         self.files, self.module = files, _load_steps(files)
-        self.cache_name = f"{files.digest}-{sentence_transformers.__version__}"
+        # Some models leave a prompt's tokens out of the pooling, so the same ids can give other vectors.
+        own = "" if prompt is None else f"-{zlib.crc32(prompt.encode()):08x}"
+        self.cache_name = f"{files.digest}-{sentence_transformers.__version__}{own}"
         self.token_limit: int = min(files.token_limit, self.module.max_seq_length)
         self.max_tokens = min(max_tokens, self.token_limit)
         self.width: int = self.module.get_embedding_dimension()
-        self.prompt: str | None = self.module.prompts.get(self.module.default_prompt_name)
+        self.prompt = self.module.prompts.get(self.module.default_prompt_name) if prompt is None else prompt
         pooling = next((step for step in self.module if isinstance(step, Pooling)), None)
         if pooling is None:
             raise InputError(f"The encoder {files.name!r} has no Pooling step to give one vector for a text.")
         self.pooling = _modes(pooling.pooling_mode)
+        self.pooled_width: int = pooling.get_embedding_dimension()
 
     def token_ids(self, texts: Sequence[str]) -> tuple[Ids, NDArray[np.bool_]]:
         """The ids that `encode` will read, and whether each text was cut."""
@@ -74,12 +75,15 @@ class PooledModel:
     def __init__(self, files: ModelFiles, max_tokens: int) -> None:
         self.files, self.module, self.cache_name = files, load_transformer(files), files.digest
         self.token_limit, self.max_tokens = files.token_limit, min(max_tokens, files.token_limit)
-        self.token_ids = PieceTokenizer(files, self.max_tokens)
+        self._tokenizer = PieceTokenizer(files, self.max_tokens)
         step = files.steps.get("Pooling")
         self.pooling = _modes(
             Pooling.load_config(str(files.folder), step)["pooling_mode"] if step else "mean"
         )
-        self.width: int = self.module.config.hidden_size * len(self.pooling)
+        self.width = self.pooled_width = int(self.module.config.hidden_size) * len(self.pooling)
+
+    def token_ids(self, texts: Sequence[str]) -> tuple[Ids, NDArray[np.bool_]]:
+        return self._tokenizer([[text] for text in texts])
 
     def encode(self, texts: list[str], ids: Ids) -> torch.Tensor:
         vectors = text_vectors(self.module, torch.from_numpy(ids).to(self.module.device), self.pooling)
@@ -89,8 +93,8 @@ class PooledModel:
 TextModel = SentenceModel | PooledModel
 
 
-def load_model(files: ModelFiles, max_tokens: int) -> TextModel:
-    return (SentenceModel if files.whole else PooledModel)(files, max_tokens)
+def load_model(files: ModelFiles, max_tokens: int, prompt: str | None = None) -> TextModel:
+    return SentenceModel(files, max_tokens, prompt) if files.whole else PooledModel(files, max_tokens)
 
 
 def _modes(pooling: str | Sequence[str]) -> list[str]:
@@ -102,14 +106,7 @@ def _load_steps(files: ModelFiles) -> Any:
         raise InputError(f"The encoder {files.name!r} has a {unknown[0]} step, which fairfront does not run.")
     # sentence-transformers would fill missing weights with random numbers, and this refuses them.
     load_transformer(files)
-    # The library sees only the files that have a digest, so a study, its cache and its export cannot differ.
-    with TemporaryDirectory() as view, loading(files):
-        for name in files.digests:
-            (path := Path(view, name)).parent.mkdir(exist_ok=True)
-            if path.name == "config.json" or name.startswith("sentence_"):
-                path.write_text(json.dumps(without_code(files.read(name))))
-            else:
-                path.symlink_to(files.folder / name)
+    with loading(files) as view:
         model = sentence_transformers.SentenceTransformer(
             view,
             device="cpu",

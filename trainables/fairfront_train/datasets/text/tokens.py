@@ -90,11 +90,15 @@ class PieceTokenizer:
             None,
         )
 
-    def __call__(self, texts: Sequence[str]) -> tuple[Ids, NDArray[np.bool_]]:
-        """The ids, and whether each text was cut."""
+    def __call__(self, texts: Sequence[Sequence[str]]) -> tuple[Ids, NDArray[np.bool_]]:
+        """The ids of each text or pair, given as a list of one or two, and whether it was cut."""
         ids, cut = np.zeros((len(texts), self._max_tokens), np.int32), np.zeros(len(texts), bool)
         for first in range(0, len(texts), TEXTS_PER_CALL):
-            some = [text.lower() if self._lowers else text for text in texts[first : first + TEXTS_PER_CALL]]
+            cased = (
+                [s.lower() if self._lowers else s for s in own]
+                for own in texts[first : first + TEXTS_PER_CALL]
+            )
+            some = [tuple(own) if len(own) > 1 else own[0] for own in cased]
             for row, encoding in enumerate(self._tokenizer.encode_batch_fast(some), first):
                 ids[row, : len(encoding)] = np.add(encoding.ids, 1)
                 cut[row] = bool(encoding.overflowing)

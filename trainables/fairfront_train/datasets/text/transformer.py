@@ -1,16 +1,22 @@
 """A Hugging Face model as a map from token ids to one vector for each text."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from fairfront_train.datasets.text.buckets import length_buckets
 from fairfront_train.datasets.text.model_files import ModelFiles, require_transformers
 from fairfront_train.errors import InputError
+from fairfront_train.nn.tensors import uploaded
 
 BUCKET_TOKENS = {"cpu": 2048, "cuda": 16_384}
 _KEPT_ACTIVATIONS = {"cpu": 2 * 2**30, "cuda": 8 * 2**30}
@@ -30,21 +36,30 @@ def without_code(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 @contextmanager
-def loading(files: ModelFiles) -> Iterator[None]:
-    """Loads quietly, leaves torch's random state alone, and words a failure for the user."""
+def loading(files: ModelFiles) -> Iterator[str]:
+    """A folder to load from, quietly and with torch's random state left alone. A failure is worded.
+
+    It has only the files that have a digest, so a study, its cache and its export cannot differ.
+    """
     try:
-        with _quietly(), torch.random.fork_rng(devices=[]):
-            yield
+        with TemporaryDirectory() as view, _quietly(), torch.random.fork_rng(devices=[]):
+            for name in files.digests:
+                (path := Path(view, name)).parent.mkdir(exist_ok=True)
+                if path.name == "config.json" or name.startswith("sentence_"):
+                    path.write_text(json.dumps(without_code(files.read(name))))
+                else:
+                    path.symlink_to(files.folder / name)
+            yield view
     except Exception as error:  # Each model and file format has its own.
         cause = str(error).partition("\n")[0]
         raise InputError(f"Cannot load the encoder {files.name!r}: {cause}") from error
 
 
 def load_transformer(files: ModelFiles) -> Any:
-    with loading(files):
+    with loading(files) as view:
         config, loader = _configured(files.config)
         model, report = loader.from_pretrained(
-            files.folder,
+            view,
             config=config,
             dtype=torch.float32,
             local_files_only=True,
@@ -60,6 +75,11 @@ def load_transformer(files: ModelFiles) -> Any:
             f"such as {missing[0]}. A model that needs code of its own cannot be used."
         )
     return model
+
+
+def pretrained_weights(files: ModelFiles) -> dict[str, NDArray[Any]]:
+    """Under the names that `blank_transformer` gives them."""
+    return {name: tensor.numpy().copy() for name, tensor in load_transformer(files).state_dict().items()}
 
 
 def blank_transformer(config: dict[str, Any]) -> nn.Module:
@@ -80,7 +100,7 @@ def text_vectors(model: Any, ids: Tensor, pooling: Sequence[str]) -> Tensor:
     if not len(ids):
         return text_vectors(model, ids.new_zeros(1, 1), pooling)[:0]
     lengths = (ids > 0).sum(1).cpu().numpy()
-    device = "cuda" if ids.is_cuda else "cpu"
+    device = "cpu" if ids.is_cpu else "cuda"
     units = model.config.hidden_size * model.config.num_hidden_layers
     too_large = int(lengths.sum()) * units * _BYTES_PER_UNIT > _KEPT_ACTIVATIONS[device]
     recompute = too_large and torch.is_grad_enabled()
@@ -95,12 +115,13 @@ def text_vectors(model: Any, ids: Tensor, pooling: Sequence[str]) -> Tensor:
         pooled = pool({"token_embeddings": states, "attention_mask": attended.long()})
         return pooled["sentence_embedding"] * present[:, :1]
 
-    parts, order = [], []
-    for rows in length_buckets(lengths, BUCKET_TOKENS[device]):
-        order.append(torch.from_numpy(rows).to(ids.device))
-        bucket = ids[order[-1], : max(lengths[rows[0]], 1)].long()
+    buckets, parts = list(length_buckets(lengths, BUCKET_TOKENS[device])), []
+    joined = np.concatenate(buckets)
+    order, places = uploaded([joined, joined.argsort()], ids.device)
+    for rows, own in zip(buckets, ids.index_select(0, order).split(list(map(len, buckets))), strict=True):
+        bucket = own[:, : max(lengths[rows[0]], 1)].long()
         parts.append(checkpoint(vectors, bucket, use_reentrant=False) if recompute else vectors(bucket))
-    return torch.cat(parts).index_select(0, torch.cat(order).argsort())
+    return torch.cat(parts).index_select(0, places)
 
 
 def _configured(stated: dict[str, Any]) -> tuple[Any, Any]:
@@ -119,7 +140,7 @@ def _configured(stated: dict[str, Any]) -> tuple[Any, Any]:
 
 
 def _without_pooler(model: Any) -> nn.Module:
-    """BERT's head for its next-sentence task is never read. Dropout stays off, in training too."""
+    """BERT's head for its next-sentence task is never read."""
     if isinstance(getattr(model, "pooler", None), nn.Module) and _tolerates_no_pooler(model):
         model.pooler = None
     return model.eval()

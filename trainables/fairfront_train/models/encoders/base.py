@@ -1,14 +1,19 @@
 """The config from which an encoder is built. The encoder is an ordinary module, or one for packs."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple, Self
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple, Self
 
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from fairfront_train.datasets.dataset import Dataset, Split, TableLayout, Tokens
 from fairfront_train.nn.layers import Linear
 from fairfront_train.settings import TrainSettings
 from fairfront_train.user_code.source import Source
+
+Weights = Callable[[], Mapping[str, NDArray[Any]]]
+"""Reads those of a Hugging Face model, if they are needed."""
 
 
 class DataShape(NamedTuple):
@@ -68,6 +73,9 @@ class EncoderConfig(ABC):
 
     def fit_first_stage(self, encoder: nn.Module, train: Split) -> None:  # noqa: B027
         """Before training, fill in whatever a new encoder takes from the train rows."""
+
+    def load_pretrained(self, encoder: nn.Module, weights: Weights, *, is_new: bool) -> None:  # noqa: B027
+        """Give it the weights that it starts from, or unless it `is_new`, those that are not stored."""
 
     def initialize_head(self, head: Linear) -> None:  # noqa: B027
         """Change a new linear head's random weights, if this encoder needs others."""

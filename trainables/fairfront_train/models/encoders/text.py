@@ -13,9 +13,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fairfront_train.datasets.text.transformer import blank_transformer, text_vectors
-from fairfront_train.models.encoders.base import DataShape
+from fairfront_train.models.encoders.base import DataShape, Weights
 from fairfront_train.models.encoders.mlp import MlpConfig, MlpEncoder
+from fairfront_train.nn import lora
+from fairfront_train.nn.devices import in_bf16
 from fairfront_train.nn.layers import Dropout, Linear
+from fairfront_train.nn.tensors import shared_tensor, uploaded
 from fairfront_train.settings import TrainSettings
 
 _EMBEDDING_BOUND = 0.1
@@ -66,19 +69,36 @@ class TransformerConfig(TextConfig):
 
     config: dict[str, Any]
     pooling: list[str]
+    lora_rank: int = 0
+    """With 0, the whole model trains."""
 
     @classmethod
     def from_settings(cls, settings: TrainSettings, data: DataShape) -> Self | None:
         if data.text is None or (model := data.text.pretrained) is None:
             return None
-        return cls(**_text_fields(settings, data, model.width), config=model.config, pooling=model.pooling)
+        shared = _text_fields(settings, data, model.width)
+        return cls(
+            **shared, config=model.config, pooling=model.pooling, lora_rank=settings.lora_rank * model.lora
+        )
 
     def build(self) -> nn.Module:
         return TransformerEncoder(self)
 
+    def load_pretrained(self, encoder: nn.Module, weights: Weights, *, is_new: bool) -> None:
+        assert isinstance(encoder, TransformerEncoder)
+        if self.lora_rank:
+            lora.load_base(encoder.transformer, _tensors(weights))
+            encoder.lacks_base = False
+        elif is_new:
+            encoder.transformer.load_state_dict(_tensors(weights))
+
     def initialize_head(self, head: Linear) -> None:
         # A random bias can outweigh a narrow h, and fine-tuning may take too few steps to undo it.
         nn.init.zeros_(head.bias)
+
+
+def _tensors(weights: Weights) -> dict[str, Tensor]:
+    return {name: shared_tensor(array, torch.device("cpu")) for name, array in weights().items()}
 
 
 class TextEncoder(nn.Module, ABC):
@@ -129,7 +149,15 @@ class LstmEncoder(TextEncoder):
         present = codes >= 0
         # Each different token is looked up once, so that the sparse gradient has one row for it.
         used, codes[present] = np.unique(codes[present], return_inverse=True)
-        tokens = torch.from_numpy(used if len(used) else np.zeros(1, np.int64)).to(ids.device)
+        lengths, codes = present.sum(1), codes.clip(0)
+        buckets = list(_buckets(lengths, _BUCKET_VALUES / self.config.text_width))
+        by_step = [codes[rows, : max(lengths[rows[0]], 1)].T for rows in buckets]
+        last = [(lengths[rows] - 1).clip(0) * len(rows) + np.arange(len(rows)) for rows in buckets]
+        order = np.concatenate([np.zeros(0, np.int64), *buckets])
+        tokens, places, has_text, *parts = uploaded(
+            [used if len(used) else np.zeros(1, np.int64), order.argsort(), lengths > 0, *by_step, *last],
+            ids.device,
+        )
         # cuDNN is quicker to train with, but its products have too few digits for an h that is audited.
         exact = ids.is_cuda and not self.training
         with (
@@ -137,22 +165,13 @@ class LstmEncoder(TextEncoder):
             torch.backends.cudnn.flags(enabled=False) if exact else nullcontext(),
         ):
             embedded = self.input_dropout(self.embedding(tokens))
-            states = self._last_states(embedded, codes.clip(0), present.sum(1))
-        return self.dropout(states)
-
-    def _last_states(self, embedded: Tensor, codes: np.ndarray, lengths: np.ndarray) -> Tensor:
-        """On a CPU, padded buckets of similar length are faster than one packed batch."""
-        self.rnn.flatten_parameters()
-        width, device = self.config.text_width, embedded.device
-        states, order = [embedded.new_zeros(0, width)], [np.zeros(0, np.int64)]
-        for rows in _buckets(lengths, _BUCKET_VALUES / width):
-            by_step = torch.from_numpy(codes[rows, : max(lengths[rows[0]], 1)].T).to(device)
-            last = torch.from_numpy((lengths[rows] - 1).clip(0) * len(rows) + np.arange(len(rows))).to(device)
-            every_step, _ = self.rnn(functional.embedding(by_step, embedded))
-            states.append(every_step.flatten(0, 1).index_select(0, last))
-            order.append(rows)
-        places = torch.from_numpy(np.concatenate(order).argsort()).to(device)
-        return torch.cat(states).index_select(0, places) * torch.from_numpy(lengths > 0).to(device)[:, None]
+            self.rnn.flatten_parameters()
+            # On a CPU, padded buckets of similar length are faster than one packed batch.
+            states = [embedded.new_zeros(0, self.config.text_width)] + [
+                self.rnn(functional.embedding(steps, embedded))[0].flatten(0, 1).index_select(0, ends)
+                for steps, ends in zip(parts[: len(buckets)], parts[len(buckets) :], strict=True)
+            ]
+        return self.dropout(torch.cat(states).index_select(0, places) * has_text[:, None])
 
 
 def _buckets(lengths: np.ndarray, most_tokens: float) -> Iterator[np.ndarray]:
@@ -174,19 +193,18 @@ class TransformerEncoder(TextEncoder):
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__(config)
         self.transformer = blank_transformer(config.config)
-        if isinstance(embedding := self.transformer.get_input_embeddings(), nn.Embedding):
+        self.lacks_base = config.lora_rank > 0
+        if config.lora_rank:
+            lora.adapt(self.transformer, config.lora_rank)
+        elif isinstance(embedding := self.transformer.get_input_embeddings(), nn.Embedding):
             for module in self.transformer.modules():
                 if isinstance(module, nn.Embedding) and module.weight is embedding.weight:
                     module.sparse = True
 
-    def train(self, mode: bool = True) -> Self:
-        """The Hugging Face model's own dropout stays off: `input_dropout` acts on its pooled vector."""
-        super().train(mode)
-        self.transformer.eval()
-        return self
-
     def read(self, ids: Tensor) -> Tensor:
-        vectors = text_vectors(self.transformer, ids, self.config.pooling)
+        assert not self.lacks_base, "A stored network holds only the adapters."
+        with in_bf16(ids.device):
+            vectors = text_vectors(self.transformer, ids, self.config.pooling)
         # Models differ widely in the size of their vectors, and table columns have unit variance.
-        vectors = functional.layer_norm(vectors, vectors.shape[1:])
+        vectors = functional.layer_norm(vectors.to(ids.dtype), vectors.shape[1:])
         return self.input_dropout(vectors)

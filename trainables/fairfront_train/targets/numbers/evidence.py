@@ -119,7 +119,8 @@ class NumberEvidence(Evidence):
             estimates = {"mean": percentile(self.group_means[index, 0] + self._centre)}
             if own.labelled.any():
                 estimates["actual"] = percentile(own.mean(own.actual))
-                estimates |= own.measure(m for m in self._table.values() if m.needs_label and not m.compares)
+                shown = (m for m in self._table.values() if m.needs == "predictions" and m.needs_label)
+                estimates |= own.measure(m for m in shown if not m.compares)
             table[group] = {"rows": len(rows)} | {name: found.value for name, found in estimates.items()}
             if self.weights.shape[1] > 1:
                 cuts = np.percentile(

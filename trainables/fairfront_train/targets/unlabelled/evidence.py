@@ -1,7 +1,7 @@
 """What the metrics of a model with no label are computed from."""
 
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -32,7 +32,3 @@ class VectorEvidence(Evidence):
     @property
     def is_constant(self) -> bool:
         return False
-
-    @property
-    def user_rows(self) -> tuple[Any, ...]:
-        raise TypeError("A metric of a user's own needs a label.")

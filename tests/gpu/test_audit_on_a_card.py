@@ -1,17 +1,15 @@
-"""The audit on CUDA against CPU. These need fairfront_train's own dependencies only."""
+"""The audit on a card against CPU. These need fairfront_train's own dependencies only."""
 
 import numpy as np
 import pytest
-import torch
 
 from fairfront_train.audit.attackers.mlp import mlp
 from fairfront_train.audit.problem import AttackProblem
 from fairfront_train.audit.scoring import score_model
+from tests.gpu.card import CARD
 from tests.support.representations import planted, schema_of
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-
-DEVICES = ("cpu", "cuda")
+DEVICES = ("cpu", CARD)
 
 
 def xor(x, groups):
@@ -33,15 +31,15 @@ def test_networks_follow_the_cpu(width, orthogonal):
         predict = mlp(task, hidden=(16, 16, 16), steps=8, batch=64, orthogonal=orthogonal)
         return np.stack([predict(fit, part.h) for fit in range(3)])
 
-    cpu, cuda = map(scores, DEVICES)
-    assert np.abs(cuda - cpu).mean() < 0.01 * cpu.std(2).mean()
+    cpu, card = map(scores, DEVICES)
+    assert np.abs(card - cpu).mean() < 0.01 * cpu.std(2).mean()
 
 
 @pytest.mark.parametrize("suite", ["quick", "full"])
 def test_a_suite_finds_what_it_finds_on_the_cpu(suite):
     splits = planted(xor, (3000, 1000, 1000))
-    cpu, cuda = (score_model(schema_of(), *splits, suite=suite, seed=0, device=device) for device in DEVICES)
+    cpu, card = (score_model(schema_of(), *splits, suite=suite, seed=0, device=device) for device in DEVICES)
     for name in ("dev", "test"):
-        assert cuda[name].attackers["mlp/whitened/train"] > 0.9
-        assert cuda[name].attackers == pytest.approx(cpu[name].attackers, abs=0.03)
-        assert cuda[name].metrics == pytest.approx(cpu[name].metrics, abs=0.03)
+        assert card[name].attackers["mlp/whitened/train"] > 0.9
+        assert card[name].attackers == pytest.approx(cpu[name].attackers, abs=0.03)
+        assert card[name].metrics == pytest.approx(cpu[name].metrics, abs=0.03)
