@@ -9,9 +9,9 @@ INTERRUPTIONS := tests/study/test_interruptions.py
 
 # DATA names the folder of public data sets that docs/benchmarks.md lists.
 BENCHES := $(addprefix bench-,epoch lstm handwritten mathematics workers driver scale commands)
-DATA_BENCHES := $(addprefix bench-,audit counting samplers pruning fairlib_grid)
+DATA_BENCHES := $(addprefix bench-,audit counting pruning fairlib_grid)
 
-.PHONY: install old-runtimes demo test test-quick test-gpu check-gpu lint test-cluster chaos bench $(BENCHES) $(DATA_BENCHES) bench-defaults bench-encoder bench-regression bench-text bench-front bench-peers bench-gpu
+.PHONY: install old-runtimes demo test test-quick test-gpu check-gpu lint test-cluster chaos bench $(BENCHES) $(DATA_BENCHES) bench-defaults bench-encoder bench-regression bench-text bench-gpu
 .NOTPARALLEL:
 # The tests start many Pythons, and each would otherwise compile the whole source again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -69,5 +69,5 @@ bench: $(BENCHES) $(if $(DATA),$(DATA_BENCHES))
 $(BENCHES) bench-gpu: bench-%: install
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/$*.py
 
-$(DATA_BENCHES) bench-defaults bench-encoder bench-regression bench-text bench-front bench-peers: bench-%: install
+$(DATA_BENCHES) bench-defaults bench-encoder bench-regression bench-text: bench-%: install
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/$*.py "$(or $(DATA),$(error Name the data's folder: DATA=FOLDER))"

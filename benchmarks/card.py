@@ -48,7 +48,6 @@ def han(folder: Path, rows: int, width: int, trials: int) -> None:
         "space": space,
         "trials": trials,
         "sampler": "random",
-        "audit": "none",
     }
     for name, gpus in (("the card", None), ("the cores", 0)):
         started, out = time.monotonic(), folder / f"han-{gpus}"

@@ -78,7 +78,10 @@ def on_tables(folders: list[Path]) -> None:
     vectors = [frame.iloc[:, :8].to_numpy() for frame in frames]
     show(
         "audit()",
-        *(partial(fairfront.audit, x, protected=frame.s) for x, frame in zip(vectors, frames, strict=True)),
+        *(
+            partial(fairfront.audit, x, frame, protected="s")
+            for x, frame in zip(vectors, frames, strict=True)
+        ),
     )
     for kind in (fairfront.FairFrontClassifier, fairfront.FairFrontRegressor, fairfront.FairFrontEraser):
         fits = (

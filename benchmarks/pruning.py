@@ -1,4 +1,4 @@
-"""Replays the full trials that samplers.py recorded under the pruning rule.
+"""Replays full trials, which recorded.py trains and keeps, under the pruning rule.
 
 python benchmarks/pruning.py FOLDER [--cap 30] [--pool 30]
 

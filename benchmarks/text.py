@@ -2,11 +2,13 @@
 
 import argparse
 import time
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 import fairfront
 from fairfront.core.results import Results
@@ -28,33 +30,31 @@ def study(name: str, frame: pd.DataFrame, **keys) -> tuple[Results, float]:
     return load(ARGUMENTS.out / name), time.monotonic() - started
 
 
-def tfidf(texts: pd.Series, labels: pd.Series, splits: pd.DataFrame) -> float:
-    """Its test accuracy on the study's own rows, with the n-grams and the penalty chosen on dev."""
-    train, dev, test = (
-        splits["row"][splits["split"] == name].to_numpy() for name in ("train", "dev", "test")
-    )
+def tfidf(train: pd.DataFrame, dev: pd.DataFrame, test: pd.DataFrame, label: str) -> float:
+    """Its accuracy on the study's own rows, with the n-grams and the penalty chosen on dev."""
     scores = []
-    for longest in (1, 2):
-        x = TfidfVectorizer(ngram_range=(1, longest), sublinear_tf=True).fit(texts[train]).transform(texts)
-        for penalty in (1, 3, 10):
-            model = LogisticRegression(C=penalty, max_iter=200).fit(x[train], labels[train])
-            scores.append([model.score(x[rows], labels[rows]) for rows in (dev, test)])
+    for longest, penalty in product((1, 2), (1, 3, 10)):
+        steps = TfidfVectorizer(ngram_range=(1, longest), sublinear_tf=True), LogisticRegression(C=penalty)
+        model = make_pipeline(*steps).fit(train["text"], train[label])
+        scores.append([model.score(rows["text"], rows[label]) for rows in (dev, test)])
     return max(scores, key=lambda own: own[0])[1]
 
 
 def ngrams() -> None:
-    print("Data | Rows | tf-idf | Most accurate | Recommended | Its leakage | Seconds")
+    """A small study has too few test rows to tell points apart, so all rows that it never saw are scored."""
+    print("Data | Rows | tf-idf | Best plain | Recommended | Seconds")
     for name, (file, label, protected) in TEXTS.items():
         whole = pd.read_csv(ARGUMENTS.data / file)[["text", label, protected]].fillna({"text": ""})
-        for frame in (whole.sample(FEW_ROWS, random_state=0, ignore_index=True), whole):
+        for frame in (whole.sample(FEW_ROWS, random_state=0), whole):
             keys = {"label": label, "protected": protected, "trials": ARGUMENTS.trials}
-            results, seconds = study(f"{name}-{len(frame)}", frame, **keys)
-            best = max((own for own in results.trials if own.test), key=lambda own: own.dev["accuracy"])
-            chosen, theirs = (
-                results.recommended,
-                tfidf(frame["text"], frame[label], fairfront.splits(results.folder)),
-            )
-            figures = theirs, best.test["accuracy"], chosen.test["accuracy"], chosen.test["leakage"]
+            results, seconds = study(f"{name}-{len(frame)}", frame.reset_index(drop=True), **keys)
+            splits = fairfront.splits(results.folder)
+            train, dev = (frame.iloc[splits["row"][splits["split"] == own]] for own in ("train", "dev"))
+            test, model = whole.drop([*train.index, *dev.index]), ARGUMENTS.out / "model"
+            figures = [tfidf(train, dev, test, label)]
+            for trial in (results.plain, results.recommended):
+                fairfront.export(results.folder, trial=trial.number, out=model)
+                figures.append((fairfront.load_model(model).predict(test) == test[label]).mean())
             print(name, len(frame), *map(percent, figures), round(seconds), sep=" | ", flush=True)
 
 

@@ -25,6 +25,7 @@ def fault(version, found, released):
 
 
 def test_the_formats_and_the_attackers_are_those_that_this_version_was_released_with():
+    assert fairfront.__version__ in releases.released(), "Run `python -m tests.support.releases`."
     assert fault(fairfront.__version__, releases.current(), releases.released()) is None
 
 

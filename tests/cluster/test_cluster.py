@@ -137,6 +137,8 @@ def test_a_large_study_outlives_s3_errors_a_worker_and_then_the_head(lab, cluste
     cluster.head = cluster.services.head("new-head", "--no-monitor")
     before = status_without_driver(cluster, spec, lost)
     assert (before["state"], before["failed"]) == ("interrupted", 0)
+    listed = json.loads(remote(cluster, "list", "--json").stdout)
+    assert {"name": NAME, "job": None, "state": "stopped"} in listed
     trials = before["complete"] + 4
     # The same rows now fit the Jobs API, and go through a slow tunnel.
     padded_data(spec.parent, 12 * 10**6)

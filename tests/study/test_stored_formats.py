@@ -89,6 +89,24 @@ def test_a_stored_study_accepts_its_data_and_goes_on_from_its_checkpoint(stored)
     assert newest.output.config["calibrated"] == results.calibrated(results.trials[5])
 
 
+@pytest.mark.parametrize(("kind", "number"), [("regression-3", 2), ("encoder-3", 3)])
+def test_a_stored_study_of_another_kind_opens_goes_on_and_gives_what_it_gave(kind, number, tmp_path):
+    stored = shutil.copytree(FIXTURES / kind, tmp_path / "stored")
+    expected = json.loads((stored / "front.json").read_text())
+    assert [{key: point[key] for key in expected[0]} for point in fairfront.front(stored / "out")] == expected
+    fairfront.export(stored / "out", trial=number, out=stored / "again")
+    for model in (stored / "model", stored / "again"):
+        np.testing.assert_allclose(
+            fairfront.encode(model, stored / "data.csv"), np.load(stored / "h.npy"), atol=1e-3
+        )
+        for file in stored.glob("predictions.csv"):
+            np.testing.assert_allclose(
+                fairfront.predict(model, stored / "data.csv"), pd.read_csv(file), rtol=1e-4
+            )
+    with small.in_process():
+        assert fairfront.resume(stored / "out", trials=5, quiet=True).status["complete"] == 5
+
+
 def test_a_stored_module_predicts_as_it_did(widened):
     assert_predicts_as_it_did(widened / "model", widened, trust_code=True)
 

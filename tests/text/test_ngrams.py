@@ -1,11 +1,13 @@
 """The default encoder, pairs of texts, and what is refused."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.preprocessing import normalize
 
 import fairfront
 from fairfront import InputError
@@ -31,18 +33,24 @@ def test_the_inputs_are_scikit_learns_tfidf(monkeypatch):
     frame.loc[::9, "review"] = frame["review"][::9].str.upper()
     frame.loc[4, "review"] = "nothing seen before"
     data = read(frame, encoder=None).dataset
-    theirs = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True, token_pattern=r"\S+")
-    expected = (
-        theirs.fit(frame["review"][data.train.rows]).transform(frame["review"][data.test.rows]).toarray()
+
+    def grams(text):
+        words = text.lower().split()
+        return [*words, *(f"{word[:5]}-" for word in words if len(word) > 4), *map(" ".join, pairwise(words))]
+
+    theirs = TfidfVectorizer(analyzer=grams, min_df=2, sublinear_tf=True, norm=None).fit(
+        frame["review"][data.train.rows]
     )
+    weights = [0.5 if " " in gram else 1 for gram in theirs.get_feature_names_out()]
+    expected = normalize(theirs.transform(frame["review"][data.test.rows]).toarray() * weights)
     found = data.test.features / 16
     assert data.text is None and found.shape == expected.shape and not found[0].any()
     np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-4)
 
 
 def test_the_words_that_tell_the_label_are_kept_and_held_out_labels_choose_none(monkeypatch):
-    monkeypatch.setattr(ngrams, "_WIDEST", 6)
-    monkeypatch.setattr(ngrams, "_NARROWEST", 6)
+    monkeypatch.setattr(ngrams, "_WIDEST", 9)
+    monkeypatch.setattr(ngrams, "_NARROWEST", 9)
     frame = reviews(600)
     model = read(frame, encoder=None).preprocessor
     assert model.transform([*GLAD, *SAD]).any(1).all() and not model.transform(FILLERS).any()

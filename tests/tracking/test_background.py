@@ -127,7 +127,9 @@ def test_a_killed_child_is_restarted_and_one_stuck_request_does_not_spoil_the_en
 
 
 def test_an_interrupted_driver_ends_the_running_runs_and_a_resumed_one_takes_them_up(record, proxy, team):
-    record.set_metadata(replace(record.metadata, spec=record.metadata.spec | {"trials": 5}))
+    record.set_metadata(
+        replace(record.metadata, spec=record.metadata.spec | {"trials": 5, "tags": {"team": "risk"}})
+    )
     for number in (3, 4):
         record.begin(TrialPlan(number, {"k": 0, "hidden": 8}), {})
     record.set_live_curves({"search-3-0": {"loss": [3.0]}})
@@ -152,6 +154,11 @@ def test_an_interrupted_driver_ends_the_running_runs_and_a_resumed_one_takes_the
     assert_stopped(record.folder, proxy.address)
     assert curves_of(team, trial_runs(team, record.results())[3]) == {"loss": [3.0, 2.0]}
     assert not warnings and not children("fairfront.tracking.worker")
+    experiment = trial_runs(team, record.results())[3].info.experiment_id
+    runs = team.search_runs([experiment])
+    assert {own.tags["team"] for own in (team.get_experiment(experiment), *(run.data for run in runs))} == {
+        "risk"
+    }
     with record.backend.lock():
         StudyExperiment(None).sync(team, record.results(), thorough=False)
         assert_mirrors(team, record.results())

@@ -88,7 +88,7 @@ class StudySpec(DataSpec):
     )
 
     out: str | None = None
-    """The study's folder."""
+    """The study's folder. By default, that of people.csv is people-study."""
     name: Annotated[str, Field(min_length=1, max_length=200)] | None = None
     """The study's name in reports and MLflow. By default, the folder's."""
     space: str | dict[str, Any] = "default"
@@ -138,7 +138,7 @@ class StudySpec(DataSpec):
     cpus_per_trial: Annotated[int, Field(ge=1)] = 1
     """The cores, and so the threads, of each worker."""
     gpus_per_trial: Annotated[float, Field(ge=0, le=1)] | None = None
-    """Each worker's share of a card. Where there are GPUs, by default 0.25 for small models and else 1."""
+    """Each worker's share of a card. Where there are GPUs, by default one core's for small models, else 1."""
     max_retries: Annotated[int, Field(ge=0)] = 3
     """How often a trial whose worker died is taken up again before it is recorded as failed."""
     stall_limit: Duration = STALL_SECONDS

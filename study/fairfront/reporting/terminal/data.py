@@ -120,7 +120,7 @@ def _train_cells(protocol: Mapping[str, Any]) -> str:
 def _encoder(text: Mapping[str, Any]) -> str:
     read = f"reads up to {text['max_tokens']:,} tokens of {text['column']}"
     if text["encoder"] == NGRAMS:
-        return f"{NGRAMS} (tf-idf) {read}, as {text['vocabulary']:,} hashed words and pairs of words"
+        return f"{NGRAMS} (tf-idf) {read}, as {text['vocabulary']:,} hashed words, stems and pairs"
     return f"{text['encoder']} ({encoder_state(text)}) {read}, with a vocabulary of {text['vocabulary']:,}"
 
 
