@@ -59,7 +59,7 @@ def footprint(settings: Mapping[str, Any], dataset: Dataset) -> Footprint:
     widest = max(sum(sorted(encoder[1:])[-2:]), k * sum(sorted(adversary[1:])[-2:]))
     moments = 2 if settings["optimizer"] == "adamw" else 1
     counts = weights, moments * weights, activations, min(len(dataset.dev), _SCORED_ROWS) * widest
-    return Footprint(*(_FLOAT_BYTES * count for count in counts), weights * rows)
+    return Footprint(*[_FLOAT_BYTES * count for count in counts] + [weights * rows])
 
 
 def _dense(sizes: list[int]) -> int:

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from torch import Tensor
+
 from fairfront_train.models.architecture import Architecture
 from fairfront_train.models.network import Network
 from fairfront_train.nn.packing import join
@@ -22,7 +24,7 @@ def joined(members: Sequence[Member]) -> tuple[Network, Mapping[str, Optimizer |
     settings = padded([member.settings for member in members], len(schema.classes) * len(schema.groups))
     network = Network(Architecture.of(settings, first.dataset))
     slots = join(network, [member.model for member in members])
-    names = {parameter: name for name, parameter in network.named_parameters()}
+    names: dict[Tensor, str] = {parameter: name for name, parameter in network.named_parameters()}
     # On some devices this makes new parameters.
     network.to(first.device)
     slots = [slot._replace(packed=network.get_parameter(names[slot.packed])) for slot in slots]
