@@ -144,7 +144,7 @@ def test_cut_merge_select_and_positive():
     ("keys", "message"),
     [
         ({"protected": "age"}, r"'age' looks continuous.*`cut: \{age: \[\d+"),
-        ({"label": "pay", "task": "classification"}, "'pay' looks continuous"),
+        ({"probes": ["pay"]}, "'pay' looks continuous"),
         ({"protected": "hired"}, "named twice"),
         ({"positive": "yess"}, "Did you mean 'yes'"),
         ({"label": "job", "positive": "nurse"}, "two classes"),

@@ -49,7 +49,7 @@ def test_the_tutorial_does_the_lenders_job(public_data, tmp_path, monkeypatch, c
 
     assert "Against the incumbent" in printed["run"][0] and "incumbent" in printed["front"][0]
     study = fairfront.load("loans")
-    assert [model["name"] for model in study.reference_models] == ["incumbent"]
+    assert [model["name"] for model in study.reference_models] == ["boosted trees", "incumbent"]
     assert "old_score" not in {one.name for one in program["session"].get_inputs()}
 
     later, decisions = pd.read_csv("later.csv"), pd.read_csv("decisions.csv")

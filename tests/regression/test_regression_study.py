@@ -59,10 +59,11 @@ def test_the_simple_methods_compete_and_the_recommended_model_closes_the_gap(fol
     assert [t.method for t in results.simple] == ["boosted trees", "linear model", "linear model + LEACE"]
     assert min(trial.test["r2"] for trial in results.shown) > results.chance["r2"] + 0.1
     repair = results.reference_model(REPAIR)
-    plain, fairest = results.plain.dev["ks_gap"], min(trial.dev["ks_gap"] for trial in results.front)
-    assert (
-        max(repair.dev["ks_gap"], fairest) < 0.6 * plain and results.recommended.dev["ks_gap"] < 0.8 * plain
-    )
+    # On 600 rows, groups that do not differ have a gap too.
+    noise = results.plain.dev_scores.shuffled["ks_gap"]
+    plain, fairest = results.plain.dev["ks_gap"] - noise, min(trial.dev["ks_gap"] for trial in results.front)
+    assert max(repair.dev["ks_gap"], fairest) - noise < 0.6 * plain
+    assert results.recommended.dev["ks_gap"] - noise < 0.8 * plain
     assert results.reference_model("incumbent").test["r2"] == pytest.approx(r2_score(TEST.earned, TEST.old))
 
 

@@ -131,7 +131,7 @@ def test_on_a_cluster_the_nodes_are_the_measure(tmp_path, drive):
 
     def notices(memory, autoscales=False):
         nodes = [{"Alive": True, "Resources": {"CPU": 1, "memory": gib * GIB}} for gib in (1, memory)]
-        stand_ins = {"_join": print, "check_nodes": print, "autoscales": lambda: autoscales}
+        stand_ins = {"join": print, "check_nodes": print, "autoscales": lambda: autoscales}
         with patch.multiple(cluster, **stand_ins), patch.object(cluster, "ray") as ray:
             ray.nodes.return_value, ray.cluster_resources.return_value, said = nodes, {}, []
             cluster.Cluster(placement, tmp_path).check(None, said.append)

@@ -140,10 +140,10 @@ def test_a_tracking_uri_is_shown_and_saved_without_its_secret(login, host, tmp_p
 
 
 def test_a_ray_address_with_a_login_is_refused_unused(host):
-    from fairfront.execution.tune.cluster import _join
+    from fairfront.execution.tune.cluster import join
 
     for login in LOGINS:
-        assert "Zq" not in refusal(_join, f"{login}@{host}") + refusal(_join, f"ray://{login}@{host}")
+        assert "Zq" not in refusal(join, f"{login}@{host}") + refusal(join, f"ray://{login}@{host}")
 
 
 def test_a_failure_that_quotes_a_secret_is_recorded_without_it(host, tmp_path):

@@ -71,6 +71,7 @@ class Study:
         Returns
         -------
         None
+            The search ends once the callback has returned.
 
         Examples
         --------

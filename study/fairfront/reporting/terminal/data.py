@@ -101,7 +101,7 @@ def facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         if own:
             yield (
                 "Proxies",
-                f"of {column}, by the balanced accuracy of each column alone: {proxies_text(own)}",
+                f"of {column}, by the leakage of each column alone: {proxies_text(own)}",
             )
     yield "Inputs", f"{summary['inputs']:,}"
 
