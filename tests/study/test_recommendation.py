@@ -22,12 +22,18 @@ def model(number, accuracy, gap, leakage, params=NETWORK, noise=0.001, **more):
     return Trial(number, "complete", params, "any", dev_scores=scores)
 
 
-def recommended(*trials, max_cost=0.1):
+def study(*trials, max_cost=0.1):
     """The commonest class has 76% of the rows."""
     results = synthetic_results(0, state="running")
-    return replace(
-        results, trials=list(trials), spec=results.spec | {"max_cost": max_cost}
-    ).recommended.number
+    return replace(results, trials=list(trials), spec=results.spec | {"max_cost": max_cost})
+
+
+def recommended(*trials, **keys):
+    return study(*trials, **keys).recommended.number
+
+
+def simple(number, *figures, **keys):
+    return replace(model(number, *figures, SIMPLE, **keys), baseline=f"method {number}")
 
 
 LADDER = [
@@ -53,8 +59,36 @@ def test_a_difference_within_noise_goes_to_the_more_accurate_model(noise, number
 
 @pytest.mark.parametrize(("noise", "number"), [(0.001, 1), (0.02, 0)])
 def test_a_difference_within_noise_goes_to_the_simpler_model(noise, number):
-    simple = model(0, 0.855, 0.04, 0.605, SIMPLE, noise)
-    assert recommended(simple, model(1, 0.86, 0.045, 0.59, noise=noise)) == number
+    models = simple(0, 0.855, 0.04, 0.605, noise=noise), model(1, 0.86, 0.045, 0.59, noise=noise)
+    assert recommended(*models) == number
+
+
+@pytest.mark.parametrize(("leakage", "front"), [(0.59, [1, 0]), (0.53, [1])])
+def test_a_simple_method_that_only_noise_beats_is_recommended_and_joins_the_front(leakage, front):
+    results = study(simple(0, 0.855, 0.05, 0.6, noise=0.02), model(1, 0.86, 0.045, leakage, noise=0.02))
+    assert [trial.number for trial in results.front] == front
+    assert results.recommended.number == front[-1]
+
+
+def test_a_simple_method_that_another_beats_stays_off_the_front():
+    plain = replace(simple(0, 0.855, 0.05, 0.6, noise=0.02), params={"k": 0, "model": "logistic"})
+    assert [trial.number for trial in study(plain, simple(1, 0.86, 0.045, 0.59, noise=0.02)).front] == [1]
+
+
+def test_a_beaten_simple_method_still_keeps_a_lucky_network_from_setting_the_bar():
+    lucky, fair = model(0, 0.86, 0.2, 0.8, noise=0.02), model(1, 0.845, 0.05, 0.6, noise=0.02)
+    assert recommended(lucky, fair) == 0
+    assert recommended(lucky, fair, simple(2, 0.84, 0.2, 0.8, noise=0.02)) == 1
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_front_holds_the_recommended_model_and_no_other_that_is_beaten(seed):
+    figures = np.random.default_rng(seed).normal([0.85, 0.1, 0.6], 0.01, (12, 3))
+    results = study(*((simple if n < 3 else model)(n, *own, noise=0.01) for n, own in enumerate(figures)))
+    costs = figures * [-1, 1, 1]
+    unbeaten = {number for number, own in enumerate(costs) if not (costs < own).all(1).any()}
+    assert {trial.number for trial in results.front} == unbeaten | {results.recommended.number}
+    assert results.recommended.number in unbeaten | {0, 1, 2}
 
 
 def test_a_network_that_is_clearly_less_fair_is_not_saved_by_noisy_figures():

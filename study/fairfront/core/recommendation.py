@@ -1,4 +1,4 @@
-"""Which point of a front to take: the fairest that costs little skill, unless a simpler one is as fair."""
+"""Which model to take: the fairest that costs little skill, unless a simpler one is as fair."""
 
 import math
 from collections.abc import Sequence
@@ -56,25 +56,40 @@ class Candidate:
     """How many act on the attribute."""
 
 
-def recommend(front: Sequence[Candidate], skill: Skill, others: Sequence[Metric], max_cost: float) -> int:
-    """The index of a point. `others` are the objectives besides the skill."""
-    skills = [skill.of(own.scores.metrics) for own in front]
+def recommend(models: Sequence[Candidate], skill: Skill, goals: Sequence[Metric], max_cost: float) -> int:
+    """The index of a point of the front or of a simple method."""
+    skills = [skill.of(own.scores.metrics) for own in models]
 
     def within_noise(among: Sequence[int], metrics: Sequence[Metric]) -> list[int]:
-        figures = dict(zip(among, _summed([front[index].scores for index in among], metrics), strict=True))
+        figures = dict(zip(among, _summed([models[index].scores for index in among], metrics), strict=True))
         best = min(figures.values(), key=lambda figure: figure.value)
         # A network is picked from many, which flatters it, so a simple method gets more room.
         return [
-            i for i in among if not figures[i].is_above(best, _NORMAL_QUANTILE if front[i].is_simple else 1)
+            i for i in among if not figures[i].is_above(best, _NORMAL_QUANTILE if models[i].is_simple else 1)
         ]
 
     # On few dev rows, one lucky network would otherwise set a bar that no other model can reach.
-    tied = within_noise(range(len(front)), [skill.metric]) if max_cost else []
-    best = max((skills[index] for index in tied if front[index].is_simple), default=max(skills))
+    tied = within_noise(range(len(models)), [skill.metric]) if max_cost else []
+    best = max((skills[index] for index in tied if models[index].is_simple), default=max(skills))
     left = [index for index, own in enumerate(skills) if own >= best - max_cost * max(best, 0)]
-    for metrics in (others, [skill.metric]):
+    left = [i for i in left if not models[i].is_simple or _stands(models[i], models, goals)]
+    for metrics in ([goal for goal in goals if goal is not skill.metric], [skill.metric]):
         left = within_noise(left, metrics)
-    return min(left, key=lambda index: (not front[index].is_simple, front[index].parts, -skills[index]))
+    return min(left, key=lambda index: (not models[index].is_simple, models[index].parts, -skills[index]))
+
+
+def _stands(own: Candidate, rivals: Sequence[Candidate], goals: Sequence[Metric]) -> bool:
+    """Whether it is beaten, if at all, only by networks and only within noise.
+
+    The best of many networks is ahead on dev rows by luck alone, which must not rule out a simple method.
+    """
+    for rival in rivals:
+        pair = [own.scores, rival.scores]
+        if 0 not in pareto.non_dominated([each.metrics for each in pair], goals):
+            figures = (_summed(pair, [goal]) for goal in goals)
+            if rival.is_simple or any(ours.is_above(theirs, _NORMAL_QUANTILE) for ours, theirs in figures):
+                return False
+    return True
 
 
 def _summed(models: Sequence[Scores], metrics: Sequence[Metric]) -> list[_Figure]:

@@ -336,29 +336,39 @@ class Results:
         return any(misses_rate(wanted, rate, rows, held_out=bool(self.folds)) for rate in rates)
 
     @cached_property
-    def front(self) -> list[Trial]:
-        """The eligible points that no other beats on dev, best on the first objective first."""
+    def _unbeaten(self) -> list[Trial]:
         kept = pareto.non_dominated([trial.steering for trial in self.eligible], self.goals)
+        return self._best_first([self.eligible[index] for index in kept])
+
+    @cached_property
+    def front(self) -> list[Trial]:
+        """The eligible points that no other beats on dev, and the recommended one, which only noise may."""
+        points = {t.number: t for t in (*self._unbeaten, self.recommended) if t}
+        return self._best_first(list(points.values()))
+
+    def _best_first(self, points: list[Trial]) -> list[Trial]:
         first = self.goals[0]
-        return sorted(
-            (self.eligible[i] for i in kept), key=lambda trial: pareto.cost(first, trial.steering[first.name])
-        )
+        return sorted(points, key=lambda trial: pareto.cost(first, trial.steering[first.name]))
 
     @cached_property
     def recommended(self) -> Trial | None:
-        points = [trial for trial in self.front if not self.skill.near_chance(trial.dev)] or self.front
+        points, max_cost = self._unbeaten, self.spec.get("max_cost")
         if not points:
             return None
-        if (max_cost := self.spec.get("max_cost")) is None:
+        points = [trial for trial in points if not self.skill.near_chance(trial.dev)] or points
+        if max_cost is None:
             # A study from before `max_cost` keeps the model that it recommended and confirmed.
             return points[pareto.nearest_to_ideal([trial.dev for trial in points], self.goals)]
-        candidates = [
-            Candidate(trial.dev_scores.steering, is_simple(own), len(removal_parts(own)))
-            for trial, own in zip(points, map(self.settings, points), strict=True)
-            if trial.dev_scores
-        ]
-        others = [goal for goal in self.goals if goal is not self.paid_in.metric]
-        return points[recommend(candidates, self.paid_in, others, max_cost)]
+        simple = [t for t in self.simple if t in self.eligible and not self.skill.near_chance(t.dev)]
+        if self.paid_in.metric in self.goals:
+            points = points + [trial for trial in simple if trial not in points]
+        models = list(map(self._candidate, points))
+        return points[recommend(models, self.paid_in, self.goals, max_cost)]
+
+    def _candidate(self, trial: Trial) -> Candidate:
+        assert trial.dev_scores is not None
+        settings = self.settings(trial)
+        return Candidate(trial.dev_scores.steering, is_simple(settings), len(removal_parts(settings)))
 
     @cached_property
     def simple(self) -> list[Trial]:

@@ -85,7 +85,7 @@ def _reason(results: Results) -> str:
     noun = "setting" if results.repeats > 1 else "model"
     if len(results.eligible) == 1:
         return f"the only {noun} to choose from"
-    if len(results.objectives) == 1 or len(results.front) == 1:
+    if len(results.front) == 1 or (len(results.goals) == 1 and results.recommended is results.front[0]):
         return f"the one with the best {objectives} on dev rows"
     if (max_cost := results.spec.get("max_cost")) is not None:
         kept = (
