@@ -110,6 +110,20 @@ def test_rounds_leave_vectors_that_hold_no_group_nearly_alone():
     assert kept[0] > 0.95 > 0.85 > kept[1]
 
 
+@pytest.mark.parametrize("share", [0.05, 0.2])
+def test_coarsening_costs_its_share_and_maps_near_rows_to_one_point_without_a_jump(share):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 6)) * [4, 3, 3, 2, 2, 2] + 50
+    eraser = fairfront.FairFrontEraser(
+        rounds=1, transports=0, lambda_adv=0, rounds_drop=0, rounds_coarsening=share
+    )
+    h = eraser.fit(x[:2000], sensitive_features=rng.integers(2, size=2000)).transform(x := x[2000:])
+    # The ramps between the points are a little more exact than rounding.
+    assert 0.7 * share < 1 - r2_score(x, h, multioutput="variance_weighted") < share
+    moved = np.abs(eraser.transform(x + 1e-4 * rng.normal(size=x.shape)) - h).max(1)
+    assert (moved == 0).mean() > 0.35 and moved.max() < 0.005
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_what_is_kept_agrees_with_scikit_learn(seed):
     x, groups, topics = vectors(1600, seed=seed)
@@ -159,10 +173,20 @@ def test_the_audit_sees_through_a_scramble():
     )
 
 
-def test_a_round_is_an_epoch_that_resumes_to_the_same_bits_and_no_row_depends_on_its_batch():
+@pytest.mark.parametrize(("coarsening", "tolerance"), [(0, 2e-6), (0.1, 4e-6)])
+def test_a_round_is_an_epoch_that_resumes_to_the_same_bits_and_no_row_depends_on_its_batch(
+    coarsening, tolerance
+):
     data, saved = dataset_of(*vectors(800, 3)), []
     settings = TrainSettings(
-        model="input", eraser="rounds", rounds=3, rank=16, capacity=8, k=2, lambda_diff=0.1
+        model="input",
+        eraser="rounds",
+        rounds=3,
+        rank=16,
+        capacity=8,
+        k=2,
+        lambda_diff=0.1,
+        rounds_coarsening=coarsening,
     )
 
     def train(checkpoint, save):
@@ -180,7 +204,7 @@ def test_a_round_is_an_epoch_that_resumes_to_the_same_bits_and_no_row_depends_on
         assert network_bytes(resumed) == network_bytes(whole) and again == curves
     stored, x = load_network(network_bytes(whole)), data.test.features
     alone = np.concatenate([stored.outputs(row[None]).h for row in x[:20]])
-    np.testing.assert_allclose(alone, whole.outputs(x).h[:20], atol=2e-6)
+    np.testing.assert_allclose(alone, whole.outputs(x).h[:20], atol=tolerance)
 
 
 @pytest.mark.filterwarnings("ignore")

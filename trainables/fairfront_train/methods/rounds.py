@@ -44,6 +44,8 @@ class Rounds(Eraser):
     """The share of its step that a round takes even if its adversaries fail on held-out rows."""
     rounds_drop: int = number(1, 0, 1024)
     """How many of the directions that the rounds bent most are then left out."""
+    rounds_coarsening: float = number(0.0, 0, 0.5)
+    """About what share of the variance is then given up by rounding, which no attacker can undo."""
     capacity: int = borrowed(64)
     k: int = borrowed(1)
     lambda_adv: float = borrowed(1.0)
@@ -94,7 +96,7 @@ class Rounds(Eraser):
                 # This way back only serves the curves.
                 yield Progress(mapped_back(erasure, z[sample], h[sample]), losses)
             else:
-                yield Progress(mapped_back(erasure, z, h, self.rounds_drop), losses)
+                yield Progress(mapped_back(erasure, z, h, self.rounds_drop, self.rounds_coarsening), losses)
 
     def _train(self, z: Tensor, targets: Tensor, weights: Tensor) -> tuple[Adversaries, dict[str, float]]:
         """Rows are drawn by their weights, on the host, so that every device draws the same."""

@@ -67,10 +67,11 @@ def folds_of(context: Context) -> Tensor:
     return (order[own] % FOLDS).to(weights.device)
 
 
-def mapped_back(erasure: Erasure, z: Tensor, h: Tensor, drop: int = 0) -> Erasure:
+def mapped_back(erasure: Erasure, z: Tensor, h: Tensor, drop: int = 0, coarsening: float = 0) -> Erasure:
     """Ends it with the linear map that brings the rows nearest to their inputs. That adds no information.
 
     A stage bends the space but can be undone, so the `drop` directions that were bent most are left out.
+    What could still be undone lies in fine detail. A grid destroys that, at a cost of `coarsening`.
     """
     import torch
 
@@ -88,10 +89,28 @@ def mapped_back(erasure: Erasure, z: Tensor, h: Tensor, drop: int = 0) -> Erasur
         kept = whiten @ torch.linalg.eigh(bends.T @ bends)[1][:, : max(len(variances) - drop, 1)]
     matrix, erasure.offset = least_squares(z.double() @ kept, h)
     erasure.matrix = kept @ matrix
+    if noise := coarsening * float(h.var(0, correction=0).mean()):
+        erasure.round_along(_grid(z, erasure.matrix, noise))
+        erasure.matrix, erasure.offset = least_squares(erasure.rounded(z), h)
     # BLAS rounds by the layout, which must be that of a stored model.
     for buffer in erasure.buffers():
         buffer.data = buffer.contiguous()
     return erasure
+
+
+def _grid(z: Tensor, matrix: Tensor, noise: float) -> Tensor:
+    """Axes along which rounding leaves an error of variance `noise` in each component of `z @ matrix`.
+
+    Of all ways to lose that much, this keeps the least information (reverse water-filling). The axes are
+    turned at random, since rounding a faint component by itself would spare its telling outliers.
+    """
+    import torch
+
+    _, variances, axes = principal_components(z.double() @ matrix, z.shape[1])
+    count = max(int((variances > noise).sum()), 1)
+    scaled = axes[:, :count] * ((1 - noise / variances[:count]).clamp_min(0) / (12 * noise)).sqrt()
+    turn = torch.linalg.qr(torch.randn(count, count, dtype=torch.float64))[0].to(z.device)
+    return torch.nn.functional.pad(matrix @ scaled @ turn, (0, z.shape[1] - count)).float()
 
 
 def _fit_stage(z: Tensor, groups: Tensor, context: Context, shrinkage: float) -> Transport:
