@@ -1,9 +1,9 @@
 # For tables: the four knobs on a narrow h over the boosted trees' estimates, which is then cut into levels.
 capacity: {low: 16, high: 64, log: true, when: "k > 0"}
-lambda_adv: {low: 0.03, high: 10.0, log: true, when: "k > 0"}
+lambda_adv: {low: 0.01, high: 30.0, log: true, when: "k > 0"}
 k: {low: 0, high: 3}
 lambda_diff: {low: 1.0e-3, high: 1.0, log: true, when: "k > 1"}
-lambda_mmd: {low: 0.03, high: 100.0, log: true}
+lambda_mmd: {low: 0.003, high: 1000.0, log: true}
 adversary_sees_label: [false, true]
 reweight: [none, independence]
 
@@ -30,6 +30,6 @@ baselines:
 # The strong end within labels, and a ladder over all rows from almost no removal to parity.
 starts:
   - &within {capacity: 32, k: 1, lambda_adv: 0.7, lambda_mmd: 15.0, adversary_sees_label: true, reweight: independence}
-  - &overall {<<: *within, lambda_adv: 1.0, adversary_sees_label: false, reweight: none}
+  - &overall {<<: *within, lambda_adv: 0.5, lambda_mmd: 120.0, adversary_sees_label: false, reweight: none}
   - {<<: *overall, lambda_adv: 0.3, lambda_mmd: 2.0}
   - {<<: *within, lambda_adv: 0.1, lambda_mmd: 0.2}

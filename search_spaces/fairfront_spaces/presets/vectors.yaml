@@ -1,9 +1,9 @@
 # For vectors and text: the four knobs on a narrow h, which is then cut into levels.
 capacity: {low: 16, high: 64, log: true, when: "k > 0"}
-lambda_adv: {low: 0.03, high: 10.0, log: true, when: "k > 0"}
+lambda_adv: {low: 0.01, high: 30.0, log: true, when: "k > 0"}
 k: {low: 0, high: 3}
 lambda_diff: {low: 1.0e-3, high: 1.0, log: true, when: "k > 1"}
-lambda_mmd: {low: 0.03, high: 100.0, log: true}
+lambda_mmd: {low: 0.003, high: 1000.0, log: true}
 adversary_sees_label: [false, true]
 reweight: [none, independence]
 input_dropout: {low: 0.0, high: 0.8}
@@ -31,5 +31,5 @@ starts:
   - &scarce
     {capacity: 32, k: 1, lambda_adv: 1.0, lambda_mmd: 20.0, adversary_sees_label: true, reweight: independence, input_dropout: 0.6}
   - {<<: *scarce, reweight: none, input_dropout: 0.1}
-  - {<<: *scarce, lambda_mmd: 60.0, adversary_sees_label: false, input_dropout: 0.4}
+  - {<<: *scarce, lambda_adv: 0.5, lambda_mmd: 150.0, adversary_sees_label: false, input_dropout: 0.4}
   - {<<: *scarce, lambda_adv: 0.3, lambda_mmd: 0.5, adversary_sees_label: false}

@@ -18,12 +18,30 @@ from scipy.special import ndtr
 
 from fairfront.search.surrogate import Floats, Surrogate
 
-_CANDIDATES, _PROBES = 128, 384
-_JITTER, _OTHER_CHOICE = 0.1, 0.1
-# As a share of each objective's range: how far beyond the front a gain is looked for.
-_BEYOND = 0.05
+_CANDIDATES, _PROBES = 192, 384
+# A setting is sometimes drawn afresh, or one lucky trial would hold the search in its neighbourhood.
+_JITTER, _AFRESH, _OTHER_CHOICE = 0.12, 0.2, 0.25
+# As a share of each objective's usual range: how far beyond the front a gain is looked for.
+_BEYOND = 0.12
+# The usual range is at least this share of the whole, since half of the trials may tie for the best.
+_LEAST_USUAL = 0.05
 # An objective that varies by a point or two must not count as much as one that varies by twenty.
-_LEAST_BEHIND, _MOST_SPANS = 0.15, 10
+_LEAST_BEHIND, _MOST_SPANS = 0.5, 50
+
+
+class _Scale:
+    """Squeezes the worst costs, so that a few collapsed trials do not hide how the good ones differ."""
+
+    def __init__(self, costs: Floats) -> None:
+        self._least = costs.min(0)
+        middle = np.median(costs, axis=0) - self._least
+        self.usual = np.maximum(2 * middle, _LEAST_USUAL * np.ptp(costs, axis=0)).clip(1e-9)
+
+    def of(self, costs: Floats) -> Floats:
+        return np.arcsinh(2 * (costs - self._least) / self.usual)
+
+    def back(self, figures: Floats) -> Floats:
+        return self._least + np.sinh(figures) * self.usual / 2
 
 
 class FrontSampler(BaseSampler):
@@ -62,14 +80,16 @@ class FrontSampler(BaseSampler):
         candidates = self._candidates(places[: len(ended)], is_best, choices)
         surrogate = Surrogate(places, len(ended), choices > 0, self._rng)
         asked = np.r_[candidates, places[len(ended) :]]
-        means, spreads = np.stack([surrogate.predict(own, asked) for own in np.c_[costs, margins].T], 2)
+        figures = np.c_[(scale := _Scale(costs)).of(costs), margins]
+        means, spreads = np.stack([surrogate.predict(own, asked) for own in figures.T], 2)
         count, goals = len(candidates), costs.shape[1]
         gains = ndtr(-means[:count, goals:] / spreads[:count, goals:]).prod(1)
         if not excess.min():
             # A running trial is taken to give what is expected of it.
-            front = np.r_[costs[is_best], means[count:, :goals]]
-            probes, volumes = self._unbeaten(front, costs)
-            beaten = ndtr((probes - means[:count, None, :goals]) / spreads[:count, None, :goals]).prod(2)
+            front = np.r_[costs[is_best], scale.back(means[count:, :goals])]
+            probes, volumes = self._unbeaten(front, np.ptp(costs, axis=0).clip(1e-9), scale.usual)
+            leads = scale.of(probes) - means[:count, None, :goals]
+            beaten = ndtr(leads / spreads[:count, None, :goals]).prod(2)
             gains *= beaten @ volumes
         chosen = zip(search_space.items(), candidates[gains.argmax()], strict=True)
         return {name: _value(distribution, place) for (name, distribution), place in chosen}
@@ -80,17 +100,16 @@ class FrontSampler(BaseSampler):
         near, far = rng.choice(places[is_best], _CANDIDATES), rng.choice(places, _CANDIDATES)
         moved = rng.normal(near + rng.uniform(-0.5, 0.5, (_CANDIDATES, 1)) * (far - near), _JITTER)
         # Mirrored at the ends, where clipping would give the same value again and again.
-        moved = 1 - np.abs(1 - moved % 2)
+        moved = np.where(rng.random(shape) < _AFRESH, rng.random(shape), 1 - np.abs(1 - moved % 2))
         chosen = np.where(rng.random(shape) < _OTHER_CHOICE, rng.integers(choices.clip(1), size=shape), near)
         return np.where(choices > 0, chosen, moved)
 
-    def _unbeaten(self, front: Floats, costs: Floats) -> tuple[Floats, Floats]:
+    def _unbeaten(self, front: Floats, span: Floats, usual: Floats) -> tuple[Floats, Floats]:
         """Random costs that the front does not beat, each with the volume that it stands for.
 
         On each axis a third of them stand for all that lies behind the front, where nothing varies.
         """
-        span = np.ptp(costs, axis=0).clip(1e-9)
-        low, high = front.min(0) - _BEYOND * span, front.max(0) + _BEYOND * span
+        low, high = front.min(0) - _BEYOND * usual, front.max(0) + _BEYOND * usual
         probes = self._rng.uniform(low, high, (4 * _PROBES, len(span)))
         is_behind = self._rng.random(probes.shape) < 1 / 3
         probes = np.where(is_behind, high + span / 2, probes)

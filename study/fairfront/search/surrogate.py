@@ -5,9 +5,11 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-_KERNELS = 48
+_KERNELS = 64
 # Each kernel's noise, as a share of the variance that the settings explain.
-_NOISE = 0.02, 1
+_NOISE = 0.05, 1
+# Two choices are a whole range apart, which would otherwise split few trials into unrelated sets.
+_CHOICE_WEIGHT = 0.05
 
 
 class Surrogate:
@@ -18,7 +20,9 @@ class Surrogate:
     ) -> None:
         """The places of the trials that have ended come first, and then those of the running ones."""
         self._places, self._is_choice = places, is_choice
-        self._weights = rng.lognormal(-1, 1.5, (_KERNELS, len(is_choice)))
+        self._weights = rng.lognormal(0, 1.8, (_KERNELS, len(is_choice))) * np.where(
+            is_choice, _CHOICE_WEIGHT, 1
+        )
         self._noise = np.geomspace(*_NOISE, _KERNELS)
         self._covariances = self._kernel(places, self._weights) + self._noise[:, None, None] * np.eye(
             len(places)
