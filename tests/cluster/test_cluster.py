@@ -107,6 +107,8 @@ def test_two_studies_share_the_cluster_and_each_can_be_stopped(lab, cluster):
     states = {study["name"]: study["state"] for study in json.loads(remote(cluster, "list", "--json").stdout)}
     assert states["one"] == states["two"] == "stopped"
     assert remote(cluster, "status", "two").stdout.startswith("two: interrupted")
+    namesake = small.write_spec(lab.folder / "namesake", name="two", seed=1)
+    assert "another study named 'two'" in remote(cluster, "submit", namesake, status=2).stderr
 
 
 def test_a_large_study_outlives_s3_errors_a_worker_and_then_the_head(lab, cluster):

@@ -14,7 +14,15 @@ from fairfront.store.schema import TrialPlan
 from fairfront.tracking import background
 from fairfront.tracking.background import Mirror
 from fairfront.tracking.experiment import StudyExperiment
-from tests.support.mirror import assert_mirrors, assert_stopped, curves_of, running_ids, runs_of, trial_runs
+from tests.support.mirror import (
+    assert_mirrors,
+    assert_stopped,
+    curves_of,
+    running_ids,
+    runs_of,
+    summary_run,
+    trial_runs,
+)
 from tests.support.processes import children, has_ended, wait_for
 from tests.support.tracked_studies import grow, new_study
 
@@ -152,6 +160,8 @@ def test_an_interrupted_driver_ends_the_running_runs_and_a_resumed_one_takes_the
         raise KeyboardInterrupt
 
     assert_stopped(record.folder, proxy.address)
+    note = summary_run(team, record.results()).data.tags["mlflow.note.content"]
+    assert "was interrupted" in note and "still running" not in note
     assert curves_of(team, trial_runs(team, record.results())[3]) == {"loss": [3.0, 2.0]}
     assert not warnings and not children("fairfront.tracking.worker")
     experiment = trial_runs(team, record.results())[3].info.experiment_id
