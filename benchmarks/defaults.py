@@ -30,9 +30,10 @@ def study(job: str, seed: int, folder: Path, **keys) -> Results:
 
 def volume(results: Results, trials: list, split: str) -> float:
     """The front is chosen on dev rows. As in `compare`, a model near chance counts for nothing."""
-    useful = [t for t in trials if t.dev and not t.one_class and not results.skill.near_chance(t.dev)]
-    front = [useful[i] for i in non_dominated([trial.steering for trial in useful], results.goals)]
-    return hypervolume([t.steering if split == "dev" else t.test for t in front], results.goals)
+    eligible = [trial for trial in trials if trial.dev and not trial.one_class]
+    front = [eligible[i] for i in non_dominated([trial.steering for trial in eligible], results.goals)]
+    useful = [trial for trial in front if not results.skill.near_chance(trial.dev)]
+    return hypervolume([t.steering if split == "dev" else t.test for t in useful], results.goals)
 
 
 def random_trials_to_match(ours: Results, random: Results, split: str) -> float:
