@@ -70,6 +70,13 @@ def test_a_simple_method_that_only_noise_beats_is_recommended_and_joins_the_fron
     assert results.recommended.number == front[-1]
 
 
+@pytest.mark.parametrize(("lead", "front"), [(0.02, [1, 0]), (0.037, [1])])
+def test_unclear_leads_in_every_objective_add_up_against_a_simple_method(lead, front):
+    behind = simple(0, 0.86 - lead, 0.05 + lead, 0.6 + lead, noise=0.02)
+    results = study(behind, model(1, 0.86, 0.05, 0.6, noise=0.02))
+    assert [trial.number for trial in results.front] == front
+
+
 def test_a_simple_method_that_another_beats_stays_off_the_front():
     plain = replace(simple(0, 0.855, 0.05, 0.6, noise=0.02), params={"k": 0, "model": "logistic"})
     assert [trial.number for trial in study(plain, simple(1, 0.86, 0.045, 0.59, noise=0.02)).front] == [1]

@@ -82,11 +82,12 @@ def _stands(own: Candidate, rivals: Sequence[Candidate], goals: Sequence[Metric]
     """Whether it is beaten, if at all, only by networks and only within noise.
 
     The best of many networks is ahead on dev rows by luck alone, which must not rule out a simple method.
+    Leads that are each unclear may be clear together, so their sum is judged too.
     """
     for rival in rivals:
         pair = [own.scores, rival.scores]
         if 0 not in pareto.non_dominated([each.metrics for each in pair], goals):
-            figures = (_summed(pair, [goal]) for goal in goals)
+            figures = [_summed(pair, goals), *(_summed(pair, [goal]) for goal in goals)]
             if rival.is_simple or any(ours.is_above(theirs, _NORMAL_QUANTILE) for ours, theirs in figures):
                 return False
     return True
