@@ -133,6 +133,7 @@ def test_the_preset_wide_has_a_reason_to_keep_something_and_can_use_the_rounds(t
         [t.dev["retained"] for t in results.trials if t.params["width"] == width] for width in (2, 16)
     )
     assert max(narrow) < 0.25 < 0.35 < max(wide)
+    assert any("reconstruction" in name for name in results.recommended.test_scores.attackers)
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,10 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import fairfront
 from fairfront_train import trial
+from fairfront_train.audit import reconstruction
 from fairfront_train.audit.kept import Kept
 from fairfront_train.datasets.dataset import UNLABELLED, Dataset, Schema, Split
+from fairfront_train.methods import rounds
 from fairfront_train.methods.base import Context
 from fairfront_train.methods.rounds import Rounds
 from fairfront_train.methods.transport import GaussianTransport
@@ -81,7 +83,8 @@ def test_transport_is_the_optimal_map_where_the_group_is_certain():
 def test_a_round_takes_newtons_step(groups):
     torch.manual_seed(0)
     z, codes = torch.randn(300, 5) * torch.arange(1, 6), torch.arange(300) % groups
-    eraser = Rounds(rounds=1, transports=0, k=2, capacity=8, lambda_adv=0.7, lambda_diff=0.1, rounds_floor=1)
+    adversaries = {"k": 2, "capacity": 8, "lambda_adv": 0.7, "lambda_diff": 0.1}
+    eraser = Rounds(rounds=1, transports=0, rounds_power=1, rounds_floor=1, **adversaries)
     erasure = eraser.fit(z, codes, codes, context_of(codes))
     (stage,) = erasure.stages
     assert isinstance(stage, Round)
@@ -108,20 +111,6 @@ def test_rounds_leave_vectors_that_hold_no_group_nearly_alone():
         for floor in (0, 1)
     ]
     assert kept[0] > 0.95 > 0.85 > kept[1]
-
-
-@pytest.mark.parametrize("share", [0.05, 0.2])
-def test_coarsening_costs_its_share_and_maps_near_rows_to_one_point_without_a_jump(share):
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(3000, 6)) * [4, 3, 3, 2, 2, 2] + 50
-    eraser = fairfront.FairFrontEraser(
-        rounds=1, transports=0, lambda_adv=0, rounds_drop=0, rounds_coarsening=share
-    )
-    h = eraser.fit(x[:2000], sensitive_features=rng.integers(2, size=2000)).transform(x := x[2000:])
-    # The ramps between the points are a little more exact than rounding.
-    assert 0.7 * share < 1 - r2_score(x, h, multioutput="variance_weighted") < share
-    moved = np.abs(eraser.transform(x + 1e-4 * rng.normal(size=x.shape)) - h).max(1)
-    assert (moved == 0).mean() > 0.35 and moved.max() < 0.005
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -173,10 +162,41 @@ def test_the_audit_sees_through_a_scramble():
     )
 
 
-@pytest.mark.parametrize(("coarsening", "tolerance"), [(0, 2e-6), (0.1, 4e-6)])
-def test_a_round_is_an_epoch_that_resumes_to_the_same_bits_and_no_row_depends_on_its_batch(
-    coarsening, tolerance
-):
+def test_the_reconstruction_gets_an_erased_column_back_from_the_clusters_of_the_others():
+    """Each row is one of many words, under noise. One network on whitened h gets only half of the column."""
+    rng = np.random.default_rng(0)
+    words, chosen = rng.normal(size=(300, 48)) / np.arange(1, 49) ** 0.5, rng.integers(300, size=3000)
+    x = (words[chosen] + 0.15 * rng.normal(size=(3000, 48))).astype(np.float32)
+    x[:, 0] = words[chosen, 0]
+    groups, h = (rng.logistic(size=3000) < 1.5 * x[:, 0]).astype(int), x.copy()
+    data, h[:, 0] = dataset_of(x, groups, groups), 0
+    train, dev, test = data.train.rows, data.dev.rows, data.test.rows
+    rebuilt = Kept(data.train, slice(None), h[train]).reconstruction(data.dev, h[dev], 0)(h[test])
+    assert LinearRegression().fit(h[train], x[train, 0]).score(h[test], x[test, 0]) < 0.25
+    assert r2_score(x[test, 0], rebuilt[:, 0]) > 0.72
+    assert abs(np.corrcoef(x[test, 0], rebuilt[:, 48])[0, 1]) > 0.7
+
+
+def test_a_direction_that_only_the_erasers_own_rows_lack_does_not_spoil_the_reconstruction(monkeypatch):
+    monkeypatch.setattr(reconstruction, "_STEPS", 100)
+    x, groups, _ = vectors(800)
+    data, h = dataset_of(x := (x - 5) * 100, groups, groups), x.copy()
+    train, dev, test = data.train.rows, data.dev.rows, data.test.rows
+    h[:, 0], h[train, 1] = 0, 1e-4 * h[train, 1]
+    kept = Kept(data.train, slice(None), h[train])
+    rebuilt = kept.reconstruction(data.dev, h[dev], 0)(h[test])
+    assert np.abs(rebuilt[:, 2 : x.shape[1]] - x[test, 2:]).mean() < 0.1
+
+
+def test_a_rounds_adversaries_go_on_from_the_last(monkeypatch):
+    monkeypatch.setattr(rounds, "_LR", 0)
+    x, groups, _ = (torch.tensor(own) for own in vectors(300, 3))
+    eraser = Rounds(rounds=2, transports=0, k=2, capacity=8)
+    first, second = eraser.fit(x, groups, groups, context_of(groups)).stages
+    torch.testing.assert_close(second.read(x)[0], first.read(x)[0])
+
+
+def test_a_round_is_an_epoch_that_resumes_to_the_same_bits_and_no_row_depends_on_its_batch():
     data, saved = dataset_of(*vectors(800, 3)), []
     settings = TrainSettings(
         model="input",
@@ -186,7 +206,6 @@ def test_a_round_is_an_epoch_that_resumes_to_the_same_bits_and_no_row_depends_on
         capacity=8,
         k=2,
         lambda_diff=0.1,
-        rounds_coarsening=coarsening,
     )
 
     def train(checkpoint, save):
@@ -204,7 +223,7 @@ def test_a_round_is_an_epoch_that_resumes_to_the_same_bits_and_no_row_depends_on
         assert network_bytes(resumed) == network_bytes(whole) and again == curves
     stored, x = load_network(network_bytes(whole)), data.test.features
     alone = np.concatenate([stored.outputs(row[None]).h for row in x[:20]])
-    np.testing.assert_allclose(alone, whole.outputs(x).h[:20], atol=tolerance)
+    np.testing.assert_allclose(alone, whole.outputs(x).h[:20], atol=2e-6)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -6,7 +6,7 @@ from functools import partial
 from inspect import signature
 from unittest.mock import patch
 
-from fairfront_train.audit import kept, suites
+from fairfront_train.audit import reconstruction, suites
 from fairfront_train.audit.attackers import trees
 
 _BRIEF = {"steps": 4, "rounds": 1, "iterations": 4}
@@ -27,7 +27,7 @@ def brief_attackers(every=False):
             chosen = [attacker for attacker in suite if every or attacker.name in _FEW]
             stack.enter_context(patch.object(suites, name, tuple(map(_brief, chosen))))
         stack.enter_context(patch.object(suites, "RECONSTRUCTION", (_brief(suites.RECONSTRUCTION[0]),)))
-        stack.enter_context(patch.object(kept, "_STEPS", 2))
+        stack.enter_context(patch.object(reconstruction, "_STEPS", 2))
         stack.enter_context(patch.object(trees, "_LEAST_ROUNDS", 1))
         yield
 

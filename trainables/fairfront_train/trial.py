@@ -21,6 +21,7 @@ from fairfront_train.models.architecture import Architecture
 from fairfront_train.models.network import Network
 from fairfront_train.nn.devices import avoid_compilers as avoid_compilers
 from fairfront_train.nn.devices import default_device as default_device
+from fairfront_train.nn.erasure import Erasure
 from fairfront_train.scores import Scores, Suite
 from fairfront_train.settings import TrainSettings
 from fairfront_train.training.erasing import ErasingMember
@@ -252,10 +253,15 @@ def _encodings(network: Network, dataset: Dataset, seed: int, suite: Suite) -> E
     discrete, adversaries = bool(network.output.config.get("levels")), network.architecture.adversaries
     see_label = adversaries is not None and adversaries.label_inputs > 0
 
+    # Where h is meant to keep its input, or was bent by an eraser, a network may get the group back from it.
+    is_erased = isinstance(network.eraser, Erasure) and dataset.text is None
+    rebuilds = (dataset.schema.measures_kept or is_erased) and (
+        suite == "full" if dataset.schema.has_label else suite != "none"
+    )
     kept, rows = None, slice(None, None, len(dataset.train) // MOST_FITTED_ROWS + 1)
     fitted = dataset.attack or dataset.train
     train = None if suite == "none" else encode_for_fitting(fitted, network.outputs, seed)
-    if dataset.schema.measures_kept:
+    if dataset.schema.measures_kept or rebuilds:
         is_encoded = train is not None and train.split is dataset.train
         h = train.h[rows] if train and is_encoded else network.outputs(dataset.train.features[rows]).h
         kept = Kept(dataset.train, rows, h)
@@ -268,10 +274,10 @@ def _encodings(network: Network, dataset: Dataset, seed: int, suite: Suite) -> E
         )
         if split is dataset.test and dataset.incumbent is not None:
             found = replace(found, switched=switched(dataset, found))
-        return replace(found, kept=kept.of(split, h)) if kept else found
+        return replace(found, kept=kept.of(split, h)) if kept and dataset.schema.measures_kept else found
 
     model = Encodings(train, encoded(dataset.dev), None if dataset.test is None else encoded(dataset.test))
-    if kept and suite != "none" and not dataset.schema.has_label:
-        reconstruct = kept.reconstruction(seed)
+    if kept and rebuilds:
+        reconstruct = kept.reconstruction(dataset.dev, model.dev.h, seed)
         return Encodings(*(own and replace(own, reconstruction=reconstruct(own.h)) for own in model))  # type: ignore[arg-type]
     return model

@@ -48,7 +48,7 @@ class Encoded:
     switched: dict[str, dict[str, int]] | None = None
     """`Scores.switched`."""
     reconstruction: Floats | None = None
-    """The input, as a network rebuilds it from h. A model with no label is attacked on this as its output."""
+    """The input, as networks rebuild it from h."""
 
     @property
     def decided(self) -> Codes:
@@ -96,7 +96,7 @@ class Attacked:
 
     encoded: Encoded
     attacks: dict[str, Guessed]
-    """On `h`, on the `output`, on h `within_label` and, if the adversaries read it, `with_label`."""
+    """On `h`, `output`, `reconstruction`, h `within_label` and, if adversaries read it, `with_label`."""
     by_column: dict[str, Guessed]
     """With several protected columns: on h, for each alone."""
 
@@ -185,9 +185,9 @@ class Audit:
             self._on_all += start(
                 output_of if decides else lambda e: e.logits, {"output": (suites.OUTPUT, "hidden")}
             )
-        elif model.dev.reconstruction is not None:
+        if model.dev.reconstruction is not None:
             aim: _Aim = suites.RECONSTRUCTION, "hidden"
-            self._on_all += start(lambda e: np.asarray(e.reconstruction), {"output": aim})
+            self._on_all += start(lambda e: np.asarray(e.reconstruction), {"reconstruction": aim})
         for column, attribute in enumerate(schema.attributes if len(schema.attributes) > 1 else ()):
             self._on_columns += start(lambda e: e.h, {attribute: on_h["h"]}, column)
 

@@ -1,31 +1,31 @@
-"""What h keeps of its input, row by row, and what can be rebuilt from it."""
+"""What h keeps of its input, row by row."""
 
 import warnings
 from collections.abc import Callable
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from fairfront_train.audit.reconstruction import reconstruction
 from fairfront_train.datasets.dataset import UNKNOWN, Split
 from fairfront_train.metrics import Floats
-from fairfront_train.nn.modes import seeded
-from fairfront_train.nn.regression import descend, least_squares
+from fairfront_train.nn.regression import least_squares
 from fairfront_train.nn.tensors import shared_tensor
 
 NEIGHBOURS = 10
 MOST_FITTED_ROWS = 20_000
 _POOL_ROWS = 4096
 _PROBE_VARIANCE, _PROBE_ITERATIONS = 0.01, 50
-_STEPS, _BATCH, _LR = 400, 256, 3e-3
 _CPU = torch.device("cpu")
 
 
 class Kept:
-    """Fitted on some train rows and their h. It never reads the groups."""
+    """Fitted on some train rows and their h."""
 
     def __init__(self, train: Split, rows: slice, h: Floats) -> None:
         self._x, self._h = (shared_tensor(own, _CPU) for own in (train.features[rows], h))
+        self._groups = train.groups[rows]
         self._mean = self._x.mean(0, dtype=torch.float64)
         # An h in its input's coordinates is corrected, not mapped afresh, which few rows could not do.
         self._carried = float(
@@ -49,34 +49,12 @@ class Kept:
         mapped = torch.addmm(self._offset, h.double(), self._matrix)
         return mapped + h if self._carried else mapped
 
-    def reconstruction(self, seed: int) -> Callable[[Floats], Floats]:
-        """A network from h to the input. It undoes a map that only scrambles, and so hides nothing."""
-        mean = self._h.mean(0)
-        variances, directions = torch.linalg.eigh((self._h - mean).double().T.cov().reshape(len(mean), -1))
-        real = variances > 1e-10 * variances[-1]
-        if not real.any():
-            return lambda h: h
-        whiten = (directions[:, real] / variances[real].sqrt()).float()
-        seen, rest = (self._h - mean) @ whiten, (self._x - self._linear(self._h)).float()
-        scale, units = float(rest.std()) or 1.0, 192
-        with seeded(seed, _CPU):
-            hidden = [nn.Linear(seen.shape[1], units), nn.SiLU(), nn.Linear(units, units), nn.SiLU()]
-            network = nn.Sequential(*hidden, nn.Linear(units, rest.shape[1]))
-            # A narrow h makes cheap steps, and needs more of them.
-            steps = _STEPS * (1 if seen.shape[1] > 32 else 4)
-            batches = torch.randint(len(seen), (steps, _BATCH))
-
-        def loss(step: int) -> Tensor:
-            return (network(seen[batches[step]]) - rest[batches[step]] / scale).square().mean()
-
-        descend(network.parameters(), loss, steps=steps, lr=_LR, decay=0.01)
-
-        @torch.no_grad()
-        def reconstruct(h: Floats) -> Floats:
-            own = shared_tensor(h, _CPU)
-            return (self._linear(own) + network((own - mean) @ whiten) * scale).float().numpy()
-
-        return reconstruct
+    def reconstruction(self, fresh: Split, h: Floats, seed: int) -> Callable[[Floats], Floats]:
+        """It reads some inputs of the `fresh` split, and never their groups."""
+        rows = slice(None, None, len(fresh) // _POOL_ROWS + 1)
+        pairs = (self._x, fresh.features), (self._h, h)
+        x, own = (torch.cat([fitted, shared_tensor(new[rows], _CPU)]) for fitted, new in pairs)
+        return reconstruction(x, own, self._groups, self._linear, seed)
 
 
 def staying_neighbours(x: Tensor, h: Tensor) -> Floats:

@@ -32,8 +32,8 @@ class Leakage:
         names = np.array(self.names)
         return {name: float(self.draws[names == name, 0].max()) for name in self.names}
 
-    def with_output(self, output: "Leakage", kind: str = "output") -> "Leakage":
-        """The logits are a function of h, so whoever reads the attribute from them has read it from h."""
+    def with_output(self, output: "Leakage", kind: str) -> "Leakage":
+        """Whoever reads the attribute from a function of h, such as the logits, has read it from h."""
         names = [name.replace("/", f"/{kind}_", 1) for name in output.names]
         return Leakage(self.names + names, np.vstack([self.draws, output.draws]), self.chance)
 
@@ -47,6 +47,7 @@ class AttackResults:
 
     representation: Leakage
     output: Leakage | None
+    """With no label, the reconstruction stands in for the logits."""
     label_known: Estimate
     exposure: Exposure
     adversaries: Floats

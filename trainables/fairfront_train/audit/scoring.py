@@ -24,7 +24,7 @@ from fairfront_train.metrics import Codes, Floats, Metric
 from fairfront_train.scores import Scores, Suite
 from fairfront_train.targets import target_of
 
-_OTHER_AIMS = ("output", "within_label", "with_label")
+_MADE_FROM_H = ("output", "reconstruction")
 _SHARED_SEED = 0
 """Resamples and shuffles ignore a trial's seed, so that all models of a study can be compared in pairs."""
 
@@ -161,20 +161,25 @@ def _tied(metrics: list[Metric]) -> dict[str, dict[str, Any]]:
 
 
 def _attack_results(attacked: Attacked, weights: Floats, exposure: Exposure | None = None) -> AttackResults:
-    on_h, on_output, in_label, readers = (attacked.attacks["h"], *map(attacked.attacks.get, _OTHER_AIMS))
-    on_all, at_output, label_known = on_h.leakage(weights), None, UNMEASURED
+    on_h, in_label, readers = (
+        attacked.attacks["h"],
+        *map(attacked.attacks.get, ("within_label", "with_label")),
+    )
+    made_from_h = {aim: attacked.attacks[aim] for aim in _MADE_FROM_H if aim in attacked.attacks}
+    found, label_known = {aim: own.leakage(weights) for aim, own in made_from_h.items()}, UNMEASURED
+    on_all = on_h.leakage(weights)
+    for aim, own in found.items():
+        on_all = on_all.with_output(own, aim)
     if exposure is None:
         exposure = on_h.exposure(weights)
-        exposure = exposure.joined(on_output.exposure(weights)) if on_output else exposure
-    if on_output:
-        at_output = on_output.leakage(weights)
-        on_all = on_all.with_output(at_output, "output" if in_label else "reconstruction")
+        for guessed in made_from_h.values():
+            exposure = exposure.joined(guessed.exposure(weights))
     if in_label:
         rows, labels = in_label.rows, attacked.encoded.split.labels[in_label.rows.positions]
         label_known = leakage_within_label(in_label.guesses, rows.groups, labels, weights[rows.positions])
     return AttackResults(
         on_all,
-        at_output,
+        found.get("output", found.get("reconstruction")),
         label_known,
         exposure,
         _adversary_draws(attacked.encoded, weights),

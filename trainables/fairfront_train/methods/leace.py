@@ -12,8 +12,6 @@ if TYPE_CHECKING:
 
     from fairfront_train.nn.fitted import Fitted
 
-_RELATIVE_FLOOR = 1e-13
-"""A variance this far below the largest is only float32 rounding error."""
 _LEAST_CORRELATION = 1e-7
 
 
@@ -29,6 +27,7 @@ class Leace(Eraser):
         import torch
 
         from fairfront_train.nn.fitted import Affine
+        from fairfront_train.nn.regression import RELATIVE_FLOOR, principal_components
 
         weights = context.weights.double()
         projection = torch.eye(h.shape[1], dtype=torch.float64, device=h.device)
@@ -38,7 +37,7 @@ class Leace(Eraser):
         mean = (shares * h).sum(0)
         centred = (h - mean) @ projection if self.rank else h - mean
         variances, directions = torch.linalg.eigh(centred.T @ (shares * centred))
-        real = variances > _RELATIVE_FLOOR * variances[-1].clamp_min(0)
+        real = variances > RELATIVE_FLOOR * variances[-1].clamp_min(0)
         directions, deviations = directions[:, real], variances[real].sqrt()
         whiten, unwhiten = directions / deviations, (directions * deviations).T
 
@@ -47,13 +46,3 @@ class Leace(Eraser):
         basis = basis[:, strengths > _LEAST_CORRELATION]
         matrix = projection - whiten @ basis @ basis.T @ unwhiten
         return Affine.of(matrix, mean - mean @ matrix)
-
-
-def principal_components(h: Tensor, rank: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The mean, and the leading variances with their directions, in float64. A rank of 0 keeps all."""
-    import torch
-
-    centred = h - (mean := h.mean(0, dtype=torch.float64))
-    variances, directions = torch.linalg.eigh(centred.T @ centred / len(h))
-    real = int((variances > _RELATIVE_FLOOR * variances[-1]).sum().clamp(1, rank or None))
-    return mean, variances.flip(0)[:real].clamp_min(1e-60), directions.flip(1)[:, :real]

@@ -1,4 +1,4 @@
-"""Rounds of adversaries: each round trains fresh ones, and moves every row to where they cannot tell."""
+"""Rounds of adversaries: each round trains them further, and moves every row to where they cannot tell."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from fairfront_train.methods.fields import borrowed, number
 from fairfront_train.methods.transport import GaussianTransport, folds_of, mapped_back
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    from torch import Tensor, nn
 
     from fairfront_train.nn.adversaries import Adversaries
     from fairfront_train.nn.erasure import Round
@@ -38,14 +38,12 @@ class Rounds(Eraser):
 
     rounds: int = number(16, 0, 1000)
     """The number of rounds."""
-    rounds_power: float = number(1.0, 0, 3)
+    rounds_power: float = number(0.8, 0, 3)
     """The power of h's covariance that shapes a step. The higher, the more is hidden and the less is kept."""
     rounds_floor: float = number(0.0, 0, 1)
     """The share of its step that a round takes even if its adversaries fail on held-out rows."""
     rounds_drop: int = number(1, 0, 1024)
     """How many of the directions that the rounds bent most are then left out."""
-    rounds_coarsening: float = number(0.0, 0, 0.5)
-    """About what share of the variance is then given up by rounding, which no attacker can undo."""
     capacity: int = borrowed(64)
     k: int = borrowed(1)
     lambda_adv: float = borrowed(1.0)
@@ -77,17 +75,19 @@ class Rounds(Eraser):
         else:
             erasure, z = GaussianTransport.from_values(asdict(self)).begin(h, groups, context)
         if not self.rounds:
-            yield Progress(mapped_back(erasure, z, h), {})
+            yield Progress(mapped_back(erasure, z, h, self.rounds_drop), {})
         targets = torch.nn.functional.one_hot(groups.clamp_min(0), context.group_count).float()
         if erasure.stages and isinstance(first := erasure.stages[0], Transport):
             logits = first.logits(erasure.components(h, stages=slice(0)), folds_of(context))
             targets = targets.lerp(logits.softmax(1), _TAUGHT)
         sample = slice(None, None, len(h) // _SAMPLE_ROWS + 1)
+        # No round trains on these rows, so they show whether its adversaries learnt anything.
+        share = _HELD if self.rounds_floor < 1 else 0
+        held = (torch.rand(len(z), generator=torch.Generator().manual_seed(0)) < share).to(z.device)
+        held &= (context.weights > 0) & bool(context.weights[~held].any())
         for done in range(len(erasure.stages) - self.transports, self.rounds):
-            # Each round holds out other rows, on which to see whether its adversaries learnt anything.
-            held = (torch.rand(len(z)) < _HELD).to(z.device) & (context.weights > 0)
-            held &= bool(context.weights[~held].any())
-            adversaries, losses = self._train(z, targets, context.weights * ~held)
+            adversaries = self._adversaries(z, context.group_count, erasure.stages[-1] if done else None)
+            losses = self._train(adversaries, z, targets, context.weights * ~held)
             erasure.append(stage := self._joined(adversaries, z, sample))
             trust = _trust(stage.read(z[held])[0], targets[held], context.weights[held])
             stage.directions *= max(trust, self.rounds_floor)
@@ -96,20 +96,36 @@ class Rounds(Eraser):
                 # This way back only serves the curves.
                 yield Progress(mapped_back(erasure, z[sample], h[sample]), losses)
             else:
-                yield Progress(mapped_back(erasure, z, h, self.rounds_drop, self.rounds_coarsening), losses)
+                yield Progress(mapped_back(erasure, z, h, self.rounds_drop), losses)
 
-    def _train(self, z: Tensor, targets: Tensor, weights: Tensor) -> tuple[Adversaries, dict[str, float]]:
+    def _adversaries(self, z: Tensor, groups: int, before: nn.Module | None) -> Adversaries:
+        """They go on from the round `before`. Fresh ones would spend their steps on what is already gone."""
+        from fairfront_train.nn.adversaries import Adversaries, AdversaryConfig
+        from fairfront_train.nn.erasure import Round
+
+        k = max(self.k, 1)
+        config = AdversaryConfig(
+            k=k, hidden=[self.capacity], activation="silu", groups=groups, label_inputs=0
+        )
+        adversaries = Adversaries(z.shape[1], config).to(z.device)
+        if isinstance(before, Round):
+            first, first_bias, last, last_bias = (own.detach() for own in adversaries.parameters())
+            first.copy_(before.weight.T.unflatten(0, (k, -1)))
+            first_bias.copy_(before.bias.view_as(first_bias))
+            last.copy_(before.readout.unflatten(0, (k, -1)).mT * k)
+            last_bias.copy_(before.readout_bias[:, None])
+        return adversaries
+
+    def _train(
+        self, adversaries: Adversaries, z: Tensor, targets: Tensor, weights: Tensor
+    ) -> dict[str, float]:
         """Rows are drawn by their weights, on the host, so that every device draws the same."""
         import torch
 
-        from fairfront_train.nn.adversaries import Adversaries, AdversaryConfig
         from fairfront_train.nn.regression import descend
 
         k, device = max(self.k, 1), z.device
-        config = AdversaryConfig(
-            k=k, hidden=[self.capacity], activation="silu", groups=targets.shape[1], label_inputs=0
-        )
-        adversaries, everyone = Adversaries(z.shape[1], config).to(device), torch.arange(k, device=device)
+        everyone = torch.arange(k, device=device)
         batches = torch.multinomial(weights.cpu(), _STEPS * _BATCH, True).view(_STEPS, -1).to(device)
         noise = torch.randn(_NOISE_ROWS, z.shape[1]).to(device) * (_NOISE * z[batches[:8].flatten()].std(0))
         starts, wanted = torch.randint(_NOISE_ROWS - _BATCH, (_STEPS,)).tolist(), targets[batches].mT
@@ -125,7 +141,7 @@ class Rounds(Eraser):
             return last["adversary_loss"] + self.lambda_diff * last["difference_loss"]
 
         descend(adversaries.parameters(), loss, steps=_STEPS, lr=_LR, decay=_DECAY)
-        return adversaries, {name: value.item() for name, value in last.items()}
+        return {name: value.item() for name, value in last.items()}
 
     def _joined(self, adversaries: Adversaries, z: Tensor, sample: slice) -> Round:
         import torch

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from fairfront_train.methods.base import Context, Eraser, register
 from fairfront_train.methods.fields import borrowed, number
-from fairfront_train.methods.leace import principal_components
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -44,6 +43,7 @@ class GaussianTransport(Eraser):
     def begin(self, h: Tensor, groups: Tensor, context: Context) -> tuple[Erasure, Tensor]:
         """The stages so far, and the rows' components as new rows' would be: moved out of fold."""
         from fairfront_train.nn.erasure import Erasure
+        from fairfront_train.nn.regression import principal_components
 
         mean, variances, basis = principal_components(h, self.rank)
         erasure = Erasure(len(basis), basis.shape[1], []).to(h.device)
@@ -67,15 +67,14 @@ def folds_of(context: Context) -> Tensor:
     return (order[own] % FOLDS).to(weights.device)
 
 
-def mapped_back(erasure: Erasure, z: Tensor, h: Tensor, drop: int = 0, coarsening: float = 0) -> Erasure:
+def mapped_back(erasure: Erasure, z: Tensor, h: Tensor, drop: int = 0) -> Erasure:
     """Ends it with the linear map that brings the rows nearest to their inputs. That adds no information.
 
     A stage bends the space but can be undone, so the `drop` directions that were bent most are left out.
-    What could still be undone lies in fine detail. A grid destroys that, at a cost of `coarsening`.
     """
     import torch
 
-    from fairfront_train.nn.regression import least_squares
+    from fairfront_train.nn.regression import least_squares, principal_components
 
     kept = torch.eye(z.shape[1], dtype=torch.float64, device=z.device)
     if drop := min(drop, z.shape[1] - 1):
@@ -89,28 +88,10 @@ def mapped_back(erasure: Erasure, z: Tensor, h: Tensor, drop: int = 0, coarsenin
         kept = whiten @ torch.linalg.eigh(bends.T @ bends)[1][:, : max(len(variances) - drop, 1)]
     matrix, erasure.offset = least_squares(z.double() @ kept, h)
     erasure.matrix = kept @ matrix
-    if noise := coarsening * float(h.var(0, correction=0).mean()):
-        erasure.round_along(_grid(z, erasure.matrix, noise))
-        erasure.matrix, erasure.offset = least_squares(erasure.rounded(z), h)
     # BLAS rounds by the layout, which must be that of a stored model.
     for buffer in erasure.buffers():
         buffer.data = buffer.contiguous()
     return erasure
-
-
-def _grid(z: Tensor, matrix: Tensor, noise: float) -> Tensor:
-    """Axes along which rounding leaves an error of variance `noise` in each component of `z @ matrix`.
-
-    Of all ways to lose that much, this keeps the least information (reverse water-filling). The axes are
-    turned at random, since rounding a faint component by itself would spare its telling outliers.
-    """
-    import torch
-
-    _, variances, axes = principal_components(z.double() @ matrix, z.shape[1])
-    count = max(int((variances > noise).sum()), 1)
-    scaled = axes[:, :count] * ((1 - noise / variances[:count]).clamp_min(0) / (12 * noise)).sqrt()
-    turn = torch.linalg.qr(torch.randn(count, count, dtype=torch.float64))[0].to(z.device)
-    return torch.nn.functional.pad(matrix @ scaled @ turn, (0, z.shape[1] - count)).float()
 
 
 def _fit_stage(z: Tensor, groups: Tensor, context: Context, shrinkage: float) -> Transport:

@@ -8,8 +8,6 @@ from torch import Tensor, nn
 from fairfront_train.nn.fitted import Fitted
 
 FOLDS = 3
-_RAMP = 1 / 8
-"""The share of a grid's step over which a value passes from one point to the next."""
 
 
 def _buffers(module: nn.Module, dtype: torch.dtype = torch.float32, /, **shapes: tuple[int, ...]) -> None:
@@ -93,12 +91,9 @@ class Erasure(Fitted):
     basis: Tensor
     matrix: Tensor
     offset: Tensor
-    grid: Tensor | None
-    """The axes along which the components are rounded to whole numbers before they are mapped back."""
 
-    def __init__(self, width: int, rank: int, stages: list[dict[str, Any]], rounded: bool = False) -> None:
-        super().__init__(width=width, rank=rank, stages=list(stages), rounded=rounded)
-        self.register_buffer("grid", torch.zeros(rank, rank) if rounded else None)
+    def __init__(self, width: int, rank: int, stages: list[dict[str, Any]]) -> None:
+        super().__init__(width=width, rank=rank, stages=list(stages))
         self.stages = nn.ModuleList((Round if "units" in own else Transport)(**own) for own in stages)
         _buffers(self, mean=(width,), basis=(width, rank))
         # In float32, rounding would fill the empty directions with noise, which would distract attackers.
@@ -110,20 +105,15 @@ class Erasure(Fitted):
         return self
 
     def components(self, h: Tensor, folds: Tensor | None = None, stages: slice = slice(None)) -> Tensor:
-        z = (h - self.mean) @ self.basis
+        return self.moved((h - self.mean) @ self.basis, folds, stages)
+
+    def moved(self, z: Tensor, folds: Tensor | None = None, stages: slice = slice(None)) -> Tensor:
         for stage in list(self.stages)[stages]:
             z = stage(z, folds)
         return z
 
-    def round_along(self, grid: Tensor) -> None:
-        self.grid, self.config["rounded"] = grid, True
-
-    def rounded(self, z: Tensor) -> Tensor:
-        """At a sudden step, the last bit of a sum would decide, and so a row's batch or runtime would."""
-        if self.grid is None:
-            return z
-        below = (places := z @ self.grid).floor()
-        return below + ((places - below - 0.5) / _RAMP + 0.5).clamp(0, 1)
+    def mapped_back(self, z: Tensor) -> Tensor:
+        return torch.addmm(self.offset, z.double(), self.matrix).to(z.dtype)
 
     def forward(self, h: Tensor) -> Tensor:
-        return torch.addmm(self.offset, self.rounded(self.components(h)).double(), self.matrix).to(h.dtype)
+        return self.mapped_back(self.components(h))

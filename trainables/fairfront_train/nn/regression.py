@@ -1,4 +1,4 @@
-"""Two small fits that erasers and the audit share: a linear map, and a short descent."""
+"""Small fits that erasers and the audit share: principal components, a linear map, and a short descent."""
 
 from collections.abc import Callable, Iterable
 
@@ -7,6 +7,16 @@ from torch import Tensor
 
 _RIDGES = torch.logspace(-7, 1, 17, dtype=torch.float64)
 """As shares of the inputs' mean variance."""
+RELATIVE_FLOOR = 1e-13
+"""A variance this far below the largest is only float32 rounding error."""
+
+
+def principal_components(h: Tensor, rank: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The mean, and the leading variances with their directions, in float64. A rank of 0 keeps all."""
+    centred = h - (mean := h.mean(0, dtype=torch.float64))
+    variances, directions = torch.linalg.eigh(centred.T @ centred / len(h))
+    real = int((variances > RELATIVE_FLOOR * variances[-1]).sum().clamp(1, rank or None))
+    return mean, variances.flip(0)[:real].clamp_min(1e-60), directions.flip(1)[:, :real]
 
 
 def least_squares(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:

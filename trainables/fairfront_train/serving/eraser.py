@@ -31,7 +31,7 @@ class FairFrontEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     ----------
     eraser : {"rounds", "transport", "leace", "inlp"}, default "rounds"
         The method.
-    rank, rounds, rounds_power, rounds_floor, rounds_drop, rounds_coarsening, transports, transport_shrinkage
+    rank, rounds, rounds_power, rounds_floor, rounds_drop, transports, transport_shrinkage
         The eraser's settings, as in a study's search space.
     capacity, k, lambda_adv, lambda_diff
         Those of each round's adversaries.
@@ -62,7 +62,6 @@ class FairFrontEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         rounds_power: float = Rounds.rounds_power,
         rounds_floor: float = Rounds.rounds_floor,
         rounds_drop: int = Rounds.rounds_drop,
-        rounds_coarsening: float = Rounds.rounds_coarsening,
         transports: int = Rounds.transports,
         transport_shrinkage: float = Rounds.transport_shrinkage,
         capacity: int = Rounds.capacity,
@@ -73,7 +72,7 @@ class FairFrontEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.eraser, self.rank, self.rounds, self.rounds_power = eraser, rank, rounds, rounds_power
-        self.rounds_drop, self.rounds_coarsening = rounds_drop, rounds_coarsening
+        self.rounds_drop = rounds_drop
         self.transports, self.transport_shrinkage = transports, transport_shrinkage
         self.capacity, self.k, self.lambda_adv, self.lambda_diff = capacity, k, lambda_adv, lambda_diff
         self.rounds_floor, self.device, self.random_state = rounds_floor, device, random_state

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from fairfront_train.datasets.dataset import UNKNOWN, Dataset
 from fairfront_train.errors import Diverged
@@ -26,6 +27,8 @@ class ErasingMember(Member):
         super().__init__(dataset, settings, seed=seed, device=device)
         self.members, self._eraser = list[Member]([self]), settings.chosen_eraser
         self._epochs: Iterator[Progress] | None = None
+        self._passed: tuple[int, Tensor] | None = None
+        """How many stages the curves' rows have passed, and their components since."""
 
     @torch.no_grad()
     def run_epoch(self, on_step: OnStep = lambda _: None) -> dict[Member, Diverged]:
@@ -49,14 +52,18 @@ class ErasingMember(Member):
         dev, eraser = self.dataset.dev, self.model.eraser
         rows = slice(None, None, len(dev) // _CURVE_ROWS + 1)
         x, groups = resident(dev.features, self.device)[rows], dev.groups[rows]
-        moved = 0.0 if eraser is None else float((eraser(x) - x).double().square().sum())
-        point = {"dev_loss": moved / (float((x.double() - x.mean(0)).square().sum()) or 1)}
+        point = {}
         if isinstance(eraser, Erasure) and eraser.stages and isinstance(last := eraser.stages[-1], Round):
-            guesses = last.read(eraser.components(x, stages=slice(-1)))[0].argmax(1).cpu().numpy()
+            passed, z = self._passed or (0, eraser.components(x, stages=slice(0)))
+            self._passed = len(eraser.stages) - 1, (z := eraser.moved(z, stages=slice(passed, -1)))
+            h, guesses = eraser.mapped_back(last(z)), last.read(z)[0].argmax(1).cpu().numpy()
             if (groups != UNKNOWN).any():
                 weights = adversary_weights(groups, np.ones(len(groups)))
                 point["dev_adversary_accuracy"] = float(((guesses == groups) * weights).mean())
-        return point
+        else:
+            h = x if eraser is None else eraser(x)
+        moved, spread = (float((x.double() - other).square().sum()) for other in (h, x.mean(0)))
+        return {"dev_loss": moved / (spread or 1)} | point
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"eraser": self.model.eraser and self.model.eraser.config}

@@ -1,0 +1,120 @@
+"""Rebuilds the input from h. Whoever holds an encoder can make the pairs to learn that from."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fairfront_train.metrics import Codes, Floats
+from fairfront_train.nn.modes import seeded
+from fairfront_train.nn.regression import descend, principal_components
+from fairfront_train.nn.tensors import shared_tensor
+
+_Map = Callable[[Tensor], Tensor]
+
+_STEPS, _BATCH, _LR, _NOISE_ROWS = 1000, 256, 4e-3, 4096
+_LEADING, _TARGETS, _MOST_READINGS = 256, 24, 8
+_READINGS = 0.3
+"""The spread of the classifier's readings, as a share of that of all else that is to be learnt."""
+_BALANCE = 0.6
+"""An eraser moves small groups furthest, so a row's chance falls with this power of its group's size."""
+_CPU = torch.device("cpu")
+
+
+class _Plan(NamedTuple):
+    hidden: tuple[int, ...]
+    steps: float
+    """As a share of `_STEPS`."""
+    noise: float
+    decay: float
+
+
+_CLASSIFIER = _Plan((128,), 0.3, 0.8, 1.0)
+_WIDE = _Plan((192, 192, 192), 1.0, 0.4, 0.5), _Plan((192, 192), 0.3, 0.0, 0.01)
+_NARROW = _Plan((192, 192), 0.4, 0.0, 0.5), _Plan((192, 192), 1.6, 0.0, 0.01)
+"""A narrow h has no spare columns with which to see through noise, and its steps are cheap."""
+
+
+@torch.no_grad()
+def reconstruction(
+    x: Tensor, h: Tensor, groups: Codes, linear: _Map, seed: int
+) -> Callable[[Floats], Floats]:
+    """From h to the input, and in further columns to what a classifier reads of the group in the input.
+
+    Two networks in turn learn what the `linear` map leaves. The first sees the leading components under
+    noise, and learns from their clusters what a row has lost. The second sees every direction alike, and so
+    undoes a scramble among faint ones.
+
+    They are fitted on the first rows, whose `groups` are given. The others, which the eraser never saw,
+    only decide how far each output counts.
+    """
+    if (h[: len(groups)] == h[0]).all():
+        return lambda new: new
+    mean, variances, directions = principal_components(h[: len(groups)], 0)
+    bases = directions[:, :_LEADING] / variances[:_LEADING].mean().sqrt(), directions / variances.sqrt()
+    chances = torch.from_numpy(np.bincount(groups + 1)[groups + 1] ** -_BALANCE)
+    with seeded(seed, _CPU):
+        rest, parts = (x - linear(h)).float(), []
+        rest = torch.cat([rest, _readings(x, groups, chances) * rest.var(0).sum().sqrt() * _READINGS], 1)
+        for basis, plan in zip(bases, _WIDE if len(variances) > 32 else _NARROW, strict=True):
+            if parts:
+                rest = rest - parts[0](h)
+            parts.append(_regress(h, mean.float(), basis.float(), rest, chances, plan))
+
+    @torch.no_grad()
+    def reconstruct(new: Floats) -> Floats:
+        own = shared_tensor(new, _CPU)
+        rebuilt = parts[0](own) + parts[1](own)
+        rebuilt[:, : x.shape[1]] += linear(own)
+        return rebuilt.numpy()
+
+    return reconstruct
+
+
+def _readings(x: Tensor, groups: Codes, chances: Tensor) -> Tensor:
+    """Logits whose variances sum to 1. They are a far less noisy target than the group itself."""
+    codes, seen = torch.from_numpy(groups).long(), (x - x.mean(0)) / (x.var(0).mean().sqrt() + 1e-30)
+    if not (known := codes >= 0).any():
+        return x[:, :0]
+    loss, count = nn.functional.cross_entropy, int(codes.max()) + 1
+    logits = _trained(seen, codes, count, loss, chances * known, _CLASSIFIER)(seen)
+    logits -= logits.mean(1, keepdim=True)
+    mean, variances, axes = principal_components(logits, min(max(count - 1, 1), _MOST_READINGS))
+    return ((logits - mean) @ axes / variances.sum().sqrt()).float()
+
+
+def _regress(h: Tensor, mean: Tensor, basis: Tensor, rest: Tensor, chances: Tensor, plan: _Plan) -> _Map:
+    """Only the leading components of `rest` are learnt. The others are mostly noise, and would drown them."""
+    _, variances, axes = principal_components(rest, _TARGETS)
+    scale, fresh = variances.mean().sqrt(), slice(len(chances), None)
+    seen, wanted = (h - mean) @ basis, rest @ (axes / scale).float()
+    network = _trained(seen, wanted, len(variances), nn.functional.mse_loss, chances, plan)
+    guessed = network(seen[fresh])
+    trust = ((guessed * wanted[fresh]).sum(0) / (guessed.square().sum(0) + 1e-12)).clamp_min(0)
+    back = (axes * scale * trust).T.float()
+    return lambda new: network((new - mean) @ basis) @ back
+
+
+def _trained(
+    seen: Tensor,
+    wanted: Tensor,
+    outputs: int,
+    loss_of: Callable[[Tensor, Tensor], Tensor],
+    chances: Tensor,
+    plan: _Plan,
+) -> nn.Module:
+    sizes, steps = pairwise([seen.shape[1], *plan.hidden, outputs]), max(round(plan.steps * _STEPS), 1)
+    network = nn.Sequential(*(layer for size in sizes for layer in (nn.Linear(*size), nn.SiLU())))[:-1]
+    batches = torch.multinomial(chances, steps * _BATCH, True).view(steps, -1)
+    noise = torch.randn(_NOISE_ROWS, seen.shape[1]) * plan.noise
+    starts = torch.randint(_NOISE_ROWS - _BATCH, (steps,)).tolist()
+
+    def loss(step: int) -> Tensor:
+        inputs = seen.index_select(0, batches[step]).add_(noise[starts[step] :][:_BATCH])
+        return loss_of(network(inputs), wanted[batches[step]])
+
+    descend(network.parameters(), loss, steps=steps, lr=_LR, decay=plan.decay)
+    return network
