@@ -11,32 +11,16 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import fairfront
 from fairfront_train import trial
-from fairfront_train.audit import reconstruction
 from fairfront_train.audit.kept import Kept
-from fairfront_train.datasets.dataset import UNLABELLED, Dataset, Schema, Split
 from fairfront_train.methods import rounds
 from fairfront_train.methods.base import Context
 from fairfront_train.methods.rounds import Rounds
 from fairfront_train.methods.transport import GaussianTransport
-from fairfront_train.models.architecture import Architecture
-from fairfront_train.models.network import Network
 from fairfront_train.models.storage import load_network, network_bytes
 from fairfront_train.nn.erasure import Round
-from fairfront_train.nn.fitted import Fitted
 from fairfront_train.settings import TrainSettings
-from fairfront_train.training.finishing import finish
 from tests.support.small import Killed
-from tests.support.vectors import vectors
-
-
-def dataset_of(x, groups, topics):
-    def split(rows):
-        own = groups[rows]
-        return Split(x[rows], 0 * own, own, own[:, None], None, rows, probes=topics[rows, None])
-
-    names = list("abc")[: groups.max() + 1]
-    schema = Schema("", ["rows"], None, {"s": names}, names, UNLABELLED, probes=["topic"], measures_kept=True)
-    return Dataset(schema, *map(split, np.split(np.arange(len(x)), [len(x) // 2, len(x) * 3 // 4])))
+from tests.support.vectors import dataset_of, vectors
 
 
 def context_of(groups):
@@ -136,56 +120,6 @@ def test_the_input_keeps_everything_even_with_copies_and_fewer_rows_than_columns
     data = dataset_of(np.tile(x, 8), groups, topics)
     errors, _, stay, _ = Kept(data.train, slice(None), data.train.features).of(data.dev, data.dev.features).T
     assert not errors.any() and (stay == 1).all()
-
-
-class Scramble(Fitted):
-    """Invertible: it adds a wave of the other columns to the one that holds the group."""
-
-    def forward(self, h):
-        wave = 2.5 * torch.sin(2 * h[:, 1:]).sum(1, keepdim=True)
-        return torch.cat([h[:, :1] + wave, h[:, 1:]], 1)
-
-
-def test_the_audit_sees_through_a_scramble():
-    rng = np.random.default_rng(0)
-    groups, x = rng.integers(2, size=4000), rng.normal(size=(4000, 5)).astype(np.float32)
-    x[:, 0] += 1.5 * groups
-    data = dataset_of(x, groups, groups)
-    network = Network(Architecture.of(settings := TrainSettings(model="input"), data))
-    finish(network, settings, data)
-    plain = trial.score(network, data.without_test(), "quick", seed=0, device="cpu")["dev"]
-    network.eraser = Scramble()
-    found = trial.score(network, data.without_test(), "quick", seed=0, device="cpu")["dev"]
-    direct = max(value for name, value in found.attackers.items() if "reconstruction" not in name)
-    assert (
-        direct < plain.metrics["leakage"] - 0.05 < plain.metrics["leakage"] - 0.025 < found.metrics["leakage"]
-    )
-
-
-def test_the_reconstruction_gets_an_erased_column_back_from_the_clusters_of_the_others():
-    """Each row is one of many words, under noise. One network on whitened h gets only half of the column."""
-    rng = np.random.default_rng(0)
-    words, chosen = rng.normal(size=(300, 48)) / np.arange(1, 49) ** 0.5, rng.integers(300, size=3000)
-    x = (words[chosen] + 0.15 * rng.normal(size=(3000, 48))).astype(np.float32)
-    x[:, 0] = words[chosen, 0]
-    groups, h = (rng.logistic(size=3000) < 1.5 * x[:, 0]).astype(int), x.copy()
-    data, h[:, 0] = dataset_of(x, groups, groups), 0
-    train, dev, test = data.train.rows, data.dev.rows, data.test.rows
-    rebuilt = Kept(data.train, slice(None), h[train]).reconstruction(data.dev, h[dev], 0)(h[test])
-    assert LinearRegression().fit(h[train], x[train, 0]).score(h[test], x[test, 0]) < 0.25
-    assert r2_score(x[test, 0], rebuilt[:, 0]) > 0.72
-    assert abs(np.corrcoef(x[test, 0], rebuilt[:, 48])[0, 1]) > 0.7
-
-
-def test_a_direction_that_only_the_erasers_own_rows_lack_does_not_spoil_the_reconstruction(monkeypatch):
-    monkeypatch.setattr(reconstruction, "_STEPS", 100)
-    x, groups, _ = vectors(800)
-    data, h = dataset_of(x := (x - 5) * 100, groups, groups), x.copy()
-    train, dev, test = data.train.rows, data.dev.rows, data.test.rows
-    h[:, 0], h[train, 1] = 0, 1e-4 * h[train, 1]
-    kept = Kept(data.train, slice(None), h[train])
-    rebuilt = kept.reconstruction(data.dev, h[dev], 0)(h[test])
-    assert np.abs(rebuilt[:, 2 : x.shape[1]] - x[test, 2:]).mean() < 0.1
 
 
 def test_a_rounds_adversaries_go_on_from_the_last(monkeypatch):

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from fairfront_train.datasets.dataset import UNLABELLED, Dataset, Schema, Split
+
 WIDTH = 24
 KEYS = {"task": "encoder", "label": "", "protected": "group", "objectives": [], "probes": ["Topic name"]}
 
@@ -20,6 +22,16 @@ def vectors(rows=2400, groups=2, seed=0):
     x[:, 3:] *= 1.5
     turn = np.linalg.qr(np.random.default_rng(1).normal(size=(WIDTH, WIDTH)))[0]
     return (x @ turn * 0.01 + 5).astype(np.float32), group, topic
+
+
+def dataset_of(x, groups, topics):
+    def split(rows):
+        own = groups[rows]
+        return Split(x[rows], 0 * own, own, own[:, None], None, rows, probes=topics[rows, None])
+
+    names = list("abcd")[: groups.max() + 1]
+    schema = Schema("", ["rows"], None, {"s": names}, names, UNLABELLED, probes=["topic"], measures_kept=True)
+    return Dataset(schema, *map(split, np.split(np.arange(len(x)), [len(x) // 2, len(x) * 3 // 4])))
 
 
 def table(rows=2400, groups=2):

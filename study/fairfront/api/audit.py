@@ -27,6 +27,7 @@ def audit(
     label: str | None = None,
     split: str | None = None,
     group_by: str | None = None,
+    inputs: FilePath | ArrayLike | None = None,
     seed: int = 0,
     progress: Callable[[str, str], None] | None = None,
     **settings: Any,
@@ -49,6 +50,9 @@ def audit(
         Without it, all rows are scored by cross-fitting.
     group_by : str, optional
         A column that names a person, whose rows then stay in one fold.
+    inputs : 2-d array or path, optional
+        What an eraser made the vectors from. Attackers then also learn to rebuild it, which often finds far
+        more. It needs a `split` with train rows.
     seed : int, default 0
         It decides the folds, the attackers' initial weights and the bootstrap.
     progress : callable, optional
@@ -66,13 +70,14 @@ def audit(
     >>> found = fairfront.audit("h.npy", "people.csv", protected="sex", label="hired")
     >>> found.leakage, found.interval
     """
-    x = _matrix(_aligned(vectors, data))
+    x = _matrix(_aligned(vectors, data, "vectors"), "vectors")
+    before = None if inputs is None else _matrix(_aligned(inputs, data, "inputs"), "inputs")
     keys = checked_keys(settings, ["cut", "merge"], "An audit")
     notes = read_annotations(data, protected=protected, label=label, split=split, group_by=group_by, **keys)
-    return audit_vectors(x, notes, seed=seed, progress=progress)
+    return audit_vectors(x, notes, inputs=before, seed=seed, progress=progress)
 
 
-def _aligned(vectors: FilePath | ArrayLike, data: FilePath | pd.DataFrame) -> FilePath | ArrayLike:
+def _aligned(vectors: FilePath | ArrayLike, data: FilePath | pd.DataFrame, name: str) -> FilePath | ArrayLike:
     """Two pandas objects are matched by index, since a join by position would hide any leak."""
     if not (isinstance(vectors, pd.DataFrame | pd.Series) and isinstance(data, pd.DataFrame)):
         return vectors
@@ -84,27 +89,27 @@ def _aligned(vectors: FilePath | ArrayLike, data: FilePath | pd.DataFrame) -> Fi
         if (places >= 0).all():
             return vectors.iloc[places]
     raise InputError(
-        "`vectors` and `data` have different indexes, whose labels do not match one to one. Give both the "
-        "same index, or pass `vectors.to_numpy()` if the rows are in the same order."
+        f"`{name}` and `data` have different indexes, whose labels do not match one to one. Give both the "
+        f"same index, or pass `{name}.to_numpy()` if the rows are in the same order."
     )
 
 
-def _matrix(vectors: FilePath | ArrayLike) -> NDArray[Any]:
+def _matrix(vectors: FilePath | ArrayLike, name: str) -> NDArray[Any]:
     if isinstance(vectors, str | os.PathLike):
         x = read_vectors(os.fspath(vectors))
     else:
         try:
             array = np.asarray(vectors)
         except (ValueError, TypeError, RuntimeError) as error:
-            raise InputError(f"`vectors` cannot be read as a matrix of numbers: {error}") from error
-        x = as_matrix(array, "`vectors`")
+            raise InputError(f"`{name}` cannot be read as a matrix of numbers: {error}") from error
+        x = as_matrix(array, f"`{name}`")
     if x.dtype.kind in "iu" and max(int(x.max()), -int(x.min())) > _LARGEST_EXACT:
         # As floats, neighbouring numbers of this size would be equal.
         x = (x - x.min(0)).astype(np.uint64)
     x = x.astype(np.float32 if np.can_cast(x.dtype, np.float32) else np.float64, copy=False)
     if len(bad := np.flatnonzero(~((x.max(1) <= _LARGEST_VALUE) & (x.min(1) >= -_LARGEST_VALUE)))):
         raise InputError(
-            f"{len(bad):,} of the vectors hold NaN or a value past {_LARGEST_VALUE:.1e}, the first at index "
-            f"{bad[0]:,}. Remove those rows from both the vectors and the data."
+            f"{len(bad):,} of the {name} hold NaN or a value past {_LARGEST_VALUE:.1e}, the first at index "
+            f"{bad[0]:,}. Remove those rows from both the {name} and the data."
         )
     return x

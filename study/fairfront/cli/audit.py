@@ -23,6 +23,10 @@ def audit(
     label: Annotated[str | None, Option(metavar="COL", help="A task label, to attack within it too.")] = None,
     split: Split = None,
     group_by: GroupBy = None,
+    inputs: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="What VECTORS were made from, to rebuild and attack."),
+    ] = None,
     seed: Seed = None,
     assignments: Annotated[
         list[str] | None,
@@ -35,7 +39,8 @@ def audit(
     from fairfront.spec.yaml_file import parse_assignments
 
     settings = parse_assignments(assignments or [])
-    if taken := settings.keys() & {"vectors", "data", "protected", "label", "split", "group_by", "seed"}:
+    options = {"vectors", "data", "protected", "label", "split", "group_by", "inputs", "seed"}
+    if taken := settings.keys() & options:
         raise InputError(f"{min(taken)!r} has an option of its own, and cannot be given with --set.")
     if "progress" in settings:
         raise InputError("An audit has no setting 'progress'.")
@@ -46,6 +51,7 @@ def audit(
         label=label,
         split=split,
         group_by=group_by,
+        inputs=inputs,
         seed=seed or 0,
         # A program that reads the JSON finds only warnings on standard error.
         progress=None if as_json and not stderr().is_terminal else ProgressLines(),

@@ -97,8 +97,8 @@ class Attacked:
     encoded: Encoded
     attacks: dict[str, Guessed]
     """On `h`, `output`, `reconstruction`, h `within_label` and, if adversaries read it, `with_label`."""
-    by_column: dict[str, Guessed]
-    """With several protected columns: on h, for each alone."""
+    by_column: dict[str, dict[str, Guessed]]
+    """With several protected columns: on `h` and the `reconstruction`, for each alone."""
 
 
 def encode_for_fitting(split: Split, infer: _Inference, seed: int) -> Encoded:
@@ -143,7 +143,7 @@ class Audit:
         self._scored = {name: encoded for name, encoded in models.items() if name not in unscored}
         self.networks: list[NetworkPredictor] = []
         self._on_all: list[_Started] = []
-        self._on_columns: list[_Started] = []
+        self._on_columns: dict[str, list[_Started]] = {}
         if suite == "none":
             return
         # An eraser is made to fool quick attackers, and a search that met only those would learn to.
@@ -185,11 +185,17 @@ class Audit:
             self._on_all += start(
                 output_of if decides else lambda e: e.logits, {"output": (suites.OUTPUT, "hidden")}
             )
-        if model.dev.reconstruction is not None:
+
+        def on_reconstruction(column: int | None = None) -> list[_Started]:
+            if model.dev.reconstruction is None:
+                return []
             aim: _Aim = suites.RECONSTRUCTION, "hidden"
-            self._on_all += start(lambda e: np.asarray(e.reconstruction), {"reconstruction": aim})
+            return start(lambda e: np.asarray(e.reconstruction), {"reconstruction": aim}, column)
+
+        self._on_all += on_reconstruction()
         for column, attribute in enumerate(schema.attributes if len(schema.attributes) > 1 else ()):
-            self._on_columns += start(lambda e: e.h, {attribute: on_h["h"]}, column)
+            self._on_columns[attribute] = start(lambda e: e.h, {"h": on_h["h"]}, column)
+            self._on_columns[attribute] += on_reconstruction(column)
 
     @property
     def nbytes(self) -> int:
@@ -203,8 +209,9 @@ class Audit:
         found = {name: Attacked(encoded, {}, {}) for name, encoded in self._scored.items()}
         for name, aim, guessed in chain(*(started.finish() for started in self._on_all)):
             found[name].attacks[aim] = guessed
-        for name, attribute, guessed in chain(*(started.finish() for started in self._on_columns)):
-            found[name].by_column[attribute] = guessed
+        for attribute, attacks in self._on_columns.items():
+            for name, aim, guessed in chain(*(started.finish() for started in attacks)):
+                found[name].by_column.setdefault(attribute, {})[aim] = guessed
         return found
 
 

@@ -100,11 +100,14 @@ def _pooled(parts: Sequence[Attacked]) -> Attacked:
             joined = replace(joined, persons=joined.positions)
         return Guessed(joined, pooled_guesses([own.guesses for own in found]))
 
+    def by_aim(found: list[dict[str, Guessed]]) -> dict[str, Guessed]:
+        return {aim: pooled([own[aim] for own in found]) for aim in found[0]}
+
     columns = [name for name in parts[0].by_column if all(name in part.by_column for part in parts)]
     return Attacked(
         encoded,
-        {name: pooled([part.attacks[name] for part in parts]) for name in parts[0].attacks},
-        {name: pooled([part.by_column[name] for part in parts]) for name in columns},
+        by_aim([part.attacks for part in parts]),
+        {name: by_aim([part.by_column[name] for part in parts]) for name in columns},
     )
 
 

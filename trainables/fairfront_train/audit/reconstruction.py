@@ -56,8 +56,9 @@ def reconstruction(
     mean, variances, directions = principal_components(h[: len(groups)], 0)
     bases = directions[:, :_LEADING] / variances[:_LEADING].mean().sqrt(), directions / variances.sqrt()
     chances = torch.from_numpy(np.bincount(groups + 1)[groups + 1] ** -_BALANCE)
+    parts: list[_Map] = []
     with seeded(seed, _CPU):
-        rest, parts = (x - linear(h)).float(), []
+        rest = (x - linear(h)).float()
         rest = torch.cat([rest, _readings(x, groups, chances) * rest.var(0).sum().sqrt() * _READINGS], 1)
         for basis, plan in zip(bases, _WIDE if len(variances) > 32 else _NARROW, strict=True):
             if parts:

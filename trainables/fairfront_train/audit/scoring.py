@@ -90,9 +90,9 @@ def scores_of(schema: Schema, attacked: Attacked, name: str, suite: Suite, inter
         evidence = evidence_of(column=column)
         estimates, chance = evidence.for_attribute(), {}
         if own := attacked.by_column.get(attribute):
-            found = own.leakage(weights)
-            estimates |= {"leakage": found.estimate(), "exposed": own.exposure(weights).estimate()}
-            chance = {"leakage_chance": found.chance}
+            found = _attack_results(replace(attacked, attacks=own), weights)
+            estimates |= {"leakage": found.on_representation(), "exposed": found.exposed()}
+            chance = {"leakage_chance": found.representation.chance}
         figures = with_ends(estimates) if full else {metric: e.value for metric, e in estimates.items()}
         scores.by_attribute[attribute] = figures | chance
         if full:

@@ -9,17 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairfront_train.audit import suites
-from fairfront_train.audit.attack import Attack, Progress
-from fairfront_train.audit.exposure import exposure
-from fairfront_train.audit.leakage import LEAST_CELL, leakage, leakage_within_label
+from fairfront_train.audit.attack import Attack, Guesses, Progress
+from fairfront_train.audit.exposure import Exposure, exposure
+from fairfront_train.audit.leakage import LEAST_CELL, Leakage, leakage, leakage_within_label
 from fairfront_train.audit.problem import scaled_into_range
 from fairfront_train.audit.references import baselines
 from fairfront_train.audit.sampling import AttackRows, stream
-from fairfront_train.datasets.dataset import UNKNOWN
+from fairfront_train.datasets.dataset import UNKNOWN, Split
 from fairfront_train.datasets.labels.annotations import Annotations
 from fairfront_train.datasets.splitting.splits import NAMES
 from fairfront_train.errors import InputError
 from fairfront_train.evidence.bootstrap import resampling
+from fairfront_train.metrics import Floats
 
 _LEAST_ROWS = 10
 
@@ -87,14 +88,25 @@ class Audit:
 
 
 def audit_vectors(
-    x: NDArray[Any], notes: Annotations, *, seed: int, progress: Callable[[str, str], None] | None
+    x: NDArray[Any],
+    notes: Annotations,
+    *,
+    inputs: NDArray[Any] | None = None,
+    seed: int,
+    progress: Callable[[str, str], None] | None,
 ) -> Audit:
-    if len(x) != len(notes.groups):
-        raise InputError(
-            f"There are {len(x):,} vectors and {len(notes.groups):,} rows of data. "
-            "They must be the same rows in the same order."
-        )
+    for what, given in (("vectors", x), ("inputs", inputs)):
+        if given is not None and len(given) != len(notes.groups):
+            raise InputError(
+                f"There are {len(given):,} {what} and {len(notes.groups):,} rows of data. "
+                "They must be the same rows in the same order."
+            )
     x, parts = scaled_into_range(x, x), _parts(notes)
+    if inputs is not None and "train" not in parts:
+        raise InputError(
+            "`inputs` needs a `split` with train rows, since a reconstruction is learnt on other rows than "
+            "it is scored on. Mark the rows that the eraser was fitted on as train."
+        )
     scored = list(parts)[-1]
     # A missing label is one more label.
     labels = np.zeros(len(x), np.int64) if notes.labels is None else notes.labels % (len(notes.classes) + 1)
@@ -102,7 +114,7 @@ def audit_vectors(
     def stage(name: str) -> Progress | None:
         return partial(progress, name) if progress else None
 
-    def rows_of(groups: NDArray[np.int64]) -> dict[str, AttackRows]:
+    def rows_of(groups: NDArray[np.int64], x: NDArray[Any] = x) -> dict[str, AttackRows]:
         return {
             name: AttackRows.known(x, np.where(members, groups, UNKNOWN), labels, notes.persons, seed)
             for name, members in parts.items()
@@ -120,7 +132,24 @@ def audit_vectors(
     attack_on = partial(Attack, seed=seed, device="cpu", unscored=set(rows) - {scored})
     attack = attack_on(rows, group_count=group_count)
     guesses = attack.run(suites.REPRESENTATION, "full", progress=stage("Attacking the vectors"))
-    found = leakage(guesses[scored], rows_scored.groups, weights)
+    rebuilt = None if inputs is None else _rebuilt(inputs, x, notes.groups, parts, seed)
+
+    def measured(
+        groups: NDArray[np.int64], attack: Attack, guesses: list[Guesses], weights: Floats
+    ) -> tuple[Leakage, Exposure]:
+        rows = attack.scored[scored]
+        found, exposed = leakage(guesses, rows.groups, weights), exposure(guesses, rows, weights)
+        if rebuilt is None:
+            return found, exposed
+        second = attack_on(rows_of(groups, rebuilt), group_count=attack.group_count)
+        told, own = stage("Attacking the reconstruction"), second.scored[scored]
+        guesses = second.run(suites.RECONSTRUCTION, "full", progress=told)[scored]
+        # Past the limit on size, wider rows are thinned more.
+        weights = weights if len(own) == len(rows) else resampling(own.persons, stream(seed, "bootstrap"))
+        found = found.with_output(leakage(guesses, own.groups, weights), "reconstruction")
+        return found, exposed.joined(exposure(guesses, own, weights))
+
+    found, at_risk = measured(notes.groups, attack, guesses[scored], weights)
     within_label = None
     if notes.labels is not None:
         told = stage("Attacking within each label")
@@ -138,11 +167,13 @@ def audit_vectors(
     by_attribute = {}
     for column, (name, values) in enumerate(notes.attribute_names.items()):
         if len(notes.attribute_names) > 1:
-            own = attack_on(rows_of(notes.attributes[:, column]), group_count=len(values))
-            by_attribute[name] = _column_alone(own, scored, seed, stage(f"Attacking {name} alone"))
+            own = attack_on(rows_of(codes := notes.attributes[:, column]), group_count=len(values))
+            alone = own.run(suites.REPRESENTATION, "full", progress=stage(f"Attacking {name} alone"))[scored]
+            draws = resampling(own.scored[scored].persons, stream(seed, "bootstrap"))
+            by_attribute[name] = _column_figures(*measured(codes, own, alone, draws))
 
     estimate, attackers = found.estimate(), found.by_attacker()
-    exposed = exposure(guesses[scored], rows_scored, weights).estimate()
+    exposed = at_risk.estimate()
     return Audit(
         leakage=estimate.value,
         interval=estimate.interval,
@@ -161,20 +192,39 @@ def audit_vectors(
     )
 
 
-def _column_alone(attack: Attack, scored: str, seed: int, progress: Progress | None) -> dict[str, float]:
-    rows, guesses = (
-        attack.scored[scored],
-        attack.run(suites.REPRESENTATION, "full", progress=progress)[scored],
-    )
-    weights = resampling(rows.persons, stream(seed, "bootstrap"))
-    found = leakage(guesses, rows.groups, weights)
+def _rebuilt(
+    inputs: NDArray[Any],
+    x: NDArray[Any],
+    groups: NDArray[np.int64],
+    parts: dict[str, NDArray[np.bool_]],
+    seed: int,
+) -> Floats:
+    from fairfront_train.audit.kept import MOST_FITTED_ROWS, Kept
+
+    train, fresh = (np.flatnonzero(members) for members in list(parts.values())[:2])
+    train = train[:: len(train) // MOST_FITTED_ROWS + 1]
+    inputs, h = _centred(inputs, train), _centred(x, train)
+
+    def split(rows: NDArray[np.int64]) -> Split:
+        return Split(inputs[rows], 0 * rows, groups[rows], groups[rows, None], None, rows)
+
+    return Kept(split(train), slice(None), h[train]).reconstruction(split(fresh), h[fresh], seed)(h)
+
+
+def _centred(x: NDArray[Any], rows: NDArray[np.int64]) -> NDArray[np.float32]:
+    """On one scale for all columns, at which float32 holds their squares."""
+    x = x - x[rows].mean(0, dtype=np.float64)
+    return (x / (np.abs(x).max() or 1)).astype(np.float32)
+
+
+def _column_figures(found: Leakage, exposed: Exposure) -> dict[str, float]:
     estimate = found.estimate()
     return {
         "leakage": estimate.value,
         "leakage_chance": found.chance,
         "leakage_low": estimate.interval[0],
         "leakage_high": estimate.interval[1],
-        "exposed": exposure(guesses, rows, weights[:, :1]).estimate().value,
+        "exposed": exposed.estimate().value,
     }
 
 

@@ -92,11 +92,12 @@ class Rounds(Eraser):
             trust = _trust(stage.read(z[held])[0], targets[held], context.weights[held])
             stage.directions *= max(trust, self.rounds_floor)
             z = stage(z)
-            if done + 1 < self.rounds:
-                # This way back only serves the curves.
-                yield Progress(mapped_back(erasure, z[sample], h[sample]), losses)
-            else:
-                yield Progress(mapped_back(erasure, z, h, self.rounds_drop), losses)
+            if done + 1 == self.rounds:
+                mapped_back(erasure, z, h, self.rounds_drop)
+            elif not done:
+                # Until the last round, the way back only serves the curves.
+                mapped_back(erasure, z[sample], h[sample])
+            yield Progress(erasure, losses)
 
     def _adversaries(self, z: Tensor, groups: int, before: nn.Module | None) -> Adversaries:
         """They go on from the round `before`. Fresh ones would spend their steps on what is already gone."""

@@ -25,7 +25,7 @@ from fairfront_train.training.batches import FULL_SHARE, adversary_weights
 class FairFrontEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """A transformer that hides the group in vectors, and keeps their shape and coordinates.
 
-    It runs no audit, so it does not know how much is left: `fairfront.audit` measures that.
+    It does not know how much is left: `fairfront.audit`, given the `inputs` too, measures that.
 
     Parameters
     ----------
