@@ -1,8 +1,8 @@
 """Training steps per second on a CUDA card. Needs only fairfront_train, torch and NumPy.
 
-The plain loop has one module for each adversary and a loop over their pairs. All paths train on one batch,
+The plain loop has one module for each adversary and a loop over their pairs. All paths use TF32 on one batch,
 which is on the card already, and a pack's step counts once for each member.
-Each figure is the median of several runs after a warm-up.
+Each figure is the median of three runs of 100 steps after a warm-up. A run includes recording its graph.
 """
 
 import statistics
@@ -10,11 +10,11 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import torch
 
+from fairfront_train.nn.devices import tf32
 from fairfront_train.settings import TrainSettings
 from fairfront_train.training.batches import load_rows
 from fairfront_train.training.member import Member
@@ -23,7 +23,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1]))
 from tests.support.datasets import first_step, make_dataset
 from tests.support.plain import PlainModel
 
-RUNS, RUN_SECONDS = 5, 0.3
+RUNS, STEPS = 3, 100
 CARD = torch.device("cuda")
 HAN = TrainSettings(hidden=300, width=300, capacity=256, batch_size=1024, dropout=0.0, lambda_diff=1.0)
 TABLE = TrainSettings(hidden=64, width=8, capacity=32, normalization="batch", dropout=0.0, lambda_diff=0.1)
@@ -33,10 +33,10 @@ CASES = {
     "Han's sizes, k = 8": (2304, replace(HAN, k=8)),
     "A table, k = 3": (100, replace(TABLE, k=3)),
 }
-PATHS = {"plain loop": 1, "alone": 1, "alone, bf16": 1, "pack of 64": 64}
+PATHS = {"plain loop": 1, "no graph": 1, "alone": 1, "alone, bf16": 1, "pack of 64": 64}
 
 
-def make_step(path: str, inputs: int, settings: TrainSettings) -> Callable[[], object]:
+def make_run(path: str, inputs: int, settings: TrainSettings) -> Callable[[], object]:
     settings = replace(settings, precision="bf16" if "bf16" in path else "float32")
     data = make_dataset(settings.batch_size)
     features = torch.randn(settings.batch_size, inputs).numpy()
@@ -44,23 +44,24 @@ def make_step(path: str, inputs: int, settings: TrainSettings) -> Callable[[], o
     members = [Member(data, settings, seed=seed, device="cuda") for seed in range(PATHS[path])]
     if path == "plain loop":
         with CARD:
-            return partial(PlainModel(members[0].model, settings).step, load_rows(data.train, "none", CARD))
+            plain, rows = PlainModel(members[0].model, settings), load_rows(data.train, "none", CARD)
+        return lambda: [plain.step(rows) for _ in range(STEPS)]
     stepper, batch, rates = first_step(members)
-    return partial(stepper.step, batch, rates)
+    if path == "no graph":
+        return lambda: [stepper.step(batch, rates) for _ in range(STEPS)]
+    return lambda: stepper.run(stepper.step, [batch] * STEPS, [rates] * STEPS, lambda _: None)
 
 
-def steps_per_second(step: Callable[[], object]) -> float:
-    def run(steps: int) -> float:
-        torch.cuda.synchronize()
+def steps_per_second(run: Callable[[], object]) -> float:
+    def seconds() -> float:
         started = time.perf_counter()
-        for _ in range(steps):
-            step()
+        with tf32():
+            run()
         torch.cuda.synchronize()
-        return steps / (time.perf_counter() - started)
+        return time.perf_counter() - started
 
-    run(10)
-    steps = max(10, round(run(10) * RUN_SECONDS))
-    return statistics.median(run(steps) for _ in range(RUNS))
+    seconds()
+    return STEPS / statistics.median(seconds() for _ in range(RUNS))
 
 
 def main() -> None:
@@ -69,7 +70,7 @@ def main() -> None:
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}; steps per second")
     print(f"{'':20}" + "".join(f"{path:>15}" for path in PATHS))
     for name, (inputs, settings) in CASES.items():
-        rates = [count * steps_per_second(make_step(path, inputs, settings)) for path, count in PATHS.items()]
+        rates = [count * steps_per_second(make_run(path, inputs, settings)) for path, count in PATHS.items()]
         print(f"{name:20}" + "".join(f"{rate:15,.0f}" for rate in rates), flush=True)
 
 

@@ -53,7 +53,7 @@ def test_large_trials_use_the_card_and_small_ones_the_core(study, tmp_path):
 
 def test_a_lora_study_is_trained_and_audited_on_the_card(study, tmp_path):
     keys = KEYS | {"encoder": save_tiny_model(tmp_path / "tiny"), "fine_tune": "lora"}
-    space = {"extends": "default", "pretrained_lr": 2e-3, "lr": 0.02, "epochs": 12}
+    space = {"extends": "default", "pretrained_lr": 5e-4, "lr": 0.003, "epochs": 20, "patience": 20}
     results, done = study(reviews(500), **keys, space=space, trials=2, confirm_seeds=0)
     assert {device for _, device in done} == {CARD} and done["audit", CARD]
     assert results.trials[0].test["accuracy"] > 0.75

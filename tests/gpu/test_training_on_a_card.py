@@ -9,6 +9,7 @@ import torch
 from fairfront_train import trial
 from fairfront_train.models.storage import load_network, network_bytes
 from fairfront_train.nn.modes import training
+from fairfront_train.training import step
 from fairfront_train.training.pack import Pack
 from tests.gpu.card import CARD, IS_REAL, counted, needs_counts, without_the_host
 from tests.support.attackers import brief_attackers
@@ -152,6 +153,35 @@ def test_a_trial_does_not_depend_on_its_companions_with_dropout_on(shared):
             member.optimizers["adversaries"].state_dict()[-1]
             == alone.optimizers["adversaries"].state_dict()[-1]
         )
+
+
+@pytest.mark.parametrize(
+    "shared",
+    [
+        {},
+        NESTED,
+        {"schedule": "joint", "normalization": "batch", "reinitialize_every": 1},
+        {"normalization": "none", "table_encoder": "bins", "precision": "bf16", "delay": 1},
+    ],
+    ids=str,
+)
+def test_replayed_steps_give_what_launched_ones_do(shared, monkeypatch):
+    noisy = EVERYTHING | {"adversary_dropout": 0.2, "batch_size": 32, "epochs": 2, "eraser": "none"} | shared
+    own = [{}, {"k": 1, "capacity": 40, "adversary_epochs": 2}, {"width": 3, "dropout": 0.5, "lr": 0.01}]
+    replays, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
+
+    def curves():
+        pack = Pack([start(DATA, noisy | each, seed=seed, device=CARD) for seed, each in enumerate(own)])
+        while not pack.members[0].finished:
+            assert not pack.run_epoch()
+        return [member.curves for member in pack.members]
+
+    replayed, count = curves(), len(replays)
+    monkeypatch.setattr(step, "FEWEST_STEPS", 10**9)
+    for found, expected in zip(replayed, curves(), strict=True):
+        assert found == {name: pytest.approx(curve, abs=1e-5) for name, curve in expected.items()}
+    assert len(replays) == count >= 20
 
 
 def test_an_h_of_width_1_needs_no_compiler():

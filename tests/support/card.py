@@ -29,7 +29,7 @@ _AUTOCAST = {
 _pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
-_counts, _generators = Counter(), set()
+_counts, _generators, _recording = Counter(), set(), []
 
 
 @contextmanager
@@ -52,11 +52,51 @@ def _relabelled(tensor, kind):
     return torch._C._from_dlpack(capsule)
 
 
+class _Graph:
+    """Repeats the recorded operations on the same memory, and none of the Python around them."""
+
+    def __init__(self):
+        self.operations, self.is_ahead = [], True
+
+    def replay(self):
+        _counts["launches"] += 1
+        _counts["replays"] += 1
+        # Unlike CUDA's, this recording has computed its step already.
+        for call, outputs in [] if self.is_ahead else self.operations:
+            found = call()
+            for place, value in zip(*map(_listed, (outputs, found)), strict=True):
+                if isinstance(place, Tensor):
+                    place.copy_(value)
+        self.is_ahead = False
+
+
+def _listed(value):
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _record(call, outputs):
+    for graph in _recording:
+        graph.operations.append((call, outputs))
+
+
+@contextmanager
+def _capture(graph, **_):
+    _recording.append(graph)
+    try:
+        with counted() as counts:
+            yield
+    finally:
+        _recording.clear()
+    if counts["waits"] or counts["uploads"] or counts["downloads"]:
+        raise RuntimeError("CUDA error: operation not permitted when stream is capturing")
+
+
 def _copy(source, target, non_blocking=False):
     _counts["uploads" if source.is_cpu else "downloads" if target.is_cpu else "launches"] += 1
     _counts["uploaded bytes"] += source.nbytes * source.is_cpu
     into, what = (own if own.is_cpu else _relabelled(own, _HOST) for own in (target, source))
     into.copy_(what)
+    _record(partial(into.copy_, what), into)
     return target
 
 
@@ -98,7 +138,8 @@ def _run(op, *arguments, **keywords):
             torch.tensor(value) if isinstance(value, int | float) and str(taken.type) == "Tensor" else value
             for value, taken in zip(arguments, op._schema.arguments, strict=False)
         ]
-    found = op(*down(arguments), **{key: down(value) for key, value in keywords.items()})
+    call = partial(op, *down(arguments), **{key: down(value) for key, value in keywords.items()})
+    _record(call, found := call())
     for host, own in pairs.values():
         if host.shape != own.shape:
             own.set_(_relabelled(host, _CARD))
@@ -151,6 +192,7 @@ def _install():
     module.get_amp_supported_dtype = lambda: [torch.bfloat16]
     _setup_privateuseone_for_python_backend("card", module)
     torch.Generator, torch.UntypedStorage.clone = _Generator, _clone_storage
+    torch.cuda.CUDAGraph, torch.cuda.graph = _Graph, _capture
     torch.cuda.synchronize = lambda device=None: None
     torch.autograd.set_multithreading_enabled(False)
     every, aten = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")

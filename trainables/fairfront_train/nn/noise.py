@@ -1,10 +1,13 @@
 """Random numbers for a pack. A member's numbers depend on neither its companions nor its padding."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
+
+from fairfront_train.nn.graphs import fed
 
 _STEPS_AHEAD = 8
 """Each member costs a call, so several steps' numbers are drawn at once."""
@@ -21,6 +24,9 @@ class Noise:
         self._left = torch.empty(0, 0, 0)
 
     def draw(self, units: int, count: int, device: torch.device) -> Tensor:
+        return fed(partial(self._next, units, count, device))
+
+    def _next(self, units: int, count: int, device: torch.device) -> Tensor:
         if self._left.shape[2] < count or not self._generators:
             self._left = self._drawn(units, count * _STEPS_AHEAD, device)
         taken, self._left = self._left.tensor_split([count], 2)

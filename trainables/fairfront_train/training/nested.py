@@ -12,7 +12,7 @@ from fairfront_train.nn.modes import mode
 from fairfront_train.training.batches import Batch, BatchSampler, Supervision
 from fairfront_train.training.member import ADVERSARIES, Member
 from fairfront_train.training.optimizers import PackOptimizer
-from fairfront_train.training.step import Losses, OnStep, Stepper
+from fairfront_train.training.step import Losses, OnStep, Rates, Stepper
 
 Rows = tuple[Tensor, Sequence[Supervision]]
 """The members' h, and each one's supervision."""
@@ -31,28 +31,25 @@ def train_nested(
     assert adversaries is not None
     (h, rows), device, counts = train, first.device, adversaries.counts
     sampler = BatchSampler(len(rows[0].labels), first.settings, aligned=first.packs)
-    (rates,), by_row = stepper.rates(first.epoch, [0.5]), h.mT.flatten(0, 1).contiguous()
+    rates, by_row = stepper.rates(first.epoch, [0.5]) * sampler.steps, h.mT.flatten(0, 1).contiguous()
     starts, held = torch.arange(len(h), device=device)[:, None] * h.shape[2], list(_chunks(*dev))
     most, patience = np.array(
         [(own.settings.adversary_epochs, own.settings.adversary_patience) for own in members]
     ).T
     least, best_epoch, learns = np.full(len(h), np.inf), np.zeros(len(h)), np.ones(len(h), bool)
     best: list[Tensor] = []
+
+    def step(batch: Batch, rates: Rates) -> Losses:
+        seen = by_row.index_select(0, (batch.features + starts).flatten()).unflatten(0, (len(h), -1))
+        return stepper.train_adversaries(seen.mT, batch, rates)
+
     for epoch in count():
-        steps = []
         with mode(adversaries, training=True):
-            for batch in sampler.batches(orders, rows, device):
-                on_step(True)
-                seen = by_row.index_select(0, (batch.features + starts).flatten()).unflatten(0, (len(h), -1))
-                steps.append(stepper.train_adversaries(seen.mT, batch, rates))
-        on_step(False)
+            steps = stepper.run(step, sampler.batches(orders, rows, device), rates, on_step)
         losses = np.add.reduceat(_summed_losses(stepper, held), np.cumsum(counts) - counts)
         improves = learns & ((losses < least) | (epoch == 0))
         least[improves], best_epoch[improves] = losses[improves], epoch
-        state = [
-            *adversaries.parameters(),
-            *(torch.stack([own[name] for own in steps], 1) for name in steps[0]),
-        ]
+        state = [*adversaries.parameters(), *steps.values()]
         best = _kept(state, best or state, improves, counts)
         learns &= (epoch - best_epoch < patience) & (epoch + 1 < most)
         if isinstance(optimizer, PackOptimizer):
@@ -62,7 +59,7 @@ def train_nested(
     with torch.no_grad():
         for parameter, own in zip(adversaries.parameters(), best, strict=False):
             parameter.copy_(own)
-    return dict(zip(steps[0], best[-len(steps[0]) :], strict=True))
+    return dict(zip(steps, best[-len(steps) :], strict=True))
 
 
 @torch.no_grad()

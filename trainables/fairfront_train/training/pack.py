@@ -96,16 +96,12 @@ class Pack:
 
     def _train_encoders(self, orders: list[torch.Generator], on_step: OnStep) -> Losses:
         """The losses of each step."""
-        steps, found = self._sampler.steps, []
+        steps = self._sampler.steps
         rates = self._stepper.rates(self.members[0].epoch, [step / steps for step in range(steps)])
         taught = [self._taught(member) or own for member, own in zip(self.members, self._train, strict=True)]
         resampled = [member.settings.resample for member in self.members]
         batches = self._sampler.batches(orders, taught, self._device, resampled)
-        for batch, step_rates in zip(batches, rates, strict=True):
-            on_step(True)
-            found.append(self._stepper.step(batch, step_rates))
-        on_step(False)
-        return {name: torch.stack([step[name] for step in found], 1) for name in found[0]}
+        return self._stepper.run(self._stepper.step, batches, rates, on_step)
 
     def _taught(self, member: Member) -> Supervision | None:
         """With a teacher, this epoch's labels and groups of the train rows."""

@@ -1,14 +1,15 @@
 """One training step of all members, under each schedule of the adversaries."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from itertools import compress
+from itertools import compress, starmap
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from fairfront_train.nn.graphs import FEWEST_STEPS, replayed
 from fairfront_train.nn.losses import cross_entropy
 from fairfront_train.settings import TrainSettings
 from fairfront_train.training.batches import Batch
@@ -78,6 +79,8 @@ class Stepper:
     def __init__(self, members: Sequence[Member]) -> None:
         self._all_settings = settings = [member.settings for member in members]
         self._settings, self._device = settings[0], members[0].device
+        # Only a pack's step has fixed shapes, and all its state and rates in tensors.
+        self._replays = members[0].packs and self._device.type != "cpu"
         self.network, self.optimizers = joined(members)
         self.train_inputs = Inputs(members[0].dataset.train, self.network.first_stage, self._device)
         self.penalties, self._targets = Penalties(members), _Targets(members)
@@ -92,6 +95,24 @@ class Stepper:
         differs = [own.k > 1 and own.lambda_diff > 0 for own in settings]
         self._difference_form = next((own.difference_form for own in compress(settings, differs)), None)
         self._differing = torch.tensor(np.flatnonzero(np.repeat(differs, self._counts)), device=self._device)
+
+    def run(
+        self,
+        step: Callable[[Batch, Rates], Losses],
+        batches: Iterable[Batch],
+        rates: Sequence[Rates],
+        on_step: OnStep,
+    ) -> Losses:
+        """Takes a step for each batch. The losses have a column for each."""
+
+        def calls() -> Iterator[tuple[Batch, Rates]]:
+            for call in zip(batches, rates, strict=True):
+                on_step(True)
+                yield call
+
+        found = list((replayed if self._replays and len(rates) >= FEWEST_STEPS else starmap)(step, calls()))
+        on_step(False)
+        return {name: torch.stack([own[name] for own in found], 1) for name in found[0]}
 
     def step(self, batch: Batch, rates: Rates) -> Losses:
         """Updates encoders, heads and, unless nested, adversaries. The losses stay on the device.
