@@ -1,5 +1,6 @@
 """A card against CPU. These need only fairfront_train, torch and numpy."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -134,11 +135,18 @@ def test_the_data_goes_up_once_for_all_trials_and_audits():
     )
 
 
-NESTED = {"schedule": "nested", "adversary_epochs": 6, "adversary_patience": 1, "adversary_lr_ratio": 30.0}
+@pytest.fixture
+def float32(monkeypatch):
+    """TF32 rounds to three digits, and would hide a small mistake."""
+    monkeypatch.setattr("fairfront_train.training.pack.tf32", nullcontext)
+
+
+# The members stop at different epochs. Ten times this rate would magnify a rounding error to 0.1.
+NESTED = {"schedule": "nested", "adversary_epochs": 6, "adversary_patience": 1, "adversary_lr_ratio": 3.0}
 
 
 @pytest.mark.parametrize("shared", [{}, NESTED], ids=["alternating", "nested"])
-def test_a_trial_does_not_depend_on_its_companions_with_dropout_on(shared):
+def test_a_trial_does_not_depend_on_its_companions_with_dropout_on(shared, float32):
     noisy = EVERYTHING | {"rounding": 0.0, "adversary_dropout": 0.2, "eraser": "none"} | shared
     own = [{}, {"k": 1, "capacity": 40, "hidden": 50, "adversary_epochs": 2}, {"width": 3, "dropout": 0.5}]
     members = [start(DATA, noisy | changes, seed=seed, device=CARD) for seed, changes in enumerate(own)]
@@ -148,7 +156,7 @@ def test_a_trial_does_not_depend_on_its_companions_with_dropout_on(shared):
     for seed, (member, changes) in enumerate(zip(members, own, strict=True)):
         alone = finish(start(DATA, noisy | changes, seed=seed, device=CARD))
         for name, curve in alone.curves.items():
-            assert member.curves[name] == pytest.approx(curve, abs=5e-3 if IS_REAL else 1e-4), name
+            assert member.curves[name] == pytest.approx(curve, abs=1e-4), name
         assert (
             member.optimizers["adversaries"].state_dict()[-1]
             == alone.optimizers["adversaries"].state_dict()[-1]
@@ -184,12 +192,13 @@ def test_replayed_steps_give_what_launched_ones_do(shared, monkeypatch):
     assert len(replays) == count >= 20
 
 
+@pytest.mark.skipif(torch.__version__ < (2, 13), reason="an older torch sends no product to Triton")
 def test_an_h_of_width_1_needs_no_compiler():
     finish(start(DATA, SMALL | {"width": 1, "lambda_mmd": 1.0}, device=CARD))
     assert not torch.backends.python_native.triton.enabled
 
 
-def test_members_of_unlike_sizes_train_on_a_card_as_each_does_alone_on_the_cpu():
+def test_members_of_unlike_sizes_train_on_a_card_as_each_does_alone_on_the_cpu(float32):
     own = [{}, {"k": 1, "capacity": 40, "width": 3}, {"width": 1, "normalization": "batch", "lr": 0.01}]
     members = [start(DATA, REPEATABLE | changes, device=CARD) for changes in own]
     pack = Pack(members)
