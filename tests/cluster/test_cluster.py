@@ -111,6 +111,37 @@ def test_two_studies_share_the_cluster_and_each_can_be_stopped(lab, cluster):
     assert "another study named 'two'" in remote(cluster, "submit", namesake, status=2).stderr
 
 
+_BEGIN_A_TRIAL = """
+import signal, sys, time
+from pathlib import Path
+import sqlalchemy
+from fairfront.store import optuna_writer
+from fairfront.store.backends import backend_for
+
+backend = backend_for(Path(sys.argv[1]), None, "vanishing")
+with backend.lock():
+    if sys.argv[1] == "first":
+        optuna_writer.create_study(backend, {"accuracy": "maximize"})
+    ((study,),) = backend.rows("SELECT study_id FROM studies WHERE study_name = 'fairfront/vanishing'")
+    writer = optuna_writer.Writer(backend, study)
+    if sys.argv[1] == "first":
+        sqlalchemy.event.listen(sqlalchemy.Engine, "commit", lambda _: (print("Writing"), time.sleep(600)))
+    signal.alarm(30)
+    writer.begin_trial({}, {})
+    print(backend.rows(f"SELECT number FROM trials WHERE study_id = {study}"))
+    optuna_writer.optuna.delete_study(study_name=backend.study_name, storage=backend.connect())
+"""
+
+
+def test_a_head_that_vanishes_within_a_write_does_not_block_the_next(lab, cluster):
+    settings = cluster.services.settings | {"PYTHONUNBUFFERED": "1"}
+    head = lab.host("vanishing", settings, bare=False)
+    head.start("python", "-c", _BEGIN_A_TRIAL, "first")
+    wait_for(lambda: "Writing" in head.log.read_text(), "the write")
+    head.power_off()
+    assert cluster.client.run("python", "-c", _BEGIN_A_TRIAL, "second", **settings).stdout == "[(0,)]\n"
+
+
 def test_a_large_study_outlives_s3_errors_a_worker_and_then_the_head(lab, cluster):
     space = small.SPACE | {"epochs": 8, "min_epoch_steps": 100}
     keys = {"space": space, "concurrency": 2, "gpus_per_trial": 0.5, "objectives": ["accuracy"]}

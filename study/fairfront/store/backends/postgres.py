@@ -24,6 +24,9 @@ _PREFIX = "fairfront/"
 _CONNECT_SECONDS = 5
 # A machine that vanishes closes no connection. With these, either end notices within 10 s.
 _KEEPALIVE = {"keepalives_idle": 4, "keepalives_interval": 2, "keepalives_count": 3}
+_SERVER_KEEPALIVE = {f"tcp_{name}": value for name, value in _KEEPALIVE.items()} | {
+    "tcp_user_timeout": 10_000
+}
 _LOCK_PATIENCE_SECONDS = 12
 # Those that this version of PostgreSQL has, and only until the transaction ends.
 _NO_TIMEOUTS = text(
@@ -126,6 +129,7 @@ class PostgresBackend(Backend):
         # At this level it keeps no snapshot between statements, so it never holds up a vacuum.
         connection = self._engine.connect().execution_options(isolation_level="READ COMMITTED")
         try:
+            _watch_for_loss(connection)
             connection.execute(_NO_TIMEOUTS)
             yield connection
         finally:
@@ -133,13 +137,9 @@ class PostgresBackend(Backend):
             connection.invalidate()
 
     def _acquire(self, connection: Connection) -> None:
-        settings = {f"tcp_{name}": value for name, value in _KEEPALIVE.items()}
-        for name, value in (
-            settings | {"tcp_user_timeout": 10_000, "application_name": this_process()}
-        ).items():
-            connection.execute(
-                text("SELECT set_config(:name, :value, true)"), {"name": name, "value": str(value)}
-            )
+        connection.execute(
+            text("SELECT set_config('application_name', :name, true)"), {"name": this_process()}
+        )
         key, deadline = {"key": _key(self.study_name)}, time.monotonic() + _LOCK_PATIENCE_SECONDS
         while not connection.scalar(text("SELECT pg_try_advisory_xact_lock(:key)"), key):
             if time.monotonic() > deadline:
@@ -168,7 +168,9 @@ class PostgresBackend(Backend):
 
     def _storage(self, *, create: bool) -> RDBStorage:
         options = {"creator": self._connection, "pool_pre_ping": True}
-        return RDBStorage(_DIALECT, options, skip_compatibility_check=True, skip_table_creation=not create)
+        storage = RDBStorage(_DIALECT, options, skip_compatibility_check=True, skip_table_creation=not create)
+        sqlalchemy.event.listen(storage.engine, "begin", _watch_for_loss)
+        return storage
 
     def _connection(self) -> Any:
         import psycopg
@@ -181,6 +183,12 @@ class PostgresBackend(Backend):
         }
         # libpq reads the address itself, so that it reaches neither Optuna's messages nor its templates.
         return psycopg.connect(with_encoded_login(self._url).replace(_DIALECT, "postgresql://", 1), **options)
+
+
+def _watch_for_loss(connection: Connection) -> None:
+    """Until the transaction ends. A lost machine's locks, on rows too, would else stand for two hours."""
+    calls = (f"set_config('{name}', '{value}', true)" for name, value in _SERVER_KEEPALIVE.items())
+    connection.exec_driver_sql(f"SELECT {', '.join(calls)}")
 
 
 def _key(name: str) -> int:
