@@ -1,4 +1,4 @@
-"""Whole studies on a real card, through Ray, and the trials an hour beside the same machine's cores.
+"""Whole studies on a real card, through Ray, and their times beside the same machine's cores.
 
 It downloads nothing. With --rehearse it runs small studies wherever it can, which checks only this script.
 """
@@ -28,20 +28,21 @@ def report(name: str, folder: Path, started: float) -> None:
     ended = [trial for trial in results.trials if trial.dev or trial.failure]
     if failures := [trial.failure for trial in ended if trial.failure] + list(results.failures):
         sys.exit(f"{name}: {failures}")
+    each = sum(trial.seconds for trial in ended) / len(ended)
     print(
-        f"{name}: {len(ended)} trials in {seconds:.0f} s, or {3600 * len(ended) / seconds:,.0f} an hour",
+        f"{name}: {seconds:.0f} s in all, and {each:.1f} s of a worker for each of {len(ended)} trials",
         flush=True,
     )
 
 
 def han(folder: Path, rows: int, width: int, trials: int) -> None:
-    """Their network and schedule, cut to one epoch of the encoder and two of the adversaries."""
+    """Their network and schedule, cut to three epochs of the encoder, each with three of the adversaries."""
     rng = np.random.default_rng(0)
     (labels, groups), x = rng.integers(2, size=(2, rows)), rng.standard_normal((rows, width), np.float32)
     x[:, :8] += labels[:, None]
     x[:, 8:16] += groups[:, None]
     np.savez(folder / "han.npz", x=x, y=labels, s=groups)
-    space = {"extends": "han2021", "epochs": 1, "adversary_epochs": 2, "baselines": {}}
+    space = {"extends": "han2021", "epochs": 3, "adversary_epochs": 3, "baselines": {}}
     keys = {
         "label": "y",
         "protected": "s",

@@ -76,6 +76,24 @@ def test_a_private_ray_under_uv_keeps_to_its_cores_and_ignores_a_gpu_that_torch_
 
 
 @pytest.mark.parametrize(
+    ("cores", "needed", "memory", "workers"),
+    [
+        (2, 0.1, 0, 4),
+        (64, 0.5, 16, 16),
+        (16, 1, 80, 16),
+        (16, 1, 16, 3),
+        (16, 1, 0, 1),
+        (16, 30, 80, 1),
+        (16, float("inf"), 80, 1),
+    ],
+)
+def test_as_many_workers_share_a_card_as_its_memory_holds(cores, needed, memory, workers):
+    from fairfront.execution.tune.cluster import share_of_card
+
+    assert 0.999 < workers * share_of_card(cores, needed * 2**30, memory * 2**30) <= 1
+
+
+@pytest.mark.parametrize(
     ("capacity", "concurrency", "trials", "submitted"),
     [
         (Capacity(2), None, 30, 2),

@@ -13,7 +13,7 @@ import ray
 
 from fairfront.execution.executor import CPU_PACK_SIZE, GPU_PACK_SIZE
 from fairfront.execution.tune.environment import Placement
-from fairfront.execution.tune.nodes import Requirements, autoscales, check_nodes, torch_finds_gpu
+from fairfront.execution.tune.nodes import Requirements, autoscales, card_memory, check_nodes
 from fairfront.system.credentials import without_password
 from fairfront_train.errors import InputError
 
@@ -22,12 +22,16 @@ _CONNECT_SECONDS = 5
 _GRACE_SECONDS = 10
 # Small trials and some attackers run on the cores, so each core gets a worker, within these bounds.
 _WORKERS_ON_A_CARD = 4, 16
+_FITS_ANY_CARD = 2**29
+# A larger worker needs room for its packs, its attackers and its CUDA context too.
+_COPIES_ON_A_CARD, _SPARE_BYTES = 3, 2**31
 _UNUSABLE_GPU = "Ray lists a GPU, but torch cannot use it through CUDA, so trials run on the CPU."
 
 
 class Cluster:
-    def __init__(self, placement: Placement, scratch: Path, *, shares_cards: bool = False) -> None:
-        self._shares_cards = shares_cards
+    def __init__(self, placement: Placement, scratch: Path, *, card_bytes: float = math.inf) -> None:
+        """`card_bytes` are those of the data and the largest trial, if they are known."""
+        self._card_bytes, self._card_memory = card_bytes, 0
         self.is_local = placement.address is None
         if placement.address is None:
             # Ray's own count ignores CPU affinity, by which Slurm and taskset share out a machine.
@@ -55,7 +59,7 @@ class Cluster:
 
     def check(self, requirements: Requirements, notify: Callable[[str], None]) -> None:
         """Refuses a study that this cluster can never run."""
-        self._ignore_unusable_gpus(notify)
+        self._inspect_cards(notify)
         deadline = time.monotonic() + _GRACE_SECONDS
         if not self._fitting_nodes() and self.autoscales:
             advice = " For GPU nodes, set `gpus_per_trial`." if self._gpus_asked is None else ""
@@ -67,7 +71,7 @@ class Cluster:
             time.sleep(0.5)
             if (gpus := self._default_gpus()) != self._gpus:
                 self._gpus = gpus
-                self._ignore_unusable_gpus(notify)
+                self._inspect_cards(notify)
         if not self.is_local:
             self._check_memory(notify)
             check_nodes(self._fitting_nodes(), requirements)
@@ -93,24 +97,28 @@ class Cluster:
             check(may_grow=self.autoscales)
             notify(f"Warning: {warning}")
 
-    def _ignore_unusable_gpus(self, notify: Callable[[str], None]) -> None:
+    def _inspect_cards(self, notify: Callable[[str], None]) -> None:
         """On a cluster a given `gpus_per_trial` stands, since it may be meant for nodes yet to come."""
         if not self._gpus or (self._gpus_asked and not self.is_local):
             return
         nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU")]
-        if nodes and not torch_finds_gpu(nodes):
-            self._gpus = self._gpus_asked = 0
+        # With no answer Ray is believed, and a worker warns if it was wrong.
+        if not nodes or (memory := card_memory(nodes)) is None:
+            return
+        if not memory:
+            self._gpus_asked = 0
             notify(_UNUSABLE_GPU)
+        self._card_memory = memory
+        self._gpus = self._default_gpus()
 
     def _default_gpus(self) -> float:
         if self._gpus_asked is not None:
             return self._gpus_asked
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU")]
-        if not nodes or not self._shares_cards:
-            return float(bool(nodes))
+        if not nodes:
+            return 0.0
         cores = max(math.ceil(own.get("CPU", 0) // self._cpus / own["GPU"]) for own in nodes)
-        # Ray counts in ten-thousandths.
-        return 10_000 // min(max(cores, _WORKERS_ON_A_CARD[0]), _WORKERS_ON_A_CARD[1]) / 10_000
+        return share_of_card(cores, self._card_bytes, self._card_memory)
 
     def _fitting_nodes(self) -> list[dict[str, Any]]:
         return [node for node in ray.nodes() if self._fit(node)]
@@ -136,6 +144,15 @@ class Cluster:
             f"A trial asks for {self._request()}, but {where} {found}. "
             "Lower `cpus_per_trial` or `gpus_per_trial`, or add a node."
         )
+
+
+def share_of_card(cores: int, needed: float, memory: int) -> float:
+    """For a worker that holds `needed` bytes on a card of that `memory`."""
+    workers: float = min(max(cores, _WORKERS_ON_A_CARD[0]), _WORKERS_ON_A_CARD[1])
+    if needed > _FITS_ANY_CARD:
+        workers = max(min(workers, memory // (_COPIES_ON_A_CARD * needed + _SPARE_BYTES)), 1)
+    # Ray counts in ten-thousandths.
+    return 10_000 // workers / 10_000
 
 
 def join(address: str) -> None:

@@ -61,22 +61,26 @@ def check_nodes(nodes: list[dict[str, Any]], requirements: Requirements) -> None
             raise InputError(unfit_node(asked[answer], reason))
 
 
-def torch_finds_gpu(nodes: list[dict[str, Any]]) -> bool:
-    """Whether it does on any of the nodes. Ray also lists Apple's GPUs, and those of a CPU build of torch."""
+def card_memory(nodes: list[dict[str, Any]]) -> int | None:
+    """The bytes of the smallest card that torch can use: 0 if there is none, and None with no answer.
+
+    Ray also lists Apple's GPUs, and those of a CPU build of torch.
+    """
     try:
-        return any(ray.get([_on(node, _has_cuda, max_calls=1) for node in nodes], timeout=_ANSWER_SECONDS))
+        found = ray.get([_on(node, _cards, max_calls=1) for node in nodes], timeout=_ANSWER_SECONDS)
     except ray.exceptions.RayError:
-        # With no answer Ray is believed, and a worker warns if it was wrong.
-        return True
+        return None
+    return min((size for sizes in found for size in sizes), default=0)
 
 
-def _has_cuda() -> bool:
+def _cards() -> list[int]:
     # Ray may hide the cards from a task that holds none, and other studies may hold them all.
     if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
         del os.environ["CUDA_VISIBLE_DEVICES"]
     import torch
 
-    return torch.cuda.is_available()
+    count = torch.cuda.device_count() * torch.cuda.is_available()
+    return [torch.cuda.get_device_properties(card).total_memory for card in range(count)]
 
 
 def autoscales() -> bool:

@@ -1,5 +1,6 @@
 """Sets up a Tuner whose searcher, scheduler and callback all defer to the relay."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,6 @@ from fairfront.execution.tune.relay import Relay
 from fairfront.execution.tune.trainable import JobRunner
 from fairfront.system.channel import Channel
 from fairfront_train.errors import InputError
-
-_SMALL_BYTES = 2**29
 
 
 class _Relayed:
@@ -73,10 +72,12 @@ class _Callback(_Relayed, tune.Callback):
         self._relay.failed(trial.trial_id, trial.error_file)
 
 
-def _is_small(setup: WorkerSetup, placement: Placement) -> bool:
-    """Whether several workers fit on any card, each with its own copy of the data."""
+def _card_bytes(setup: WorkerSetup, placement: Placement) -> float:
+    """A worker's own copy of the data, and the largest trial. Text or a module may fill a card."""
+    if not setup.packs:
+        return math.inf
     data = setup.dataset.train.features.nbytes + setup.dataset.dev.features.nbytes
-    return data + max((need.on_cpu for need in placement.needs.needs), default=0) <= _SMALL_BYTES
+    return data + max((need.on_cpu for need in placement.needs.needs), default=0)
 
 
 def serve(driver: Channel, scratch: Path) -> None:
@@ -84,7 +85,7 @@ def serve(driver: Channel, scratch: Path) -> None:
     setup, placement = driver.receive()
     try:
         requirements = Requirements.of_driver(setup.storage)
-        cluster = Cluster(placement, scratch, shares_cards=setup.packs and _is_small(setup, placement))
+        cluster = Cluster(placement, scratch, card_bytes=_card_bytes(setup, placement))
         cluster.check(requirements, lambda text: driver.send(Notice(text)))
     except (InputError, StudyError) as error:
         driver.send(Fatal(error))
