@@ -182,3 +182,19 @@ def test_a_pipelines_label_is_never_taken_for_the_group():
     with pytest.warns(fairfront.InputWarning, match="erases nothing"):
         pipeline = make_pipeline(fairfront.FairFrontEraser(), LogisticRegression()).fit(x, topic)
     np.testing.assert_array_equal(pipeline[0].transform(x), x)
+
+
+@pytest.mark.parametrize("drop", [0, 3])
+def test_directions_are_left_out_even_with_no_rounds(drop):
+    x, groups, _ = map(torch.from_numpy, vectors(600))
+    h = Rounds(rounds=0, rounds_drop=drop).fit(x, groups, groups, context_of(groups))(x)
+    assert torch.linalg.matrix_rank(h - h.mean(0), rtol=1e-3) == x.shape[1] - drop
+
+
+def test_the_rounds_hold_out_whole_persons(monkeypatch):
+    x, groups, _ = map(torch.from_numpy, vectors(600))
+    trained = []
+    monkeypatch.setattr(Rounds, "_train", lambda *given: trained.append(given[-1] > 0) or {})
+    context = context_of(groups)._replace(persons=7 * (torch.arange(600) // 5))
+    Rounds(rounds=1).fit(x, groups, groups, context)
+    assert set(trained[0].view(-1, 5).sum(1).tolist()) == {0, 5}

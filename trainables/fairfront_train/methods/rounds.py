@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from fairfront_train.methods.base import Context, Eraser, Progress, register
 from fairfront_train.methods.fields import borrowed, number
-from fairfront_train.methods.transport import GaussianTransport, folds_of, mapped_back
+from fairfront_train.methods.transport import GaussianTransport, fit_map_back, folds_of, persons_of
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -75,15 +75,16 @@ class Rounds(Eraser):
         else:
             erasure, z = GaussianTransport.from_values(asdict(self)).begin(h, groups, context)
         if not self.rounds:
-            yield Progress(mapped_back(erasure, z, h, self.rounds_drop), {})
+            yield Progress(fit_map_back(erasure, z, h, self.rounds_drop), {})
         targets = torch.nn.functional.one_hot(groups.clamp_min(0), context.group_count).float()
         if erasure.stages and isinstance(first := erasure.stages[0], Transport):
             logits = first.logits(erasure.components(h, stages=slice(0)), folds_of(context))
             targets = targets.lerp(logits.softmax(1), _TAUGHT)
         sample = slice(None, None, len(h) // _SAMPLE_ROWS + 1)
-        # No round trains on these rows, so they show whether its adversaries learnt anything.
+        # No round trains on these persons, so they show whether its adversaries learnt anything.
         share = _HELD if self.rounds_floor < 1 else 0
-        held = (torch.rand(len(z), generator=torch.Generator().manual_seed(0)) < share).to(z.device)
+        draws = torch.rand(len(z), generator=torch.Generator().manual_seed(0))
+        held = (draws[persons_of(context)] < share).to(z.device)
         held &= (context.weights > 0) & bool(context.weights[~held].any())
         for done in range(len(erasure.stages) - self.transports, self.rounds):
             adversaries = self._adversaries(z, context.group_count, erasure.stages[-1] if done else None)
@@ -93,10 +94,10 @@ class Rounds(Eraser):
             stage.directions *= max(trust, self.rounds_floor)
             z = stage(z)
             if done + 1 == self.rounds:
-                mapped_back(erasure, z, h, self.rounds_drop)
+                fit_map_back(erasure, z, h, self.rounds_drop)
             elif not done:
                 # Until the last round, the way back only serves the curves.
-                mapped_back(erasure, z[sample], h[sample])
+                fit_map_back(erasure, z[sample], h[sample])
             yield Progress(erasure, losses)
 
     def _adversaries(self, z: Tensor, groups: int, before: nn.Module | None) -> Adversaries:
@@ -123,18 +124,17 @@ class Rounds(Eraser):
         """Rows are drawn by their weights, on the host, so that every device draws the same."""
         import torch
 
-        from fairfront_train.nn.regression import descend
+        from fairfront_train.nn.regression import descend, noisy_batches
 
         k, device = max(self.k, 1), z.device
         everyone = torch.arange(k, device=device)
         batches = torch.multinomial(weights.cpu(), _STEPS * _BATCH, True).view(_STEPS, -1).to(device)
-        noise = torch.randn(_NOISE_ROWS, z.shape[1]).to(device) * (_NOISE * z[batches[:8].flatten()].std(0))
-        starts, wanted = torch.randint(_NOISE_ROWS - _BATCH, (_STEPS,)).tolist(), targets[batches].mT
+        seen = noisy_batches(z, batches, _NOISE * z[batches[:8].flatten()].std(0), _NOISE_ROWS)
+        wanted = targets[batches].mT
         last: dict[str, Tensor] = {}
 
         def loss(step: int) -> Tensor:
-            seen = z.index_select(0, batches[step]).add_(noise[starts[step] :][:_BATCH])
-            logits, hidden = adversaries(seen.T[None], None)
+            logits, hidden = adversaries(seen(step).T[None], None)
             last["adversary_loss"] = torch.nn.functional.cross_entropy(logits, wanted[step].expand(k, -1, -1))
             if k == 1 or not self.lambda_diff:
                 return last["adversary_loss"]

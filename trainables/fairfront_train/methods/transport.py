@@ -38,7 +38,7 @@ class GaussianTransport(Eraser):
         return Erasure
 
     def fit(self, h: Tensor, labels: Tensor, groups: Tensor, context: Context) -> Fitted:
-        return mapped_back(*self.begin(h, groups, context), h)
+        return fit_map_back(*self.begin(h, groups, context), h)
 
     def begin(self, h: Tensor, groups: Tensor, context: Context) -> tuple[Erasure, Tensor]:
         """The stages so far, and the rows' components as new rows' would be: moved out of fold."""
@@ -55,19 +55,26 @@ class GaussianTransport(Eraser):
         return erasure, z
 
 
+def persons_of(context: Context) -> Tensor:
+    """Each row's person, counted from 0, on the host."""
+    import torch
+
+    if context.persons is None:
+        return torch.arange(len(context.weights))
+    return context.persons.cpu().unique(return_inverse=True)[1]
+
+
 def folds_of(context: Context) -> Tensor:
     import torch
 
     from fairfront_train.nn.erasure import FOLDS
 
-    weights, persons = context.weights, context.persons
-    own = torch.arange(len(weights)) if persons is None else persons.cpu().unique(return_inverse=True)[1]
     # Shuffled, since a file may list its groups in turn.
-    order = torch.randperm(len(weights), generator=torch.Generator().manual_seed(0))
-    return (order[own] % FOLDS).to(weights.device)
+    order = torch.randperm(len(context.weights), generator=torch.Generator().manual_seed(0))
+    return (order[persons_of(context)] % FOLDS).to(context.weights.device)
 
 
-def mapped_back(erasure: Erasure, z: Tensor, h: Tensor, drop: int = 0) -> Erasure:
+def fit_map_back(erasure: Erasure, z: Tensor, h: Tensor, drop: int = 0) -> Erasure:
     """Ends it with the linear map that brings the rows nearest to their inputs. That adds no information.
 
     A stage bends the space but can be undone, so the `drop` directions that were bent most are left out.

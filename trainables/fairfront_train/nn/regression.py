@@ -33,6 +33,13 @@ def least_squares(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     return matrix, y_mean - x_mean @ matrix
 
 
+def noisy_batches(x: Tensor, batches: Tensor, spread: Tensor | float, pool: int) -> Callable[[int], Tensor]:
+    """Each step's rows of `x` under noise. That is cut from a `pool` of rows, drawn once on the host."""
+    (steps, size), noise = batches.shape, torch.randn(pool, x.shape[1]).to(x.device) * spread
+    starts = torch.randint(pool - size, (steps,)).tolist()
+    return lambda step: x.index_select(0, batches[step]).add_(noise[starts[step] :][:size])
+
+
 @torch.enable_grad()
 def descend(
     parameters: Iterable[Tensor], loss: Callable[[int], Tensor], *, steps: int, lr: float, decay: float
