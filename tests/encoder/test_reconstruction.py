@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -10,12 +11,13 @@ from sklearn.metrics import r2_score
 import fairfront
 from fairfront_train import trial
 from fairfront_train.audit import reconstruction, suites
-from fairfront_train.audit.kept import Kept
+from fairfront_train.datasets.dataset import Schema
 from fairfront_train.models.architecture import Architecture
 from fairfront_train.models.network import Network
 from fairfront_train.nn.fitted import Fitted
 from fairfront_train.settings import TrainSettings
 from fairfront_train.training.finishing import finish
+from tests.support.in_process_cli import exit_status
 from tests.support.vectors import dataset_of, vectors
 
 
@@ -52,7 +54,7 @@ def test_the_reconstruction_gets_an_erased_column_back_from_the_clusters_of_the_
     groups, h = (rng.logistic(size=3000) < 1.5 * x[:, 0]).astype(int), x.copy()
     data, h[:, 0] = dataset_of(x, groups, groups), 0
     train, dev, test = data.train.rows, data.dev.rows, data.test.rows
-    rebuilt = Kept(data.train, slice(None), h[train]).reconstruction(data.dev, h[dev], 0)(h[test])
+    rebuilt = reconstruction.Rebuilder(x[train], h[train], groups[train]).learned(x[dev], h[dev], 0)(h[test])
     assert LinearRegression().fit(h[train], x[train, 0]).score(h[test], x[test, 0]) < 0.25
     assert r2_score(x[test, 0], rebuilt[:, 0]) > 0.72
     assert abs(np.corrcoef(x[test, 0], rebuilt[:, 48])[0, 1]) > 0.7
@@ -64,8 +66,7 @@ def test_a_direction_that_only_the_erasers_own_rows_lack_does_not_spoil_the_reco
     data, h = dataset_of(x := (x - 5) * 100, groups, groups), x.copy()
     train, dev, test = data.train.rows, data.dev.rows, data.test.rows
     h[:, 0], h[train, 1] = 0, 1e-4 * h[train, 1]
-    kept = Kept(data.train, slice(None), h[train])
-    rebuilt = kept.reconstruction(data.dev, h[dev], 0)(h[test])
+    rebuilt = reconstruction.Rebuilder(x[train], h[train], groups[train]).learned(x[dev], h[dev], 0)(h[test])
     assert np.abs(rebuilt[:, 2 : x.shape[1]] - x[test, 2:]).mean() < 0.1
 
 
@@ -85,6 +86,7 @@ class WithoutFirst(Fitted):
 @pytest.fixture
 def only_a_line_reads_h(monkeypatch):
     monkeypatch.setattr(suites, "REPRESENTATION", (suites.LINEAR_SVC,))
+    monkeypatch.setattr(suites, "WITHIN_LABEL", (suites.LINEAR_SVC,))
     monkeypatch.setattr(suites, "RECONSTRUCTION", suites.RECONSTRUCTION[:1])
     monkeypatch.setattr(reconstruction, "_STEPS", 100)
 
@@ -133,3 +135,42 @@ def test_inputs_that_cannot_be_rebuilt_are_refused(tmp_path, rows, split, messag
     table = pd.DataFrame({"told": told, "part": ["train", "test"] * 30})
     with pytest.raises(fairfront.InputError, match=message):
         fairfront.audit(x, table, protected="told", split=split, inputs=tmp_path / "x.npy")
+
+
+@pytest.mark.usefixtures("only_a_line_reads_h")
+def test_leakage_within_a_label_reads_the_reconstruction_in_a_study():
+    x, told, labels = squared()
+    data = dataset_of(x, told, labels)
+    data = replace(
+        data,
+        schema=Schema("y", ["no", "yes"], 1, {"s": ["a", "b"]}, ["a", "b"], measures_kept=True),
+        **{
+            name: replace(own := getattr(data, name), labels=labels[own.rows], probes=None)
+            for name in ("train", "dev")
+        },
+    ).without_test()
+    network = Network(Architecture.of(settings := TrainSettings(layers=0, k=0), data))
+    finish(network, settings, data)
+    network.eraser = WithoutFirst()
+    quick, full = (
+        trial.score(network, data, suite, seed=0, device="cpu")["dev"] for suite in ("quick", "full")
+    )
+    assert quick.metrics["leakage_within_label"] < 0.75 < 0.9 < full.metrics["leakage_within_label"]
+
+
+@pytest.mark.usefixtures("only_a_line_reads_h")
+def test_leakage_within_a_label_reads_the_reconstruction_from_the_command_line(tmp_path, monkeypatch, capsys):
+    x, told, labels = squared()
+    monkeypatch.chdir(tmp_path)
+    np.save("x.npy", x)
+    np.save("h.npy", x[:, 1:])
+    pd.DataFrame({"s": told, "y": labels, "part": np.where(np.arange(1200) % 3, "train", "test")}).to_csv(
+        "rows.csv"
+    )
+
+    def found(*more):
+        words = "audit h.npy --data rows.csv --protected s --label y --split part --json"
+        assert not exit_status(*words.split(), *more)
+        return json.loads(capsys.readouterr().out)["leakage_within_label"]
+
+    assert found() < 0.75 < 0.9 < found("--inputs", "x.npy")

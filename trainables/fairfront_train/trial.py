@@ -12,9 +12,10 @@ import torch
 
 from fairfront_train.audit.audit import Encoded, Encodings, encode_for_fitting
 from fairfront_train.audit.columns import switched
-from fairfront_train.audit.kept import MOST_FITTED_ROWS, Kept
+from fairfront_train.audit.kept import Kept
 from fairfront_train.audit.pack import score_together
 from fairfront_train.audit.pooling import Scoring
+from fairfront_train.audit.reconstruction import MOST_FITTED_ROWS
 from fairfront_train.datasets.dataset import Dataset, Split
 from fairfront_train.datasets.decision import Decision
 from fairfront_train.models.architecture import Architecture
@@ -278,6 +279,6 @@ def _encodings(network: Network, dataset: Dataset, seed: int, suite: Suite) -> E
 
     model = Encodings(train, encoded(dataset.dev), None if dataset.test is None else encoded(dataset.test))
     if kept and rebuilds:
-        reconstruct = kept.reconstruction(dataset.dev, model.dev.h, seed)
+        reconstruct = kept.rebuilder.learned(dataset.dev.features, model.dev.h, seed)
         return Encodings(*(own and replace(own, reconstruction=reconstruct(own.h)) for own in model))  # type: ignore[arg-type]
     return model

@@ -96,7 +96,7 @@ class Attacked:
 
     encoded: Encoded
     attacks: dict[str, Guessed]
-    """On `h`, `output`, `reconstruction`, h `within_label` and, if adversaries read it, `with_label`."""
+    """By aim, such as `h`, `output`, `reconstruction` and `within_label`."""
     by_column: dict[str, dict[str, Guessed]]
     """With several protected columns: on `h` and the `reconstruction`, for each alone."""
 
@@ -189,8 +189,10 @@ class Audit:
         def on_reconstruction(column: int | None = None) -> list[_Started]:
             if model.dev.reconstruction is None:
                 return []
-            aim: _Aim = suites.RECONSTRUCTION, "hidden"
-            return start(lambda e: np.asarray(e.reconstruction), {"reconstruction": aim}, column)
+            aims: dict[str, _Aim] = {"reconstruction": (suites.RECONSTRUCTION, "hidden")}
+            if schema.has_label and column is None:
+                aims["reconstruction_within_label"] = suites.RECONSTRUCTION, "within"
+            return start(lambda e: np.asarray(e.reconstruction), aims, column)
 
         self._on_all += on_reconstruction()
         for column, attribute in enumerate(schema.attributes if len(schema.attributes) > 1 else ()):

@@ -1,7 +1,8 @@
 """Turns attackers' guesses into leakage figures."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import starmap
 
 import numpy as np
 
@@ -119,10 +120,16 @@ def leakage_alone(
     }
 
 
-def leakage_within_label(
+def leakage_within_label(attacks: Iterable[tuple[Sequence[Guesses], Codes, Codes, Floats]]) -> Estimate:
+    """The leakage of the worst label. An attack is its guesses, and its rows' groups, labels and weights."""
+    found = [own for own in starmap(_by_label, attacks) if own]
+    return strongest(np.vstack([draws for draws, _ in found]), found[0][1]) if found else UNMEASURED
+
+
+def _by_label(
     guesses: Sequence[Guesses], groups: Codes, labels: Codes, weights: Floats
-) -> Estimate:
-    """The leakage of the worst label. A label with a small cell counts only in the mean over labels."""
+) -> tuple[Floats, float] | None:
+    """Candidates × draws, and chance. A label with a small cell counts only in the mean over labels."""
     parts, sizes, candidates = [], [], []
     for label in np.unique(labels[labels != UNKNOWN]):
         in_label = labels == label
@@ -137,6 +144,6 @@ def leakage_within_label(
         if large:
             candidates.append(parts[-1].draws)
     if not parts:
-        return UNMEASURED
+        return None
     candidates.append(np.average([part.draws for part in parts], axis=0, weights=sizes))
-    return strongest(np.vstack(candidates), np.average([part.chance for part in parts], weights=sizes))
+    return np.vstack(candidates), float(np.average([part.chance for part in parts], weights=sizes))

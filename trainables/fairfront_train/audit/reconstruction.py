@@ -10,11 +10,12 @@ from torch import Tensor, nn
 
 from fairfront_train.metrics import Codes, Floats
 from fairfront_train.nn.modes import seeded
-from fairfront_train.nn.regression import descend, principal_components
+from fairfront_train.nn.regression import descend, least_squares, noisy_batches, principal_components
 from fairfront_train.nn.tensors import shared_tensor
 
 _Map = Callable[[Tensor], Tensor]
 
+MOST_FITTED_ROWS, _FRESH_ROWS = 20_000, 4096
 _STEPS, _BATCH, _LR, _NOISE_ROWS = 1000, 256, 4e-3, 4096
 _LEADING, _TARGETS, _MOST_READINGS = 256, 24, 8
 _READINGS = 0.3
@@ -38,8 +39,29 @@ _NARROW = _Plan((192, 192), 0.4, 0.0, 0.5), _Plan((192, 192), 1.6, 0.0, 0.01)
 """A narrow h has no spare columns with which to see through noise, and its steps are cheap."""
 
 
+class Rebuilder:
+    """Fitted on some train rows' inputs, h and groups."""
+
+    def __init__(self, x: Floats, h: Floats, groups: Codes) -> None:
+        self._x, self._h, self._groups = shared_tensor(x, _CPU), shared_tensor(h, _CPU), groups
+        # An h in its input's coordinates is corrected, not mapped afresh, which few rows could not do.
+        self._carried = h.shape == x.shape and bool((self._x - self._h).var(0).sum() < self._x.var(0).sum())
+        self._matrix, self._offset = least_squares(self._h, self._x - self._h if self._carried else self._x)
+
+    def linear(self, h: Tensor) -> Tensor:
+        mapped = torch.addmm(self._offset, h.double(), self._matrix)
+        return mapped + h if self._carried else mapped
+
+    def learned(self, fresh_x: Floats, fresh_h: Floats, seed: int) -> Callable[[Floats], Floats]:
+        """It also reads some rows that the eraser never saw, and never their groups."""
+        rows = slice(None, None, len(fresh_x) // _FRESH_ROWS + 1)
+        pairs = (self._x, fresh_x), (self._h, fresh_h)
+        x, h = (torch.cat([fitted, shared_tensor(new[rows], _CPU)]) for fitted, new in pairs)
+        return _reconstruction(x, h, self._groups, self.linear, seed)
+
+
 @torch.no_grad()
-def reconstruction(
+def _reconstruction(
     x: Tensor, h: Tensor, groups: Codes, linear: _Map, seed: int
 ) -> Callable[[Floats], Floats]:
     """From h to the input, and in further columns to what a classifier reads of the group in the input.
@@ -110,12 +132,10 @@ def _trained(
     sizes, steps = pairwise([seen.shape[1], *plan.hidden, outputs]), max(round(plan.steps * _STEPS), 1)
     network = nn.Sequential(*(layer for size in sizes for layer in (nn.Linear(*size), nn.SiLU())))[:-1]
     batches = torch.multinomial(chances, steps * _BATCH, True).view(steps, -1)
-    noise = torch.randn(_NOISE_ROWS, seen.shape[1]) * plan.noise
-    starts = torch.randint(_NOISE_ROWS - _BATCH, (steps,)).tolist()
+    inputs = noisy_batches(seen, batches, plan.noise, _NOISE_ROWS)
 
     def loss(step: int) -> Tensor:
-        inputs = seen.index_select(0, batches[step]).add_(noise[starts[step] :][:_BATCH])
-        return loss_of(network(inputs), wanted[batches[step]])
+        return loss_of(network(inputs(step)), wanted[batches[step]])
 
     descend(network.parameters(), loss, steps=steps, lr=_LR, decay=plan.decay)
     return network

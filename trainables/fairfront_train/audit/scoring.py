@@ -18,7 +18,7 @@ from fairfront_train.audit.leakage import (
 from fairfront_train.audit.problem import distinct_rows
 from fairfront_train.audit.sampling import stream
 from fairfront_train.datasets.dataset import UNKNOWN, Schema, Split
-from fairfront_train.evidence.bootstrap import UNMEASURED, resampling, row_weights, stored_draws, with_ends
+from fairfront_train.evidence.bootstrap import resampling, row_weights, stored_draws, with_ends
 from fairfront_train.evidence.bound import Levels
 from fairfront_train.metrics import Codes, Floats, Metric
 from fairfront_train.scores import Scores, Suite
@@ -161,12 +161,9 @@ def _tied(metrics: list[Metric]) -> dict[str, dict[str, Any]]:
 
 
 def _attack_results(attacked: Attacked, weights: Floats, exposure: Exposure | None = None) -> AttackResults:
-    on_h, in_label, readers = (
-        attacked.attacks["h"],
-        *map(attacked.attacks.get, ("within_label", "with_label")),
-    )
+    on_h, readers = attacked.attacks["h"], attacked.attacks.get("with_label")
     made_from_h = {aim: attacked.attacks[aim] for aim in _MADE_FROM_H if aim in attacked.attacks}
-    found, label_known = {aim: own.leakage(weights) for aim, own in made_from_h.items()}, UNMEASURED
+    found = {aim: own.leakage(weights) for aim, own in made_from_h.items()}
     on_all = on_h.leakage(weights)
     for aim, own in found.items():
         on_all = on_all.with_output(own, aim)
@@ -174,9 +171,16 @@ def _attack_results(attacked: Attacked, weights: Floats, exposure: Exposure | No
         exposure = on_h.exposure(weights)
         for guessed in made_from_h.values():
             exposure = exposure.joined(guessed.exposure(weights))
-    if in_label:
-        rows, labels = in_label.rows, attacked.encoded.split.labels[in_label.rows.positions]
-        label_known = leakage_within_label(in_label.guesses, rows.groups, labels, weights[rows.positions])
+    label_known = leakage_within_label(
+        (
+            own.guesses,
+            own.rows.groups,
+            attacked.encoded.split.labels[own.rows.positions],
+            weights[own.rows.positions],
+        )
+        for aim, own in attacked.attacks.items()
+        if aim.endswith("within_label")
+    )
     return AttackResults(
         on_all,
         found.get("output", found.get("reconstruction")),

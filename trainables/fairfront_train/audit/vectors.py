@@ -1,9 +1,9 @@
 """The full suite of attackers on anybody's vectors, with no study."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from fairfront_train.audit.leakage import LEAST_CELL, Leakage, leakage, leakage_
 from fairfront_train.audit.problem import scaled_into_range
 from fairfront_train.audit.references import baselines
 from fairfront_train.audit.sampling import AttackRows, stream
-from fairfront_train.datasets.dataset import UNKNOWN, Split
+from fairfront_train.datasets.dataset import UNKNOWN
 from fairfront_train.datasets.labels.annotations import Annotations
 from fairfront_train.datasets.splitting.splits import NAMES
 from fairfront_train.errors import InputError
@@ -87,6 +87,15 @@ class Audit:
     exposed_interval: list[float] = field(default_factory=lambda: [0.0, 1.0])
 
 
+class _Run(NamedTuple):
+    """An attack, with the scored rows, its guesses for them and their resamples."""
+
+    attack: Attack
+    rows: AttackRows
+    guesses: list[Guesses]
+    weights: Floats
+
+
 def audit_vectors(
     x: NDArray[Any],
     notes: Annotations,
@@ -127,36 +136,35 @@ def audit_vectors(
         raise InputError(
             f"An audit needs two groups with {_LEAST_ROWS} scored rows or more each, and found {groups}."
         )
-    rows_scored = rows[scored]
-    weights = resampling(rows_scored.persons, stream(seed, "bootstrap"))
-    attack_on = partial(Attack, seed=seed, device="cpu", unscored=set(rows) - {scored})
-    attack = attack_on(rows, group_count=group_count)
-    guesses = attack.run(suites.REPRESENTATION, "full", progress=stage("Attacking the vectors"))
     rebuilt = None if inputs is None else _rebuilt(inputs, x, notes.groups, parts, seed)
 
-    def measured(
-        groups: NDArray[np.int64], attack: Attack, guesses: list[Guesses], weights: Floats
-    ) -> tuple[Leakage, Exposure]:
-        rows = attack.scored[scored]
-        found, exposed = leakage(guesses, rows.groups, weights), exposure(guesses, rows, weights)
-        if rebuilt is None:
-            return found, exposed
-        second = attack_on(rows_of(groups, rebuilt), group_count=attack.group_count)
-        told, own = stage("Attacking the reconstruction"), second.scored[scored]
-        guesses = second.run(suites.RECONSTRUCTION, "full", progress=told)[scored]
-        # Past the limit on size, wider rows are thinned more.
-        weights = weights if len(own) == len(rows) else resampling(own.persons, stream(seed, "bootstrap"))
-        found = found.with_output(leakage(guesses, own.groups, weights), "reconstruction")
-        return found, exposed.joined(exposure(guesses, own, weights))
+    def run(rows: dict[str, AttackRows], count: int, attackers: Sequence[suites.Attacker], what: str) -> _Run:
+        attack = Attack(rows, group_count=count, seed=seed, device="cpu", unscored=set(rows) - {scored})
+        guesses = attack.run(attackers, "full", progress=stage(f"Attacking {what}"))
+        # Past the limit on size, wider rows are thinned more, so each attack resamples its own.
+        weights = resampling(rows[scored].persons, stream(seed, "bootstrap"))
+        return _Run(attack, rows[scored], guesses[scored], weights)
 
-    found, at_risk = measured(notes.groups, attack, guesses[scored], weights)
+    def on_rebuilt(groups: NDArray[np.int64], count: int) -> list[_Run]:
+        if rebuilt is None:
+            return []
+        return [run(rows_of(groups, rebuilt), count, suites.RECONSTRUCTION, "the reconstruction")]
+
+    def informed(own: _Run, attackers: Sequence[suites.Attacker]) -> list[Guesses]:
+        told, advice = stage("Attacking within each label"), {scored: own.guesses}
+        return own.attack.run(attackers, "full", label="within", advice=advice, progress=told)[scored]
+
+    runs = [
+        run(rows, group_count, suites.REPRESENTATION, "the vectors"),
+        *on_rebuilt(notes.groups, group_count),
+    ]
+    found, at_risk = _measured(runs)
     within_label = None
     if notes.labels is not None:
-        told = stage("Attacking within each label")
-        informed = attack.run(suites.WITHIN_LABEL, "full", label="within", advice=guesses, progress=told)[
-            scored
-        ]
-        within_label = leakage_within_label(informed, rows_scored.groups, rows_scored.labels, weights).value
+        within_label = leakage_within_label(
+            (informed(own, attackers), own.rows.groups, own.rows.labels, own.weights)
+            for own, attackers in zip(runs, (suites.WITHIN_LABEL, suites.RECONSTRUCTION), strict=False)
+        ).value
         within_label = None if np.isnan(within_label) else within_label
     class_count, told = (
         None if notes.labels is None else labels.max() + 1,
@@ -167,10 +175,9 @@ def audit_vectors(
     by_attribute = {}
     for column, (name, values) in enumerate(notes.attribute_names.items()):
         if len(notes.attribute_names) > 1:
-            own = attack_on(rows_of(codes := notes.attributes[:, column]), group_count=len(values))
-            alone = own.run(suites.REPRESENTATION, "full", progress=stage(f"Attacking {name} alone"))[scored]
-            draws = resampling(own.scored[scored].persons, stream(seed, "bootstrap"))
-            by_attribute[name] = _column_figures(*measured(codes, own, alone, draws))
+            codes = notes.attributes[:, column]
+            alone = run(rows_of(codes), len(values), suites.REPRESENTATION, f"{name} alone")
+            by_attribute[name] = _column_figures(*_measured([alone, *on_rebuilt(codes, len(values))]))
 
     estimate, attackers = found.estimate(), found.by_attacker()
     exposed = at_risk.estimate()
@@ -192,6 +199,13 @@ def audit_vectors(
     )
 
 
+def _measured(runs: Sequence[_Run]) -> tuple[Leakage, Exposure]:
+    """The first run is on the vectors, and any second on their reconstruction."""
+    found, *rebuilt = (leakage(own.guesses, own.rows.groups, own.weights) for own in runs)
+    exposed = reduce(Exposure.joined, (exposure(own.guesses, own.rows, own.weights) for own in runs))
+    return found.with_output(rebuilt[0], "reconstruction") if rebuilt else found, exposed
+
+
 def _rebuilt(
     inputs: NDArray[Any],
     x: NDArray[Any],
@@ -199,16 +213,12 @@ def _rebuilt(
     parts: dict[str, NDArray[np.bool_]],
     seed: int,
 ) -> Floats:
-    from fairfront_train.audit.kept import MOST_FITTED_ROWS, Kept
+    from fairfront_train.audit.reconstruction import MOST_FITTED_ROWS, Rebuilder
 
     train, fresh = (np.flatnonzero(members) for members in list(parts.values())[:2])
     train = train[:: len(train) // MOST_FITTED_ROWS + 1]
     inputs, h = _centred(inputs, train), _centred(x, train)
-
-    def split(rows: NDArray[np.int64]) -> Split:
-        return Split(inputs[rows], 0 * rows, groups[rows], groups[rows, None], None, rows)
-
-    return Kept(split(train), slice(None), h[train]).reconstruction(split(fresh), h[fresh], seed)(h)
+    return Rebuilder(inputs[train], h[train], groups[train]).learned(inputs[fresh], h[fresh], seed)(h)
 
 
 def _centred(x: NDArray[Any], rows: NDArray[np.int64]) -> NDArray[np.float32]:
