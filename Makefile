@@ -11,7 +11,7 @@ INTERRUPTIONS := tests/study/test_interruptions.py
 BENCHES := $(addprefix bench-,epoch lstm handwritten mathematics workers driver scale commands)
 DATA_BENCHES := $(addprefix bench-,audit counting pruning fairlib_grid)
 
-.PHONY: install old-runtimes demo test test-quick test-gpu check-gpu lint test-cluster chaos bench $(BENCHES) $(DATA_BENCHES) bench-defaults bench-encoder bench-regression bench-text bench-gpu
+.PHONY: install old-runtimes demo test test-browser test-quick test-gpu check-gpu lint test-cluster chaos bench $(BENCHES) $(DATA_BENCHES) bench-defaults bench-encoder bench-regression bench-text bench-gpu
 .NOTPARALLEL:
 # The tests start many Pythons, and each would otherwise compile the whole source again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -34,7 +34,10 @@ demo: install
 	$(BIN)/fairfront demo --out runs/demo
 
 test: install
-	$(PYTEST) --ignore $(INTERRUPTIONS)
+	$(PYTEST) --ignore $(INTERRUPTIONS) -m "not browser"
+
+test-browser: install
+	$(PYTEST) -m browser
 
 test-quick: install
 	$(PYTEST) --ignore tests/tracking -m "not (ray or mlflow or browser)"
