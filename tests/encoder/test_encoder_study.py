@@ -1,5 +1,6 @@
 import re
 import shlex
+from unittest.mock import patch
 
 import numpy as np
 import onnxruntime
@@ -8,6 +9,7 @@ from sklearn.metrics import r2_score
 
 import fairfront
 from fairfront.store.record import load
+from fairfront_train.serving import evaluation
 from tests.support import old_runtimes, small
 from tests.support.attackers import brief_attackers
 from tests.support.browser import chromium, new_page, watching
@@ -134,6 +136,12 @@ def test_the_preset_wide_has_a_reason_to_keep_something_and_can_use_the_rounds(t
     )
     assert max(narrow) < 0.25 < 0.35 < max(wide)
     assert any("reconstruction" in name for name in results.recommended.test_scores.attackers)
+    fairfront.export(tmp_path / "out", out=tmp_path / "model")
+    with brief_attackers():
+        honest = fairfront.evaluate(TEST, model=tmp_path / "model")
+        with patch.object(evaluation, "cross_fitted", lambda split, *_: split.groups[:, None].astype("f")):
+            told = fairfront.evaluate(TEST, model=tmp_path / "model")
+    assert honest.metrics["leakage"] < 0.95 < told.metrics["leakage"]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from sklearn.metrics import r2_score
 import fairfront
 from fairfront_train import trial
 from fairfront_train.audit import reconstruction, suites
-from fairfront_train.datasets.dataset import Schema
+from fairfront_train.datasets.dataset import Schema, Split
 from fairfront_train.models.architecture import Architecture
 from fairfront_train.models.network import Network
 from fairfront_train.nn.fitted import Fitted
@@ -174,3 +174,17 @@ def test_leakage_within_a_label_reads_the_reconstruction_from_the_command_line(t
         return json.loads(capsys.readouterr().out)["leakage_within_label"]
 
     assert found() < 0.75 < 0.9 < found("--inputs", "x.npy")
+
+
+def test_rows_with_no_train_split_are_rebuilt_from_other_persons_only(monkeypatch):
+    monkeypatch.setattr(reconstruction, "_STEPS", 100)
+    x, told, _ = squared(400)
+    # A person's rows are alike, so a network that had met one would know their last column by heart.
+    x[:, 3] = 10 * x[:, 3]
+    x, h = x.repeat(3, 0), x[:, 1:3].repeat(3, 0)
+    split = Split(
+        x, told.repeat(3), told.repeat(3), told.repeat(3)[:, None], np.arange(1200) // 3, np.arange(1200)
+    )
+    rebuilt = reconstruction.cross_fitted(split, h, 0)
+    assert r2_score(x[:, 0], rebuilt[:, 0]) > 0.7 and r2_score(x[:, 3], rebuilt[:, 3]) < 0.02
+    assert reconstruction.cross_fitted(replace(split, persons=np.arange(1200) % 2), h, 0) is None

@@ -22,7 +22,6 @@ from fairfront_train.models.architecture import Architecture
 from fairfront_train.models.network import Network
 from fairfront_train.nn.devices import avoid_compilers as avoid_compilers
 from fairfront_train.nn.devices import default_device as default_device
-from fairfront_train.nn.erasure import Erasure
 from fairfront_train.scores import Scores, Suite
 from fairfront_train.settings import TrainSettings
 from fairfront_train.training.erasing import ErasingMember
@@ -254,9 +253,7 @@ def _encodings(network: Network, dataset: Dataset, seed: int, suite: Suite) -> E
     discrete, adversaries = bool(network.output.config.get("levels")), network.architecture.adversaries
     see_label = adversaries is not None and adversaries.label_inputs > 0
 
-    # Where h is meant to keep its input, or was bent by an eraser, a network may get the group back from it.
-    is_erased = isinstance(network.eraser, Erasure) and dataset.text is None
-    rebuilds = (dataset.schema.measures_kept or is_erased) and (
+    rebuilds = network.may_be_undone(dataset.schema) and (
         suite == "full" if dataset.schema.has_label else suite != "none"
     )
     kept, rows = None, slice(None, None, len(dataset.train) // MOST_FITTED_ROWS + 1)

@@ -204,7 +204,7 @@ def _of_model(
         raise InputError(f"{file} is damaged: {error!r}") from None
     requirements = _requirements(texts, trained)
     rows = evaluation.rows_for_model(parts, trained, description.get("study_keys", {}), data, keys)
-    return _result(rows, *evaluation.score_exported(parts, rows, seed), card, requirements, seed)
+    return _result(rows, *evaluation.score_exported(parts, trained, rows, seed), card, requirements, seed)
 
 
 def _requirements(texts: list[str], schema: Schema) -> list[Constraint]:

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fairfront_train.audit.sampling import stratified_group_folds, stream
+from fairfront_train.datasets.dataset import UNKNOWN, Split
 from fairfront_train.metrics import Codes, Floats
 from fairfront_train.nn.modes import seeded
 from fairfront_train.nn.regression import descend, least_squares, noisy_batches, principal_components
@@ -16,6 +18,7 @@ from fairfront_train.nn.tensors import shared_tensor
 _Map = Callable[[Tensor], Tensor]
 
 MOST_FITTED_ROWS, _FRESH_ROWS = 20_000, 4096
+_FEWEST_ROWS, _FRESH_EVERY = 10, 5
 _STEPS, _BATCH, _LR, _NOISE_ROWS = 1000, 256, 4e-3, 4096
 _LEADING, _TARGETS, _MOST_READINGS = 256, 24, 8
 _READINGS = 0.3
@@ -58,6 +61,23 @@ class Rebuilder:
         pairs = (self._x, fresh_x), (self._h, fresh_h)
         x, h = (torch.cat([fitted, shared_tensor(new[rows], _CPU)]) for fitted, new in pairs)
         return _reconstruction(x, h, self._groups, self.linear, seed)
+
+
+def cross_fitted(split: Split, h: Floats, seed: int) -> Floats | None:
+    """With no train rows, each third is rebuilt from the others. It reads no group, so leaks none across."""
+    persons = np.arange(len(split)) if split.persons is None else split.persons
+    folds = stratified_group_folds(np.zeros_like(persons), persons, 3, stream(seed, "reconstruction"))
+    if np.bincount(folds, minlength=3).min() < _FEWEST_ROWS:
+        return None
+    x, rebuilt = split.features, np.empty_like(split.features)
+    for fold in range(3):
+        others = np.flatnonzero(folds != fold)
+        is_fresh = np.unique(persons[others], return_inverse=True)[1] % _FRESH_EVERY == 0
+        fitted, fresh = others[~is_fresh], others[is_fresh]
+        fitted = fitted[:: len(fitted) // MOST_FITTED_ROWS + 1]
+        rebuilder = Rebuilder(x[fitted], h[fitted], np.full(len(fitted), UNKNOWN))
+        rebuilt[folds == fold] = rebuilder.learned(x[fresh], h[fresh], seed)(h[folds == fold])
+    return rebuilt
 
 
 @torch.no_grad()

@@ -10,13 +10,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from fairfront_train.datasets.dataset import Tokens
+from fairfront_train.datasets.dataset import Schema, Tokens
 from fairfront_train.methods.base import NORMALIZATIONS
 from fairfront_train.models.architecture import Architecture
 from fairfront_train.models.encoders.base import PackedEncoder
 from fairfront_train.models.encoders.text import TextEncoder
 from fairfront_train.models.normalizer import Normalizer
 from fairfront_train.nn.adversaries import Adversaries
+from fairfront_train.nn.erasure import Erasure
 from fairfront_train.nn.fitted import Fitted
 from fairfront_train.nn.layers import Dropout, Head, Rounding
 from fairfront_train.nn.modes import mode, seeded
@@ -74,6 +75,11 @@ class Network(nn.Module):
         """The part of the encoder that is fine-tuned, at `pretrained_lr`."""
         name = self.architecture.encoder.pretrained_module
         return None if name is None else self.encoder.get_submodule(name)
+
+    def may_be_undone(self, schema: Schema) -> bool:
+        """Whether h is meant to keep a fixed input, or was bent by an eraser. An audit then rebuilds that."""
+        is_erased = isinstance(self.eraser, Erasure) and not isinstance(self.encoder, TextEncoder)
+        return schema.measures_kept or is_erased
 
     def load_pretrained(self, text: Tokens | None, *, is_new: bool) -> Self:
         if text is not None and (model := text.pretrained) is not None:

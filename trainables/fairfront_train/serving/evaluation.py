@@ -10,6 +10,7 @@ import numpy as np
 
 from fairfront_train.audit.audit import Attacked, Encoded
 from fairfront_train.audit.columns import column_cut, score_column
+from fairfront_train.audit.reconstruction import cross_fitted
 from fairfront_train.audit.references import label_alone
 from fairfront_train.audit.sampling import AttackRows
 from fairfront_train.audit.scoring import score_model, scores_of
@@ -76,10 +77,12 @@ def rows_for_model(
     return LabelledRows(schema, replace(split, features=features[split.rows]), table.warnings, absent)
 
 
-def score_exported(parts: Parts, rows: LabelledRows, seed: int) -> tuple[Scores, Grounds]:
+def score_exported(parts: Parts, trained: Schema, rows: LabelledRows, seed: int) -> tuple[Scores, Grounds]:
     h, logits, decisions = parts.outputs(rows.split.features)
     encoded = Encoded(rows.split, h, logits, decisions=decisions)
     if has_two_groups(rows.split.attributes):
+        if parts.network.may_be_undone(trained):
+            encoded = replace(encoded, reconstruction=cross_fitted(rows.split, h, seed))
         scores = score_model(rows.schema, None, encoded, None, suite="full", seed=seed, device="cpu")["dev"]
     else:
         scores = scores_of(rows.schema, Attacked(encoded, {}, {}), "dev", "full")
