@@ -1,3 +1,3 @@
 """The version of this release, apart from the package's own file so that any module can import it."""
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
