@@ -16,7 +16,7 @@ import torch
 
 from fairfront_train.nn.devices import tf32
 from fairfront_train.settings import TrainSettings
-from fairfront_train.training.batches import load_rows
+from fairfront_train.training.batches import Batch, load_rows
 from fairfront_train.training.member import Member
 
 sys.path.append(str(Path(__file__).resolve().parents[1]))
@@ -49,7 +49,10 @@ def make_run(path: str, inputs: int, settings: TrainSettings) -> Callable[[], ob
     stepper, batch, rates = first_step(members)
     if path == "no graph":
         return lambda: [stepper.step(batch, rates) for _ in range(STEPS)]
-    return lambda: stepper.run(stepper.step, [batch] * STEPS, [rates] * STEPS, lambda _: None)
+    # A graph copies each step's inputs into place, and torch would skip the copy of a tensor to itself.
+    batches = [Batch(*(column.clone() for column in batch)) for _ in range(STEPS)]
+    each_rate = stepper.rates(0, [0.3] * STEPS)
+    return lambda: stepper.run(stepper.step, batches, each_rate, lambda _: None)
 
 
 def steps_per_second(run: Callable[[], object]) -> float:
