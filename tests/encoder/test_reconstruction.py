@@ -179,12 +179,25 @@ def test_leakage_within_a_label_reads_the_reconstruction_from_the_command_line(t
 def test_rows_with_no_train_split_are_rebuilt_from_other_persons_only(monkeypatch):
     monkeypatch.setattr(reconstruction, "_STEPS", 100)
     x, told, _ = squared(400)
-    # A person's rows are alike, so a network that had met one would know their last column by heart.
+    # A person's rows are alike, and h says nothing of their last column.
     x[:, 3] = 10 * x[:, 3]
     x, h = x.repeat(3, 0), x[:, 1:3].repeat(3, 0)
     split = Split(
         x, told.repeat(3), told.repeat(3), told.repeat(3)[:, None], np.arange(1200) // 3, np.arange(1200)
     )
+    read, folds = [], []
+
+    class Watched(reconstruction.Rebuilder):
+        def __init__(self, x, h, groups):
+            read[:] = h[:, 0]
+            super().__init__(x, h, groups)
+
+        def learned(self, x, h, seed):
+            known, rebuild = {*read, *h[:, 0]}, super().learned(x, h, seed)
+            return lambda new: folds.append(known.isdisjoint(new[:, 0])) or rebuild(new)
+
+    monkeypatch.setattr(reconstruction, "Rebuilder", Watched)
     rebuilt = reconstruction.cross_fitted(split, h, 0)
+    assert folds == [True] * 3
     assert r2_score(x[:, 0], rebuilt[:, 0]) > 0.7 and r2_score(x[:, 3], rebuilt[:, 3]) < 0.02
     assert reconstruction.cross_fitted(replace(split, persons=np.arange(1200) % 2), h, 0) is None

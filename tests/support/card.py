@@ -60,7 +60,6 @@ class _Graph:
 
     def replay(self):
         _counts["launches"] += 1
-        _counts["replays"] += 1
         # Unlike CUDA's, this recording has computed its step already.
         for call, outputs in [] if self.is_ahead else self.operations:
             found = call()
